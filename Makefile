@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+# Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
+need = $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update; $(SUDO) apt-get install -y $(2); }
+
+.PHONY: run test lint dist demo test-vm
+
+run: $(READY)
+	@$(BIN)/zinstall $(ARGS)
+
+test: lint
+	@$(call need,command -v rsync,rsync)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dist: $(READY)
+	$(BIN)/python release/build.py
+
+demo: dist
+	$(BIN)/python -m tests.lab.demo
+
+test-vm: dist
+	$(BIN)/pytest -m vm -v --durations=0 tests/vm $(ARGS)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("zinstall needs Python 3.11 or newer")'
+	@$(call need,$(PYTHON) -c 'import ensurepip',python3-venv)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""The terminal interface: shows state and collects answers."""

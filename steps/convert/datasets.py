@@ -1,0 +1,32 @@
+from steps.convert.run import Conversion
+from zinstall.engine.node import Node
+from zinstall.model.command import command
+from zinstall.model.plan import Dataset
+from zinstall.planner import commands
+from zinstall.system import zfs
+
+
+class Datasets(Node[Conversion]):
+    name = "datasets"
+    title = "Create the datasets"
+
+    async def is_present(self, run: Conversion) -> bool:
+        if await _missing(run):
+            return False
+        await run.mount_target()
+        return True
+
+    async def perform(self, run: Conversion) -> None:
+        await run.target.unlock(run.passphrase)
+        await run.execute(*map(commands.create_dataset, await _missing(run)))
+        await run.execute(
+            command("zpool", "set", f"bootfs={run.layout.root_dataset}", run.layout.root_pool.name)
+        )
+        await run.mount_target()
+
+
+async def _missing(run: Conversion) -> list[Dataset]:
+    present = await zfs.list_names(
+        run.host, "filesystem", *(pool.name for pool in run.layout.pools)
+    )
+    return [dataset for dataset in run.layout.datasets if dataset.name not in present]

@@ -1,0 +1,27 @@
+from steps.convert.passes import PROBLEMS, begin_copying, copy_pass, problem_question
+from steps.convert.run import Conversion
+from zinstall.engine.node import Node, Waiting
+from zinstall.model.transfer import Difference
+
+TRIES = 3
+
+
+class FinalCopy(Node[Conversion]):
+    name = "final-copy"
+    title = "Copy the last changes"
+
+    async def is_present(self, run: Conversion) -> bool:
+        # Verification needs the final pass's inventory, which goes with a lost state folder.
+        return run.journal.node("verify").state == "done" or run.state.inventories.exists()
+
+    async def perform(self, run: Conversion) -> None:
+        await begin_copying(run)
+        for _ in range(TRIES):
+            vanished = (await copy_pass(run, "Final pass")).vanished
+            if not vanished:
+                return
+        problems = [Difference(path=path, what="vanished while it was copied") for path in vanished]
+        text = (
+            "Files keep vanishing, so something is still writing. Stop it, or exclude its folder."
+        )
+        raise Waiting(problem_question(PROBLEMS, text, problems))

@@ -1,0 +1,72 @@
+"""What the live and the final copy share: a pass, and the user's say on files that fail."""
+
+from collections.abc import Sequence
+
+from steps.convert.run import Conversion
+from zinstall.engine.node import Waiting
+from zinstall.model.finding import warning
+from zinstall.model.journal import Choice, Question
+from zinstall.model.text import counted, size_text, some_of
+from zinstall.model.transfer import Difference
+from zinstall.planner.checks import exclusion_findings
+from zinstall.planner.commands import RULES_FILE
+from zinstall.transfer.passes import Copier, PassResult
+
+PROBLEMS = "copy-problems"
+_MOST_PATHS = 2000
+_RETRY = Choice(key="retry", text="Try again")
+_EXCLUDE = Choice(key="exclude", text="Exclude them, or the paths that I name")
+_ACCEPT = Choice(key="accept", text="Go on with them as they are, on record")
+
+
+def problem_question(key: str, text: str, problems: Sequence[Difference]) -> Question:
+    listed = problems[:_MOST_PATHS]
+    return Question(
+        key=key,
+        text=text,
+        details=tuple(map(str, listed)),
+        paths=tuple(problem.path for problem in listed),
+        choices=(_RETRY, _EXCLUDE, _ACCEPT),
+    )
+
+
+async def apply_decision(run: Conversion, key: str) -> str | None:
+    """Act on the answer to a `problem_question`, if there is one, and return it."""
+    if (answered := run.take_answer(key)) is None:
+        return None
+    question, answer = answered
+    paths = (run.request.exclude or question.paths) if answer == "exclude" else question.paths
+    if answer != "retry" and (essential := next(exclusion_findings(paths), None)):
+        raise Waiting(question.but(text=f"{essential.message} Choose again."))
+    if answer == "exclude":
+        await run.exclude(paths)
+    elif answer == "accept":
+        accepted = tuple(dict.fromkeys((*run.private.accepted, *paths)))
+        await run.update(private=run.private.but(accepted=accepted))
+        message = f"You accepted that these are missing or out of date in the copy: {some_of(accepted, 20)}."
+        await run.remember(
+            [warning("accepted", message, "`zinstall status --json` lists them all.")]
+        )
+    return answer
+
+
+async def begin_copying(run: Conversion) -> None:
+    await run.mount_target()
+    await run.recover_selection()
+    await apply_decision(run, PROBLEMS)
+    await run.target.disable_loaders()
+    for name in ("install", "copied"):
+        await run.target.destroy_snapshots(name)
+
+
+async def copy_pass(run: Conversion, activity: str) -> PassResult:
+    copier = Copier(run.host, run.state.inventories, str(run.host.path(RULES_FILE)), run.report)
+    result = await copier.copy(await run.volumes(), activity)
+    if result.target_full:
+        text = "The target is full. These are the largest files that have not arrived."
+        raise Waiting(problem_question(PROBLEMS, text, result.problems))
+    if result.problems:
+        text = f"{counted(len(result.problems), 'path')} could not be copied."
+        raise Waiting(problem_question(PROBLEMS, text, result.problems))
+    run.note(f"{activity}: {counted(result.files, 'file')}, {size_text(result.size)}.")
+    return result

@@ -1,0 +1,146 @@
+import asyncio
+import os
+import re
+
+from steps.convert.run import Conversion
+from zinstall.engine.node import Node, Waiting
+from zinstall.model.event import Progress
+from zinstall.model.finding import warning
+from zinstall.model.journal import Choice, Question
+from zinstall.model.paths import STATE_FOLDER, is_within_any, nearest
+from zinstall.model.text import counted, some_of
+from zinstall.planner.services import units_to_stop
+from zinstall.system import apt, processes, systemd
+from zinstall.system.lock import try_lock
+
+_CONTAINER = re.compile(r"(docker|libpod|cri-containerd|crio|machine|lxc)[-.].*\.scope")
+_LOGS = ("/var/log", STATE_FOLDER)
+_RESCUE = Question(
+    key="rescue",
+    text=(
+        "The live copy is done. Now run `systemctl rescue`, give root's password, and run "
+        "`zinstall resume` there. Rescue mode stops everything else, the network included."
+    ),
+    choices=(Choice(key="services", text="Stop only the writing services instead"),),
+)
+
+
+class Quiesce(Node[Conversion]):
+    name = "quiesce"
+    title = "Stop writing services"
+
+    async def is_present(self, run: Conversion) -> bool:
+        journal = run.journal
+        if journal.quiet_boot_id != run.host.boot_id:
+            return False
+        running = {unit.name for unit in await systemd.running_units(run.host)}
+        left_rescue = journal.in_rescue_mode and not await systemd.is_active(
+            run.host, "rescue.target"
+        )
+        if left_rescue or running & set(journal.stopped_units):
+            return False
+        await _hold_apt_lock(run)
+        return True
+
+    async def perform(self, run: Conversion) -> None:
+        in_rescue = await systemd.is_active(run.host, "rescue.target")
+        if run.layout.run.quiesce == "rescue" and not in_rescue:
+            if not run.take_answer(_RESCUE.key):
+                raise Waiting(_RESCUE)
+            run.layout = run.layout.but(run=run.layout.run.but(quiesce="services"))
+            await run.update(layout=run.layout)
+        await _hold_apt_lock(run)
+        await _stop_services(run, in_rescue)
+        await _name_writers(run)
+
+
+async def _hold_apt_lock(run: Conversion) -> None:
+    """A copy of a half-finished upgrade would be broken, so wait for one and allow no other."""
+    while not run.holds_apt_lock:
+        if (lock := try_lock(run.host.path(apt.DPKG_LOCK))) is None:
+            run.report(Progress(activity="Waiting for apt or dpkg to finish"))
+            await asyncio.sleep(2)
+        else:
+            run.scopes.callback(os.close, lock)
+            run.holds_apt_lock = True
+
+
+async def _stop_services(run: Conversion, in_rescue: bool) -> None:
+    host, journal = run.host, run.journal
+    members = processes.units_with_processes(host)
+    # A VPN that zinstall has never heard of may be carrying the user's own connection.
+    tunnels = [
+        unit
+        for unit, pids in members.items()
+        if any(processes.holds_tunnel(host, pid) for pid in pids)
+    ]
+    keep = (*run.layout.run.keep_running, run.request.caller_unit or "", *tunnels)
+    units = [] if in_rescue else units_to_stop(await systemd.running_units(host), keep)
+    earlier = journal.stopped_units if journal.quiet_boot_id == host.boot_id else ()
+    # Journalled first, so that they can be started again whatever happens next.
+    await run.update(
+        stopped_units=tuple(sorted({*earlier, *units})),
+        quiet_boot_id=host.boot_id,
+        in_rescue_mode=in_rescue,
+    )
+    if units:
+        run.note(f"Stopping {counted(len(units), 'unit')}: {', '.join(units)}.")
+        await systemd.stop_units(host, units)
+    if stubborn := {unit.name for unit in await systemd.running_units(host)} & set(
+        run.journal.stopped_units
+    ):
+        await run.update(stopped_units=tuple(sorted(set(run.journal.stopped_units) - stubborn)))
+        await run.remember(
+            [
+                warning(
+                    "not-stopped",
+                    f"These would not stop: {some_of(sorted(stubborn))}.",
+                    "What they write from now on stays on the old disk.",
+                )
+            ]
+        )
+
+
+async def _name_writers(run: Conversion) -> None:
+    host, selection = run.host, run.private.selection
+    places = [mount.target for mount in run.machine.mounts]
+
+    def is_copied(path: str) -> bool:
+        return nearest(path, places) in run.layout.copied_mounts and not is_within_any(
+            path, (*_LOGS, *selection.exclude)
+        )
+
+    writers = [
+        f"{w.program} (process {w.pid}) writes {some_of(w.paths, 2)}"
+        for w in processes.writers(host, is_copied)
+        if w.pid != os.getpid()
+    ]
+    serious = [
+        f"the container or virtual machine {unit} is running"
+        for unit in processes.units_with_processes(host)
+        if _CONTAINER.fullmatch(unit)
+    ]
+    serious += [f"{user} is logged in to a desktop" for user in await systemd.desktop_users(host)]
+    if serious and run.layout.run.writers == "ask":
+        answered = run.take_answer("writers")
+        if not answered or answered[1] != "continue":
+            raise Waiting(_writers_question((*serious, *writers)))
+    advice = "What they write from now on stays on the old disk."
+    found = [warning("writers", f"Still running: {some_of([*serious, *writers], 10)}.", advice)]
+    await run.remember(found if serious or writers else [], replacing=("writers",))
+
+
+def _writers_question(details: tuple[str, ...]) -> Question:
+    return Question(
+        key="writers",
+        text=(
+            "Some things still write, and their files could be copied half-changed. Shut down "
+            "containers and virtual machines. On a desktop: log out, press Ctrl+Alt+F3, log in "
+            "there and run `sudo zinstall`, which goes on from here."
+        ),
+        details=details,
+        choices=(
+            Choice(key="retry", text="Look again"),
+            Choice(key="continue", text="Go on regardless"),
+        ),
+    )

@@ -1,0 +1,179 @@
+"""The target disk as one run holds it: found, imported, unlocked and mounted on demand."""
+
+import asyncio
+import contextlib
+import shutil
+from collections.abc import Mapping
+
+from zinstall.engine.node import PassphraseNeeded
+from zinstall.model.command import command
+from zinstall.model.disk import Disk
+from zinstall.model.errors import Failure, Refused
+from zinstall.model.paths import TARGET_EFI, TARGET_ROOT, is_within
+from zinstall.model.plan import BOOTED_PROPERTY, Layout, PoolPlan
+from zinstall.model.text import some_of
+from zinstall.planner import commands
+from zinstall.planner.identity import partitioned_disk
+from zinstall.system import block, processes, zfs
+from zinstall.system.host import Host
+from zinstall.system.mounts import list_mounts, mounted
+from zinstall.system.runner import CommandFailed
+from zinstall.system.tree import Tree
+
+EFI_OPTIONS = ("-t", "vfat", "-o", "umask=0077,nosuid,nodev,noexec")
+BOOT_CODE_BYTES = 440
+_EXPORT_TRIES = 5
+
+
+class Target:
+    def __init__(self, host: Host, layout: Layout) -> None:
+        self._host, self._layout = host, layout
+        self._efi = contextlib.AsyncExitStack()
+        self._imported: list[PoolPlan] = []
+        self.plan = layout.disks[0]
+        self.tree = Tree(host.path(TARGET_ROOT))
+        self.efi_open = self.is_mounted = False
+
+    async def find(self) -> Disk | None:
+        return partitioned_disk(await block.list_disks(self._host), self.plan)
+
+    async def disk(self) -> Disk:
+        if disk := await self.find():
+            return disk
+        raise Refused(
+            f"The target disk ({self.plan.description}) is not attached, or was swapped for "
+            "another. Attach it and resume, or run `zinstall abort`."
+        )
+
+    async def open_efi(self) -> None:
+        if not self.efi_open:
+            device = self.plan.partition("efi").path
+            await self._host.attempt("fsck.vfat", "-a", device)  # FAT has no journal
+            await block.settle(self._host)
+            await self._efi.enter_async_context(
+                mounted(self._host, device, TARGET_EFI, *EFI_OPTIONS)
+            )
+            self.efi_open = True
+
+    async def close_efi(self) -> None:
+        self.efi_open = False
+        await self._efi.aclose()
+
+    async def label_guid(self, pool: PoolPlan) -> str | None:
+        """The GUID of the pool that is on this pool's partition."""
+        found = await block.signature(self._host, self.plan.partition(pool.role).path)
+        return found.get("UUID") if found.get("TYPE") == "zfs_member" else None
+
+    def holds(self, pool: PoolPlan) -> None:
+        """Note that a pool is imported, and so ours to export."""
+        if pool not in self._imported:
+            self._imported.append(pool)
+
+    async def import_pool(self, pool: PoolPlan, guid: str) -> None:
+        imported = await zfs.imported_pools(self._host)
+        present = next((p for p in imported if p.guid == guid or p.name == pool.name), None)
+        if present is None:
+            await self._host.runner.run(commands.import_pool(self._layout, pool, guid))
+        elif present.guid != guid:
+            raise Refused(f"Another pool called {pool.name} is imported. Export it, then resume.")
+        elif await zfs.pool_property(self._host, present.name, "altroot") != TARGET_ROOT:
+            raise Refused(
+                f"The pool {present.name} was imported outside zinstall. Export it, then resume."
+            )
+        self.holds(pool)
+
+    async def import_pools(self, guids: Mapping[str, str]) -> None:
+        for pool in self._layout.pools:
+            if pool not in self._imported:
+                await self.import_pool(pool, guids[pool.name])
+
+    async def adopt_imported(self, guids: Mapping[str, str]) -> None:
+        """Take over the pools that a killed worker left imported."""
+        imported = {pool.guid for pool in await zfs.imported_pools(self._host)}
+        for pool in self._layout.pools:
+            guid = guids.get(pool.name) or await self.label_guid(pool)
+            if guid in imported:
+                await self.import_pool(pool, guid)
+
+    async def has_booted(self) -> bool:
+        return (
+            await zfs.dataset_property(self._host, self._layout.root_pool.name, BOOTED_PROPERTY)
+            == "yes"
+        )
+
+    async def unlock(self, passphrase: bytes) -> None:
+        name = self._layout.root_pool.name
+        status = await zfs.dataset_property(self._host, name, "keystatus")
+        if self._layout.encrypted and status not in ("available", "unavailable"):
+            raise Refused(f"The pool {name} should be encrypted, and is not. Run `zinstall abort`.")
+        if status == "unavailable":
+            result = await self._host.runner.run(
+                command("zfs", "load-key", name), stdin=passphrase, ok=None
+            )
+            if not result.ok:
+                raise PassphraseNeeded(f"That passphrase does not unlock {name}.")
+
+    async def mount(self) -> None:
+        present = {
+            mount.source
+            for mount in list_mounts(self._host)
+            if is_within(mount.target, TARGET_ROOT)
+        }
+        for dataset in self._layout.mounted_datasets.values():
+            if dataset not in present:
+                await self._host.runner.run(command("zfs", "mount", dataset))
+        self.is_mounted = True
+
+    async def snapshots(self, name: str) -> list[str]:
+        names = await zfs.list_names(
+            self._host, "snapshot", *(pool.name for pool in self._layout.pools)
+        )
+        return [snapshot for snapshot in names if snapshot.endswith(f"@{name}")]
+
+    async def has_snapshots(self, name: str) -> bool:
+        wanted = {f"{dataset}@{name}" for dataset in self._layout.mounted_datasets.values()}
+        return wanted <= set(await self.snapshots(name))
+
+    async def destroy_snapshots(self, name: str) -> None:
+        for pool in {
+            snapshot.partition("@")[0].partition("/")[0] for snapshot in await self.snapshots(name)
+        }:
+            await self._host.runner.run(command("zfs", "destroy", "-r", f"{pool}@{name}"))
+
+    async def take_snapshots(self, name: str) -> None:
+        await self.destroy_snapshots(name)
+        for pool in self._layout.pools:
+            await self._host.runner.run(commands.snapshot(pool, name))
+
+    async def disable_loaders(self) -> None:
+        """A copy that is changing or unproven must not be what the firmware starts."""
+        await self.open_efi()
+        loaders = self._host.path(TARGET_EFI) / "EFI"
+        if loaders.exists():
+            shutil.rmtree(loaders)
+        disk = await self.disk()
+        with self._host.path(disk.path).open("rb") as device:
+            has_boot_code = any(device.read(BOOT_CODE_BYTES))
+        if has_boot_code:
+            blank = ("if=/dev/zero", f"of={disk.path}", f"bs={BOOT_CODE_BYTES}", "count=1")
+            await self._host.query("dd", *blank, "conv=notrunc,fsync", "status=none")
+            await block.settle(self._host)
+
+    async def release(self) -> None:
+        """Unmount and export. Whatever holds on is named, never killed or lazily detached."""
+        self.is_mounted = False
+        for tries_left in reversed(range(_EXPORT_TRIES)):
+            try:
+                if any(mount.target == TARGET_ROOT for mount in list_mounts(self._host)):
+                    await self._host.runner.run(command("umount", "--recursive", TARGET_ROOT))
+                while self._imported:
+                    await self._host.runner.run(commands.export(self._imported[-1]))
+                    self._imported.pop()
+            except CommandFailed as error:
+                if not tries_left:
+                    holders = some_of(processes.users_of(self._host, TARGET_ROOT))
+                    advice = f"It is held by {holders}. End that, then resume." if holders else ""
+                    raise Failure(f"{error}\n{advice}".strip()) from None
+                await asyncio.sleep(1)
+            else:
+                return

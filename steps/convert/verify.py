@@ -1,0 +1,64 @@
+from functools import partial
+
+from steps.convert.passes import apply_decision, problem_question
+from steps.convert.run import Conversion
+from zinstall.engine.node import GoBack, Node, Waiting
+from zinstall.model.event import Event
+from zinstall.model.finding import note
+from zinstall.model.text import counted, printable, some_of
+from zinstall.system.threads import in_thread
+from zinstall.transfer.verify import verify
+
+_DIFFERENCES = "differences"
+
+
+class Verify(Node[Conversion]):
+    name = "verify"
+    title = "Verify the copy"
+
+    async def is_present(self, run: Conversion) -> bool:
+        if not await run.target.has_snapshots("copied"):
+            # Without them the boot step's changes cannot be undone, except by copying again.
+            raise GoBack("final-copy")
+        return True
+
+    async def perform(self, run: Conversion) -> None:
+        answer = await apply_decision(run, _DIFFERENCES)
+        if answer in ("retry", "exclude"):
+            run.forget_inventories()
+            raise GoBack("final-copy")
+        content = run.layout.run.verify == "content"
+        verdict = await in_thread(
+            partial(verify, await run.volumes(), content, run.state.inventories, run.report)
+        )
+        if verdict.differences:
+            text = (
+                f"The copy differs from the source in {counted(verdict.difference_count, 'path')}."
+            )
+            raise Waiting(problem_question(_DIFFERENCES, text, verdict.differences))
+        compared = "metadata and content" if content else "metadata"
+        findings = [
+            note(
+                "verified",
+                f"The {compared} of {counted(verdict.entries, 'entry', 'entries')} matched.",
+            )
+        ]
+        if verdict.left_behind:
+            run.events.emit(
+                Event(
+                    kind="output",
+                    text="\n".join(
+                        f"left behind: {printable(path)}" for path in verdict.left_behind
+                    ),
+                )
+            )
+            paths = some_of(verdict.left_behind, 4, verdict.left_behind_count)
+            findings.append(
+                note(
+                    "left-behind",
+                    f"Changed since the final pass, and left behind: {paths}.",
+                    "`zinstall log` lists them.",
+                )
+            )
+        await run.remember(findings, replacing=("left-behind",))
+        await run.target.take_snapshots("copied")

@@ -1,0 +1,1 @@
+"""Real OpenZFS in throwaway QEMU guests, built from Debian's packages."""

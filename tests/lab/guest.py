@@ -1,0 +1,162 @@
+"""One running QEMU guest, driven over its serial line."""
+
+import functools
+import itertools
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pexpect
+
+OVMF_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
+OVMF_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
+SHARE = "/run/lab"
+BOOT_SECONDS = 420
+PROMPT = r"root@lab:[^\n]*# "
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: Path
+    serial: str
+    bus: str = "virtio"
+
+    def arguments(self, boot_index):
+        device = {"virtio": "virtio-blk-pci", "nvme": "nvme", "usb": "usb-storage"}[self.bus]
+        device += f",drive=drive-{self.serial},id={self.serial},serial={self.serial}"
+        if boot_index is not None:
+            device += f",bootindex={boot_index}"
+        # cache=unsafe loses nothing in a "power cut": what QEMU wrote stays in the host's cache.
+        drive = f"file={self.path},if=none,id=drive-{self.serial},cache=unsafe,discard=unmap"
+        controller = ["-device", "qemu-xhci"] if self.bus == "usb" else []
+        return [*controller, "-drive", drive, "-device", device]
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    output: str
+
+    def json(self):
+        return json.loads(self.output)
+
+
+@functools.cache
+def accelerator():
+    """KVM only if firmware really gets to its end under it: /dev/kvm existing proves nothing."""
+    kvm = ["-accel", "kvm", "-cpu", "host"]
+    trial = ["qemu-system-x86_64", *kvm, "-display", "none", "-nic", "none", "-no-reboot"]
+    try:
+        subprocess.run(
+            [*trial, "-boot", "reboot-timeout=0"], timeout=3, check=True, capture_output=True
+        )
+    except subprocess.SubprocessError:
+        return ["-accel", "tcg,thread=multi", "-cpu", "Westmere"]
+    return kvm
+
+
+class Guest:
+    _script_numbers = itertools.count()
+
+    def __init__(self, folder, disks, variables=None, extra=(), first=None):
+        """`variables` selects UEFI. `first` is the disk that BIOS starts from."""
+        self.share = folder / "share"
+        self.share.mkdir(exist_ok=True)
+        self._sockets = tempfile.TemporaryDirectory()
+        self._monitor = f"{self._sockets.name}/qmp"
+        argv = [
+            *accelerator(),
+            *("-machine", "q35", "-smp", "2", "-m", "4096", "-nic", "none", "-display", "none"),
+            *("-device", "virtio-rng-pci", "-qmp", f"unix:{self._monitor},server=on,wait=off"),
+            *("-chardev", "stdio,id=line,signal=off", "-serial", "chardev:line", "-no-reboot"),
+            *("-virtfs", f"local,path={self.share},mount_tag=lab,security_model=none"),
+            *extra,
+        ]
+        if variables:
+            argv += ["-drive", f"if=pflash,format=raw,readonly=on,file={OVMF_CODE}"]
+            argv += ["-drive", f"if=pflash,format=raw,file={variables}"]
+        for disk in disks:
+            argv += disk.arguments(0 if disk == first and not variables else None)
+        self.console = pexpect.spawn(
+            "qemu-system-x86_64",
+            [str(word) for word in argv],
+            encoding="utf-8",
+            codec_errors="replace",
+        )
+        self._transcript = (folder / "console.log").open("a", buffering=1)
+        self.console.logfile_read = self._transcript
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.cut_power()
+
+    def login(self, passphrase=None):
+        """Wait for the root shell, typing the passphrase if the boot asks for it."""
+        if passphrase:
+            self.console.expect("(?i)passphrase for", timeout=BOOT_SECONDS)
+            time.sleep(1)
+            self.console.sendline(passphrase)
+        stuck = [r"\(initramfs\) ", "emergency mode", "grub rescue>", "grub> ", "Shell> "]
+        if self.console.expect([PROMPT, *stuck], timeout=BOOT_SECONDS) != 0:
+            raise AssertionError(
+                f"The boot stopped at {self.console.after!r}:\n{self.console.before[-3000:]}"
+            )
+        self.mount_share()
+        return self
+
+    def mount_share(self):
+        mount = f"mount -m -t 9p -o trans=virtio,msize=512000 lab {SHARE}"
+        self._type(f"dmesg -n 1; unset HISTFILE; mountpoint -q {SHARE} || {mount}", 120)
+
+    def _type(self, line, timeout):
+        self.console.sendline(f'{line}; echo "status"=$?=')
+        self.console.expect(r"status=(\d+)=", timeout=timeout)
+        return int(self.console.match[1])
+
+    def run(self, script, expect=0, timeout=1500):
+        """Run a shell script as root, without a terminal. `expect=None` takes any status."""
+        name = f"script-{next(self._script_numbers)}"
+        (self.share / name).write_text(script)
+        path = f"{SHARE}/{name}"
+        status = self._type(
+            f"PATH={SHARE}/bin:$PATH bash -e {path} </dev/null >{path}.out 2>&1", timeout
+        )
+        output = (self.share / f"{name}.out").read_text(errors="replace").strip()
+        self._transcript.write(f"\n$ {script}\n{output}\n")
+        assert expect in (None, status), f"{script}\nended with {status}:\n{output[-6000:]}"
+        return Result(status, output)
+
+    def output(self, script):
+        return self.run(script).output
+
+    def monitor(self, command, **arguments):
+        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rw") as stream:
+            connection.connect(self._monitor)
+            for request in (
+                {"execute": "qmp_capabilities"},
+                {"execute": command, "arguments": arguments},
+            ):
+                print(json.dumps(request), file=stream, flush=True)
+                reply = next(r for r in map(json.loads, stream) if "return" in r or "error" in r)
+                assert "error" not in reply, reply
+
+    def power_off(self):
+        self.console.sendline("systemctl poweroff")
+        self.console.expect(pexpect.EOF, timeout=300)
+        self.cut_power()
+
+    def cut_power(self):
+        if not self.console.closed and self.console.isalive():
+            os.kill(self.console.pid, signal.SIGKILL)
+            self.console.wait()
+        self.console.close()
+        self._transcript.close()
+        self._sockets.cleanup()

@@ -1,0 +1,3 @@
+from zinstall.cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""The command line: one module per command, loaded only when it is used."""
+
+import importlib
+import io
+import os
+import resource
+import sys
+
+import click
+
+from zinstall import __version__
+from zinstall.model.errors import UserError
+from zinstall.model.text import printable
+
+COMMANDS = "disks inspect probe plan convert status log resume sync start-services abort copy verify worker".split()
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        found: click.Command = getattr(importlib.import_module(f"zinstall.cli.{name}"), name)
+        return found
+
+
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.option("--dry-run", is_flag=True, help="Only look: needs no root, and ends at the review.")
+@click.option("--machine", metavar="FILE", help="Tour a machine recorded by `zinstall probe`.")
+@click.version_option(__version__, prog_name="zinstall")
+@click.pass_context
+def cli(context: click.Context, dry_run: bool, machine: str | None) -> None:
+    """Move a Debian system onto ZFS-on-root. Without a command, opens the wizard.
+
+    \b
+    Exit status: 0 done, 1 failed or differences found, 2 bad usage or input,
+    3 refused with nothing written, 4 waiting for an answer.
+    """
+    if context.invoked_subcommand is None:
+        from zinstall.cli.wizard import open_wizard
+
+        open_wizard(dry_run, machine)
+    elif dry_run or machine:
+        # Ignoring them would let `--dry-run convert` erase a disk.
+        raise click.UsageError(
+            "--dry-run and --machine are for the wizard. `zinstall plan` is the dry run of `convert`."
+        )
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold the passphrase
+    os.umask(0o022)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="zinstall")
+    except UserError as error:
+        _leave(str(error), error.exit_status)
+    except OSError as error:
+        _leave(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", 1)
+
+
+def _leave(message: str, status: int) -> None:
+    click.echo(f"zinstall: {printable(message, keep_lines=True)}", err=True)
+    sys.exit(status)

@@ -1,0 +1,72 @@
+import asyncio
+import os
+import uuid
+
+import click
+
+from zinstall.cli.control import Control, require_root
+from zinstall.cli.documents import load_answers
+from zinstall.cli.following import follow_to_the_end, until_option
+from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
+from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
+from zinstall.model.answers import Answers, Prerequisites
+from zinstall.model.errors import BadInput, Refused
+from zinstall.model.event import Request
+from zinstall.model.finding import blockers
+from zinstall.planner.plan import make_plan
+from zinstall.planner.wording import mount_text
+
+
+@click.command()
+@click.option("--config", required=True, metavar="FILE", help="The answers file.")
+@click.option("--erase", multiple=True, metavar="DISK", help="Confirms a target; once for each.")
+@click.option("--install-missing", is_flag=True, help="Allow installing the missing packages.")
+@until_option
+@passphrase_option
+@json_option
+def convert(
+    config: str,
+    erase: tuple[str, ...],
+    install_missing: bool,
+    until: str | None,
+    passphrase_file: str | None,
+    as_json: bool,
+) -> None:
+    """Convert this system unattended, erasing the target disk."""
+    answers = load_answers(config)
+    if install_missing:
+        answers = answers.but(prerequisites=Prerequisites(install=True))
+    _check_confirmation(answers, erase)
+    if passphrase_file and answers.pool.encryption == "none":
+        raise BadInput(
+            f'--passphrase-file is given, but {config} does not set pool.encryption = "native".'
+        )
+    require_root()
+    control, run_id = Control(), str(uuid.uuid4())
+    asyncio.run(control.refuse_second_run())
+    plan = make_plan(asyncio.run(control.probe()), answers, run_id)
+    if plan.layout is None or blockers(plan.findings):
+        raise Refused("\n".join(map(str, blockers(plan.findings))))
+    passphrase = obtain_passphrase(passphrase_file, is_new=True) if plan.layout.encrypted else None
+    if as_json:
+        say_json({"kind": "plan", **plan.model_dump(include={"findings", "selection"})}, None)
+    else:
+        say_findings(plan.findings)
+        for mount in plan.selection.mounts:
+            if not mount.virtual:
+                say_wrapped(mount_text(mount))
+
+    async def run() -> None:
+        await control.begin(plan, run_id, Request(until=until, passphrase=passphrase))
+        await follow_to_the_end(control, as_json)
+
+    asyncio.run(run())
+
+
+def _check_confirmation(answers: Answers, erase: tuple[str, ...]) -> None:
+    targets = answers.target.disks
+    if sorted(map(os.path.realpath, erase)) != sorted(map(os.path.realpath, targets)):
+        given = f"--erase names {', '.join(erase)}" if erase else "--erase is missing"
+        raise BadInput(
+            f"{given}, but target.disks is {', '.join(targets) or 'empty'}. Confirm each target with --erase, once."
+        )

@@ -1,0 +1,112 @@
+import asyncio
+import contextlib
+import hashlib
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from zinstall.cli.folders import folder_volume
+from zinstall.cli.output import ProgressLine, json_option, say, say_json
+from zinstall.model.errors import Failure, Refused
+from zinstall.model.event import Progress
+from zinstall.model.paths import is_within_any
+from zinstall.model.text import counted, printable, size_text
+from zinstall.model.transfer import Volume
+from zinstall.system.host import Host
+from zinstall.system.lock import try_lock
+from zinstall.transfer.passes import Copier, PassResult
+
+
+@click.command()
+@click.argument("source")
+@click.argument("target")
+@click.option("--delete", is_flag=True, help="Remove from TARGET whatever SOURCE does not have.")
+@json_option
+def copy(source: str, target: str, delete: bool, as_json: bool) -> None:
+    """Make the contents of TARGET an exact copy of the folder SOURCE."""
+    volume, host, line = (
+        folder_volume(source, target, target_must_exist=False),
+        Host(),
+        ProgressLine(),
+    )
+    if not host.has_program("rsync"):
+        raise Refused("rsync is not installed.")
+
+    def report(progress: Progress) -> None:
+        say_json(
+            {"kind": "progress", "progress": progress.model_dump()}, None
+        ) if as_json else line.show(progress)
+
+    with _memory_of(volume) as memory:
+        try:
+            result = asyncio.run(
+                _copy(Copier(host, memory, str(memory / "rules"), report, delete), volume)
+            )
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            raise Failure("Stopped. The same command goes on from here.") from None
+        finally:
+            line.clear()
+    if as_json:
+        say_json(
+            {
+                "kind": "end",
+                "outcome": "failed" if result.problems or result.target_full else "done",
+                "files": result.files,
+                "bytes": result.size,
+                "target_full": result.target_full,
+                "problems": [problem.model_dump() for problem in result.problems],
+                "vanished": result.vanished,
+                "skipped_mounts": volume.untouched,
+            },
+            None,
+        )
+    else:
+        _show(volume, result)
+    sys.exit(1 if result.problems or result.target_full else 0)
+
+
+async def _copy(copier: Copier, volume: Volume) -> PassResult:
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    return await copier.copy([volume])
+
+
+@contextlib.contextmanager
+def _memory_of(volume: Volume) -> Iterator[Path]:
+    """Where the inventory lives between runs. Without it a repeat is as exact, only slower."""
+    cache = os.path.realpath(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    key = hashlib.sha256(os.fsencode(f"{volume.source}\0{volume.target}")).hexdigest()[:16]
+    folder, lock = Path(cache, "zinstall", key), None
+    if not is_within_any(str(folder), (volume.source, volume.target)):
+        with contextlib.suppress(OSError):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if (lock := try_lock(folder / "lock")) is None:
+                raise Refused("Another zinstall is making this very copy.")
+    if lock is None:
+        folder = Path(tempfile.mkdtemp(prefix="zinstall-"))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder) if lock is None else os.close(lock)
+
+
+def _show(volume: Volume, result: PassResult) -> None:
+    for path in volume.untouched:
+        say(printable(f"skipped {path}: another filesystem is mounted there"))
+    for path in result.vanished:
+        say(printable(f"skipped {path}: it vanished during the copy"))
+    if result.target_full:
+        say("The target is full. The largest files that have not arrived:")
+    for problem in result.problems:
+        say(printable(f"not copied: {problem}"))
+    if not result.target_full:
+        failed = f" {counted(len(result.problems), 'path')} failed." if result.problems else ""
+        say(
+            f"{'Tried' if failed else 'Copied'} {counted(result.files, 'new or changed file')}, {size_text(result.size)}.{failed}"
+        )

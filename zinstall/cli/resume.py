@@ -1,0 +1,87 @@
+import asyncio
+
+import click
+
+from zinstall.cli.control import Control
+from zinstall.cli.following import follow_to_the_end, say_finished, until_option
+from zinstall.cli.output import json_option, say_json
+from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
+from zinstall.engine.launch import BUSY
+from zinstall.model.errors import BadInput, Refused
+from zinstall.model.event import Request
+from zinstall.model.journal import RunStatus
+from zinstall.model.names import check_path
+
+
+@click.command()
+@click.option("--answer", metavar="CHOICE", help="Answer the question that the run waits on.")
+@click.option(
+    "--exclude", multiple=True, metavar="PATH", help="With --answer exclude: what to leave out."
+)
+@until_option
+@passphrase_option
+@json_option
+def resume(
+    answer: str | None,
+    exclude: tuple[str, ...],
+    until: str | None,
+    passphrase_file: str | None,
+    as_json: bool,
+) -> None:
+    """Go on with an unfinished run."""
+    control = Control()
+    status = asyncio.run(control.existing())
+    if status.state == "finished":
+        if as_json:
+            say_json(
+                {"kind": "end", "outcome": "done", "services_stopped": status.services_stopped},
+                None,
+            )
+        else:
+            say_finished(status)
+        return
+    answer = answer or ("exclude" if exclude else None)
+    request = Request(until=until, answer=answer, exclude=_checked_answer(status, answer, exclude))
+    restart(control, status, request, passphrase_file, as_json)
+
+
+def _checked_answer(
+    status: RunStatus, answer: str | None, exclude: tuple[str, ...]
+) -> tuple[str, ...]:
+    question = status.journal.current.question if status.journal.current else None
+    choices = [choice.key for choice in question.choices] if question else []
+    if answer and not question:
+        raise BadInput(
+            "The run is not waiting for an answer. Resume without --answer and --exclude."
+        )
+    if answer and answer not in choices:
+        raise BadInput(f"--answer must be one of: {', '.join(choices)}.")
+    if exclude and answer != "exclude":
+        raise BadInput("--exclude goes with --answer exclude.")
+    if answer == "exclude" and question and not (exclude or question.paths):
+        raise BadInput("Name each path with --exclude.")
+    try:
+        return tuple(map(check_path, exclude))
+    except ValueError as error:
+        raise BadInput(f"--exclude: {error}.") from None
+
+
+def restart(
+    control: Control,
+    status: RunStatus,
+    request: Request,
+    passphrase_file: str | None,
+    as_json: bool,
+) -> None:
+    if status.running:
+        raise Refused(BUSY)
+    if status.journal.layout.encrypted and not status.journal.aborted:
+        request = request.but(
+            passphrase=obtain_passphrase(passphrase_file, status.journal.passphrase_is_new)
+        )
+
+    async def run() -> None:
+        await control.resume(request)
+        await follow_to_the_end(control, as_json)
+
+    asyncio.run(run())

@@ -1,0 +1,54 @@
+import asyncio
+import time
+
+import click
+
+from zinstall.cli.control import Control, require_root
+from zinstall.cli.following import say_finished, say_question
+from zinstall.cli.output import json_option, say, say_json, say_wrapped
+from zinstall.model.text import duration_text
+from zinstall.planner.wording import services_text
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show where the last run is, or stopped, and why."""
+    require_root()
+    control = Control()
+    found = asyncio.run(control.status())
+    if found is None:
+        say_json({"state": "none", "nodes": []}) if as_json else say(
+            "There is no run of this system."
+        )
+        return
+    journal, current = found.journal, found.journal.current
+    if as_json:
+        say_json(
+            {
+                "state": found.state,
+                "node": current and current.name,
+                "services_stopped": found.services_stopped,
+                **journal.model_dump(),
+            }
+        )
+        return
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(journal.started))
+    say(
+        f"Conversion onto {journal.layout.disks[0].description}\nStarted {started}; {found.state}.\n"
+    )
+    for node in journal.nodes:
+        say(
+            f"  {node.name:14}{node.state:12}{duration_text(node.seconds) if node.seconds else ''}".rstrip()
+        )
+    say()
+    if found.state == "finished":
+        say_finished(found)
+    elif current and current.question and found.resumable:
+        say_question(current.question)
+    elif current and found.resumable:
+        say_wrapped(
+            f"{current.message}\n`zinstall resume` goes on, and `zinstall abort` ends the run.".strip()
+        )
+    if not found.running and (services := services_text(found)):
+        say_wrapped(services)

@@ -1,0 +1,1 @@
+"""Runs journalled, resumable nodes. It knows nothing of ZFS."""

@@ -1,0 +1,114 @@
+"""Starting and stopping the worker, which runs in a systemd unit of its own."""
+
+import asyncio
+import contextlib
+import errno
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import zinstall
+from zinstall.engine.events import EventReader
+from zinstall.engine.state import State
+from zinstall.model.errors import Failure, Refused
+from zinstall.model.event import Request
+from zinstall.system.lock import try_lock
+
+UNIT = "zinstall-worker.service"
+START_SECONDS = 120
+LEFTOVER_SECONDS = 20
+BUSY = "Another zinstall is running. `zinstall` or `zinstall log --follow` shows its progress."
+_PROPERTIES = (
+    "IgnoreOnIsolate=yes",  # survives `systemctl rescue`
+    "KillMode=mixed",  # however the worker ends, no rsync outlives it
+    "TimeoutStopSec=90",
+    "LimitCORE=0",
+)
+
+
+def request_pipe(state: State) -> Path:
+    return state.runtime / "request"
+
+
+@contextlib.contextmanager
+def sole_control(state: State, worker_may_run: bool = False) -> Iterator[None]:
+    """Held by a front end while it decides on a run and starts or ends it."""
+    state.runtime.mkdir(0o700, parents=True, exist_ok=True)
+    lock = try_lock(state.runtime / "control.lock")
+    if lock is None:
+        raise Refused(BUSY)
+    try:
+        if state.worker_running and not worker_may_run:
+            raise Refused(BUSY)
+        yield
+    finally:
+        os.close(lock)
+
+
+async def _unit_lives(state: State) -> bool:
+    answer = await state.host.attempt("systemctl", "is-active", UNIT)
+    return answer.out.strip() in ("active", "activating", "deactivating")
+
+
+async def start_worker(state: State, request: Request) -> EventReader:
+    """Call under `sole_control`. Returns once the worker holds its lock and has the request."""
+    deadline = time.monotonic() + LEFTOVER_SECONDS
+    while await _unit_lives(state):
+        if time.monotonic() > deadline:
+            raise Refused(
+                "Programs from the last run are stuck, most likely on a disk that went away. Reboot, then resume."
+            )
+        await asyncio.sleep(0.3)
+    state.create()
+    pipe = request_pipe(state)
+    pipe.unlink(missing_ok=True)
+    os.mkfifo(pipe, 0o600)
+    reader = EventReader.from_now(state.events_path)
+    try:
+        await state.host.query(
+            *("systemd-run", "--quiet", "--collect", f"--unit={UNIT}", "--description=zinstall"),
+            *(f"--property={setting}" for setting in _PROPERTIES),
+            f"--setenv=PYTHONPATH={Path(zinstall.__file__).parents[1]}",
+            # Services with namespaces of their own would otherwise pin the target's mounts.
+            *("unshare", "--mount", "--propagation=slave"),
+            *(
+                sys.executable.replace("$", "$$"),
+                "-P",
+                "-s",
+                "-X",
+                "utf8",
+                "-m",
+                "zinstall",
+                "worker",
+            ),
+        )
+        await _hand_over(state, pipe, request)
+    finally:
+        pipe.unlink(missing_ok=True)
+    return reader
+
+
+async def _hand_over(state: State, pipe: Path, request: Request) -> None:
+    fields = request.model_dump()
+    fields["passphrase"] = request.passphrase and request.passphrase.get_secret_value()
+    for attempt in range(START_SECONDS * 10):
+        try:
+            fd = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno != errno.ENXIO or (attempt % 30 == 29 and not await _unit_lives(state)):
+                break
+            await asyncio.sleep(0.1)
+        else:
+            os.set_blocking(fd, True)
+            with os.fdopen(fd, "w") as file:
+                json.dump(fields, file)
+            return
+    raise Failure(f"The worker did not start. `journalctl -u {UNIT}` may say why.")
+
+
+async def stop_worker(state: State) -> None:
+    """Ask it to stop. It journals where it was and lets go of the target first."""
+    await state.host.attempt("systemctl", "stop", "--no-block", UNIT)

@@ -1,0 +1,166 @@
+"""The state machine: takes a run through its nodes, and journals every change of state."""
+
+import asyncio
+import time
+import traceback
+from collections.abc import Sequence
+from typing import Any, Generic
+
+from zinstall.engine.node import GoBack, Node, PassphraseNeeded, R, Waiting
+from zinstall.model.errors import Refused, UserError
+from zinstall.model.event import Event, Outcome
+from zinstall.model.journal import PASSPHRASE, NodeRecord, Question, State
+
+GIVE_UP_SECONDS = 15
+_STATES: dict[Outcome, State] = {"waiting": "waiting", "interrupted": "interrupted"}
+
+
+def new_records(nodes: Sequence[Node[Any]]) -> tuple[NodeRecord, ...]:
+    return tuple(NodeRecord(name=node.name, title=node.title) for node in nodes)
+
+
+class StateMachine(Generic[R]):
+    def __init__(self, nodes: Sequence[Node[R]], run: R) -> None:
+        self._nodes, self._run = nodes, run
+        self._stop = asyncio.Event()
+        self._active: tuple[str, float] | None = None
+
+    def interrupt(self) -> None:
+        self._stop.set()
+
+    async def execute(self) -> Event:
+        """Run as far as possible. The result is the `end` event, which is also logged."""
+        run = self._run
+        run.events.emit(Event(kind="begin"))
+        work = asyncio.create_task(self._advance())
+        alarm, stop = asyncio.create_task(run.watch()), asyncio.create_task(self._stop.wait())
+        await asyncio.wait([work, alarm, stop], return_when=asyncio.FIRST_COMPLETED)
+        if work.done():
+            end = _ending(work)
+        else:
+            work.cancel()
+            await asyncio.wait([work], timeout=GIVE_UP_SECONDS)
+            end = _end("interrupted", "Stopped on request.")
+        if not alarm.done():
+            end = await self._wind_up(end, alarm)
+        if alarm.done():
+            end = await self._record(_end("failed", alarm.result()))
+        alarm.cancel()
+        stop.cancel()
+        run.events.emit(end)
+        return end
+
+    async def _wind_up(self, end: Event, alarm: asyncio.Task[str]) -> Event:
+        end = await self._record(end, keep_active=True)
+        closing = asyncio.create_task(self._run.close())
+        await asyncio.wait([closing, alarm], return_when=asyncio.FIRST_COMPLETED)
+        if not closing.done():
+            closing.cancel()
+        elif error := closing.exception():
+            self._run.events.emit(Event(kind="warning", text=_explain(error)))
+        return end
+
+    async def _record(self, end: Event, keep_active: bool = False) -> Event:
+        """Put an ending on the node that was under way, if one was."""
+        if self._active is None or end.outcome is None:
+            return end
+        name, started = self._active
+        self._active = (name, time.monotonic()) if keep_active else None
+        seconds = self._run.journal.node(name).seconds + time.monotonic() - started
+        question = end.question if end.outcome == "waiting" else None
+        try:
+            state = _STATES.get(end.outcome, "failed")
+            await self._set(
+                name, state=state, message=end.text, question=question, seconds=round(seconds, 1)
+            )
+        except OSError as error:
+            return end.but(text=f"{end.text}\nThe journal could not be written: {error.strerror}.")
+        return end
+
+    async def _advance(self) -> Outcome:
+        run = self._run
+        if [record.name for record in run.journal.nodes] != [node.name for node in self._nodes]:
+            raise Refused("The journal lists other steps than this zinstall has.")
+        await run.open()
+        position = 0
+        while position < len(self._nodes):
+            node = self._nodes[position]
+            run.events.node = node.name
+            try:
+                if run.journal.node(node.name).state != "done" or not await node.is_present(run):
+                    await self._perform(node, self._nodes[position + 1 :])
+            except GoBack as back:
+                await self._set(node.name, state="stale")
+                await self._set(back.node, state="stale")
+                self._active = None
+                position = [node.name for node in self._nodes].index(back.node)
+                continue
+            position += 1
+            if node.name == run.request.until and not run.journal.finished:
+                return "paused"
+        return "done"
+
+    async def _perform(self, node: Node[R], later: Sequence[Node[R]]) -> None:
+        run, started = self._run, time.monotonic()
+        # One write: the journal never shows a node running under results that it invalidates.
+        for record in (run.journal.node(n.name) for n in later if node.feeds_later_nodes):
+            if record.state not in ("pending", "stale"):
+                run.journal = run.journal.with_node(record.outdated())
+                run.events.emit(Event(kind="node", node=record.name, state="stale"))
+        before = run.journal.node(node.name)
+        self._active = node.name, started
+        await self._set(
+            node.name, state="running", attempts=before.attempts + 1, message="", question=None
+        )
+        await node.perform(run)
+        await self._set(
+            node.name, state="done", seconds=round(before.seconds + time.monotonic() - started, 1)
+        )
+        self._active = None
+
+    async def _set(self, name: str, **changes: Any) -> None:
+        run = self._run
+        record = run.journal.node(name).but(**changes)
+        await run.update(nodes=run.journal.with_node(record).nodes)
+        run.events.emit(
+            Event(
+                kind="node",
+                node=name,
+                state=record.state,
+                text=record.title,
+                seconds=record.seconds,
+            )
+        )
+
+
+def _end(outcome: Outcome, text: str = "", question: Question | None = None) -> Event:
+    return Event(kind="end", outcome=outcome, text=text, question=question)
+
+
+def _ending(work: asyncio.Task[Outcome]) -> Event:
+    match work.exception():
+        case None:
+            return _end(work.result())
+        case Waiting() as waiting:
+            return _end("waiting", str(waiting), waiting.question)
+        case PassphraseNeeded() as needed:
+            return _end("refused", str(needed), Question(key=PASSPHRASE, text=str(needed)))
+        case error:
+            return _end("refused" if isinstance(error, Refused) else "failed", _explain(error))
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError):
+        return (
+            f"{error.filename}: {error.strerror}."
+            if error.filename
+            else f"{error.strerror or error}."
+        )
+    return f"This is a bug in zinstall. Please report it.\n{crash_report(error)}"
+
+
+def crash_report(error: BaseException) -> str:
+    """Where it happened, without values: locals and messages can hold the passphrase."""
+    return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__

@@ -1,0 +1,38 @@
+"""The worker process: one locked run of the state machine."""
+
+import asyncio
+import json
+import os
+import signal
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from zinstall.engine.events import EventWriter
+from zinstall.engine.launch import request_pipe
+from zinstall.engine.machine import StateMachine
+from zinstall.engine.node import Node, R
+from zinstall.engine.state import State
+from zinstall.model.errors import Refused
+from zinstall.model.event import Request
+from zinstall.model.journal import Journal
+from zinstall.system.lock import try_lock
+
+RunFactory = Callable[[State, Journal, Request, EventWriter], R]
+
+
+async def serve(state: State, nodes: Sequence[Node[R]], make_run: RunFactory[R]) -> NoReturn:
+    if not request_pipe(state).exists():
+        raise Refused("Only zinstall itself starts the worker. Use `zinstall resume`.")
+    lock, journal = try_lock(state.worker_lock), state.load()
+    if lock is None or journal is None:
+        raise Refused("There is no run for this worker to take up.")
+    request = Request.model_validate(json.loads(request_pipe(state).read_bytes()))
+    events = EventWriter(state.events_path)
+    state.host.runner.log = events.emit
+    machine = StateMachine(nodes, make_run(state, journal, request, events))
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop, machine.interrupt)
+    await machine.execute()
+    # A thread stuck on a dead disk would hold up a normal exit, and the lock with it.
+    os.close(lock)
+    os._exit(0)

@@ -1,0 +1,87 @@
+"""Every choice that the user makes, as the answers file spells it."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PlainValidator, StrictBool, model_validator
+
+from zinstall.model.base import Frozen
+from zinstall.model.names import AbsolutePath, PoolName, UnitName
+
+ANSWERS_VERSION = 1
+ASHIFTS = range(9, 17)
+
+Treatment = Literal["copy", "keep", "skip"]
+Encryption = Literal["none", "native", "luks"]
+
+
+def _check_version(value: object) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError(f"must be the number {ANSWERS_VERSION}")
+    if value > ANSWERS_VERSION:
+        raise ValueError(f"this file is for a newer zinstall; this one reads {ANSWERS_VERSION}")
+    return value
+
+
+def _check_ashift(value: object) -> object:
+    if value != "auto" and (type(value) is not int or value not in ASHIFTS):
+        raise ValueError('must be "auto" or a whole number from 9 to 16, without quotes')
+    return value
+
+
+def _check_compression(value: str) -> str:
+    if not re.fullmatch(r"on|off|lz4|lzjb|zle|gzip(-[1-9])?|zstd(-fast|-[1-9]|-1[0-9])?", value):
+        raise ValueError("must be zstd, zstd-1 to zstd-19, zstd-fast, lz4, gzip, gzip-N, on or off")
+    return value
+
+
+class Source(Frozen):
+    root: AbsolutePath = "/"
+    exclude: tuple[AbsolutePath, ...] = ()
+    mounts: dict[AbsolutePath, Treatment] = {}
+
+
+class Target(Frozen):
+    disks: tuple[AbsolutePath, ...]
+    topology: Literal["single", "mirror", "raidz1", "raidz2", "raidz3"] = "single"
+    erase_other_systems: StrictBool = False
+
+
+class PoolOptions(Frozen):
+    name: PoolName = "rpool"
+    boot_name: PoolName = "bpool"
+    ashift: Annotated[Literal["auto"] | int, PlainValidator(_check_ashift)] = "auto"
+    compression: Annotated[str, AfterValidator(_check_compression)] = "zstd"
+    encryption: Encryption = "none"
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> "PoolOptions":
+        if self.name == self.boot_name:
+            raise ValueError("name and boot_name must differ")
+        return self
+
+
+class Datasets(Frozen):
+    drop: tuple[AbsolutePath, ...] = ()
+
+
+class Prerequisites(Frozen):
+    install: StrictBool = False
+
+
+class RunOptions(Frozen):
+    quiesce: Literal["services", "rescue"] = "services"
+    keep_running: tuple[UnitName, ...] = ()
+    writers: Literal["ask", "continue"] = "ask"
+    verify: Literal["metadata", "content"] = "metadata"
+    restart_services: StrictBool = False
+
+
+class Answers(Frozen):
+    version: Annotated[int, PlainValidator(_check_version)]
+    source: Source = Field(default_factory=Source)
+    target: Target
+    pool: PoolOptions = Field(default_factory=PoolOptions)
+    datasets: Datasets = Field(default_factory=Datasets)
+    prerequisites: Prerequisites = Field(default_factory=Prerequisites)
+    run: RunOptions = Field(default_factory=RunOptions)

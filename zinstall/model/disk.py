@@ -1,0 +1,77 @@
+from collections.abc import Iterator
+
+from zinstall.model.base import Frozen
+from zinstall.model.smart import SmartReport
+from zinstall.model.text import size_text
+
+
+class BlockDevice(Frozen):
+    path: str
+    kind: str
+    """lsblk's type: disk, part, lvm, crypt, raid1 and so on."""
+    size: int = 0
+    number: str = ""
+    """major:minor"""
+    aliases: tuple[str, ...] = ()
+    filesystem: str | None = None
+    label: str | None = None
+    uuid: str | None = None
+    partition_uuid: str | None = None
+    partition_label: str | None = None
+    partition_type: str | None = None
+    mountpoints: tuple[str, ...] = ()
+    children: tuple["BlockDevice", ...] = ()
+
+    def tree(self) -> Iterator["BlockDevice"]:
+        yield self
+        for child in self.children:
+            yield from child.tree()
+
+    def answers_to(self, name: str) -> bool:
+        """Whether `name`, a path or a tag as fstab writes them, means this device."""
+        tag, _, value = name.partition("=")
+        value = value.strip("\"'")
+        if tag in ("UUID", "PARTUUID"):
+            own = self.uuid if tag == "UUID" else self.partition_uuid
+            return own is not None and own.lower() == value.lower()
+        if tag in ("LABEL", "PARTLABEL"):
+            return value == (self.label if tag == "LABEL" else self.partition_label)
+        if tag == "ID":
+            name = f"/dev/disk/by-id/{value}"
+        return name == self.path or name in self.aliases
+
+
+class Disk(BlockDevice):
+    model: str | None = None
+    serial: str | None = None
+    wwn: str | None = None
+    bus: str | None = None
+    logical_sector: int | None = None
+    physical_sector: int | None = None
+    rotational: bool | None = None
+    can_discard: bool = False
+    read_only: bool = False
+    table: str | None = None
+    table_uuid: str | None = None
+    smart: SmartReport | None = None
+    held: bool = False
+    """The kernel refused an exclusive open: something has claimed the disk or a part of it."""
+
+    @property
+    def stable_path(self) -> str:
+        by_id = [alias for alias in self.aliases if alias.startswith("/dev/disk/by-id/")]
+        opaque = ("wwn-", "nvme-eui.", "nvme-nvme.", "nvme-uuid.")
+        return min(by_id, key=lambda a: (a[16:].startswith(opaque), len(a)), default=self.path)
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """What is on the disk, in a form that changes when it is reformatted."""
+        found = [f"{d.filesystem}:{d.uuid or ''}" for d in self.tree() if d.filesystem]
+        if self.table:
+            found.append(f"{self.table}:{self.table_uuid or ''}")
+        return tuple(sorted(found))
+
+    @property
+    def description(self) -> str:
+        serial = f"serial {self.serial}" if self.serial else "no serial"
+        return f"{self.model or 'unnamed disk'}, {serial}, {size_text(self.size)}"

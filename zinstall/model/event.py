@@ -1,0 +1,56 @@
+"""What the worker tells front ends, and what they ask of it."""
+
+from typing import Literal
+
+from pydantic import SecretStr
+
+from zinstall.model.base import Frozen
+from zinstall.model.journal import Question, State
+
+Outcome = Literal["done", "paused", "failed", "refused", "interrupted", "waiting"]
+EXIT_STATUS: dict[Outcome, int] = {
+    "done": 0,
+    "paused": 0,
+    "failed": 1,
+    "interrupted": 1,
+    "refused": 3,
+    "waiting": 4,
+}
+
+
+class Progress(Frozen):
+    activity: str
+    done: int = 0
+    total: int | None = None
+    """In bytes. None when only entries are being counted."""
+    files: int = 0
+    speed: float | None = None
+
+
+class Event(Frozen):
+    kind: Literal[
+        "begin", "node", "command", "output", "exit", "note", "warning", "progress", "end"
+    ]
+    time: float = 0
+    node: str = ""
+    text: str = ""
+    state: State | None = None
+    argv: tuple[str, ...] | None = None
+    status: int | None = None
+    seconds: float | None = None
+    progress: Progress | None = None
+    outcome: Outcome | None = None
+    question: Question | None = None
+
+
+class Request(Frozen):
+    """One start of the worker. It travels through a pipe and is never stored."""
+
+    until: str | None = None
+    passphrase: SecretStr | None = None
+    answer: str | None = None
+    exclude: tuple[str, ...] = ()
+    sync_again: bool = False
+    overwrite_booted: bool = False
+    caller_unit: str | None = None
+    """The service that the user's own terminal lives in, which must keep running."""

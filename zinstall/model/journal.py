@@ -1,0 +1,135 @@
+"""The durable record of a run."""
+
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+
+from zinstall.model.base import Frozen
+from zinstall.model.finding import Finding
+from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
+from zinstall.model.plan import Layout, Selection
+
+JOURNAL_VERSION = 1
+# Questions that belong to no node, and that a request answers with a field of its own.
+PASSPHRASE, BOOTED = "passphrase", "booted"
+State = Literal["pending", "running", "done", "failed", "interrupted", "waiting", "stale"]
+
+
+class Choice(Frozen):
+    key: str
+    text: str
+
+
+class Question(Frozen):
+    key: str
+    text: str
+    details: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    """The files that an answer such as `exclude` applies to."""
+    choices: tuple[Choice, ...] = ()
+
+
+class NodeRecord(Frozen):
+    name: str
+    title: str
+    state: State = "pending"
+    attempts: int = 0
+    seconds: float = 0
+    message: str = ""
+    question: Question | None = None
+
+    def outdated(self) -> "NodeRecord":
+        return (
+            self if self.state == "pending" else self.but(state="stale", message="", question=None)
+        )
+
+
+class Private(Frozen):
+    """Everything that can name the user's files."""
+
+    selection: Selection = Selection()
+    accepted: tuple[AbsolutePath, ...] = ()
+    """Paths that could not be copied, and that the user agreed to go on without."""
+    findings: tuple[Finding, ...] = ()
+
+
+class Journal(Frozen):
+    version: Literal[1] = 1
+    workflow: Literal["convert"] = "convert"
+    run_id: Guid
+    started: float
+    revision: int = 0
+    aborted: bool = False
+    nodes: tuple[NodeRecord, ...]
+    layout: Layout
+    pool_guids: dict[PoolName, PoolGuid] = {}
+    stopped_units: tuple[UnitName, ...] = ()
+    quiet_boot_id: Annotated[str, StringConstraints(max_length=64)] = ""
+    """The boot in which the source was made quiet. Empty once it runs again."""
+    in_rescue_mode: bool = False
+    firmware_entry: Annotated[str, StringConstraints(pattern=r"^([0-9A-Fa-f]{4})?$")] = ""
+    has_exclusions: bool = False
+    private: Private | None = None
+    """None in the copy on the EFI partition."""
+
+    def node(self, name: str) -> NodeRecord:
+        return next(record for record in self.nodes if record.name == name)
+
+    def with_node(self, record: NodeRecord) -> "Journal":
+        return self.but(nodes=tuple(record if r.name == record.name else r for r in self.nodes))
+
+    def with_stale_from(self, name: str) -> "Journal":
+        start = self.nodes.index(self.node(name))
+        return self.but(
+            nodes=(*self.nodes[:start], *(record.outdated() for record in self.nodes[start:]))
+        )
+
+    def services_stopped(self, boot_id: str) -> bool:
+        return self.quiet_boot_id == boot_id and bool(self.stopped_units or self.in_rescue_mode)
+
+    @property
+    def current(self) -> NodeRecord | None:
+        """Where the run is or stopped; None when it is finished."""
+        unfinished = [record for record in self.nodes if record.state != "done"]
+        active = (record for record in unfinished if record.state not in ("pending", "stale"))
+        return next(active, unfinished[0] if unfinished else None)
+
+    @property
+    def finished(self) -> bool:
+        return self.current is None
+
+    @property
+    def touched_disks(self) -> bool:
+        return self.node("partition").attempts > 0
+
+    @property
+    def passphrase_is_new(self) -> bool:
+        """Until the pool exists, a passphrase is being chosen, and is asked for twice."""
+        return self.layout.root_pool.name not in self.pool_guids
+
+    def public(self) -> "Journal":
+        nodes = tuple(record.but(message="", question=None) for record in self.nodes)
+        return self.but(nodes=nodes, private=None)
+
+
+class RunStatus(Frozen):
+    """A journal, with what only the running machine can add to it."""
+
+    journal: Journal
+    running: bool
+    services_stopped: bool
+
+    @property
+    def state(self) -> str:
+        if self.running:
+            return "running"
+        if self.journal.aborted:
+            return "aborted"
+        current = self.journal.current
+        if current is None:
+            return "finished"
+        return "paused" if current.state in ("pending", "stale") else current.state
+
+    @property
+    def resumable(self) -> bool:
+        return self.state not in ("running", "aborted", "finished")

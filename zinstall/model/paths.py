@@ -1,0 +1,31 @@
+"""Where zinstall keeps things, and arithmetic on absolute paths."""
+
+from collections.abc import Iterable
+
+STATE_FOLDER = "/var/lib/zinstall"
+RUNTIME_FOLDER = "/run/zinstall"
+# These three are mounted only inside the worker's own namespace.
+TARGET_ROOT = f"{RUNTIME_FOLDER}/target"
+SOURCE_VIEWS = f"{RUNTIME_FOLDER}/source"
+TARGET_EFI = f"{RUNTIME_FOLDER}/efi"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_within_any(path: str, folders: Iterable[str]) -> bool:
+    return any(is_within(path, folder) for folder in folders)
+
+
+def nearest(path: str, folders: Iterable[str]) -> str:
+    """The deepest of `folders` that holds `path`; the root when none does."""
+    return max((folder for folder in folders if is_within(path, folder)), key=len, default="/")
+
+
+def relative(path: str, folder: str) -> str:
+    return path[len(folder) :].lstrip("/")
+
+
+def tidy(path: str) -> str:
+    return "/" + "/".join(part for part in path.split("/") if part not in ("", "."))

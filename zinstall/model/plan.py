@@ -1,0 +1,158 @@
+"""What a conversion will make. Commands are derived from this, so no journal holds any."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from zinstall.model.answers import RunOptions, Treatment
+from zinstall.model.base import Frozen
+from zinstall.model.command import Command
+from zinstall.model.finding import Finding
+from zinstall.model.machine import Firmware
+from zinstall.model.names import AbsolutePath, DatasetName, Guid, PackageName, PoolName
+from zinstall.model.smart import Ashift
+
+Role = Literal["bios", "efi", "bpool", "rpool"]
+Word = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.:-]*$")]
+Properties = dict[Word, Word]
+
+BOOTED_PROPERTY = "org.zinstall:booted"
+LABEL_PREFIX = "zinstall-"
+
+
+class Partition(Frozen):
+    role: Role
+    number: Annotated[int, Field(ge=1, le=128)]
+    start: Annotated[int, Field(gt=0)]
+    size: Annotated[int, Field(gt=0)]
+    guid: Guid
+
+    @property
+    def path(self) -> str:
+        return f"/dev/disk/by-partuuid/{self.guid}"
+
+
+class TargetDisk(Frozen):
+    """A disk as the user confirmed it, and the partitions that it gets."""
+
+    path: AbsolutePath
+    """Its name at the time, for messages. Names change, so nothing is found by it."""
+    device: AbsolutePath
+    description: str
+    serial: str | None
+    wwn: str | None
+    size: int
+    sector: Literal[512, 1024, 2048, 4096]
+    signatures: tuple[str, ...]
+    usb: bool
+    partitions: tuple[Partition, ...]
+
+    @property
+    def efi_volume_id(self) -> str:
+        return self.partition("efi").guid[:8].upper()
+
+    def partition(self, role: Role) -> Partition:
+        return next(partition for partition in self.partitions if partition.role == role)
+
+
+class PoolPlan(Frozen):
+    role: Literal["bpool", "rpool"]
+    name: PoolName
+    options: Properties
+    properties: Properties
+
+
+class Dataset(Frozen):
+    name: DatasetName
+    mountpoint: AbsolutePath | None = None
+    """None for a container, which is never mounted."""
+    properties: Properties = {}
+    optional: bool = False
+
+
+class MountPlan(Frozen):
+    target: str
+    source: str
+    filesystem: str
+    used: int | None
+    treatment: Treatment
+    reason: str
+    choices: tuple[Treatment, ...] = ()
+    """What the user may choose instead. Empty when there is no choice."""
+    virtual: bool = False
+
+
+class Packages(Frozen):
+    """What is to be installed. A conversion can do without the optional ones."""
+
+    host: tuple[PackageName, ...] = ()
+    target: tuple[PackageName, ...] = ()
+    target_optional: tuple[PackageName, ...] = ()
+    enable_contrib: bool = False
+
+
+class Selection(Frozen):
+    """The part of a plan that names the user's files, and so stays off the EFI partition."""
+
+    exclude: tuple[AbsolutePath, ...] = ()
+    mounts: tuple[MountPlan, ...] = ()
+    swap_files: tuple[str, ...] = ()
+    dispensable: tuple[str, ...] = ()
+    """Devices in fstab or crypttab that stay in use but lie on the old disk, which may go."""
+
+
+class Layout(Frozen):
+    os_name: Word
+    firmware: Firmware
+    boot_id: str
+    source_uuid: str | None
+    """The UUID of the root filesystem that is being copied."""
+    disks: Annotated[tuple[TargetDisk, ...], Field(min_length=1)]
+    boot_pool: PoolPlan
+    root_pool: PoolPlan
+    datasets: tuple[Dataset, ...]
+    copied_mounts: tuple[AbsolutePath, ...]
+    retired: tuple[str, ...]
+    """Devices in fstab or crypttab that the new system must no longer use."""
+    loaders: tuple[Firmware, ...]
+    packages: Packages
+    run: RunOptions
+
+    @property
+    def pools(self) -> tuple[PoolPlan, PoolPlan]:
+        return self.root_pool, self.boot_pool
+
+    @property
+    def encrypted(self) -> bool:
+        return "encryption" in self.root_pool.properties
+
+    @property
+    def block_size(self) -> int:
+        return 1 << int(self.root_pool.options["ashift"])
+
+    @property
+    def mounted_datasets(self) -> dict[str, str]:
+        """Dataset names by mount point, parents first."""
+        return dict(sorted((d.mountpoint, d.name) for d in self.datasets if d.mountpoint))
+
+    @property
+    def root_dataset(self) -> str:
+        return self.mounted_datasets["/"]
+
+    @property
+    def firmware_label(self) -> str:
+        return f"{self.os_name.capitalize()} on ZFS"
+
+
+class Stage(Frozen):
+    node: str
+    commands: tuple[Command, ...]
+
+
+class Plan(Frozen):
+    findings: tuple[Finding, ...]
+    selection: Selection
+    ashift: Ashift | None = None
+    layout: Layout | None = None
+    """None when there is no usable target to lay out."""
+    stages: tuple[Stage, ...] = ()

@@ -1,0 +1,57 @@
+"""What to copy, and what a look at the files found."""
+
+from pathlib import PurePosixPath
+
+from zinstall.model.base import Frozen
+from zinstall.model.command import Command, command
+from zinstall.model.finding import Finding
+
+
+class Volume(Frozen):
+    """One folder tree that lies within one filesystem on each side."""
+
+    name: str
+    """Where the user knows it to be. Paths in reports start with this."""
+    source: str
+    target: str
+    left_out: tuple[str, ...] = ()
+    """Relative paths that are not copied, and are removed from the target."""
+    untouched: tuple[str, ...] = ()
+    """Relative paths that are neither read nor changed, such as other volumes."""
+
+    def shown(self, relative: str) -> str:
+        return str(PurePosixPath(self.name, relative))
+
+
+class Difference(Frozen):
+    path: str
+    what: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.what}"
+
+
+class Survey(Frozen):
+    entries: int
+    sizes: dict[str, int]
+    """The room that each volume needs on the target, before compression."""
+    findings: tuple[Finding, ...]
+
+    @property
+    def needed(self) -> int:
+        return sum(self.sizes.values())
+
+
+def rsync_command(volume: Volume, rules_file: str, delete: bool = True) -> Command:
+    return command(
+        "rsync",
+        "-aHAXXS",
+        "--numeric-ids",
+        "--modify-window=-1",  # compare nanoseconds too
+        *(["--delete-during"] if delete else []),
+        "--info=progress2",
+        "--from0",
+        f"--filter=merge {rules_file}",
+        volume.source.rstrip("/") + "/",
+        volume.target.rstrip("/") + "/",
+    )

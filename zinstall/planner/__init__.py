@@ -1,0 +1,1 @@
+"""Decides what to do from a Machine and Answers, without any I/O."""

@@ -1,0 +1,174 @@
+"""Decides for every mount whether it is copied, kept where it is, or skipped."""
+
+from zinstall.model.answers import Source, Treatment
+from zinstall.model.machine import Machine, Mount
+from zinstall.model.paths import is_within, is_within_any, nearest
+from zinstall.model.plan import MountPlan, Selection
+from zinstall.planner.disks import SYSTEM_MOUNTS, system_disks
+
+COPYABLE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "jfs", "reiserfs", "bcachefs")
+EFI_MOUNTS = ("/boot/efi", "/boot/EFI", "/efi")
+_NETWORK = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "9p", "virtiofs", "afs")
+_TRANSIENT = ("/mnt", "/media", "/run", "/tmp")
+
+Verdict = tuple[Treatment, str, tuple[Treatment, ...]]
+
+
+def select(machine: Machine, source: Source) -> Selection:
+    mounts = plan_mounts(machine, source)
+    return Selection(
+        exclude=source.exclude,
+        mounts=mounts,
+        swap_files=_swap_files(machine, mounts),
+        dispensable=old_storage(machine, mounts)[1],
+    )
+
+
+def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
+    own_disks = system_disks(machine)
+    visible = {mount.target: mount for mount in machine.mounts}
+    plans: dict[str, MountPlan] = {}
+    for target, mount in sorted(visible.items()):
+        treatment, reason, choices = _default(machine, mount, own_disks)
+        if "copy" in choices:
+            parent = plans.get(nearest(target, plans))
+            if is_within_any(target, source.exclude):
+                choices = ("keep", "skip")
+                if treatment == "copy":
+                    treatment, reason = "skip", "excluded"
+            elif parent and parent.treatment != "copy":
+                choices = ("keep", "skip")
+                if treatment == "copy":
+                    treatment, reason = (
+                        "keep",
+                        f"it lies inside {parent.target}, which is not copied",
+                    )
+        if (chosen := source.mounts.get(target, treatment)) != treatment and chosen in choices:
+            treatment, reason = chosen, "your choice"
+        plans[target] = MountPlan(
+            target=target,
+            source=mount.source,
+            filesystem=mount.filesystem,
+            used=mount.used,
+            treatment=treatment,
+            reason=reason,
+            choices=choices,
+            virtual=target not in SYSTEM_MOUNTS and _is_virtual(mount),
+        )
+    return (*plans.values(), *_not_mounted(machine, source, set(visible)))
+
+
+def _is_virtual(mount: Mount) -> bool:
+    is_fuse = mount.filesystem == "fuse" or mount.filesystem.startswith(("fuse.", "fuseblk"))
+    stores_files = mount.filesystem in (*COPYABLE, *_NETWORK, "zfs") or is_fuse
+    return not stores_files and not mount.source.startswith("/dev/")
+
+
+def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
+    in_fstab = any(entry.target == mount.target for entry in machine.fstab)
+    stays: Treatment = "keep" if in_fstab else "skip"
+    keep_or_skip: tuple[Treatment, ...] = ("keep", "skip") if in_fstab else ()
+    if mount.target in SYSTEM_MOUNTS:
+        return "copy", "part of the system", ()
+    if _is_virtual(mount):
+        in_memory = mount.filesystem in ("tmpfs", "ramfs")
+        return "skip", "held in memory only" if in_memory else "made by the kernel or a program", ()
+    if mount.target in EFI_MOUNTS:
+        return "skip", "the new disk gets an EFI partition of its own", ()
+    if origin := _bind_origin(machine, mount):
+        return stays, f"a second view of files under {origin.target}", keep_or_skip
+    if mount.filesystem == "zfs":
+        return "keep", "already on ZFS", ()
+    if mount.filesystem in _NETWORK:
+        return stays, "a network filesystem", keep_or_skip
+    if mount.filesystem not in COPYABLE:
+        return stays, f"{mount.filesystem} stays where it is", keep_or_skip
+    if mount.source.startswith("/dev/loop"):
+        return stays, "the view of an image file", keep_or_skip
+    choices: tuple[Treatment, ...] = ("copy", "keep", "skip")
+    if not in_fstab and is_within_any(mount.target, _TRANSIENT):
+        return "skip", "mounted by hand", choices
+    if any(disk.path in own_disks for disk, _ in machine.devices_of(mount)):
+        return "copy", "on the system's own disk", choices
+    return "keep", "data on another disk", choices
+
+
+def _bind_origin(machine: Machine, mount: Mount) -> Mount | None:
+    if f"subvol={mount.subtree}" in mount.options and mount.subtree != "/":
+        return None
+    for other in machine.mounts:
+        if other is mount:
+            break
+        same_filesystem = bool(mount.number) and other.number == mount.number
+        if (
+            same_filesystem
+            and other.target != mount.target
+            and is_within(mount.subtree, other.subtree)
+        ):
+            return other
+    return None
+
+
+def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[MountPlan]:
+    entries = {
+        e.target: e for e in machine.fstab if e.target.startswith("/") and e.filesystem != "swap"
+    }
+    return [
+        MountPlan(
+            target=target,
+            source=entry.source,
+            filesystem=entry.filesystem,
+            used=None,
+            treatment="skip"
+            if target in EFI_MOUNTS or source.mounts.get(target) == "skip"
+            else "keep",
+            reason="in /etc/fstab, but not mounted now",
+            choices=() if target in EFI_MOUNTS else ("keep", "skip"),
+        )
+        for target, entry in entries.items()
+        if target not in mounted
+    ]
+
+
+def _swap_files(machine: Machine, mounts: tuple[MountPlan, ...]) -> tuple[str, ...]:
+    """Those on filesystems that move to ZFS, where a swap file does not work."""
+    paths = {swap.path for swap in machine.swaps if swap.is_file}
+    paths |= {
+        e.source for e in machine.fstab if e.filesystem == "swap" and e.source.startswith("/")
+    }
+    treatments = {mount.target: mount.treatment for mount in mounts}
+    files = (path for path in paths if not path.startswith("/dev/"))
+    return tuple(sorted(p for p in files if treatments.get(nearest(p, treatments)) == "copy"))
+
+
+def old_storage(
+    machine: Machine, mounts: tuple[MountPlan, ...]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """fstab and crypttab sources on the system's own disks: those to retire, and those that stay."""
+    own_disks = system_disks(machine)
+    kept = {mount.target for mount in mounts if mount.treatment == "keep"}
+    staying = {
+        e.source
+        for e in machine.fstab
+        if e.target in kept and machine.disks_behind(e.source) & own_disks
+    }
+    retired = {
+        e.source
+        for e in machine.fstab
+        if e.filesystem == "swap" and machine.disks_behind(e.source) & own_disks
+    }
+    copied = {mount.target for mount in mounts if mount.treatment == "copy"}
+    for entry in machine.crypttab:
+        inside = [
+            d
+            for _, holder in machine.devices()
+            if holder.answers_to(entry.source)
+            for d in holder.tree()
+        ]
+        places = {place for device in inside for place in device.mountpoints}
+        is_own = bool(machine.disks_behind(entry.source) & own_disks)
+        if places & kept or any(d.answers_to(source) for d in inside for source in staying):
+            staying |= {entry.source} if is_own else set()
+        elif is_own or places & copied:
+            retired.add(entry.source)
+    return tuple(sorted(retired)), tuple(sorted(staying))

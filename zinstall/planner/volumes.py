@@ -1,0 +1,66 @@
+"""Cuts the source into trees that each lie in one filesystem and go to one dataset."""
+
+from zinstall.model.paths import (
+    SOURCE_VIEWS,
+    STATE_FOLDER,
+    TARGET_ROOT,
+    is_within,
+    is_within_any,
+    nearest,
+    relative,
+)
+from zinstall.model.plan import Layout, Selection
+from zinstall.model.transfer import Volume
+
+
+def source_views(layout: Layout) -> dict[str, str]:
+    """Where each copied filesystem is bound, read-only and without the mounts on top of it."""
+    return {mount: f"{SOURCE_VIEWS}/{number}" for number, mount in enumerate(layout.copied_mounts)}
+
+
+def plan_volumes(
+    layout: Layout, selection: Selection, accepted: tuple[str, ...] = ()
+) -> list[Volume]:
+    """Parents first."""
+    views = source_views(layout)
+    places = sorted({*layout.mounted_datasets, *layout.copied_mounts})
+    left_out = (*selection.exclude, *selection.swap_files)
+
+    def owned_by(place: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(
+            relative(path, place)
+            for path in paths
+            if path != place and nearest(path, (p for p in places if p != path)) == place
+        )
+
+    volumes = []
+    for place in places:
+        if not is_within_any(place, (*left_out, *accepted)):
+            holder = nearest(place, views)
+            volumes.append(
+                Volume(
+                    name=place,
+                    source=f"{views[holder]}/{relative(place, holder)}".rstrip("/"),
+                    target=(TARGET_ROOT + place).rstrip("/"),
+                    left_out=owned_by(
+                        place, tuple(path for path in left_out if path not in places)
+                    ),
+                    untouched=owned_by(place, (*places, STATE_FOLDER, *accepted)),
+                )
+            )
+    return volumes
+
+
+def volumes_in_place(layout: Layout, selection: Selection) -> list[Volume]:
+    """The same trees at their everyday paths, for a look that needs no mounts of its own."""
+    mounts = [mount.target for mount in selection.mounts]
+    return [
+        volume.but(
+            source=volume.name,
+            untouched=(
+                *volume.untouched,
+                *(relative(m, volume.name) for m in mounts if is_within(m, volume.name)),
+            ),
+        )
+        for volume in plan_volumes(layout, selection)
+    ]

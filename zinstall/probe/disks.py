@@ -1,0 +1,43 @@
+import asyncio
+
+from zinstall.model.command import command
+from zinstall.model.disk import Disk
+from zinstall.model.errors import UserError
+from zinstall.model.smart import SmartReport
+from zinstall.probe.smart import parse_smartctl
+from zinstall.system import block
+from zinstall.system.host import Host
+
+SMART_SECONDS = 20
+SMART_AT_ONCE = 8
+
+
+async def probe_disks(host: Host, with_smart: bool = True) -> tuple[Disk, ...]:
+    limit = asyncio.Semaphore(SMART_AT_ONCE)
+
+    async def complete(disk: Disk) -> Disk:
+        async with limit:
+            smart = await probe_smart(host, disk) if with_smart else None
+        return disk.but(smart=smart, held=block.is_held(host, disk.path))
+
+    return tuple(await asyncio.gather(*map(complete, await block.list_disks(host))))
+
+
+async def probe_smart(host: Host, disk: Disk) -> SmartReport:
+    if not host.has_program("smartctl"):
+        return SmartReport(error="smartctl is not installed (package smartmontools)")
+    report = await _smartctl(host, disk.path)
+    if report.health == "unknown" and disk.bus == "usb":
+        # Many USB bridges pass ATA commands on although smartctl does not know them.
+        retried = await _smartctl(host, disk.path, "--device=sat")
+        return report if retried.error else retried
+    return report
+
+
+async def _smartctl(host: Host, device: str, *options: str) -> SmartReport:
+    try:
+        # The exit status is a bit mask that also comes with good data.
+        smartctl = command("smartctl", "--json", "--all", *options, device)
+        return parse_smartctl((await host.runner.run(smartctl, ok=None, timeout=SMART_SECONDS)).out)
+    except UserError as error:
+        return SmartReport(error=str(error))

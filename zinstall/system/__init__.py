@@ -1,0 +1,1 @@
+"""Typed wrappers of the programs and kernel interfaces that zinstall uses."""

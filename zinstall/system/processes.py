@@ -1,0 +1,85 @@
+"""What other processes hold open."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+
+import psutil
+
+from zinstall.model.units import Writer
+from zinstall.system.host import Host
+from zinstall.system.systemd import unit_of
+
+_GONE = (OSError, psutil.Error)
+
+
+def _pids(host: Host) -> list[int]:
+    return [int(name) for name in os.listdir(host.path("/proc")) if name.isdigit()]
+
+
+def _read_each(host: Host, name: str) -> Iterator[tuple[int, str]]:
+    for pid in _pids(host):
+        with contextlib.suppress(OSError):
+            yield pid, host.read(f"/proc/{pid}/{name}")
+
+
+def inodes_mapped_writable(host: Host) -> set[int]:
+    """Files that can change without their ctime moving: only the first write to a page shows."""
+    return {
+        int(line.split(maxsplit=5)[4])
+        for _, maps in _read_each(host, "maps")
+        for line in maps.split("\n")
+        if " rw-s " in line[:48] or " rwxs " in line[:48]
+    }
+
+
+def writers(host: Host, matters: Callable[[str], bool]) -> list[Writer]:
+    found = []
+    for pid in _pids(host):
+        with contextlib.suppress(*_GONE):
+            process = psutil.Process(pid)
+            files = process.open_files()
+            paths = sorted({f.path for f in files if f.flags & os.O_ACCMODE and matters(f.path)})
+            if paths:
+                unit = unit_of(host, pid)
+                found.append(Writer(pid=pid, program=process.name(), unit=unit, paths=tuple(paths)))
+    return found
+
+
+def units_with_processes(host: Host) -> dict[str, list[int]]:
+    units: dict[str, list[int]] = {}
+    for pid in _pids(host):
+        with contextlib.suppress(OSError):
+            units.setdefault(unit_of(host, pid), []).append(pid)
+    return units
+
+
+def holds_tunnel(host: Host, pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return any(
+            os.readlink(fd) == "/dev/net/tun" for fd in host.path(f"/proc/{pid}/fd").iterdir()
+        )
+    return False
+
+
+def users_of(host: Host, folder: str) -> list[str]:
+    """Other processes that have a mount under `folder`, or a file or directory in it open."""
+    found = []
+    own_namespace = _link(host, "self", "ns/mnt")
+    for pid, table in _read_each(host, "mountinfo"):
+        if pid == os.getpid():
+            continue
+        links = ["cwd", "root"]
+        with contextlib.suppress(OSError):
+            links += [f"fd/{fd}" for fd in os.listdir(host.path(f"/proc/{pid}/fd"))]
+        mounts_it = f" {folder}" in table and _link(host, pid, "ns/mnt") != own_namespace
+        if mounts_it or any(_link(host, pid, link).startswith(folder) for link in links):
+            found.append(f"{host.read(f'/proc/{pid}/comm').strip()} (process {pid})")
+    return found
+
+
+def _link(host: Host, pid: int | str, name: str) -> str:
+    try:
+        return os.readlink(host.path(f"/proc/{pid}/{name}"))
+    except OSError:
+        return ""

@@ -1,0 +1,208 @@
+"""The one place that starts programs."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import sh
+
+from zinstall.model.command import Command
+from zinstall.model.errors import Failure
+from zinstall.model.event import Event
+
+PATH = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin"
+ENVIRONMENT = {
+    "PATH": PATH,
+    "LC_ALL": "C.UTF-8",
+    "HOME": "/root",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "SYSTEMD_PAGER": "",
+}
+NOT_FOUND = 127
+LOGGED_BYTES = 256 * 1024
+KEPT_BYTES = 32 * 1024 * 1024
+GRACE_SECONDS = 3
+
+Sink = Callable[[bytes], None]
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str = ""
+    err: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+
+class CommandFailed(Failure):
+    def __init__(self, command: Command, result: Result) -> None:
+        last_words = "\n".join((result.err.strip() or result.out.strip()).splitlines()[-8:])
+        super().__init__(f"`{command}` ended with status {result.status}.\n{last_words}".strip())
+        self.result = result
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=PATH)
+
+
+class Runner:
+    def __init__(self, log: Callable[[Event], None] = lambda _: None) -> None:
+        self.log = log
+
+    async def run(
+        self,
+        command: Command,
+        *,
+        ok: Collection[int] | None = (0,),
+        stdin: bytes = b"",
+        timeout: float | None = None,
+        on_output: Sink | None = None,
+    ) -> Result:
+        """Run to the end. `ok=None` takes any status; `on_output` takes over standard output."""
+        self.log(Event(kind="command", text=str(command), argv=command.words))
+        started, status = time.monotonic(), None
+        try:
+            async with asyncio.timeout(timeout):
+                result = await self._execute(command, stdin, on_output)
+            status = result.status
+        except TimeoutError:
+            raise Failure(f"`{command}` gave no answer within {timeout:.0f} s.") from None
+        finally:
+            seconds = round(time.monotonic() - started, 3)
+            self.log(Event(kind="exit", argv=command.words, status=status, seconds=seconds))
+        if ok is not None and result.status not in ok:
+            raise CommandFailed(command, result)
+        return result
+
+    async def _execute(self, command: Command, stdin: bytes, on_output: Sink | None) -> Result:
+        if not find_program(command.words[0]):
+            return Result(NOT_FOUND, err=f"{command.words[0]} is not installed.")
+        # Without this a killed worker's children would go on writing.
+        words = ("setpriv", "--pdeathsig", "TERM", "--", *command.words)
+        out, err = _Capture(self.log), _Capture(self.log)
+        with contextlib.ExitStack() as ours:
+            with contextlib.ExitStack() as theirs:
+                feed, child_in = _pipe(ours, theirs, we_read=False)
+                from_out, child_out = _pipe(ours, theirs, we_read=True)
+                from_err, child_err = _pipe(ours, theirs, we_read=True)
+                process = _start(words, _in=child_in, _out=child_out, _err=child_err)
+            # Inputs are far smaller than a pipe's buffer, so this cannot block.
+            with contextlib.suppress(BrokenPipeError), feed:
+                feed.write(stdin)
+            pumps = [ours.enter_context(_Pump(from_out, on_output or out.add))]
+            pumps.append(ours.enter_context(_Pump(from_err, err.add)))
+            status = await _wait(process)
+            for pump in pumps:
+                pump.drain()
+        return Result(status, out.text(), err.text())
+
+
+def _start(words: tuple[str, ...], **streams: BinaryIO) -> Any:
+    # sh cannot encode arbitrary file names, but Latin-1 carries any bytes through it.
+    arguments = [os.fsencode(word).decode("latin-1") for word in words[1:]]
+    return sh.Command(words[0], search_paths=PATH.split(":"))(
+        *arguments,
+        _bg=True,
+        _bg_exc=False,
+        _new_session=True,
+        _tty_out=False,
+        _encoding="latin-1",
+        _env=ENVIRONMENT,
+        **streams,
+    )
+
+
+def _pipe(
+    ours: contextlib.ExitStack, theirs: contextlib.ExitStack, we_read: bool
+) -> tuple[BinaryIO, BinaryIO]:
+    read_fd, write_fd = os.pipe()
+    reader, writer = os.fdopen(read_fd, "rb", 0), os.fdopen(write_fd, "wb", 0)
+    own, other = (reader, writer) if we_read else (writer, reader)
+    return ours.enter_context(own), theirs.enter_context(other)
+
+
+async def _wait(process: Any) -> int:
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[int] = loop.create_future()
+
+    def reap() -> None:
+        status = process.process.wait()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(ended.set_result, status)
+
+    # A daemon thread, since a child stuck in the kernel must not keep zinstall from exiting.
+    threading.Thread(target=reap, daemon=True).start()
+    try:
+        return await asyncio.shield(ended)
+    except asyncio.CancelledError:
+        for stop in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, stop)
+            await asyncio.wait([ended], timeout=GRACE_SECONDS)
+        raise
+
+
+class _Pump(contextlib.AbstractContextManager["_Pump"]):
+    """Hands what arrives on a pipe to a sink, through the event loop."""
+
+    def __init__(self, pipe: BinaryIO, sink: Sink) -> None:
+        self._fd, self._sink = pipe.fileno(), sink
+        self._loop = asyncio.get_running_loop()
+        os.set_blocking(self._fd, False)
+        self._loop.add_reader(self._fd, self._read)
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._fd, 65536)
+        except BlockingIOError:
+            return False
+        if chunk:
+            self._sink(chunk)
+        else:
+            self._loop.remove_reader(self._fd)
+        return bool(chunk)
+
+    def drain(self) -> None:
+        # Not up to the end of file: a daemon that the command started may hold the pipe open.
+        while self._read():
+            pass
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.remove_reader(self._fd)
+
+
+class _Capture:
+    """Keeps a stream's output, and logs its whole lines as they come."""
+
+    def __init__(self, log: Callable[[Event], None]) -> None:
+        self._log = log
+        self._data = bytearray()
+        self._logged = 0
+
+    def add(self, chunk: bytes) -> None:
+        if len(self._data) < KEPT_BYTES:
+            self._data += chunk
+        self._log_up_to(self._data.rfind(b"\n", self._logged, LOGGED_BYTES) + 1)
+
+    def _log_up_to(self, end: int) -> None:
+        if end > self._logged:
+            lines = os.fsdecode(bytes(self._data[self._logged : end]))
+            self._log(Event(kind="output", text=lines.removesuffix("\n")))
+            self._logged = end
+
+    def text(self) -> str:
+        if len(self._data) - self._logged > 8192:
+            self._log(Event(kind="output", text="[the log leaves out the middle of this output]"))
+            self._logged = len(self._data) - 8192
+        self._log_up_to(len(self._data))
+        return os.fsdecode(bytes(self._data))

@@ -1,0 +1,67 @@
+import re
+from collections.abc import Iterable
+
+from zinstall.model.command import command
+from zinstall.model.units import Unit
+from zinstall.system.host import Host
+
+_NEEDS = ("Requires", "BindsTo", "PartOf")
+
+
+async def running_units(host: Host) -> list[Unit]:
+    """Services with a process, and the timers, sockets and paths that can start one."""
+    listing = await host.query(
+        *("systemctl", "list-units", "--plain", "--no-legend", "--full"),
+        "--type=service,timer,socket,path",
+        "--state=running,waiting,listening,activating,reloading",
+    )
+    names = [line.split()[0] for line in listing.splitlines() if line.strip()]
+    if not names:
+        return []
+    wanted = "--property=" + ",".join(("Id", "Triggers", *_NEEDS))
+    shown = await host.query("systemctl", "show", wanted, "--", *names)
+    return [_unit(block) for block in shown.strip().split("\n\n")]
+
+
+def _unit(block: str) -> Unit:
+    values = dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+
+    def names(*keys: str) -> tuple[str, ...]:
+        words = " ".join(values.get(key, "") for key in keys).split()
+        return tuple(word.strip('"').replace("\\\\", "\\") for word in words)
+
+    return Unit(name=values["Id"], needs=names(*_NEEDS), triggers=names("Triggers"))
+
+
+async def is_active(host: Host, unit: str) -> bool:
+    return (await host.attempt("systemctl", "is-active", "--quiet", "--", unit)).ok
+
+
+async def stop_units(host: Host, units: Iterable[str]) -> None:
+    await host.runner.run(command("systemctl", "stop", "--", *units), ok=None)
+
+
+async def start_units(host: Host, units: Iterable[str]) -> str:
+    """Start what can be started; the result is systemd's complaint, if it has one."""
+    result = await host.runner.run(command("systemctl", "start", "--", *units), ok=None)
+    return "" if result.ok else result.err.strip()
+
+
+def unit_of(host: Host, pid: int | str) -> str:
+    """The outermost service or scope that a process belongs to."""
+    match = re.search(
+        r"/([^/\n]+\.(?:service|scope))(?:/|$)", host.read(f"/proc/{pid}/cgroup"), re.M
+    )
+    return match[1] if match else ""
+
+
+async def desktop_users(host: Host) -> list[str]:
+    listing = await host.attempt("loginctl", "list-sessions", "--no-legend")
+    users = set()
+    for line in filter(str.strip, listing.out.splitlines()):
+        wanted = ("--property=Type", "--property=Class", "--property=Name")
+        shown = await host.attempt("loginctl", "show-session", *wanted, line.split()[0])
+        values = dict(row.split("=", 1) for row in shown.out.splitlines() if "=" in row)
+        if values.get("Type") in ("x11", "wayland") and values.get("Class") == "user":
+            users.add(values.get("Name", "someone"))
+    return sorted(users)

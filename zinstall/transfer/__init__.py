@@ -1,0 +1,1 @@
+"""Exact copies of file trees: survey, rsync passes and verification."""

@@ -1,0 +1,49 @@
+"""Looking inside files."""
+
+import errno
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from zinstall.system.threads import Stop
+
+_CHUNK = 1024 * 1024
+
+
+def _open(path: bytes) -> BinaryIO:
+    # A live file may have become a pipe or a symlink since it was listed.
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0)
+
+
+def _next_data(file: BinaryIO, offset: int, size: int) -> int:
+    try:
+        return os.lseek(file.fileno(), offset, os.SEEK_DATA)
+    except OSError as error:
+        return size if error.errno == errno.ENXIO else offset
+
+
+def same_content(first_path: bytes, second_path: bytes, stop: Stop) -> bool:
+    """Holes that both files share are skipped, so a terabyte of nothing costs nothing."""
+    with _open(first_path) as first, _open(second_path) as second:
+        size = os.fstat(first.fileno()).st_size
+        if size != os.fstat(second.fileno()).st_size:
+            return False
+        offset = 0
+        while offset < size:
+            stop.check()
+            chunk = os.pread(first.fileno(), _CHUNK, offset)
+            if chunk != os.pread(second.fileno(), _CHUNK, offset):
+                return False
+            offset += len(chunk) or size
+            if offset < size and chunk.count(0) == len(chunk):
+                offset = min(_next_data(first, offset, size), _next_data(second, offset, size))
+    return True
+
+
+def holes(path: bytes, size: int) -> Iterator[int]:
+    """The length of each hole."""
+    with _open(path) as file:
+        offset = 0
+        while offset < size and (start := os.lseek(file.fileno(), offset, os.SEEK_HOLE)) < size:
+            offset = max(_next_data(file, start, size), start + 1)
+            yield offset - start

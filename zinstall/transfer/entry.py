@@ -1,0 +1,114 @@
+"""One file's metadata, read with a single statx call."""
+
+import ctypes
+import errno
+import os
+import stat
+import struct
+import threading
+from typing import NamedTuple
+
+from zinstall.system.flags import IMMUTABLE, PROTECTING, get_flags
+
+_statx = ctypes.CDLL(None, use_errno=True).statx
+_AT_CWD, _NO_FOLLOW_NO_AUTOMOUNT, _BASIC_STATS = -100, 0x900, 0x7FF
+_unpack = struct.Struct("=8xQIIIHxxQQQQ32xqI4xqI4xQQ").unpack_from
+_ACLS = ("system.posix_acl_access", "system.posix_acl_default")
+_PORTABLE = ("user.", "trusted.", "security.", *_ACLS)
+_KINDS = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "directory",
+    stat.S_IFLNK: "symlink",
+    stat.S_IFCHR: "character device",
+    stat.S_IFBLK: "block device",
+    stat.S_IFIFO: "pipe",
+    stat.S_IFSOCK: "socket",
+}
+
+
+class Entry(NamedTuple):
+    kind: int
+    mode: int
+    uid: int
+    gid: int
+    size: int
+    allocated: int
+    mtime: int
+    ctime: int
+    inode: int
+    device: int
+    links: int
+    device_number: int
+    flags: int
+
+    @property
+    def kind_name(self) -> str:
+        return _KINDS.get(self.kind, "unknown object")
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        return self.device, self.inode
+
+    @property
+    def is_hard_linked(self) -> bool:
+        return self.links > 1 and self.kind != stat.S_IFDIR
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.buffer = ctypes.create_string_buffer(256)
+
+
+_scratch = _Scratch()
+
+
+def read_entry(path: bytes) -> Entry:
+    """Unlike lstat, statx also gives the chattr flags, which saves opening every file."""
+    buffer = _scratch.buffer
+    if _statx(_AT_CWD, path, _NO_FOLLOW_NO_AUTOMOUNT, _BASIC_STATS, buffer):
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code), os.fsdecode(path))
+    flags, links, uid, gid, mode, inode, size, blocks, known, c_s, c_ns, m_s, m_ns, rdev, device = (
+        _unpack(buffer)
+    )
+    kind = mode & 0o170000
+    if not known & IMMUTABLE and kind in (stat.S_IFREG, stat.S_IFDIR):
+        try:
+            flags = get_flags(path)
+        except OSError:
+            flags = 0
+    mtime, ctime = m_s * 10**9 + m_ns, c_s * 10**9 + c_ns
+    return Entry(
+        kind,
+        mode & 0o7777,
+        uid,
+        gid,
+        size,
+        blocks * 512,
+        mtime,
+        ctime,
+        inode,
+        device,
+        links,
+        rdev,
+        flags & PROTECTING,
+    )
+
+
+def attribute_names(path: bytes) -> list[str]:
+    try:
+        return os.listxattr(path, follow_symlinks=False)
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+        return []
+
+
+def is_portable(attribute: str) -> bool:
+    """Other attributes, such as btrfs.* and NFSv4 ACLs, mean something to one filesystem only."""
+    return attribute.startswith(_PORTABLE)
+
+
+def read_attributes(path: bytes) -> dict[str, bytes]:
+    names = filter(is_portable, attribute_names(path))
+    return {name: os.getxattr(path, name, follow_symlinks=False) for name in names}

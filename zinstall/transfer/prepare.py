@@ -1,0 +1,93 @@
+"""The scan before a pass, which clears away whatever would keep rsync from being exact."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from stat import S_IFDIR, S_IFREG
+
+from zinstall.model.transfer import Volume
+from zinstall.system.files import flush_filesystem
+from zinstall.system.flags import set_flags
+from zinstall.system.threads import Stop
+from zinstall.transfer.content import same_content
+from zinstall.transfer.entry import Entry
+from zinstall.transfer.inventory import Inventory, new_inventory
+from zinstall.transfer.walk import Pair, walk
+
+
+@dataclass
+class Work:
+    """What rsync has to do in one volume."""
+
+    size: int = 0
+    files: int = 0
+    flagged: list[tuple[bytes, int]] = field(default_factory=list)
+    """Target paths with the chattr flags that they get afterwards."""
+
+
+def prepare(
+    volume: Volume,
+    inventory: Path,
+    mapped: set[int],
+    delete: bool,
+    count: Callable[[], None],
+    stop: Stop,
+) -> Work:
+    """rsync trusts a file whose size and mtime match. Remove those that do not deserve it."""
+    work = Work()
+    link_owners: dict[tuple[int, int], tuple[int, int]] = {}
+    counted_links: set[tuple[int, int]] = set()
+    with Inventory(inventory) as last, new_inventory(inventory, mapped) as current:
+        for pair in walk(volume, stop):
+            count()
+            source, target = pair.source, pair.target
+            if target and target.flags and (source or delete):
+                set_flags(pair.target_path, 0)
+            if source is None:
+                continue
+            current.add(pair.relative, source)
+            if source.flags:
+                work.flagged.append((pair.target_path, source.flags))
+            if target and target.kind == source.kind != S_IFDIR:
+                # rsync makes hard links, but never takes apart those that the source has undone.
+                wrongly_linked = (
+                    target.links > 1
+                    and link_owners.setdefault(target.identity, source.identity) != source.identity
+                )
+                if wrongly_linked or _only_looks_current(pair, source, target, last, stop):
+                    os.unlink(pair.target_path)
+                    target = None
+            if (
+                source.kind == S_IFREG
+                and not (target and _look_alike(source, target))
+                and source.identity not in counted_links
+            ):
+                work.size += source.size
+                work.files += 1
+                if source.links > 1:
+                    counted_links.add(source.identity)
+        # The new inventory vouches for what is left, so the removals must be on disk first.
+        flush_filesystem(os.fsencode(volume.target))
+    return work
+
+
+def _look_alike(source: Entry, target: Entry) -> bool:
+    return (source.kind, source.size, source.mtime) == (target.kind, target.size, target.mtime)
+
+
+def _only_looks_current(
+    pair: Pair, source: Entry, target: Entry, last: Inventory, stop: Stop
+) -> bool:
+    if source.kind != S_IFREG or not source.size or not _look_alike(source, target):
+        return False
+    seen = last.lookup(pair.relative)
+    target_untouched = last.pass_ended is None or target.ctime <= last.pass_ended
+    if seen and seen.matches(source) and not seen.racy and target_untouched:
+        return False
+    try:
+        return not same_content(pair.source_path, pair.target_path, stop)
+    except OSError:
+        # The copy may be the last readable one. Keep it, but have rsync try again and report.
+        os.utime(pair.target_path, ns=(0, target.mtime - 10**9), follow_symlinks=False)
+        return False

@@ -1,0 +1,63 @@
+"""Walks a volume's source and target side by side."""
+
+import os
+from collections.abc import Iterator
+from stat import S_IFDIR
+from typing import NamedTuple
+
+from zinstall.model.transfer import Volume
+from zinstall.system.threads import Stop
+from zinstall.transfer.entry import Entry, read_entry
+
+_VANISHED = (FileNotFoundError, NotADirectoryError)
+
+
+class Pair(NamedTuple):
+    relative: bytes
+    source_path: bytes
+    target_path: bytes
+    source: Entry | None
+    target: Entry | None
+    error: str | None = None
+    """Why this path, or this directory's listing, could not be read."""
+
+
+def walk(volume: Volume, stop: Stop, with_target: bool = True) -> Iterator[Pair]:
+    """Every path on either side, directories before their contents. Symlinks are not followed."""
+    source_root = os.fsencode(volume.source).rstrip(b"/") + b"/"
+    target_root = os.fsencode(volume.target).rstrip(b"/") + b"/"
+    left_out = set(map(os.fsencode, volume.left_out))
+    untouched = set(map(os.fsencode, volume.untouched))
+    pending = [(b"", True, with_target)]
+    while pending:
+        stop.check()
+        relative, in_source, in_target = pending.pop()
+        source_path, target_path = source_root + relative, target_root + relative
+        source, source_names, error = _look(source_path) if in_source else _NOTHING
+        target, target_names, target_error = _look(target_path) if in_target else _NOTHING
+        if target_error and not error:
+            error = f"in the target: {target_error}"
+        if source or target or error:
+            yield Pair(relative, source_path, target_path, source, target, error)
+        if (source_names or target_names) and not error:
+            prefix = relative + b"/" if relative else b""
+            for name in sorted(source_names | target_names, reverse=True):
+                if (child := prefix + name) not in untouched:
+                    wanted = name in source_names and child not in left_out
+                    pending.append((child, wanted, name in target_names))
+
+
+Look = tuple[Entry | None, frozenset[bytes], str | None]
+_NO_NAMES: frozenset[bytes] = frozenset()
+_NOTHING: Look = (None, _NO_NAMES, None)
+
+
+def _look(path: bytes) -> Look:
+    entry = None
+    try:
+        entry = read_entry(path)
+        return entry, frozenset(os.listdir(path)) if entry.kind == S_IFDIR else _NO_NAMES, None
+    except _VANISHED:
+        return _NOTHING
+    except OSError as error:
+        return entry, _NO_NAMES, error.strerror
