@@ -3,17 +3,17 @@
 from collections.abc import Callable
 
 from steps.convert import journal_copies
-from steps.convert.run import REBOOT_ADVICE, require_source
+from steps.convert.run import require_live_pools, require_source
 from steps.convert.services import start_services
 from steps.convert.target import Target
 from zinstall.engine.state import State
 from zinstall.model.command import command
-from zinstall.model.errors import Failure, Refused
+from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal
 from zinstall.planner import commands
 from zinstall.planner.disks import obstacles
 from zinstall.probe.machine import probe_machine
-from zinstall.system import block, efi, zfs
+from zinstall.system import block, efi
 
 Say = Callable[[str], None]
 
@@ -32,10 +32,7 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
             say("The firmware's entry for the new disk is removed.")
         elif journal.firmware_entry and not host.has_program("efibootmgr"):
             say(f"Without efibootmgr, the firmware's entry {journal.firmware_entry} has to stay.")
-    if set(zfs.suspended_pools(host)) & journal.pool_guids.keys():
-        raise Failure(
-            f"The target disk stopped answering. {REBOOT_ADVICE.replace('resume', 'abort')}"
-        )
+    require_live_pools(host, journal)
     aborted = journal.but(aborted=True, firmware_entry="")
     if disk := await target.find():
         await target.adopt_imported(journal.pool_guids)

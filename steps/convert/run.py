@@ -25,6 +25,7 @@ from zinstall.planner.plan import root_uuid
 from zinstall.planner.volumes import plan_volumes, source_views
 from zinstall.probe.machine import probe_machine
 from zinstall.system import zfs
+from zinstall.system.host import Host
 from zinstall.system.mounts import mounted
 from zinstall.system.threads import in_thread
 
@@ -34,8 +35,8 @@ MIRROR_SECONDS = 20
 ABSENT_SECONDS = 15
 REBOOT_ADVICE = (
     "ZFS cannot let go of it until a reboot. The old system and everything copied so far are "
-    "safe. Attach the disk firmly, reboot, and run `zinstall resume`. If the reboot hangs on the "
-    "missing disk, give it two minutes, then switch the machine off."
+    "safe. Attach the disk firmly, reboot, and `zinstall resume` goes on. If the reboot hangs on the "
+    "missing disk, give it a few minutes, then switch the machine off."
 )
 _EXCLUSIONS_LOST = Question(
     key="exclusions-lost",
@@ -45,6 +46,12 @@ _EXCLUSIONS_LOST = Question(
         Choice(key="continue", text="Copy everything"),
     ),
 )
+
+
+def require_live_pools(host: Host, journal: Journal) -> None:
+    """To be asked before any ZFS command, since those would hang."""
+    if suspended := set(zfs.suspended_pools(host)) & journal.pool_guids.keys():
+        raise Refused(f"The disk of the pool {min(suspended)} stopped answering. {REBOOT_ADVICE}")
 
 
 def require_source(machine: Machine, layout: Layout) -> None:
@@ -76,10 +83,6 @@ class Conversion(Run):
         return f"{secret.get_secret_value()}\n".encode() if secret else b""
 
     async def open(self) -> None:
-        if suspended := set(zfs.suspended_pools(self.host)) & self.journal.pool_guids.keys():
-            raise Refused(
-                f"The pool {min(suspended)} is suspended because its disk stopped answering. {REBOOT_ADVICE}"
-            )
         if self.layout.encrypted and not self.request.passphrase:
             raise PassphraseNeeded("The pool is encrypted, so its passphrase is needed.")
         self.machine = await probe_machine(self.host, with_smart=False)
@@ -107,6 +110,9 @@ class Conversion(Run):
             stack.push_async_callback(self.scopes.aclose)
             stack.push_async_callback(self.target.close_efi)
             await self.target.release()
+
+    async def abandon(self) -> None:
+        await self.scopes.aclose()
 
     async def watch(self) -> str:
         """Commands on a suspended pool hang for good, so something else has to notice."""

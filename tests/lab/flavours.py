@@ -48,14 +48,25 @@ UNUSED = """
     usr/libexec/gcc usr/lib/linux-kbuild-* usr/lib/x86_64-linux-gnu/gconv
     usr/lib/x86_64-linux-gnu/lib*san.so* usr/lib/x86_64-linux-gnu/*.a usr/bin/*lto-dump*
     usr/lib/udev/hwdb.* var/lib/dkms/zfs usr/lib/modules/*/kernel/sound
+    usr/share/perl usr/lib/x86_64-linux-gnu/perl usr/lib/x86_64-linux-gnu/libperl* usr/lib/linux
+    usr/share/zoneinfo/[A-DF-TV-Z]* usr/bin/x86_64-linux-gnu-* usr/lib/x86_64-linux-gnu/ldscripts
+    usr/lib/x86_64-linux-gnu/libgprofng* usr/lib/python3*/test usr/bin/vim* usr/lib/file
+    var/lib/dpkg/info/*.md5sums var/lib/dpkg/info/*.symbols var/lib/dpkg/info/*.shlibs
 """.split()
 USED_MODULES = {
-    "drivers": "acpi ata block char firmware md nvme scsi usb virtio".split(),
+    "drivers": "ata block char md nvme scsi usb virtio".split(),
+    "drivers/char": ["hw_random"],
+    "drivers/char/hw_random": ["virtio-rng", "rng-core"],
+    "drivers/md": "dm-mod dm-crypt md-mod raid1".split(),
+    "drivers/nvme": ["common", "host"],
+    "drivers/usb/host": "xhci-hcd xhci-pci xhci-pci-renesas".split(),
+    "drivers/usb/storage": ["usb-storage"],
+    "fs/nls": "nls_ascii nls_cp437 nls_utf8".split(),
     "drivers/scsi": "scsi_mod scsi_common sd_mod sg virtio_scsi".split(),
     "drivers/usb": "common core host storage".split(),
     "drivers/ata": "ahci libahci libata ata_piix".split(),
     "drivers/block": "virtio_blk loop".split(),
-    "fs": "9p autofs configfs efivarfs ext4 fat fuse jbd2 mbcache netfs nls pstore".split(),
+    "fs": "9p autofs binfmt_misc efivarfs ext4 fat jbd2 mbcache netfs nls".split(),
     "net": ["9p"],
 }
 NO_INITRAMFS_UPDATES = "etc/initramfs-tools/update-initramfs.conf"

@@ -26,16 +26,30 @@ class Disk:
     path: Path
     serial: str
     bus: str = "virtio"
+    bad_sector: int | None = None
 
-    def arguments(self, boot_index):
-        device = {"virtio": "virtio-blk-pci", "nvme": "nvme", "usb": "usb-storage"}[self.bus]
-        device += f",drive=drive-{self.serial},id={self.serial},serial={self.serial}"
-        if boot_index is not None:
-            device += f",bootindex={boot_index}"
-        # cache=unsafe loses nothing in a "power cut": what QEMU wrote stays in the host's cache.
-        drive = f"file={self.path},if=none,id=drive-{self.serial},cache=unsafe,discard=unmap"
-        controller = ["-device", "qemu-xhci"] if self.bus == "usb" else []
-        return [*controller, "-drive", drive, "-device", device]
+    @property
+    def backend(self):
+        # Never flushing loses nothing in a "power cut": what QEMU wrote stays in the host's cache.
+        file = {"driver": "file", "filename": str(self.path)}
+        image = {"driver": "qcow2", "file": file, "cache": {"no-flush": True}}
+        if self.bad_sector is not None:
+            fault = {"event": "read_aio", "iotype": "read", "sector": self.bad_sector, "errno": 5}
+            image = {
+                "driver": "raw",
+                "file": {"driver": "blkdebug", "image": image, "inject-error": [fault]},
+            }
+        return {**image, "node-name": f"drive-{self.path.stem}", "discard": "unmap"}
+
+    @property
+    def device(self):
+        driver = {"virtio": "virtio-blk-pci", "nvme": "nvme", "usb": "usb-storage"}[self.bus]
+        return {
+            "driver": driver,
+            "drive": f"drive-{self.path.stem}",
+            "id": self.path.stem,
+            "serial": self.serial,
+        }
 
 
 @dataclass(frozen=True)
@@ -81,8 +95,16 @@ class Guest:
         if variables:
             argv += ["-drive", f"if=pflash,format=raw,readonly=on,file={OVMF_CODE}"]
             argv += ["-drive", f"if=pflash,format=raw,file={variables}"]
+        if any(disk.bus == "usb" for disk in disks):
+            argv += ["-device", json.dumps({"driver": "qemu-xhci"})]
         for disk in disks:
-            argv += disk.arguments(0 if disk == first and not variables else None)
+            order = {"bootindex": 0} if disk == first and not variables else {}
+            argv += [
+                "-blockdev",
+                json.dumps(disk.backend),
+                "-device",
+                json.dumps(disk.device | order),
+            ]
         self.console = pexpect.spawn(
             "qemu-system-x86_64",
             [str(word) for word in argv],
@@ -147,6 +169,13 @@ class Guest:
                 print(json.dumps(request), file=stream, flush=True)
                 reply = next(r for r in map(json.loads, stream) if "return" in r or "error" in r)
                 assert "error" not in reply, reply
+
+    def unplug(self, disk):
+        self.monitor("device_del", id=disk.device["id"])
+
+    def plug_in(self, disk):
+        self.monitor("blockdev-add", **disk.backend)
+        self.monitor("device_add", **disk.device)
 
     def power_off(self):
         self.console.sendline("systemctl poweroff")

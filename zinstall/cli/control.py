@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 
 from steps.convert import NODES, abort, journal_copies
+from steps.convert.run import require_live_pools
 from steps.convert.services import start_services
 from zinstall.cli.documents import save_answers
 from zinstall.engine import launch
@@ -139,6 +140,7 @@ class Control:
                 raise Refused("The last run was aborted. Start a new one.")
             if status.journal.finished and not request.sync_again:
                 raise Refused("The run is finished. `zinstall sync` brings its copy up to date.")
+            require_live_pools(self.host, status.journal)
             self.state.save(status.journal)
             await self._start(request)
 

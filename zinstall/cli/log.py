@@ -12,8 +12,9 @@ from zinstall.planner.wording import log_lines
 
 @click.command()
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the worker ends.")
+@click.option("--full", is_flag=True, help="Include the output of routine queries.")
 @json_option
-def log(follow: bool, as_json: bool) -> None:
+def log(follow: bool, full: bool, as_json: bool) -> None:
     """Show every command of the last run, with its output, status and duration."""
     require_root()
     state = Control().state
@@ -21,7 +22,7 @@ def log(follow: bool, as_json: bool) -> None:
         raise Refused(f"There is no log in {state.folder}.")
 
     def show(event: Event) -> None:
-        for line in [event_json(event)] if as_json else log_lines(event):
+        for line in [event_json(event)] if as_json else log_lines(event, full):
             say(line)
 
     reader, was_running, last = EventReader(state.events_path), state.worker_running, None

@@ -22,18 +22,20 @@ def new_records(nodes: Sequence[Node[Any]]) -> tuple[NodeRecord, ...]:
 class StateMachine(Generic[R]):
     def __init__(self, nodes: Sequence[Node[R]], run: R) -> None:
         self._nodes, self._run = nodes, run
-        self._stop = asyncio.Event()
+        self.interrupted = asyncio.Event()
+        self.abandoned = False
+        """The watch ended the run, and what it had open could not be closed."""
         self._active: tuple[str, float] | None = None
 
     def interrupt(self) -> None:
-        self._stop.set()
+        self.interrupted.set()
 
     async def execute(self) -> Event:
         """Run as far as possible. The result is the `end` event, which is also logged."""
         run = self._run
         run.events.emit(Event(kind="begin"))
         work = asyncio.create_task(self._advance())
-        alarm, stop = asyncio.create_task(run.watch()), asyncio.create_task(self._stop.wait())
+        alarm, stop = asyncio.create_task(run.watch()), asyncio.create_task(self.interrupted.wait())
         await asyncio.wait([work, alarm, stop], return_when=asyncio.FIRST_COMPLETED)
         if work.done():
             end = _ending(work)
@@ -45,6 +47,8 @@ class StateMachine(Generic[R]):
             end = await self._wind_up(end, alarm)
         if alarm.done():
             end = await self._record(_end("failed", alarm.result()))
+            self.abandoned = True
+            await asyncio.wait([asyncio.create_task(run.abandon())], timeout=GIVE_UP_SECONDS)
         alarm.cancel()
         stop.cancel()
         run.events.emit(end)

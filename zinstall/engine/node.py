@@ -68,6 +68,9 @@ class Run:
     async def close(self) -> None:
         """Called after the last node, however it ended, to let go of what was opened."""
 
+    async def abandon(self) -> None:
+        """Called instead of `close` after `watch` has returned, to let go of what still can be."""
+
     async def mirror(self) -> None:
         """Called after each change to the journal, to keep its other copy in step."""
 

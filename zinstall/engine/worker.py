@@ -33,6 +33,9 @@ async def serve(state: State, nodes: Sequence[Node[R]], make_run: RunFactory[R])
     for stop in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop, machine.interrupt)
     await machine.execute()
-    # A thread stuck on a dead disk would hold up a normal exit, and the lock with it.
     os.close(lock)
+    if machine.abandoned:
+        # Exiting would have the kernel unmount a dead disk, which hangs and takes others with it.
+        await machine.interrupted.wait()
+    # A thread stuck on a dead disk would hold up a normal exit.
     os._exit(0)

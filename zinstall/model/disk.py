@@ -54,6 +54,8 @@ class Disk(BlockDevice):
     table: str | None = None
     table_uuid: str | None = None
     smart: SmartReport | None = None
+    examined: bool = True
+    """False when nothing could look at its contents, so that finding none proves nothing."""
     held: bool = False
     """The kernel refused an exclusive open: something has claimed the disk or a part of it."""
 

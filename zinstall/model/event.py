@@ -36,6 +36,8 @@ class Event(Frozen):
     text: str = ""
     state: State | None = None
     argv: tuple[str, ...] | None = None
+    routine: bool = False
+    """Output of a query, which is of interest only when looking for a bug."""
     status: int | None = None
     seconds: float | None = None
     progress: Progress | None = None

@@ -10,6 +10,7 @@ from zinstall.model.paths import tidy
 _RESERVED_PREFIXES = ("mirror", "raidz", "draid", "spare")
 MAX_POOL_NAME = 64
 MAX_PATH = 4095
+UNIT_NAME = r"^[^\s/]+\.[a-z]+$"
 
 
 def check_pool_name(name: str) -> str:
@@ -48,7 +49,7 @@ def check_passphrase(passphrase: str) -> str:
 PoolName = Annotated[str, AfterValidator(check_pool_name)]
 AbsolutePath = Annotated[str, AfterValidator(check_path)]
 DatasetName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_./-]*$")]
-UnitName = Annotated[str, StringConstraints(pattern=r"^[^\s/]+\.[a-z]+$")]
+UnitName = Annotated[str, StringConstraints(pattern=UNIT_NAME)]
 PackageName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.~-]+$")]
 Guid = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")]
 PoolGuid = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,20}$")]

@@ -95,7 +95,7 @@ def grub_defaults(layout: Layout, present_settings: str) -> str:
         ]
     delay = f" rootdelay={USB_DELAY_SECONDS}" if any(disk.usb for disk in layout.disks) else ""
     lines += [
-        "# GRUB cannot read the root pool's name, so its own root= lacks it. The last one counts.",
+        "# GRUB's own root= lacks the pool's name if it cannot read the pool. The last one counts.",
         f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX root=ZFS={layout.root_dataset}{delay}"',
         "# GRUB cannot write to ZFS.",
         "GRUB_SAVEDEFAULT=false",

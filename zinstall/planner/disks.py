@@ -20,8 +20,8 @@ _HOLDERS = {"lvm": "LVM volume", "crypt": "open LUKS volume", "mpath": "multipat
 _WINDOWS_RESERVED = "e3c9e316-0b5c-4db8-817d-f92df00215ae"
 
 
-def system_disks(machine: Machine) -> set[str]:
-    mounts = filter(None, map(machine.mount_at, SYSTEM_MOUNTS))
+def system_disks(machine: Machine, places: tuple[str, ...] = SYSTEM_MOUNTS) -> set[str]:
+    mounts = filter(None, map(machine.mount_at, places))
     return {disk.path for mount in mounts for disk, _ in machine.devices_of(mount)}
 
 
@@ -110,6 +110,8 @@ def contents(disk: Disk) -> str:
     parts = [_content(d) for d in disk.tree() if d.filesystem or (d is not disk and not d.children)]
     if parts:
         return some_of(parts, 6)
+    if not disk.examined:
+        return "unknown"
     return f"an empty {disk.table} partition table" if disk.table else "blank"
 
 

@@ -25,7 +25,7 @@ def select(machine: Machine, source: Source) -> Selection:
 
 
 def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
-    own_disks = system_disks(machine)
+    own_disks = system_disks(machine, ("/",))
     visible = {mount.target: mount for mount in machine.mounts}
     plans: dict[str, MountPlan] = {}
     for target, mount in sorted(visible.items()):
@@ -145,7 +145,7 @@ def old_storage(
     machine: Machine, mounts: tuple[MountPlan, ...]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """fstab and crypttab sources on the system's own disks: those to retire, and those that stay."""
-    own_disks = system_disks(machine)
+    own_disks = system_disks(machine, ("/",))
     kept = {mount.target for mount in mounts if mount.treatment == "keep"}
     staying = {
         e.source

@@ -53,9 +53,11 @@ def progress_text(progress: Progress) -> str:
     return f"{progress.activity}: {', '.join(parts)}"
 
 
-def log_lines(event: Event) -> list[str]:
+def log_lines(event: Event, full: bool = False) -> list[str]:
     match event.kind:
         case "progress":
+            return []
+        case "output" if event.routine and not full:
             return []
         case "begin":
             text = time.strftime("== started %Y-%m-%d", time.localtime(event.time))
@@ -68,8 +70,10 @@ def log_lines(event: Event) -> list[str]:
                 f"  {line.rstrip().rpartition(chr(13))[2]}" for line in event.text.split("\n")
             )
         case "exit":
+            argv = event.argv or ("",)
+            program = argv[2] if argv[0] == "chroot" else argv[0]
             ending = "stopped" if event.status is None else f"status {event.status}"
-            text = f"  [{(event.argv or ('',))[0]}: {ending} after {event.seconds:.2f} s]"
+            text = f"  [{program}: {ending} after {event.seconds:.2f} s]"
         case "end":
             text = f"== {event.outcome}\n{event.text}".strip()
         case _:

@@ -1,7 +1,9 @@
 import asyncio
+import os
+from typing import TypeVar
 
 from zinstall.model.command import command
-from zinstall.model.disk import Disk
+from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import UserError
 from zinstall.model.smart import SmartReport
 from zinstall.probe.smart import parse_smartctl
@@ -11,6 +13,8 @@ from zinstall.system.host import Host
 SMART_SECONDS = 20
 SMART_AT_ONCE = 8
 
+Device = TypeVar("Device", bound=BlockDevice)
+
 
 async def probe_disks(host: Host, with_smart: bool = True) -> tuple[Disk, ...]:
     limit = asyncio.Semaphore(SMART_AT_ONCE)
@@ -18,9 +22,32 @@ async def probe_disks(host: Host, with_smart: bool = True) -> tuple[Disk, ...]:
     async def complete(disk: Disk) -> Disk:
         async with limit:
             smart = await probe_smart(host, disk) if with_smart else None
+            if not host.path(f"/run/udev/data/b{disk.number}").exists():
+                disk = await _examined(host, disk)
         return disk.but(smart=smart, held=block.is_held(host, disk.path))
 
     return tuple(await asyncio.gather(*map(complete, await block.list_disks(host))))
+
+
+async def _examined(host: Host, disk: Disk) -> Disk:
+    """lsblk repeats what udev found. Where udev has not looked, it shows a full disk as blank."""
+    if not os.access(host.path(disk.path), os.R_OK):
+        return disk.but(examined=False)
+
+    async def identified(device: Device) -> Device:
+        found = await block.signature(host, device.path)
+        return device.but(
+            filesystem=found.get("TYPE"),
+            label=found.get("LABEL"),
+            uuid=found.get("UUID"),
+            partition_uuid=found.get("PART_ENTRY_UUID"),
+            partition_label=found.get("PART_ENTRY_NAME"),
+            partition_type=found.get("PART_ENTRY_TYPE"),
+            children=tuple([await identified(child) for child in device.children]),
+        )
+
+    table = await block.signature(host, disk.path)
+    return (await identified(disk)).but(table=table.get("PTTYPE"), table_uuid=table.get("PTUUID"))
 
 
 async def probe_smart(host: Host, disk: Disk) -> SmartReport:

@@ -38,8 +38,10 @@ class Host:
 
     async def query(self, *argv: object, root: str | None = None) -> str:
         """The output of a quick command that must succeed."""
-        return (await self.runner.run(command(*argv, root=root), timeout=QUERY_SECONDS)).out
+        quick = command(*argv, root=root)
+        return (await self.runner.run(quick, timeout=QUERY_SECONDS, routine=True)).out
 
     async def attempt(self, *argv: object, root: str | None = None) -> Result:
         """The result of a quick command that may fail."""
-        return await self.runner.run(command(*argv, root=root), ok=None, timeout=QUERY_SECONDS)
+        quick = command(*argv, root=root)
+        return await self.runner.run(quick, ok=None, timeout=QUERY_SECONDS, routine=True)

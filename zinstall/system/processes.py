@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator
 
 import psutil
@@ -11,6 +12,9 @@ from zinstall.system.host import Host
 from zinstall.system.systemd import unit_of
 
 _GONE = (OSError, psutil.Error)
+_SHARED_WRITABLE = re.compile(r" rw.s \w+ (\w+):(\w+) (\d+) ")
+
+FileKey = tuple[int, int, int]
 
 
 def _pids(host: Host) -> list[int]:
@@ -23,13 +27,17 @@ def _read_each(host: Host, name: str) -> Iterator[tuple[int, str]]:
             yield pid, host.read(f"/proc/{pid}/{name}")
 
 
-def inodes_mapped_writable(host: Host) -> set[int]:
+def file_key(major: int, minor: int, inode: int) -> FileKey:
+    # btrfs and others without a device of their own show one number in maps and another in stat.
+    return major, minor if major else 0, inode
+
+
+def files_mapped_writable(host: Host) -> set[FileKey]:
     """Files that can change without their ctime moving: only the first write to a page shows."""
     return {
-        int(line.split(maxsplit=5)[4])
+        file_key(int(major, 16), int(minor, 16), int(inode))
         for _, maps in _read_each(host, "maps")
-        for line in maps.split("\n")
-        if " rw-s " in line[:48] or " rwxs " in line[:48]
+        for major, minor, inode in _SHARED_WRITABLE.findall(maps)
     }
 
 

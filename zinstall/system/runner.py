@@ -67,13 +67,14 @@ class Runner:
         stdin: bytes = b"",
         timeout: float | None = None,
         on_output: Sink | None = None,
+        routine: bool = False,
     ) -> Result:
         """Run to the end. `ok=None` takes any status; `on_output` takes over standard output."""
         self.log(Event(kind="command", text=str(command), argv=command.words))
         started, status = time.monotonic(), None
         try:
             async with asyncio.timeout(timeout):
-                result = await self._execute(command, stdin, on_output)
+                result = await self._execute(command, stdin, on_output, routine)
             status = result.status
         except TimeoutError:
             raise Failure(f"`{command}` gave no answer within {timeout:.0f} s.") from None
@@ -84,12 +85,14 @@ class Runner:
             raise CommandFailed(command, result)
         return result
 
-    async def _execute(self, command: Command, stdin: bytes, on_output: Sink | None) -> Result:
+    async def _execute(
+        self, command: Command, stdin: bytes, on_output: Sink | None, routine: bool
+    ) -> Result:
         if not find_program(command.words[0]):
             return Result(NOT_FOUND, err=f"{command.words[0]} is not installed.")
         # Without this a killed worker's children would go on writing.
         words = ("setpriv", "--pdeathsig", "TERM", "--", *command.words)
-        out, err = _Capture(self.log), _Capture(self.log)
+        out, err = _Capture(lambda event: self.log(event.but(routine=routine))), _Capture(self.log)
         with contextlib.ExitStack() as ours:
             with contextlib.ExitStack() as theirs:
                 feed, child_in = _pipe(ours, theirs, we_read=False)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from zinstall.model.errors import Failure
 from zinstall.model.transfer import Volume
+from zinstall.system.processes import FileKey, file_key
 from zinstall.transfer.entry import Entry
 
 _BATCH = 5000
@@ -64,13 +65,16 @@ class Inventory(contextlib.AbstractContextManager["Inventory"]):
 
 
 class InventoryWriter:
-    def __init__(self, database: sqlite3.Connection, mapped_inodes: set[int]) -> None:
-        self._database, self._mapped = database, mapped_inodes
+    def __init__(self, database: sqlite3.Connection, mapped: set[FileKey]) -> None:
+        self._database, self._mapped = database, mapped
         self._racy_from = time.time_ns() - _RACY_NS
         self._rows: list[tuple[bytes, int, int, bool, bool]] = []
 
     def add(self, relative: bytes, entry: Entry) -> None:
-        mapped, racy = entry.inode in self._mapped, entry.ctime >= self._racy_from
+        mapped = (
+            file_key(entry.device & 0xFFFFFFFF, entry.device >> 32, entry.inode) in self._mapped
+        )
+        racy = entry.ctime >= self._racy_from
         self._rows.append((relative, entry.inode & _INT64, entry.ctime & _INT64, mapped, racy))
         if len(self._rows) >= _BATCH:
             self.flush()
@@ -91,7 +95,7 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextlib.contextmanager
-def new_inventory(path: Path, mapped_inodes: set[int]) -> Iterator[InventoryWriter]:
+def new_inventory(path: Path, mapped: set[FileKey]) -> Iterator[InventoryWriter]:
     """Replaces the inventory at `path` only if the block ends well."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     draft = path.with_suffix(".new")
@@ -101,7 +105,7 @@ def new_inventory(path: Path, mapped_inodes: set[int]) -> Iterator[InventoryWrit
         database.execute(
             "CREATE TABLE entries (path PRIMARY KEY, inode, ctime, mapped, racy) WITHOUT ROWID"
         )
-        writer = InventoryWriter(database, mapped_inodes)
+        writer = InventoryWriter(database, mapped)
         yield writer
         writer.flush()
     draft.replace(path)

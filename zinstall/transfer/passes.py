@@ -13,7 +13,7 @@ from zinstall.model.transfer import Difference, Volume
 from zinstall.system.files import flush_filesystem
 from zinstall.system.flags import set_flags
 from zinstall.system.host import Host
-from zinstall.system.processes import inodes_mapped_writable
+from zinstall.system.processes import files_mapped_writable
 from zinstall.system.threads import Stop, in_thread
 from zinstall.transfer.inventory import inventory_path, mark_pass_ended
 from zinstall.transfer.meter import Meter, Report
@@ -64,7 +64,7 @@ class Copier:
 
     def _prepare(self, volumes: list[Volume], stop: Stop) -> list[Work]:
         meter = Meter("Looking for changes", self.report)
-        mapped = inodes_mapped_writable(self.host)
+        mapped = files_mapped_writable(self.host)
         works = []
         for volume in volumes:
             if os.path.islink(volume.source) or not os.path.isdir(volume.source):

@@ -9,6 +9,7 @@ from stat import S_IFDIR, S_IFREG
 from zinstall.model.transfer import Volume
 from zinstall.system.files import flush_filesystem
 from zinstall.system.flags import set_flags
+from zinstall.system.processes import FileKey
 from zinstall.system.threads import Stop
 from zinstall.transfer.content import same_content
 from zinstall.transfer.entry import Entry
@@ -29,7 +30,7 @@ class Work:
 def prepare(
     volume: Volume,
     inventory: Path,
-    mapped: set[int],
+    mapped: set[FileKey],
     delete: bool,
     count: Callable[[], None],
     stop: Stop,

@@ -17,7 +17,7 @@ if [ -n "$swap" ]; then
     echo "RESUME=UUID=$uuid" > /etc/initramfs-tools/conf.d/resume
     sed -i "s/nokaslr/& resume=UUID=$uuid/" /etc/default/grub
 else
-    fallocate -l 64M /swapfile
+    fallocate -l 16M /swapfile
     chmod 600 /swapfile
     mkswap /swapfile
     echo '/swapfile none swap sw 0 0' >> /etc/fstab
@@ -32,7 +32,7 @@ setfattr -n user.origin -v scanner photo.raw
 cp /usr/bin/true capable && setcap cap_net_raw+ep capable
 echo sealed > sealed && chattr +i sealed
 echo diary > diary && chattr +a diary
-truncate -s 256M sparse && echo end >> sparse
+truncate -s 32M sparse && echo end >> sparse
 mknod device c 1 3
 mkfifo fifo
 touch -d '2001-02-03 04:05:06.123456789' thesis.txt

@@ -1,0 +1,118 @@
+"""The application: the order of the pages, and leaving the terminal in good shape."""
+
+import asyncio
+import signal
+import uuid
+from collections.abc import Sequence
+from functools import partial
+from importlib.resources import files
+from typing import ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.filter import LineFilter
+
+from screens.ashift import AshiftPage
+from screens.backend import Backend
+from screens.datasets import DatasetsPage
+from screens.disk import DiskPage
+from screens.downtime import DowntimePage
+from screens.ending import EndingPage
+from screens.exclusions import ExclusionsPage
+from screens.filesystems import FilesystemsPage
+from screens.glyphs import PlainGlyphs
+from screens.home import HomePage
+from screens.page import Page
+from screens.passphrase import PassphrasePage, UnlockPage
+from screens.pool import PoolPage
+from screens.prerequisites import PrerequisitesPage
+from screens.review import ReviewPage
+from screens.run import LeavePage, RunPage
+from screens.session import Session, Start
+from zinstall.model.event import Request
+from zinstall.model.journal import RunStatus
+from zinstall.model.machine import Machine
+
+PAGES: tuple[type[Page], ...] = (
+    DiskPage,
+    AshiftPage,
+    PoolPage,
+    PassphrasePage,
+    FilesystemsPage,
+    ExclusionsPage,
+    DatasetsPage,
+    DowntimePage,
+    PrerequisitesPage,
+    ReviewPage,
+)
+_GLYPHS = PlainGlyphs()
+
+
+class WizardApp(App[str]):
+    CSS_PATH = str(files("assets") / "wizard.tcss")
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c,ctrl+q", "quit", priority=True)]
+
+    def __init__(
+        self, backend: Backend, dry_run: bool = False, recorded: Machine | None = None
+    ) -> None:
+        super().__init__()
+        self.theme = "ansi-dark"
+        self.animation_level = "none"
+        self.session = Session(backend, self, dry_run, recorded)
+        self.crash: BaseException | None = None
+
+    def on_mount(self) -> None:
+        if not self.is_headless:
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(
+                    number, partial(self.exit, return_code=1)
+                )
+        self.push_screen(HomePage(self.session))
+
+    def go_home(self) -> None:
+        self.session.run_id = str(uuid.uuid4())
+        self.switch_screen(HomePage(self.session))
+
+    def turn_page(self, current: type | None, step: int) -> None:
+        position = next((index for index, page in enumerate(PAGES) if page is current), -1)
+        ahead = PAGES[position + 1 :] if step > 0 else PAGES[: max(position, 0)][::-1]
+        shown = [page for page in PAGES if page.applies(self.session)]
+        kind = next((page for page in ahead if page in shown), None)
+        if kind is None:
+            self.go_home()
+            return
+        page = kind(self.session)
+        page.place = f"{shown.index(kind) + 1}/{len(shown)}  "
+        self.switch_screen(page)
+
+    def watch_run(self, start: Start | None) -> None:
+        self.switch_screen(RunPage(self.session, start))
+
+    def resume_run(self, status: RunStatus, request: Request) -> None:
+        session, journal = self.session, status.journal
+        if journal.layout.encrypted and session.passphrase is None:
+            again = partial(self.resume_run, status, request)
+            self.switch_screen(UnlockPage(session, journal.passphrase_is_new, again))
+        else:
+            start = partial(session.backend.resume, request.but(passphrase=session.passphrase))
+            self.switch_screen(RunPage(session, start, request))
+
+    async def action_quit(self) -> None:
+        if isinstance(self.screen, RunPage):
+            self.screen.action_back()
+        elif isinstance(self.screen, EndingPage):
+            await self.screen.choose("quit")
+        elif not isinstance(self.screen, LeavePage):
+            self.exit()
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), _GLYPHS]
+
+    def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or getattr(error, "error", error)
+        super()._handle_exception(error)
+
+    def _print_error_renderables(self) -> None:
+        """Textual's crash screen prints local variables, and so the passphrase."""
+        self._exit_renderables.clear()

@@ -1,0 +1,74 @@
+import re
+from collections.abc import Iterable
+
+from textual.widget import Widget
+from textual.widgets import Static
+
+from screens.page import Form
+from screens.text import text
+from screens.widgets import Entry, Field, Picker
+from zinstall.model.names import UNIT_NAME
+from zinstall.planner.checks import rescue_obstacle
+
+_SERVICES = "Stops the services that write. SSH, the network and your login stay up."
+_RESCUE = (
+    "Pauses so that you can run `systemctl rescue` and resume there. The quietest, with no network."
+)
+_WRITERS = {
+    "ask": "Stops and asks if a container, virtual machine or desktop is still running.",
+    "continue": "Names them and goes on. Their files may be copied half-changed.",
+}
+_VERIFY = {
+    "metadata": "Compares every file's size, times, owner and attributes. Quick.",
+    "content": "Also reads every byte on both disks, while the services are stopped.",
+}
+_RESTART = {
+    "no": "They stay stopped, so nothing new is left behind before you reboot.",
+    "yes": "Starts them at the end. What they write from then on stays on the old disk.",
+}
+
+
+class DowntimePage(Form):
+    HEADING = "The final pass"
+
+    def body(self) -> Iterable[Widget]:
+        options, obstacle = self.session.answers.run, rescue_obstacle(self.session.machine)
+        yield Static(
+            text(
+                "Most of the copy is made while the system runs. Then it is made quiet, so that the last changes arrive whole."
+            ),
+            classes="intro",
+        )
+        ways = (
+            {"services": f"{_SERVICES} Rescue mode is not offered: {obstacle}."}
+            if obstacle
+            else {"services": _SERVICES, "rescue": _RESCUE}
+        )
+        yield Picker(
+            "Make it quiet by",
+            ways,
+            options.quiesce if options.quiesce in ways else "services",
+            "quiesce",
+        )
+        yield Field(
+            "Also keep running",
+            Entry(
+                " ".join(options.keep_running),
+                "Units to leave alone, separated by spaces, such as nginx.service.",
+                "keep",
+            ),
+        )
+        yield Picker("If others write", _WRITERS, options.writers, "writers")
+        yield Picker("Verify", _VERIFY, options.verify, "verify")
+        yield Picker(
+            "Restart services", _RESTART, "yes" if options.restart_services else "no", "restart"
+        )
+
+    def keep(self) -> str | None:
+        values = {name: self.value(name) for name in ("quiesce", "writers", "verify")}
+        self.session.answer("run", **values, restart_services=self.value("restart") == "yes")
+        units = self.value("keep").replace(",", " ").split()
+        if wrong := [unit for unit in units if not re.fullmatch(UNIT_NAME, unit)]:
+            return f"{wrong[0]} is not a full unit name, such as nginx.service."
+        self.session.answer("run", keep_running=tuple(units))
+        return None

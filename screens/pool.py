@@ -1,0 +1,53 @@
+from collections.abc import Iterable
+
+from textual.widget import Widget
+from textual.widgets import Static
+
+from screens.page import Form
+from screens.text import text
+from screens.widgets import Entry, Field, Picker
+from zinstall.model.names import check_pool_name
+
+_COMPRESSION = {
+    "zstd": "Saves the most room for little processor time. It can be changed later.",
+    "lz4": "The lightest on the processor, and saves less room. It can be changed later.",
+    "off": "Uses more room and is rarely faster.",
+}
+_ENCRYPTION = {
+    "none": "Anyone who has the disk can read it. Encryption cannot be added later.",
+    "native": "Asks for a passphrase at every boot; forget it and the data is gone. /boot stays in the clear. Permanent.",
+}
+
+
+class PoolPage(Form):
+    HEADING = "Pool options"
+
+    def body(self) -> Iterable[Widget]:
+        pool = self.session.answers.pool
+        yield Static(
+            text(
+                "The disk gets two pools: a small one for /boot, with only the features that GRUB can read, and one for everything else."
+            ),
+            classes="intro",
+        )
+        yield Picker("Encryption", _ENCRYPTION, pool.encryption, "encryption", "permanent")
+        yield Picker("Compression", _COMPRESSION, pool.compression, "compression")
+        unique = "No other pool on this machine may have the same name."
+        yield Field("Root pool name", Entry(pool.name, unique, "name"))
+        yield Field("Boot pool name", Entry(pool.boot_name, unique, "boot_name"))
+
+    def keep(self) -> str | None:
+        session = self.session
+        session.answer(
+            "pool", encryption=self.value("encryption"), compression=self.value("compression")
+        )
+        try:
+            name, boot_name = (
+                check_pool_name(self.value(key).strip()) for key in ("name", "boot_name")
+            )
+        except ValueError as error:
+            return f"That name cannot be used: {error}."
+        if name == boot_name:
+            return "The two pools need different names."
+        session.answer("pool", name=name, boot_name=boot_name)
+        return next((f.message for f in session.plan().findings if f.code == "pool-name"), None)

@@ -1,0 +1,38 @@
+from collections.abc import Mapping
+
+from textual.content import Content
+
+from screens.page import MenuPage
+from screens.session import Session
+from screens.text import heading, lines
+from zinstall.planner.packages import describe_packages, missing_packages
+
+
+class PrerequisitesPage(MenuPage):
+    HEADING = "Missing packages"
+
+    @classmethod
+    def applies(cls, session: Session) -> bool:
+        return bool(describe_packages(missing_packages(session.machine)))
+
+    def words(self) -> Content:
+        packages = missing_packages(self.session.machine)
+        rows: list[Content | str] = [
+            heading("These are missing"),
+            *(f"- {line}" for line in describe_packages(packages)),
+            "",
+            "They are fetched with apt after you confirm, and before the disk is erased. What changes how a system boots goes into the copy only.",
+        ]
+        if "zfs-dkms" in packages.host:
+            rows += [
+                "",
+                "ZFS is compiled here, which takes some minutes. Its licence is the CDDL, so the result is for your own use and may not be passed on with the kernel.",
+            ]
+        return lines(*rows)
+
+    def ways(self) -> Mapping[str, Content | str]:
+        return {"yes": "Install them when the conversion starts", "no": "Do not install anything"}
+
+    async def choose(self, key: str) -> None:
+        self.session.answer("prerequisites", install=key == "yes")
+        self.go_on()

@@ -1,0 +1,44 @@
+from collections.abc import Callable, Iterable
+
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Static
+
+from screens.page import Form, Scroller
+from screens.session import Session
+from screens.widgets import Entry, Field
+
+
+class Prompt(Form):
+    """One line to type, over the page that asked for it."""
+
+    HEADING = "Type an answer"
+    KEYS = "Enter accept   Esc cancel"
+
+    def __init__(
+        self,
+        session: Session,
+        words: Content,
+        label: str,
+        accept: Callable[[str], str | None],
+        then: Callable[[], object],
+        value: str = "",
+    ) -> None:
+        """`accept` acts on the line, or says what is wrong with it."""
+        super().__init__(session)
+        self._words, self._label, self._accept, self._value = words, label, accept, value
+        self._then = then
+
+    def body(self) -> Iterable[Widget]:
+        yield Scroller(Static(self._words))
+        yield Field(self._label, Entry(self._value, name="line"))
+
+    def keep(self) -> str | None:
+        return self._accept(self.value("line").strip())
+
+    def go_on(self) -> None:
+        self.app.pop_screen()
+        self._then()
+
+    def action_back(self) -> None:
+        self.app.pop_screen()

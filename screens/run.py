@@ -1,0 +1,160 @@
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Log, Static
+
+from screens.done import DonePage
+from screens.page import MenuPage, Page
+from screens.passphrase import UnlockPage
+from screens.question import QuestionPage
+from screens.session import Session, Start
+from screens.stopped import StoppedPage
+from screens.text import BAD, CAUTION, GOOD, STRONG, lines, text
+from zinstall.model.errors import UserError
+from zinstall.model.event import Event, Progress, Request
+from zinstall.model.journal import PASSPHRASE, NodeRecord
+from zinstall.model.text import duration_text
+from zinstall.planner.wording import log_lines, progress_text
+
+LOG_LINES = 5000
+_MARKS = {
+    "done": ("ok", GOOD),
+    "running": (">>", STRONG),
+    "failed": ("!!", BAD),
+    "waiting": ("??", CAUTION),
+    "interrupted": ("--", CAUTION),
+}
+
+
+class RunPage(Page):
+    HEADING = "Converting"
+    KEYS = "Up/Down, PgUp/PgDn scroll the log   Ctrl+C stop or leave"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
+
+    def __init__(
+        self, session: Session, start: Start | None, request: Request | None = None
+    ) -> None:
+        """Without `start`, it attaches to the run that is under way."""
+        super().__init__(session)
+        self._start, self._request = start, request or Request()
+        self._records: dict[str, NodeRecord] = {}
+        self._last_lines: deque[str] = deque(maxlen=LOG_LINES)
+
+    def body(self) -> Iterable[Widget]:
+        yield Static(id="nodes")
+        yield Static(text("Starting..."), id="progress")
+        yield Log(max_lines=LOG_LINES)
+
+    def on_mount(self) -> None:
+        self.run_worker(self._follow())
+
+    async def _follow(self) -> None:
+        backend = self.session.backend
+        try:
+            if self._start:
+                await self._start()
+            if status := await backend.status():
+                self._records = {record.name: record for record in status.journal.nodes}
+                self._show_nodes()
+            async for event in backend.follow():
+                self._show(event)
+            status = await backend.status()
+        except UserError as error:
+            event, status = Event(kind="end", outcome="refused", text=str(error)), None
+        await self._close_dialogs()
+        session = self.session
+        if status and event.outcome == "done":
+            page: Page = DonePage(session, status)
+        elif status and event.question and event.question.key == PASSPHRASE:
+            session.passphrase, found = None, status
+            page = UnlockPage(
+                session,
+                False,
+                lambda: session.navigator.resume_run(found, self._request),
+                event.text,
+            )
+        elif status and event.question:
+            page = QuestionPage(session, status, event.question)
+        else:
+            page = StoppedPage(session, status, event, list(self._last_lines))
+        self.app.switch_screen(page)
+
+    async def _close_dialogs(self) -> None:
+        while self.app.screen is not self:
+            await self.app.pop_screen()
+
+    def _show(self, event: Event) -> None:
+        if event.progress:
+            self._show_progress(event.progress)
+        elif event.kind == "node" and event.node in self._records and event.state:
+            self._records[event.node] = self._records[event.node].but(
+                state=event.state, seconds=event.seconds or 0
+            )
+            self._show_nodes()
+            if event.state == "running":
+                self._show_progress(Progress(activity=f"{event.text}..."))
+        elif event.kind in ("note", "warning"):
+            self.hint(text((event.text, CAUTION if event.kind == "warning" else "")))
+        if shown := log_lines(event):
+            self._last_lines += shown
+            log = self.query_one(Log)
+            log.write_lines(shown, scroll_end=log.is_vertical_scroll_end)
+
+    def _show_nodes(self) -> None:
+        cells = [
+            text(
+                "[",
+                _MARKS.get(r.state, ("  ", "")),
+                f"] {r.title:22}{duration_text(r.seconds) if r.state == 'done' else '':>11} ",
+            )
+            for r in self._records.values()
+        ]
+        half = -(-len(cells) // 2)
+        self.query_one("#nodes", Static).update(
+            lines(*(Content("").join(cells[row::half]) for row in range(half)))
+        )
+
+    def _show_progress(self, progress: Progress) -> None:
+        bar = ""
+        if progress.total:
+            width = max(self.size.width - 10, 10)
+            filled = width * progress.done // progress.total
+            bar = f"[{'#' * filled:.<{width}}] {100 * progress.done // progress.total:3}%"
+        self.query_one("#progress", Static).update(
+            lines(text((progress_text(progress), STRONG)), bar)
+        )
+
+    def action_back(self) -> None:
+        self.app.push_screen(LeavePage(self.session))
+
+
+class LeavePage(MenuPage):
+    HEADING = "The conversion is running"
+
+    def words(self) -> Content:
+        return text(
+            "It does not need this window. However it is stopped, nothing is lost, and `zinstall` takes it up again."
+        )
+
+    def ways(self) -> Mapping[str, Content | str]:
+        return {
+            "stay": "Keep watching",
+            "leave": "Leave it running, and quit",
+            "stop": "Stop it for now",
+        }
+
+    async def choose(self, key: str) -> None:
+        if key == "leave":
+            self.app.exit("The conversion goes on. Run `zinstall` to watch it again.")
+            return
+        if key == "stop":
+            await self.session.backend.stop()
+        self.action_back()
+
+    def action_back(self) -> None:
+        if self.is_current:
+            self.app.pop_screen()

@@ -1,0 +1,81 @@
+from collections.abc import Iterable, Mapping
+
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Log
+
+from screens.abort import AbortPage
+from screens.ending import EndingPage
+from screens.page import Page
+from screens.session import Session
+from screens.text import BAD, lines, text
+from zinstall.model.event import EXIT_STATUS, Event, Request
+from zinstall.model.journal import RunStatus
+from zinstall.model.text import printable
+
+
+class StoppedPage(EndingPage):
+    HEADING = "The conversion has stopped"
+
+    def __init__(
+        self, session: Session, status: RunStatus | None, end: Event, log: list[str]
+    ) -> None:
+        super().__init__(session, status)
+        self._end, self._lines = end, log
+
+    def words(self) -> Content:
+        journal = self.status.journal if self.status else None
+        where = f' at "{journal.current.title}"' if journal and journal.current else ""
+        safe = (
+            "The old system is intact."
+            if not journal or journal.touched_disks
+            else "No disk was touched."
+        )
+        return lines(
+            text((f"Stopped{where}.", BAD), f" {safe}"), *self.services_rows(), "", self._end.text
+        )
+
+    def ways(self) -> Mapping[str, Content | str]:
+        resumable = self.status is not None and self.status.resumable
+        return {
+            **({"retry": "Try again from here"} if resumable else {"home": "Back to the start"}),
+            **({"log": "Show the log"} if self._lines else {}),
+            **self.services_ways(),
+            **({"abort": "Abort the conversion..."} if resumable else {}),
+            "quit": "Quit, and resume later" if resumable else "Quit",
+        }
+
+    async def choose(self, key: str) -> None:
+        if key == "services":
+            await self.start_services()
+        elif key == "log":
+            self.app.push_screen(LogPage(self.session, self._lines))
+        elif key == "retry" and self.status:
+            self.session.navigator.resume_run(self.status, Request())
+        elif key == "abort" and self.status:
+            self.app.switch_screen(AbortPage(self.session, self.status))
+        elif key == "home":
+            self.action_back()
+        else:
+            self.leave(
+                printable(self._end.text, keep_lines=True),
+                status=EXIT_STATUS[self._end.outcome or "failed"],
+            )
+
+
+class LogPage(Page):
+    HEADING = "Log"
+    KEYS = "Arrows, PgUp/PgDn scroll   Esc back"
+
+    def __init__(self, session: Session, log: list[str]) -> None:
+        super().__init__(session)
+        self._lines = log
+
+    def body(self) -> Iterable[Widget]:
+        yield Log()
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(self.query_one(Log).write_lines, self._lines)
+
+    def action_back(self) -> None:
+        self.app.pop_screen()

@@ -1,0 +1,33 @@
+"""Building what is shown. Outside text is never read as markup, nor passed on as escapes."""
+
+from textual.content import Content
+
+from zinstall.model.finding import Finding
+from zinstall.model.text import printable
+
+GOOD, CAUTION, BAD, STRONG = "ansi_green", "ansi_yellow", "bold ansi_red", "bold"
+_LEVELS = {
+    "blocker": ("Stop: ", BAD),
+    "warning": ("Warning: ", CAUTION),
+    "note": ("Note: ", STRONG),
+}
+
+
+def text(*parts: str | tuple[str, str]) -> Content:
+    """Parts are plain strings, or a string with its style."""
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Content.assemble(
+        *((printable(words, keep_lines=True), style) for words, style in styled)
+    )
+
+
+def lines(*rows: Content | str) -> Content:
+    return Content("\n").join(text(row) if isinstance(row, str) else row for row in rows)
+
+
+def heading(words: str) -> Content:
+    return text((words, "bold ansi_cyan"))
+
+
+def finding_text(finding: Finding) -> Content:
+    return text(_LEVELS[finding.level], str(finding))

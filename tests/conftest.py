@@ -1,0 +1,63 @@
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.fakes.computer import Computer
+from tests.fakes.control import FakeControl
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def scratch():
+    """In memory where possible: the code under test flushes whole filesystems."""
+    folder = Path(
+        tempfile.mkdtemp(
+            prefix="zinstall-test-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+        )
+    )
+    yield folder
+    if os.geteuid() == 0 and shutil.which("chattr"):
+        subprocess.run(["chattr", "-R", "-f", "-ia", folder], check=False)
+    subprocess.run(["chmod", "-R", "-f", "u+rwx", folder], check=False)
+    subprocess.run(["rm", "-rf", "--one-file-system", folder], check=True)
+
+
+@pytest.fixture
+def computer(scratch, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    return Computer(scratch)
+
+
+@pytest.fixture
+def control(computer):
+    return FakeControl(computer)
+
+
+@pytest.fixture
+def zinstall(tmp_path):
+    """Runs the real program, and fails the test if it shows a traceback."""
+
+    def run(*arguments, expect=0, stdin=b"", **environment):
+        environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), **environment}
+        argv = [sys.executable, "-m", "zinstall", *arguments]
+        result = subprocess.run(argv, input=stdin, capture_output=True, env=environment, timeout=60)
+        output = os.fsdecode(result.stdout + result.stderr)
+        assert "Traceback" not in output
+        assert result.returncode == expect, output
+        return output
+
+    return run

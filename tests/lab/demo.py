@@ -1,0 +1,49 @@
+"""`make demo`: the real wizard in a throwaway guest, and then the system that it made."""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.lab.bench import Bench
+from tests.lab.flavours import SMALL_UEFI
+from tests.lab.guest import SHARE
+
+
+def hand_over(guest):
+    guest.console.logfile_read = None
+    guest.console.interact()
+
+
+def main():
+    if not sys.stdin.isatty():
+        sys.exit("The demo needs a terminal.")
+    print("Preparing a Debian 13 guest. The first time, that takes about ten minutes.")
+    with tempfile.TemporaryDirectory(prefix="zinstall-demo-") as folder:
+        bench = Bench(Path(folder), SMALL_UEFI, bus="nvme")
+        try:
+            print("Booting it, with a blank second disk. Ctrl+] ends the demo at any time.")
+            guest = bench.boot(bench.old, bench.new)
+            columns, rows = shutil.get_terminal_size()
+            zinstall = f"{SHARE}/bin/zinstall"
+            guest.console.sendline(
+                f"stty rows {rows} cols {columns}; clear; TERM=xterm {zinstall}; "
+                f"{zinstall} status --json >{SHARE}/status.json; systemctl poweroff"
+            )
+            hand_over(guest)
+            status = guest.share / "status.json"
+            if (
+                not status.exists()
+                or json.loads(status.read_text() or "{}").get("state") != "finished"
+            ):
+                print("\nThe conversion was not finished, so there is nothing new to boot.")
+                return
+            print("\nBooting the new disk alone. Try `zfs list`; `poweroff` ends the demo.")
+            hand_over(bench.start(bench.new))
+        finally:
+            bench.stop()
+
+
+if __name__ == "__main__":
+    main()

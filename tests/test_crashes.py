@@ -1,0 +1,122 @@
+"""The real nodes, crashed before, inside and after each, always end in the same state."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from steps.convert import NODES
+from tests.fakes.computer import Computer, Crash
+from tests.fakes.control import FakeControl
+
+# A command in the middle of each node's work.
+INSIDE = {
+    "prerequisites": "modprobe",
+    "partition": "mkfs.vfat",
+    "pools": "compatibility=grub2",
+    "datasets": "rpool/home",
+    "copy": "rsync",
+    "quiesce": "stop",
+    "final-copy": "rsync",
+    "verify": "bpool@copied",
+    "boot": "update-grub",
+    "audit": "grub-fstest",
+    "snapshot": "bpool@install",
+    "export": "export",
+}
+_uninterrupted = {}
+
+
+def end_state(computer, control):
+    def contents(folder):
+        files = (
+            path
+            for path in folder.rglob("*")
+            if path.is_file() and "zinstall/" not in str(path.relative_to(folder))
+        )
+        return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+    journal = control.state.load()
+    return {
+        "nodes": control.states(),
+        "files": contents(computer.pool_files),
+        "efi": contents(computer.efi_files),
+        "boot code": computer.host.path("/dev/vdb").read_bytes(),
+        "partitions": computer.target["children"],
+        "pools": {name: vars(pool) | {"unlocked": None} for name, pool in computer.pools.items()},
+        "journalled": (journal.pool_guids, journal.stopped_units, journal.firmware_entry),
+        "firmware": computer.firmware_entries,
+        "services": computer.running,
+    }
+
+
+async def reference(scratch):
+    if not _uninterrupted:
+        computer = Computer(Path(tempfile.mkdtemp(dir=scratch)))
+        control = FakeControl(computer)
+        assert (await control.convert()).outcome == "done"
+        _uninterrupted.update(end_state(computer, control))
+    return _uninterrupted
+
+
+def arm(computer, control, node, moment):
+    def crash():
+        computer.dead = True
+        computer.on_command, control.on_update = lambda words: None, lambda before, after: None
+        raise Crash
+
+    def on_update(before, after):
+        change = before.node(node).state, after.node(node).state
+        if change == {"before": ("pending", "running"), "after": ("running", "done")}.get(moment):
+            crash()
+
+    def on_command(words):
+        if moment == "inside" and INSIDE[node] in words and control.states()[node] == "running":
+            crash()
+
+    computer.on_command, control.on_update = on_command, on_update
+
+
+@pytest.mark.parametrize("cause", ["kill", "power cut"])
+@pytest.mark.parametrize("moment", ["before", "inside", "after"])
+@pytest.mark.parametrize("node", [node.name for node in NODES])
+async def test_a_crashed_run_resumes_to_the_same_state(
+    computer, control, scratch, node, moment, cause
+):
+    arm(computer, control, node, moment)
+    assert (await control.convert()).outcome == "interrupted"
+    assert control.states()[node] == ("pending" if moment == "before" else "running")
+    if cause == "power cut":
+        computer.reboot()
+
+    end = await control.go_on()
+
+    assert end.outcome == "done", end.text
+    assert end_state(computer, control) == await reference(scratch)
+    assert computer.count("zpool", "create") == 2
+    assert computer.count("sgdisk", "--zap-all") == 1
+
+
+@pytest.mark.parametrize("until", ["partition", "pools", "copy", "final-copy", "boot"])
+async def test_the_targets_copy_of_the_journal_is_enough(computer, control, scratch, until):
+    assert (await control.convert(until=until)).outcome == "paused"
+    shutil.rmtree(control.state.folder)
+
+    assert (await control.status()).journal.node(until).state == "done"
+    assert (await control.go_on()).outcome == "done"
+    assert end_state(computer, control) == await reference(scratch)
+
+
+async def test_the_uninterrupted_run_is_a_conversion(control, scratch):
+    state = await reference(scratch)
+    assert set(state["nodes"].values()) == {"done"}
+    assert state["files"]["home/owner/thesis.txt"] == b"the only copy\n"
+    assert os.fsdecode(state["files"]["etc/fstab"]).startswith(
+        "# mine\n# replaced by zinstall: UUID=old-root"
+    )
+    assert [(pool["imported"], pool["snapshots"]) for pool in state["pools"].values()] == [
+        (False, {"copied", "install"})
+    ] * 2
+    assert (len(state["firmware"]), state["services"]) == (1, {"ssh.service"})

@@ -1,0 +1,424 @@
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.machines import GIB, PACKAGES, codes, debian, disk, mount, part, plan_for
+from zinstall.model.errors import Refused
+from zinstall.model.machine import Distribution, Kernel, Pool, Session, Swap, Zfs
+from zinstall.model.paths import is_within, nearest
+from zinstall.model.tables import crypttab_entries
+from zinstall.model.units import Unit
+from zinstall.planner.disks import contents, obstacles
+from zinstall.planner.identity import confirmed_disk
+from zinstall.planner.services import units_to_stop
+from zinstall.planner.volumes import plan_volumes
+
+MIB = 1024**2
+
+
+def commands_of(plan, node):
+    return [
+        str(command) for stage in plan.stages if stage.node == node for command in stage.commands
+    ]
+
+
+def treatments(plan):
+    return {m.target: m.treatment for m in plan.selection.mounts}
+
+
+def test_the_default_layout():
+    plan = plan_for(debian())
+    assert codes(plan, "blocker") == codes(plan, "warning") == []
+    assert [p.size // MIB for p in plan.layout.disks[0].partitions[:3]] == [1, 512, 2048]
+    assert plan.layout.mounted_datasets == {
+        "/": "rpool/ROOT/debian",
+        "/boot": "bpool/BOOT/debian",
+        "/home": "rpool/home",
+        "/root": "rpool/home/root",
+        "/var/cache": "rpool/var/cache",
+        "/var/log": "rpool/var/log",
+        "/var/tmp": "rpool/var/tmp",
+    }
+    root_pool, boot_pool = commands_of(plan, "pools")
+    for setting in (
+        "ashift=12",
+        "acltype=posixacl",
+        "xattr=sa",
+        "relatime=on",
+        " -R ",
+        "/dev/disk/by-partuuid/",
+    ):
+        assert setting in root_pool
+        assert setting in boot_pool
+    assert "dnodesize=auto -O compression=zstd" in root_pool
+    assert "normalization" not in root_pool
+    assert "zfs create -u -o canmount=off rpool/var" in commands_of(plan, "datasets")
+    assert "--no-nvram --force-extra-removable" in commands_of(plan, "boot")[2]
+
+
+@pytest.mark.parametrize(
+    ("spare", "extra", "reason"),
+    [
+        (
+            disk("/dev/sdb", part("/dev/sdb1", "ext4", mountpoints=("/mnt",))),
+            {},
+            "is mounted at /mnt",
+        ),
+        (
+            disk("/dev/sdb", part("/dev/sdb1", "swap")),
+            {"swaps": (Swap(path="/dev/sdb1", is_file=False, size=1),)},
+            "swap",
+        ),
+        (
+            disk("/dev/sdb", part("/dev/mapper/vg-lv", kind="lvm")),
+            {},
+            "LVM volume /dev/mapper/vg-lv",
+        ),
+        (disk("/dev/sdb", part("/dev/md0", kind="raid1")), {}, "md array /dev/md0"),
+        (disk("/dev/sdb", part("/dev/mapper/vault", kind="crypt")), {}, "open LUKS volume"),
+        (disk("/dev/sdb", part("/dev/sdb1", "LVM2_member")), {}, "volume group"),
+        (
+            disk("/dev/sdb", part("/dev/sdb1", "zfs_member", uuid="7")),
+            {"zfs": Zfs(imported=(Pool(name="tank", guid="7"),))},
+            "imported pool tank",
+        ),
+        (
+            disk("/dev/sdb", part("/dev/sdb1")),
+            {"zfs": Zfs(imported=(Pool(name="tank", guid="7", devices=("/dev/sdb1",)),))},
+            "imported pool tank",
+        ),
+        (
+            disk("/dev/sdb", part("/dev/sdb1", "ext4", label="my data")),
+            {"fstab": "LABEL=my\\040data /data ext4 noauto"},
+            "/etc/fstab for /data",
+        ),
+        (
+            disk("/dev/sdb", part("/dev/sdb1", "crypto_LUKS")),
+            {"crypttab": crypttab_entries("vault UUID=UUID-SDB1 none")},
+            "/etc/crypttab",
+        ),
+        (disk("/dev/sdb", held=True), {}, "held open"),
+        (disk("/dev/sdb", read_only=True), {}, "read-only"),
+        (disk("/dev/sdb", size=3 * GIB), {}, "too small"),
+        (disk("/dev/sdb", logical_sector=4096), {"firmware": "bios"}, "only UEFI"),
+    ],
+)
+def test_a_disk_in_use_cannot_be_chosen(spare, extra, reason):
+    plan = plan_for(debian(spare, **extra))
+    assert (plan.layout, plan.findings[0].code) == (None, "disk-unusable")
+    assert reason in plan.findings[0].message
+
+
+def test_every_device_of_a_mounted_btrfs_is_in_use():
+    members = [disk(f"/dev/sd{letter}", filesystem="btrfs", uuid="shared") for letter in "bc"]
+    machine = debian(*members, mounts=[mount("/data", "/dev/sdb", "btrfs", number="0:40")])
+    assert obstacles(machine, machine.disks[2]) == ["is mounted at /data"]
+
+
+def test_contents_that_could_not_be_seen_are_not_called_blank():
+    assert [contents(disk("/dev/sdb", examined=seen)) for seen in (True, False)] == [
+        "blank",
+        "unknown",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("machine", "tables", "code"),
+    [
+        (debian(architecture="aarch64"), {}, "architecture"),
+        (debian(distribution=Distribution(id="fedora"), packages={}), {}, "distribution"),
+        (debian(distribution=Distribution(id="debian", version="11")), {}, "distribution"),
+        (debian(unknown={"zfs": "timed out"}), {}, "probe-failed"),
+        (debian(zfs=Zfs(loaded=True, imports_by_scan=True)), {}, "import-scan"),
+        (debian(fstab="UUID=x /boot ext4 noauto"), {}, "not-mounted"),
+        (debian(mounts=[mount("/", "rpool/ROOT/debian", "zfs")]), {}, "already-zfs"),
+        (debian(mounts=[mount("/usr", "server:/usr", "nfs")]), {}, "source-filesystem"),
+        (debian(mounts=[mount("/", "/dev/sda2", used=200 * GIB)]), {}, "too-small"),
+        (
+            debian(
+                kernels=(Kernel(version="6.99", has_zfs=False, has_headers=True),),
+                packages=PACKAGES | {"linux-headers-6.99": "1"},
+            ),
+            {},
+            "kernel-without-zfs",
+        ),
+        (debian(disk("/dev/sdb", part("/dev/sdb1", "ntfs"))), {}, "other-system"),
+        (debian(disk("/dev/sdb", logical_sector=4096)), {"pool": {"ashift": 9}}, "ashift"),
+        (debian(), {"target": {"disks": ["/dev/sda2"]}}, "not-a-disk"),
+        (debian(), {"target": {"disks": ["/dev/sda"]}}, "disk-unusable"),
+        (debian(), {"target": {"disks": ["/dev/sdz"]}}, "disk-missing"),
+        (debian(), {"target": {"disks": []}}, "no-disk"),
+        (debian(), {"target": {"topology": "mirror"}}, "topology"),
+        (debian(), {"pool": {"encryption": "luks"}}, "luks"),
+        (debian(), {"source": {"root": "/dev/sda2"}}, "rescue-source"),
+        (debian(), {"source": {"exclude": ["/var"]}}, "exclude-essential"),
+        (debian(), {"source": {"mounts": {"/": "skip"}}}, "mount-choice"),
+        (debian(), {"source": {"mounts": {"/typo": "copy"}}}, "unknown-mount"),
+        (debian(), {"datasets": {"drop": ["/boot"]}}, "unknown-dataset"),
+        (debian(), {"run": {"quiesce": "rescue"}}, "rescue-unsafe"),
+        (
+            debian(session=Session(is_root=True, at_console=True)),
+            {"run": {"quiesce": "rescue"}},
+            "rescue-unsafe",
+        ),
+    ],
+)
+def test_one_cause_gives_one_blocker(machine, tables, code):
+    assert codes(plan_for(machine, **tables), "blocker") == [code]
+
+
+def test_a_clashing_pool_name_gets_a_free_one_proposed():
+    pool = part("/dev/sdc1", "zfs_member", label="rpool")
+    assert (
+        plan_for(debian(disk("/dev/sdb"), disk("/dev/sdc", pool))).findings[0].advice
+        == 'Set pool.name to "rpool2".'
+    )
+    assert codes(plan_for(debian(disk("/dev/sdc", pool)), "/dev/sdc"), "blocker") == []
+
+
+def test_boot_time_packages_go_into_the_copy_only():
+    bare = debian(
+        packages={
+            name: version
+            for name, version in PACKAGES.items()
+            if "zfs" not in name and "headers" not in name
+        },
+        programs=("rsync", "mkfs.vfat"),
+        kernels=(Kernel(version="6.12.1-amd64", has_zfs=False, has_headers=False),),
+        zfs=Zfs(),
+        has_contrib=False,
+    )
+    assert codes(plan_for(bare), "blocker") == ["packages-missing"]
+    packages = plan_for(bare, prerequisites={"install": True}).layout.packages
+    assert set(packages.host) == {
+        "zfsutils-linux",
+        "zfs-zed",
+        "zfs-dkms",
+        "linux-headers-6.12.1-amd64",
+        "gdisk",
+    }
+    assert (packages.target, packages.target_optional, packages.enable_contrib) == (
+        ("zfs-initramfs",),
+        ("linux-headers-amd64",),
+        True,
+    )
+
+
+def test_with_nothing_missing_apt_is_not_run():
+    plan = plan_for(debian(), prerequisites={"install": True})
+    assert not [
+        command for stage in plan.stages for command in stage.commands if "apt-get" in command.argv
+    ]
+
+
+@pytest.mark.parametrize(
+    ("grub", "sets", "expected"),
+    [
+        ("2.12-9", (), "grub2"),
+        ("2.06-13", ("grub2-2.06",), "grub2-2.06"),
+        ("2.06-13", (), "zol-0.6.1"),
+    ],
+)
+def test_boot_pool_features_follow_grub(grub, sets, expected):
+    machine = debian(
+        packages=PACKAGES | {"grub2-common": grub}, zfs=Zfs(loaded=True, feature_sets=sets)
+    )
+    assert plan_for(machine).layout.boot_pool.options["compatibility"] == expected
+
+
+def test_each_kind_of_mount_gets_its_treatment():
+    machine = debian(
+        disk("/dev/sdb"),
+        disk("/dev/sdc", part("/dev/sdc1", "ext4"), part("/dev/sdc2", "xfs")),
+        own=[part("/dev/sda3", "ext4"), part("/dev/sda4", "ntfs"), part("/dev/sda5", "swap")],
+        mounts=[
+            mount("/home", "/dev/sda3", options=("nosuid",)),
+            mount("/windows", "/dev/sda4", "fuseblk"),
+            mount("/data", "/dev/sdc1"),
+            mount("/var", "/dev/sdc2", "xfs"),
+            mount("/srv/www", "/dev/sda3", subtree="/owner/www"),
+            mount("/net", "server:/export", "nfs4"),
+        ],
+        fstab="/dev/sda4 /windows ntfs\n/dev/sdc1 /data ext4\n/home/owner/www /srv/www none bind\n"
+        "server:/export /net nfs\n/dev/sda5 none swap\n/swapfile none swap\n/dev/sr0 /media/cdrom udf noauto",
+    )
+    plan = plan_for(machine)
+    assert treatments(plan) == {
+        **dict.fromkeys(["/", "/home", "/var"], "copy"),
+        **dict.fromkeys(["/windows", "/data", "/srv/www", "/net", "/media/cdrom"], "keep"),
+        **dict.fromkeys(["/boot/efi", "/proc"], "skip"),
+    }
+    assert (plan.layout.retired, plan.selection.dispensable, plan.selection.swap_files) == (
+        ("/dev/sda5",),
+        ("/dev/sda4",),
+        ("/swapfile",),
+    )
+    assert "zfs create -u -o setuid=off rpool/home" in commands_of(plan, "datasets")
+    assert "/var" not in plan.layout.mounted_datasets
+    assert (
+        plan_for(machine, source={"mounts": {"/data": "copy"}}).layout.mounted_datasets["/data"]
+        == "rpool/data"
+    )
+
+
+def test_the_container_store_gets_its_dataset_where_it_really_is():
+    datasets = plan_for(
+        debian(folders={"/var/lib/docker": "/srv/my store"})
+    ).layout.mounted_datasets
+    assert datasets == {
+        "/": "rpool/ROOT/debian",
+        "/boot": "bpool/BOOT/debian",
+        "/srv/my store": "rpool/srv/my_store",
+    }
+
+
+def test_twin_disks_are_told_apart_only_within_one_boot():
+    twins = (disk("/dev/sdb", serial=None), disk("/dev/sdc", serial=None))
+    target = plan_for(debian(*twins), "/dev/sdc").layout.disks[0]
+    assert confirmed_disk(twins, target, same_boot=True, wiping_began=False).path == "/dev/sdc"
+    with pytest.raises(Refused, match="told apart"):
+        confirmed_disk(twins, target, same_boot=False, wiping_began=False)
+
+
+def test_writers_are_stopped_and_ways_in_are_kept():
+    stopped = [
+        "apt-daily.timer",
+        "cron.service",
+        "docker.service",
+        "docker.socket",
+        "postgresql@17-main.service",
+        "systemd-tmpfiles-clean.timer",
+    ]
+    kept = [
+        "ssh.service",
+        "NetworkManager.service",
+        "user@1000.service",
+        "getty@tty1.service",
+        "helper.service",
+        "zinstall-worker.service",
+    ]
+    running = [Unit(name=name) for name in stopped + kept]
+    running += [
+        Unit(name="web.service", needs=("helper.service",)),
+        Unit(name="web.socket", triggers=("web.service",)),
+    ]
+    assert units_to_stop(running, ["web.service"]) == stopped
+
+
+@given(
+    size=st.integers(1, 2**46),
+    sector=st.sampled_from([512, 4096]),
+    boot_used=st.integers(0, 3 * GIB),
+)
+@settings(max_examples=150)
+def test_partitions_fit_align_and_never_overlap(size, sector, boot_used):
+    size = (size + 3 * GIB) // sector * sector
+    plan = plan_for(debian(disk("/dev/sdb", size=size, logical_sector=sector), boot_used=boot_used))
+    if plan.layout is None:
+        assert size < 14 * GIB
+        return
+    partitions = plan.layout.disks[0].partitions
+    assert all(p.start % MIB == p.size % MIB == 0 and p.size > 0 for p in partitions)
+    assert all(a.start + a.size <= b.start for a, b in itertools.pairwise(partitions))
+    assert size - 16 * MIB < partitions[-1].start + partitions[-1].size <= size - 34 * sector
+    assert partitions[2].size >= max(2 * GIB, 2 * boot_used)
+    assert len({p.guid for p in partitions}) == 4
+
+
+PLACES = [
+    "/home",
+    "/home/root",
+    "/home/a b",
+    "/home/a_b",
+    "/var",
+    "/var/log",
+    "/var/lib/mysql",
+    "/usr",
+    "/boot",
+    "/srv",
+    "/srv/x",
+    "/mnt/x",
+    "/ROOT",
+    "/root/keys",
+    "/new\nline",
+]
+
+
+@st.composite
+def machines(draw):
+    """Some of PLACES, mounted from four disks, directly or through LVM. Also gives the disks in use."""
+    children, mounts, fstab = {letter: [] for letter in "abcd"}, [], []
+    for number, place in enumerate(
+        draw(st.lists(st.sampled_from(PLACES), unique=True, max_size=7)), 3
+    ):
+        letter, filesystem = (
+            draw(st.sampled_from("abcd")),
+            draw(st.sampled_from(["ext4", "xfs", "ext4", "vfat"])),
+        )
+        device = holder = part(f"/dev/sd{letter}{number}", filesystem)
+        if draw(st.booleans()):
+            device = part(f"/dev/mapper/lv{number}", filesystem, kind="lvm")
+            holder = holder.but(filesystem="LVM2_member", children=(device,), uuid=None)
+        children[letter].append(holder)
+        mounts.append(mount(place, device.path, filesystem))
+        if draw(st.booleans()) and place.isascii() and place.split() == [place]:
+            fstab.append(f"UUID={device.uuid} {place} {filesystem}")
+    spare = [disk(f"/dev/sd{letter}", *children[letter]) for letter in "bcd"]
+    used = {"/dev/sda", *(f"/dev/sd{letter}" for letter in "bcd" if children[letter])}
+    return debian(
+        *spare, disk("/dev/sde"), own=children["a"], mounts=mounts, fstab="\n".join(fstab)
+    ), used
+
+
+@given(machines())
+@settings(max_examples=80)
+def test_no_source_disk_is_ever_a_target(case):
+    machine, used = case
+    for whole, device in machine.devices():
+        plan = plan_for(machine, device.path)
+        assert (plan.layout is not None) == (device is whole and whole.path not in used)
+
+
+@given(
+    machines(),
+    st.dictionaries(st.sampled_from(PLACES), st.sampled_from(["copy", "keep", "skip"])),
+    st.lists(st.sampled_from(["/srv", "/home/a b", "/var/log/big", "/home"]), max_size=2),
+)
+@settings(max_examples=150)
+def test_every_mount_and_path_is_accounted_for(case, choices, exclude):
+    machine, _ = case
+    plan = plan_for(machine, "/dev/sde", source={"mounts": choices, "exclude": exclude})
+    decided = treatments(plan)
+    assert sorted(m.target for m in plan.selection.mounts) == sorted(
+        m.target for m in machine.mounts
+    )
+    assert all(m.reason for m in plan.selection.mounts)
+    assert all(decided.get(place, "copy") == "copy" for place in ("/", "/boot", "/usr", "/var"))
+
+    names = [dataset.name for dataset in plan.layout.datasets]
+    assert len(set(names)) == len(names)
+    assert all(
+        name.count("/") == 1 or name.rpartition("/")[0] in names[:index]
+        for index, name in enumerate(names)
+    )
+    assert [name for name in names if name.startswith("rpool/ROOT/")] == ["rpool/ROOT/debian"]
+    assert all(decided[nearest(place, decided)] == "copy" for place in plan.layout.mounted_datasets)
+
+    volumes = plan_volumes(plan.layout, plan.selection)
+    for path in (
+        f"{place}/file" for place in (*PLACES, "/etc", "/var/log/big", "/var/lib/zinstall")
+    ):
+        if decided[nearest(path, decided)] == "copy":
+            carriers = [
+                volume
+                for volume in volumes
+                if is_within(path, volume.name)
+                and not any(
+                    is_within(path, volume.shown(other))
+                    for other in (*volume.untouched, *volume.left_out)
+                )
+            ]
+            left_out = any(is_within(path, folder) for folder in (*exclude, "/var/lib/zinstall"))
+            assert len(carriers) == (0 if left_out else 1), path

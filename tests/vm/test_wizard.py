@@ -1,0 +1,104 @@
+"""The whole job by keystrokes: a stock system, default options, UEFI with the signed shim."""
+
+import re
+
+import pytest
+
+from tests.lab.flavours import STOCK_UEFI
+from tests.lab.guest import PROMPT, SHARE
+from tests.lab.terminal import Terminal
+from tests.vm import checks
+
+pytestmark = pytest.mark.vm
+
+
+def firmware(guest):
+    """The boot order, and the entry of the old system."""
+    return guest.output("efibootmgr | grep -E '^BootOrder|^Boot....\\* debian'")
+
+
+def walk_to_the_review(terminal):
+    pages = (
+        ("Convert this system",),
+        ("/dev/nvme0n1", "serial NEW, health ok", "cannot be chosen: it holds the running system"),
+        ("Detected for /dev/nvme0n1: 12", "smartctl"),
+        ("Pool options", "zstd"),
+        ("Filesystems", "/boot/efi"),
+        ("Paths to leave out",),
+        ("Datasets", "rpool/var/log"),
+        ("The final pass",),
+        ("on this system: gdisk", "in the copy only: zfs-initramfs"),
+    )
+    for phrases in pages:
+        terminal.wait_for(*phrases)
+        terminal.press("enter")
+    terminal.wait_for("Everything on /dev/nvme0n1 will be erased", "serial NEW")
+
+
+def test_wizard_conversion_boots(make_bench):
+    bench = make_bench(STOCK_UEFI, bus="nvme")
+    guest = bench.boot(bench.old, bench.new)
+    entries, initramfs = firmware(guest), guest.output("sha256sum /boot/initrd.img-*")
+
+    terminal = Terminal.in_guest(guest, "zinstall")
+    walk_to_the_review(terminal)
+    terminal.press("f2")
+    terminal.wait_for("Save as")
+    terminal.press("ctrl+u", f"{SHARE}/saved.toml", "enter")
+    terminal.wait_for("Saved as")
+    terminal.press("yes", "enter")
+    terminal.wait_for("Nothing is erased until")
+    terminal.press("ctrl+u", "erase nvme0n1", "enter")
+    terminal.wait_for("Live pass 1", "MiB/s", timeout=600)
+    terminal.press("ctrl+c")
+    terminal.wait_for("Leave it running")
+    terminal.press("down", "enter")
+    guest.console.expect(PROMPT, timeout=60)
+
+    terminal = Terminal.in_guest(guest, "zinstall")
+    terminal.wait_for("Converting", "[ok] Create the pools")
+    last_screen = ("What to do next", "Services are still stopped", "Start the services again")
+    terminal.wait_for(*last_screen, "Changes made from now on stay on the old disk", timeout=1800)
+    entry = re.search(r"--bootnext\s+(\w{4})", terminal.text)[1]
+    terminal.press("enter")
+    guest.console.expect(PROMPT, timeout=60)
+
+    assert 'disks = [\n    "/dev/disk/by-id/nvme-' in (guest.share / "saved.toml").read_text()
+    assert firmware(guest) == entries
+    assert guest.output("sha256sum /boot/initrd.img-*") == initramfs
+    guest.run("dpkg -s gdisk && ! dpkg -s zfs-initramfs")
+    expected = checks.source_manifest(guest)
+    guest.run("zinstall start-services; systemctl is-active ledger cron")
+    guest.run(f"efibootmgr --bootnext {entry}")
+    guest.power_off()
+
+    guest = bench.boot(bench.old, bench.new)
+    checks.assert_new_system(guest)
+    assert f"BootCurrent: {entry}" in guest.output("efibootmgr")
+    checks.assert_matches(guest, expected)
+    # What a GRUB upgrade does must leave the old system's entry alone too.
+    guest.run("dpkg-reconfigure -f noninteractive grub-efi-amd64")
+    assert firmware(guest).split("\n")[1] == entries.split("\n")[1]
+    guest.power_off()
+
+    guest = bench.boot(bench.new, fresh_firmware=True)
+    checks.assert_new_system(guest)
+    guest.power_off()
+
+    guest = bench.boot(bench.old, bench.new)
+    checks.assert_old_system(guest)
+    assert firmware(guest).split("\n")[1] == entries.split("\n")[1]
+    assert (
+        re.search(r"BootCurrent: (\w+)", guest.output("efibootmgr"))[1]
+        == re.search(r"Boot(\w{4})\*", entries)[1]
+    )
+
+    guest.run("zinstall abort --wipe /dev/vda", expect=2)
+    guest.run("zinstall abort")
+    assert "on ZFS" not in guest.output("efibootmgr")
+    assert "rpool" in guest.output("lsblk -no LABEL /dev/nvme0n1")
+    guest.run("zinstall abort --wipe /dev/nvme0n1")
+    assert (
+        guest.output("wipefs /dev/nvme0n1*; zpool import 2>&1 || true")
+        == "no pools available to import"
+    )
