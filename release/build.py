@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import subprocess
 import sys
+import tempfile
 import tomllib
 import zipapp
 from pathlib import Path
@@ -48,9 +49,17 @@ def libraries() -> Path:
     return final
 
 
-def build() -> Path:
-    stage, archive = ROOT / "build/zipapp", ROOT / "dist/zinstall.pyz"
-    shutil.rmtree(stage, ignore_errors=True)
+def build(folder: Path) -> Path:
+    archive = folder / "zinstall.pyz"
+    with tempfile.TemporaryDirectory() as scratch:
+        stage = _staged(Path(scratch, "stage"))
+        folder.mkdir(exist_ok=True)
+        draft = archive.with_suffix(".new")
+        zipapp.create_archive(stage, draft, interpreter="/usr/bin/env python3", compressed=True)
+    return draft.replace(archive)
+
+
+def _staged(stage: Path) -> Path:
     shutil.copytree(libraries(), stage)
     for package in PACKAGES:
         shutil.copytree(
@@ -61,10 +70,8 @@ def build() -> Path:
     for path in sorted(filter(Path.is_file, stage.rglob("*"))):
         digest.update(bytes(path.relative_to(stage)) + b"\0" + path.read_bytes())
     (stage / "build-id").write_text(digest.hexdigest()[:16])
-    archive.parent.mkdir(exist_ok=True)
-    zipapp.create_archive(stage, archive, interpreter="/usr/bin/env python3", compressed=True)
-    return archive
+    return stage
 
 
 if __name__ == "__main__":
-    print(build().relative_to(ROOT))
+    print(build(ROOT / "dist").relative_to(ROOT))

@@ -75,7 +75,8 @@ class Form(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "app.focus_previous", priority=True),
         Binding("down", "app.focus_next", priority=True),
-        Binding("enter", "submit", priority=True),
+        # Without priority, so that it cannot overtake characters that were typed or pasted before.
+        Binding("enter", "submit"),
     ]
 
     def keep(self) -> str | None:
@@ -102,6 +103,9 @@ class Form(Page):
 
     def on_picker_changed(self, event: Picker.Changed) -> None:
         self.hint(event.picker.explanation)
+
+    def on_input_submitted(self) -> None:
+        self.action_submit()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.value and isinstance(event.input, Entry) and event.input.has_focus:

@@ -53,10 +53,9 @@ def of_kind(root, test):
 
 
 def free_path(rng, root):
-    while os.path.lexists(
-        path := rng.choice([root, *of_kind(root, stat.S_ISDIR)]) / os.fsdecode(rng.choice(NAMES))
-    ):
-        pass
+    path = rng.choice([root, *of_kind(root, stat.S_ISDIR)]) / os.fsdecode(rng.choice(NAMES))
+    while os.path.lexists(path):
+        path = path.with_name(str(rng.random()))
     return path
 
 

@@ -56,7 +56,8 @@ class FakeControl(Control):
         self._machine.interrupt()
 
     async def survey(self, plan, report):
-        layout = plan.layout.but(copied_mounts=(str(self.computer.source),), datasets=())
+        source = str(self.computer.source)
+        layout = plan.layout.but(copied_mounts=(source,), datasets=())
         return await super().survey(plan.but(layout=layout), report)
 
     async def ending(self):

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from zinstall.system.threads import Stop
+from zinstall.transfer.entry import Entry
 
 _CHUNK = 1024 * 1024
+# Shorter holes may rightly be lost, since ZFS allocates whole records.
+_LARGE_HOLE = 512 * 1024
 
 
 def _open(path: bytes) -> BinaryIO:
@@ -40,7 +43,13 @@ def same_content(first_path: bytes, second_path: bytes, stop: Stop) -> bool:
     return True
 
 
-def holes(path: bytes, size: int) -> Iterator[int]:
+def holes_filled(source_path: bytes, source: Entry, target: Entry) -> bool:
+    if source.size - source.allocated < _LARGE_HOLE or target.allocated < target.size:
+        return False
+    return sum(hole for hole in _holes(source_path, source.size) if hole >= _LARGE_HOLE) >= source.size / 4
+
+
+def _holes(path: bytes, size: int) -> Iterator[int]:
     """The length of each hole."""
     with _open(path) as file:
         offset = 0

@@ -11,7 +11,7 @@ from zinstall.system.files import flush_filesystem
 from zinstall.system.flags import set_flags
 from zinstall.system.processes import FileKey
 from zinstall.system.threads import Stop
-from zinstall.transfer.content import same_content
+from zinstall.transfer.content import holes_filled, same_content
 from zinstall.transfer.entry import Entry
 from zinstall.transfer.inventory import Inventory, new_inventory
 from zinstall.transfer.walk import Pair, walk
@@ -87,6 +87,8 @@ def _only_looks_current(
     if seen and seen.matches(source) and not seen.racy and target_untouched:
         return False
     try:
+        if holes_filled(pair.source_path, source, target):
+            return True
         return not same_content(pair.source_path, pair.target_path, stop)
     except OSError:
         # The copy may be the last readable one. Keep it, but have rsync try again and report.

@@ -10,15 +10,13 @@ from stat import S_IFBLK, S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG
 from zinstall.model.transfer import Difference, Volume
 from zinstall.system.flags import flags_text
 from zinstall.system.threads import Stop
-from zinstall.transfer.content import holes, same_content
+from zinstall.transfer.content import holes_filled, same_content
 from zinstall.transfer.entry import Entry, read_attributes, read_entry
 from zinstall.transfer.inventory import Inventory, inventory_path
 from zinstall.transfer.meter import Meter, Report
 from zinstall.transfer.walk import Pair, walk
 
 MOST_LISTED = 10_000
-# Shorter holes may rightly be lost, since ZFS allocates whole records.
-_LARGE_HOLE = 512 * 1024
 _ATTRIBUTE_NAMES = {
     "system.posix_acl_access": "ACL",
     "system.posix_acl_default": "default ACL",
@@ -135,7 +133,7 @@ def _differences(pair: Pair, links: _Links, content: bool, stop: Stop) -> list[s
         ):
             found.append("the symlink points elsewhere")
         if source.kind == S_IFREG and source.size == target.size:
-            if _holes_filled(pair.source_path, source, target):
+            if holes_filled(pair.source_path, source, target):
                 found.append("its holes are filled in")
             if content and not same_content(pair.source_path, pair.target_path, stop):
                 found.append("content differs")
@@ -165,9 +163,3 @@ def _attributes(pair: Pair) -> Iterator[str]:
         for name in sorted(source.keys() | target.keys()):
             if source.get(name) != target.get(name):
                 yield f"different {_ATTRIBUTE_NAMES.get(name, f'extended attribute {name}')}"
-
-
-def _holes_filled(path: bytes, source: Entry, target: Entry) -> bool:
-    if source.size - source.allocated < _LARGE_HOLE or target.allocated < target.size:
-        return False
-    return sum(hole for hole in holes(path, source.size) if hole >= _LARGE_HOLE) >= source.size / 4
