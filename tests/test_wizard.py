@@ -39,7 +39,7 @@ class User:
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     async def sees(self, *phrases):
-        for _ in range(600):
+        for _ in range(300):
             if all(phrase in " ".join(self.screen.split()) for phrase in phrases):
                 return
             await asyncio.sleep(0.05)

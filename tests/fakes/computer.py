@@ -116,7 +116,7 @@ class Computer(Runner):
         table += [
             f"3 1 0:9 / {place} rw - zfs {source} rw"
             for place, (source, _) in self.mounts.items()
-            if "pool" in source
+            if place.startswith(TARGET_ROOT)
         ]
         shutil.rmtree(self.root / "proc/spl", ignore_errors=True)
         states = {
