@@ -22,7 +22,8 @@ class AbortPage(MenuPage):
         return lines(
             *self._report
             or [
-                "Aborting releases the target, starts the stopped services, and removes the firmware's entry for the new disk. The run cannot be resumed afterwards."
+                "Aborting releases the target, starts the stopped services, and removes the "
+                "firmware's entry for the new disk. The run cannot be resumed afterwards."
             ]
         )
 
@@ -59,7 +60,8 @@ class AbortPage(MenuPage):
     async def _abort(self, wipe: bool) -> None:
         self.hint("Aborting...")
         try:
-            await self.session.backend.abort(self._report.append, wipe)
+            # The typed confirmation has named the work that a booted system may hold.
+            await self.session.backend.abort(self._report.append, wipe, even_if_booted=True)
             self._report.append("The run is ended.")
         except UserError as error:
             self._report.append(text((str(error), BAD)))

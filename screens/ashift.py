@@ -23,7 +23,8 @@ class AshiftPage(Form):
             "ashift sets the smallest block that the pool writes. It is permanent.",
             "",
             heading(
-                f"Detected for {disk.path}: {found.value}, which is {size_text(2**found.value)} ({found.confidence})"
+                f"Detected for {disk.path}: {found.value}, which is {size_text(2**found.value)} "
+                f"({found.confidence})"
             ),
             *(f"  {line}" for line in found.evidence),
             found.reason,
@@ -36,11 +37,17 @@ class AshiftPage(Form):
             )
         yield Static(lines(*rows), classes="intro")
         choices = {
-            "auto": f"Uses the detected {found.value}. Keep it unless you know this disk's true sector size."
+            "auto": (
+                f"Uses the detected {found.value}. Keep it unless you know this disk's true "
+                "sector size."
+            )
         }
         for value in (value for value in ASHIFTS if 2**value >= (disk.logical_sector or 512)):
             if value < found.value:
-                cost = "Saves a little room, and makes writes slow for good if the real sectors are larger."
+                cost = (
+                    "Saves a little room, and makes writes slow for good if the real sectors are "
+                    "larger."
+                )
             else:
                 cost = (
                     "The detected value."

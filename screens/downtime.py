@@ -8,7 +8,7 @@ from screens.page import Form
 from screens.text import text
 from screens.widgets import Entry, Field, Picker
 from zinstall.model.names import UNIT_NAME
-from zinstall.planner.checks import rescue_obstacle
+from zinstall.planner.checks.choices import rescue_obstacle
 
 _SERVICES = "Stops the services that write. SSH, the network and your login stay up."
 _RESCUE = (
@@ -35,7 +35,8 @@ class DowntimePage(Form):
         options, obstacle = self.session.answers.run, rescue_obstacle(self.session.machine)
         yield Static(
             text(
-                "Most of the copy is made while the system runs. Then it is made quiet, so that the last changes arrive whole."
+                "Most of the copy is made while the system runs. "
+                "Then it is made quiet, so that the last changes arrive whole."
             ),
             classes="intro",
         )

@@ -11,7 +11,7 @@ from screens.text import BAD, CAUTION, finding_text, heading, lines, text
 from zinstall.model.errors import UserError
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
-from zinstall.planner.checks import machine_findings, unsupported_system
+from zinstall.planner.checks.machine import machine_findings, unsupported_system
 from zinstall.planner.wording import services_text
 
 
@@ -64,7 +64,9 @@ class HomePage(MenuPage):
             ]
         else:
             rows += [
-                "zinstall copies this system to another disk, with / and /boot on ZFS. The disk that it runs from stays bootable, and nothing is erased until you have seen the whole plan and typed a confirmation.",
+                "zinstall copies this system to another disk, with / and /boot on ZFS. "
+                "The disk that it runs from stays bootable, and nothing is erased until you have "
+                "seen the whole plan and typed a confirmation.",
                 "",
             ]
         if status and (services := services_text(status)):

@@ -13,7 +13,8 @@ from zinstall.model.names import check_passphrase
 _ADVICE = (
     "You type this at every boot, before the system starts. Nobody can recover it for you.",
     "",
-    "Use at least 8 characters. Plain letters and digits are safest, since the keyboard layout can differ that early.",
+    "Use at least 8 characters. Plain letters and digits are safest, since the keyboard layout "
+    "can differ that early.",
 )
 
 

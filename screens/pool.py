@@ -15,7 +15,10 @@ _COMPRESSION = {
 }
 _ENCRYPTION = {
     "none": "Anyone who has the disk can read it. Encryption cannot be added later.",
-    "native": "Asks for a passphrase at every boot; forget it and the data is gone. /boot stays in the clear. Permanent.",
+    "native": (
+        "Asks for a passphrase at every boot; forget it and the data is gone. "
+        "/boot stays in the clear. Permanent."
+    ),
 }
 
 
@@ -26,7 +29,8 @@ class PoolPage(Form):
         pool = self.session.answers.pool
         yield Static(
             text(
-                "The disk gets two pools: a small one for /boot, with only the features that GRUB can read, and one for everything else."
+                "The disk gets two pools: a small one for /boot, with only the features that "
+                "GRUB can read, and one for everything else."
             ),
             classes="intro",
         )

@@ -21,12 +21,15 @@ class PrerequisitesPage(MenuPage):
             heading("These are missing"),
             *(f"- {line}" for line in describe_packages(packages)),
             "",
-            "They are fetched with apt after you confirm, and before the disk is erased. What changes how a system boots goes into the copy only.",
+            "They are fetched with apt after you confirm, and before the disk is erased. "
+            "What changes how a system boots goes into the copy only.",
         ]
         if "zfs-dkms" in packages.host:
             rows += [
                 "",
-                "ZFS is compiled here, which takes some minutes. Its licence is the CDDL, so the result is for your own use and may not be passed on with the kernel.",
+                "ZFS is compiled here, which takes some minutes. "
+                "Its licence is the CDDL, so the result is for your own use and may not be "
+                "passed on with the kernel.",
             ]
         return lines(*rows)
 

@@ -46,7 +46,8 @@ class QuestionPage(MenuPage):
                 else ""
             )
             words = lines(
-                f"Name the files or folders to leave out, separated by | if there are several.{everything}",
+                "Name the files or folders to leave out, separated by | if there are "
+                f"several.{everything}",
                 "",
                 *map(printable, self._question.details),
             )

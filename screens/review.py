@@ -16,7 +16,7 @@ from zinstall.model.errors import UserError
 from zinstall.model.event import Request
 from zinstall.model.finding import blockers
 from zinstall.model.text import counted, printable, size_text
-from zinstall.planner.checks import with_survey
+from zinstall.planner.checks.target import with_survey
 from zinstall.planner.disks import contents
 from zinstall.planner.wording import layout_lines, mount_text
 
@@ -64,7 +64,10 @@ class ReviewPage(Page):
     async def _survey(self) -> None:
         survey = await self.session.backend.survey(self._plan, lambda _: None)
         self._plan = with_survey(self._plan, survey)
-        self._scan = f"{counted(survey.entries, 'entry', 'entries')} to copy, needing up to {size_text(survey.needed)}."
+        self._scan = (
+            f"{counted(survey.entries, 'entry', 'entries')} to copy, needing up to "
+            f"{size_text(survey.needed)}."
+        )
         self.query_one("#details", Static).update(self._details())
 
     def _details(self) -> Content:
@@ -101,7 +104,8 @@ class ReviewPage(Page):
 
     def action_save(self) -> None:
         words = text(
-            "`zinstall convert --config FILE` repeats these answers unattended. The passphrase is not saved."
+            "`zinstall convert --config FILE` repeats these answers unattended. "
+            "The passphrase is not saved."
         )
 
         def saved() -> None:

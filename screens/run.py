@@ -137,7 +137,8 @@ class LeavePage(MenuPage):
 
     def words(self) -> Content:
         return text(
-            "It does not need this window. However it is stopped, nothing is lost, and `zinstall` takes it up again."
+            "It does not need this window. However it is stopped, nothing is lost, and "
+            "`zinstall` takes it up again."
         )
 
     def ways(self) -> Mapping[str, Content | str]:

@@ -17,7 +17,10 @@ GOOD_GRUB = """### BEGIN /etc/grub.d/10_linux ###
 
 
 def test_fstab_keeps_all_else_byte_for_byte():
-    kept = "# caf\udce9\r\n\n  LABEL=data\t/data  ext4 defaults 0 2 # mine\r\nbroken\ntmpfs /tmp tmpfs size=1G\n"
+    kept = (
+        "# caf\udce9\r\n\n  LABEL=data\t/data  ext4 defaults 0 2 # mine\r\nbroken\n"
+        "tmpfs /tmp tmpfs size=1G\n"
+    )
     retired = [
         "UUID=uuid-sda2 / ext4 defaults 0 1",
         "/dev/sda1 /boot/efi/ vfat",
@@ -78,7 +81,10 @@ def test_hand_written_mount_units_are_judged_like_fstab(unit, retired):
 
 
 def test_the_grub_drop_in_removes_only_old_storage_arguments():
-    own = """GRUB_CMDLINE_LINUX='resume=UUID=1 nfsroot=x acpi_osi="Windows 2015"'\nGRUB_CMDLINE_LINUX_DEFAULT="quiet rootflags=subvol=@"\n"""
+    own = """
+        GRUB_CMDLINE_LINUX='resume=UUID=1 nfsroot=x acpi_osi="Windows 2015"'
+        GRUB_CMDLINE_LINUX_DEFAULT="quiet rootflags=subvol=@"
+    """
     drop_in = bootfiles.grub_defaults(plan_for(debian(disk("/dev/sdb", bus="usb"))).layout, own)
     script = f'{own}{drop_in}echo "$GRUB_CMDLINE_LINUX|$GRUB_CMDLINE_LINUX_DEFAULT"'
     printed = subprocess.run(

@@ -101,7 +101,10 @@ def test_bad_input_gets_one_message(zinstall, arguments, message):
 
 
 def test_inspect_reads_a_paste_in_an_ascii_locale(zinstall):
-    paste = "Device Model: Disqu\u00e9\r\nUser Capacity: 4.000.787.030.016 bytes [4,00 TB]\r\nSector Sizes: 512 bytes logical, 4096 bytes physical\r\n"
+    paste = (
+        "Device Model: Disqu\u00e9\r\nUser Capacity: 4.000.787.030.016 bytes [4,00 TB]\r\n"
+        "Sector Sizes: 512 bytes logical, 4096 bytes physical\r\n"
+    )
     assert "ashift: 12" in zinstall(
         "inspect", "-", stdin=paste.encode("utf-16"), PYTHONIOENCODING="ascii"
     )

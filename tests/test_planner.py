@@ -242,7 +242,8 @@ def test_each_kind_of_mount_gets_its_treatment():
             mount("/net", "server:/export", "nfs4"),
         ],
         fstab="/dev/sda4 /windows ntfs\n/dev/sdc1 /data ext4\n/home/owner/www /srv/www none bind\n"
-        "server:/export /net nfs\n/dev/sda5 none swap\n/swapfile none swap\n/dev/sr0 /media/cdrom udf noauto",
+        "server:/export /net nfs\n/dev/sda5 none swap\n/swapfile none swap\n"
+        "/dev/sr0 /media/cdrom udf noauto",
     )
     plan = plan_for(machine)
     assert treatments(plan) == {
@@ -348,7 +349,7 @@ PLACES = [
 
 @st.composite
 def machines(draw):
-    """Some of PLACES, mounted from four disks, directly or through LVM. Also gives the disks in use."""
+    """Some of PLACES, mounted directly or through LVM; and the disks that this puts in use."""
     children, mounts, fstab = {letter: [] for letter in "abcd"}, [], []
     for number, place in enumerate(
         draw(st.lists(st.sampled_from(PLACES), unique=True, max_size=7)), 3

@@ -91,7 +91,10 @@ def test_kernels_are_ordered_by_number(tmp_path):
     ]
 
 
-STANZA = "Types: deb deb-src\nURIs: http://mirror.invalid/debian\nSuites: trixie trixie-updates\nComponents: {}\nSigned-By: /key"
+STANZA = (
+    "Types: deb deb-src\nURIs: http://mirror.invalid/debian\nSuites: trixie trixie-updates\n"
+    "Components: {}\nSigned-By: /key"
+)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +112,10 @@ STANZA = "Types: deb deb-src\nURIs: http://mirror.invalid/debian\nSuites: trixie
         ({"sources.list.d/a.sources": STANZA.format("main") + "\nEnabled: no"}, {}),
         (
             {
-                "sources.list.d/v.list": "deb http://vendor.invalid/apt stable main\n# deb http://mirror.invalid/debian trixie main"
+                "sources.list.d/v.list": (
+                    "deb http://vendor.invalid/apt stable main\n"
+                    "# deb http://mirror.invalid/debian trixie main"
+                )
             },
             {},
         ),

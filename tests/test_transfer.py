@@ -260,9 +260,11 @@ def test_the_survey_counts_blocks_and_names_split_links(folders):
 def test_rsyncs_complaints_become_paths(folders):
     (folders.source / "big").touch()
     stderr = (
-        f'rsync: [sender] send_files failed to open "{folders.source}/a \\#012"b": c": Permission denied (13)\n'
+        f'rsync: [sender] send_files failed to open "{folders.source}/a \\#012"b": c": '
+        "Permission denied (13)\n"
         f'file has vanished: "{folders.source}/gone"\n'
-        f'rsync: [receiver] mkstemp "{folders.target}/.big.Ab3dEf" failed: No space left on device (28)\n'
+        f'rsync: [receiver] mkstemp "{folders.target}/.big.Ab3dEf" failed: '
+        "No space left on device (28)\n"
         "rsync error: some files/attrs were not transferred (see previous errors) (code 23)\n"
     )
     outcome = read_complaints(folders.volume, stderr)

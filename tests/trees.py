@@ -1,4 +1,4 @@
-"""Random file trees, changes to them, and a description of a tree that shares no code with zinstall."""
+"""Random file trees, changes to them, and a description that shares no code with zinstall."""
 
 import os
 import shutil

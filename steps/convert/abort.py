@@ -8,12 +8,13 @@ from steps.convert.services import start_services
 from steps.convert.target import Target
 from zinstall.engine.state import State
 from zinstall.model.command import command
-from zinstall.model.errors import Refused
+from zinstall.model.errors import Failure, Refused
 from zinstall.model.journal import Journal
 from zinstall.planner import commands
 from zinstall.planner.disks import obstacles
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block, efi
+from zinstall.system.host import Host
 
 Say = Callable[[str], None]
 
@@ -52,6 +53,25 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
     state.save(aborted)
 
 
+async def refuse_wiping_booted(host: Host, journal: Journal) -> None:
+    if not journal.node("boot").attempts:
+        return
+    require_source(await probe_machine(host, with_smart=False), journal.layout)
+    require_live_pools(host, journal)
+    target, pool = Target(host, journal.layout), journal.layout.root_pool
+    try:
+        await target.import_pool(pool, journal.pool_guids[pool.name])
+        cause = "has been booted" if await target.has_booted() else None
+    except Failure:
+        cause = "cannot be examined"
+    await target.release()
+    if cause:
+        raise Refused(
+            f"The new system {cause}, so it may hold work that is nowhere else. "
+            "To wipe it all the same, add --even-if-booted."
+        )
+
+
 async def wipe(state: State, journal: Journal, say: Say) -> None:
     host = state.host
     disk = await Target(host, journal.layout).disk()
@@ -59,7 +79,8 @@ async def wipe(state: State, journal: Journal, say: Say) -> None:
     current = next((d for d in machine.disks if d.path == disk.path), None)
     if current is None or (reasons := obstacles(machine, current)):
         raise Refused(
-            f"{disk.path} is not wiped: it {' and '.join(reasons) if current else 'cannot be examined'}."
+            f"{disk.path} is not wiped: it "
+            f"{' and '.join(reasons) if current else 'cannot be examined'}."
         )
     for each in commands.erase(disk):
         await host.runner.run(each)

@@ -28,7 +28,9 @@ _CACHE_COLUMNS = (
     "name,mountpoint,canmount,atime,relatime,devices,exec,readonly,setuid,nbmand,encroot,keylocation,"
     + ",".join(
         f"org.openzfs.systemd:{name}"
-        for name in "requires requires-mounts-for before after wanted-by required-by nofail ignore".split()
+        for name in (
+            "requires requires-mounts-for before after wanted-by required-by nofail ignore"
+        ).split()
     )
 )
 

@@ -30,6 +30,9 @@ async def guard_booted(run: Conversion) -> None:
         # Only now, so that a sync that is refused leaves the finished run as it was.
         await run.mount_target()
         await run.update(nodes=run.journal.with_stale_from("copy").nodes)
+        if run.private.accepted:
+            await run.update(private=run.private.but(accepted=()))  # they get another try
+            await run.remember([], replacing=("accepted",))
 
 
 async def _set_aside(run: Conversion) -> None:

@@ -10,10 +10,6 @@ class FinalCopy(Node[Conversion]):
     name = "final-copy"
     title = "Copy the last changes"
 
-    async def is_present(self, run: Conversion) -> bool:
-        # Verification needs the final pass's inventory, which goes with a lost state folder.
-        return run.journal.node("verify").state == "done" or run.state.inventories.exists()
-
     async def perform(self, run: Conversion) -> None:
         await begin_copying(run)
         for _ in range(TRIES):

@@ -54,7 +54,7 @@ def candidates(disks: tuple[Disk, ...]) -> list[tuple[Disk, BlockDevice]]:
 
 
 async def find_on_disks(host: Host, machine: Machine) -> Journal | None:
-    """This system's run, from an attached target. Anyone can edit that copy, so little is trusted."""
+    """This system's run, from an attached target. Anyone can edit that copy: trust little."""
     found = []
     for disk, partition in candidates(machine.disks):
         with contextlib.suppress(CommandFailed):

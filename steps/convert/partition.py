@@ -29,7 +29,8 @@ class Partition(Node[Conversion]):
             if run.journal.node("pools").attempts:
                 await run.target.disk()
                 raise Refused(
-                    "The target's EFI partition was reformatted. zinstall will not partition it again."
+                    "The target's EFI partition was reformatted. "
+                    "zinstall will not partition it again."
                 )
             disk = await _free_disk(run)
             if partitioned_disk((disk,), plan) is None:

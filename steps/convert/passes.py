@@ -8,7 +8,7 @@ from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.model.transfer import Difference
-from zinstall.planner.checks import exclusion_findings
+from zinstall.planner.checks.choices import exclusion_findings
 from zinstall.planner.commands import RULES_FILE
 from zinstall.transfer.passes import Copier, PassResult
 
@@ -43,7 +43,10 @@ async def apply_decision(run: Conversion, key: str) -> str | None:
     elif answer == "accept":
         accepted = tuple(dict.fromkeys((*run.private.accepted, *paths)))
         await run.update(private=run.private.but(accepted=accepted))
-        message = f"You accepted that these are missing or out of date in the copy: {some_of(accepted, 20)}."
+        message = (
+            "You accepted that these are missing or out of date in the copy: "
+            f"{some_of(accepted, 20)}."
+        )
         await run.remember(
             [warning("accepted", message, "`zinstall status --json` lists them all.")]
         )
@@ -65,8 +68,8 @@ async def copy_pass(run: Conversion, activity: str) -> PassResult:
     if result.target_full:
         text = "The target is full. These are the largest files that have not arrived."
         raise Waiting(problem_question(PROBLEMS, text, result.problems))
-    if result.problems:
-        text = f"{counted(len(result.problems), 'path')} could not be copied."
-        raise Waiting(problem_question(PROBLEMS, text, result.problems))
+    if problems := [p for p in result.problems if p.path not in run.private.accepted]:
+        text = f"{counted(len(problems), 'path')} could not be copied."
+        raise Waiting(problem_question(PROBLEMS, text, problems))
     run.note(f"{activity}: {counted(result.files, 'file')}, {size_text(result.size)}.")
     return result

@@ -16,7 +16,8 @@ class Pools(Node[Conversion]):
         for pool in run.layout.pools:
             if await run.target.label_guid(pool) != run.journal.pool_guids.get(pool.name, ""):
                 raise Refused(
-                    f"The pool {pool.name} is no longer on the target disk. Run `zinstall abort` and start again."
+                    f"The pool {pool.name} is no longer on the target disk. "
+                    "Run `zinstall abort` and start again."
                 )
         await run.target.import_pools(run.journal.pool_guids)
         await guard_booted(run)
@@ -34,7 +35,7 @@ class Pools(Node[Conversion]):
 
 
 async def _take_over(run: Conversion, pool: PoolPlan) -> bool:
-    """Keep a pool that an earlier attempt made. Only one that was cut mid-creation is made again."""
+    """Keep a pool that an earlier attempt made. One that was cut mid-creation is made again."""
     if (guid := await run.target.label_guid(pool)) is None:
         return False
     try:

@@ -1,6 +1,8 @@
+import hashlib
 import os
 import re
 import shutil
+import tempfile
 from functools import partial
 
 from steps.convert.run import Conversion
@@ -11,7 +13,7 @@ from zinstall.model.finding import blockers, warning
 from zinstall.model.paths import nearest, relative
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.planner import commands
-from zinstall.planner.checks import survey_findings
+from zinstall.planner.checks.target import survey_findings
 from zinstall.planner.volumes import source_views
 from zinstall.system import apt, zfs
 from zinstall.system.runner import CommandFailed
@@ -28,11 +30,7 @@ class Prerequisites(Node[Conversion]):
     feeds_later_nodes = False
 
     async def is_present(self, run: Conversion) -> bool:
-        packages = run.layout.packages
-        fetched = (run.host.path(commands.PACKAGE_FOLDER) / _FETCHED).exists()
-        return zfs.module_loaded(run.host) and (
-            fetched or not packages.target + packages.target_optional
-        )
+        return zfs.module_loaded(run.host) and _is_fetched(run)
 
     async def perform(self, run: Conversion) -> None:
         try:
@@ -51,7 +49,8 @@ async def _scan(run: Conversion) -> None:
     volumes = await run.volumes()
     result = await in_thread(partial(survey, volumes, run.layout.block_size, run.report))
     run.note(
-        f"{counted(result.entries, 'entry', 'entries')} to copy, needing up to {size_text(result.needed)}."
+        f"{counted(result.entries, 'entry', 'entries')} to copy, needing up to "
+        f"{size_text(result.needed)}."
     )
     findings = survey_findings(run.layout, result)
     if too_small := blockers(findings):
@@ -87,13 +86,23 @@ async def _scan(run: Conversion) -> None:
         )
 
 
+def _package_state(run: Conversion) -> str:
+    return hashlib.sha256(os.fsencode(run.host.read("/var/lib/dpkg/status"))).hexdigest()
+
+
+def _is_fetched(run: Conversion) -> bool:
+    """Downloads suit the packages that were installed at the time, and no others."""
+    if not run.layout.packages.target + run.layout.packages.target_optional:
+        return True
+    return run.host.read(f"{commands.PACKAGE_FOLDER}/{_FETCHED}") == _package_state(run)
+
+
 async def _install(run: Conversion) -> None:
     host, packages = run.host, run.layout.packages
     installed = await apt.installed_packages(host, packages.host) if packages.host else {}
     on_host = set(packages.host) - installed.keys()
     folder = host.path(commands.PACKAGE_FOLDER)
-    to_fetch = packages.target + packages.target_optional and not (folder / _FETCHED).exists()
-    if not on_host and not to_fetch:
+    if not on_host and _is_fetched(run):
         return
     if packages.enable_contrib:
         for path, text in apt.contrib_sources(host, run.machine.distribution.codename).items():
@@ -105,7 +114,7 @@ async def _install(run: Conversion) -> None:
         run.note(f"Installing {', '.join(packages.host)}. Compiling ZFS can take several minutes.")
         await host.runner.run(command("dpkg", "--configure", "--pending"), ok=None)
         await run.execute(commands.install_on_host(run.layout))
-    if to_fetch:
+    if not _is_fetched(run):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         await _fetch(run, packages.target)
@@ -123,7 +132,7 @@ async def _install(run: Conversion) -> None:
                 ]
             )
         await host.query("sync", "--file-system", commands.PACKAGE_FOLDER)
-        (folder / _FETCHED).touch()
+        (folder / _FETCHED).write_text(_package_state(run))
 
 
 async def _fetch(run: Conversion, packages: tuple[str, ...]) -> None:
@@ -137,14 +146,22 @@ async def _fetch(run: Conversion, packages: tuple[str, ...]) -> None:
     ]
     if wanted:
         download = ("apt-get", "download", "-o", "APT::Sandbox::User=root", *wanted)
-        await run.execute(command("env", f"--chdir={commands.PACKAGE_FOLDER}", *download))
+        # All or nothing: half of a set could not be installed.
+        folder = run.host.path(commands.PACKAGE_FOLDER)
+        with tempfile.TemporaryDirectory(dir=folder) as partial_set:
+            await run.execute(command("env", f"--chdir={partial_set}", *download))
+            for name in os.listdir(partial_set):
+                os.replace(f"{partial_set}/{name}", folder / name)
 
 
 async def _load_module(run: Conversion) -> None:
     result = await run.host.attempt("modprobe", "zfs")
     if not zfs.module_loaded(run.host):
         if run.machine.secure_boot:
-            advice = "Under Secure Boot, enrol its key: `mokutil --import /var/lib/dkms/mok.pub`, then reboot."
+            advice = (
+                "Under Secure Boot, enrol its key: `mokutil --import /var/lib/dkms/mok.pub`, "
+                "then reboot."
+            )
         else:
             advice = "`dkms status` shows whether it was built for this kernel."
         raise Failure(f"The ZFS module does not load: {result.err.strip()}\n{advice}")

@@ -9,6 +9,7 @@ from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
 from zinstall.model.paths import STATE_FOLDER, is_within_any, nearest
 from zinstall.model.text import counted, some_of
+from zinstall.model.units import Unit
 from zinstall.planner.services import units_to_stop
 from zinstall.system import apt, processes, systemd
 from zinstall.system.lock import try_lock
@@ -47,11 +48,16 @@ class Quiesce(Node[Conversion]):
         if run.layout.run.quiesce == "rescue" and not in_rescue:
             if not run.take_answer(_RESCUE.key):
                 raise Waiting(_RESCUE)
-            run.layout = run.layout.but(run=run.layout.run.but(quiesce="services"))
-            await run.update(layout=run.layout)
+            await _change_options(run, quiesce="services")
         await _hold_apt_lock(run)
         await _stop_services(run, in_rescue)
         await _name_writers(run)
+
+
+async def _change_options(run: Conversion, **changes: str) -> None:
+    """An answer that holds for the rest of the run, however often this node is repeated."""
+    run.layout = run.layout.but(run=run.layout.run.but(**changes))
+    await run.update(layout=run.layout)
 
 
 async def _hold_apt_lock(run: Conversion) -> None:
@@ -85,7 +91,11 @@ async def _stop_services(run: Conversion, in_rescue: bool) -> None:
     )
     if units:
         run.note(f"Stopping {counted(len(units), 'unit')}: {', '.join(units)}.")
+        before = await systemd.active_units(host)
         await systemd.stop_units(host, units)
+        gone = before - await systemd.active_units(host)
+        taken_along = units_to_stop([Unit(name=name) for name in gone], keep)
+        await run.update(stopped_units=tuple(sorted({*run.journal.stopped_units, *taken_along})))
     if stubborn := {unit.name for unit in await systemd.running_units(host)} & set(
         run.journal.stopped_units
     ):
@@ -117,7 +127,7 @@ async def _name_writers(run: Conversion) -> None:
     ]
     serious = [
         f"the container or virtual machine {unit} is running"
-        for unit in processes.units_with_processes(host)
+        for unit in processes.control_groups(host)
         if _CONTAINER.fullmatch(unit)
     ]
     serious += [f"{user} is logged in to a desktop" for user in await systemd.desktop_users(host)]
@@ -125,6 +135,7 @@ async def _name_writers(run: Conversion) -> None:
         answered = run.take_answer("writers")
         if not answered or answered[1] != "continue":
             raise Waiting(_writers_question((*serious, *writers)))
+        await _change_options(run, writers="continue")
     advice = "What they write from now on stays on the old disk."
     found = [warning("writers", f"Still running: {some_of([*serious, *writers], 10)}.", advice)]
     await run.remember(found if serious or writers else [], replacing=("writers",))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import shutil
 import time
 from collections.abc import Iterable
@@ -35,12 +36,16 @@ MIRROR_SECONDS = 20
 ABSENT_SECONDS = 15
 REBOOT_ADVICE = (
     "ZFS cannot let go of it until a reboot. The old system and everything copied so far are "
-    "safe. Attach the disk firmly, reboot, and `zinstall resume` goes on. If the reboot hangs on the "
+    "safe. Attach the disk firmly, reboot, and `zinstall resume` goes on. "
+    "If the reboot hangs on the "
     "missing disk, give it a few minutes, then switch the machine off."
 )
 _EXCLUSIONS_LOST = Question(
     key="exclusions-lost",
-    text="The list of excluded paths was lost with the state folder. Name them again, or go on without.",
+    text=(
+        "The list of excluded paths was lost with the state folder. "
+        "Name them again, or go on without."
+    ),
     choices=(
         Choice(key="exclude", text="Exclude the paths that I name"),
         Choice(key="continue", text="Copy everything"),
@@ -87,9 +92,20 @@ class Conversion(Run):
             raise PassphraseNeeded("The pool is encrypted, so its passphrase is needed.")
         self.machine = await probe_machine(self.host, with_smart=False)
         require_source(self.machine, self.layout)
+        self._require_usable_kernel()
         if self.machine.session.on_battery:
             self.warn("The machine is running on its battery. Plug it in.")
         await self._inhibit_sleep()
+
+    def _require_usable_kernel(self) -> None:
+        """One that came since the plan would fail the audit, after the loaders were taken off."""
+        planned = {*self.layout.packages.host, *self.layout.packages.target}
+        for kernel in self.machine.kernels[-1:]:
+            if not kernel.has_zfs and not planned & {"zfs-dkms", f"linux-headers-{kernel.version}"}:
+                raise Refused(
+                    f"The newest kernel, {kernel.version}, has no ZFS module. "
+                    f"Install linux-headers-{kernel.version}, then try again."
+                )
 
     async def _inhibit_sleep(self) -> None:
         inhibit = command(
@@ -127,7 +143,10 @@ class Conversion(Run):
             )
             if suspended or time.monotonic() - last_seen > ABSENT_SECONDS:
                 self._disk_lost = True
-                return f"The target disk ({self.target.plan.description}) was unplugged or stopped answering. {REBOOT_ADVICE}"
+                return (
+                    f"The target disk ({self.target.plan.description}) was unplugged or stopped "
+                    f"answering. {REBOOT_ADVICE}"
+                )
 
     async def mirror(self) -> None:
         if self._disk_lost or not self.target.efi_open:
@@ -205,11 +224,13 @@ class Conversion(Run):
                 )
             self._views_bound = True
             await self._check_new_mounts()
+        # An accepted folder is excused only for itself, so that its files are still copied.
+        accepted = tuple(p for p in self.private.accepted if not os.path.isdir(self.host.path(p)))
         return [
             volume.but(
                 source=str(self.host.path(volume.source)), target=str(self.host.path(volume.target))
             )
-            for volume in plan_volumes(self.layout, self.private.selection, self.private.accepted)
+            for volume in plan_volumes(self.layout, self.private.selection, accepted)
         ]
 
     async def _check_new_mounts(self) -> None:

@@ -7,6 +7,7 @@ from zinstall.model.event import Event
 from zinstall.model.finding import note
 from zinstall.model.text import counted, printable, some_of
 from zinstall.system.threads import in_thread
+from zinstall.transfer.inventory import pass_has_ended
 from zinstall.transfer.verify import verify
 
 _DIFFERENCES = "differences"
@@ -28,19 +29,21 @@ class Verify(Node[Conversion]):
             run.forget_inventories()
             raise GoBack("final-copy")
         content = run.layout.run.verify == "content"
-        verdict = await in_thread(
-            partial(verify, await run.volumes(), content, run.state.inventories, run.report)
-        )
-        if verdict.differences:
-            text = (
-                f"The copy differs from the source in {counted(verdict.difference_count, 'path')}."
-            )
-            raise Waiting(problem_question(_DIFFERENCES, text, verdict.differences))
+        volumes, inventories = await run.volumes(), run.state.inventories
+        if not all(pass_has_ended(inventories, volume) for volume in volumes):
+            # Without the final pass's inventory, every fault would pass for a later change.
+            raise GoBack("final-copy")
+        verdict = await in_thread(partial(verify, volumes, content, inventories, run.report))
+        if differences := [d for d in verdict.differences if d.path not in run.private.accepted]:
+            count = verdict.difference_count - len(verdict.differences) + len(differences)
+            text = f"The copy differs from the source in {counted(count, 'path')}."
+            raise Waiting(problem_question(_DIFFERENCES, text, differences))
+        matched = verdict.entries - verdict.difference_count - verdict.left_behind_count
         compared = "metadata and content" if content else "metadata"
         findings = [
             note(
                 "verified",
-                f"The {compared} of {counted(verdict.entries, 'entry', 'entries')} matched.",
+                f"The {compared} of {counted(matched, 'entry', 'entries')} matched.",
             )
         ]
         if verdict.left_behind:

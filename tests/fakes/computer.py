@@ -17,7 +17,9 @@ GIB = 1024**3
 KERNEL = "6.12.1-amd64"
 SERVICES = ("ssh.service", "cron.service", "ledger.service")
 SYSTEM_FILES = {
-    "etc/os-release": 'ID=debian\nVERSION_ID="13"\nVERSION_CODENAME=trixie\nPRETTY_NAME="Debian 13"\n',
+    "etc/os-release": (
+        'ID=debian\nVERSION_ID="13"\nVERSION_CODENAME=trixie\nPRETTY_NAME="Debian 13"\n'
+    ),
     "etc/fstab": "# mine\nUUID=old-root / ext4 defaults 0 1\n",
     "etc/hostid": "abcd",
     "etc/default/grub": 'GRUB_CMDLINE_LINUX="resume=/dev/vda9"\n',

@@ -7,8 +7,14 @@ from dataclasses import dataclass, field
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.system.runner import Result
 
-WITHOUT_EFFECT = "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest rm loginctl systemd-inhibit".split()
-PACKAGES = "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools efibootmgr".split()
+WITHOUT_EFFECT = (
+    "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest rm loginctl "
+    "systemd-inhibit"
+).split()
+PACKAGES = (
+    "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
+    "efibootmgr"
+).split()
 
 
 @dataclass

@@ -61,7 +61,7 @@ def install_packages():
 
 
 def _install_qemu_backport():
-    """On Debian 12, take QEMU 10, which emulates far faster. The host's sources stay as they are."""
+    """On Debian 12, take QEMU 10, which emulates far faster. apt's sources stay as they are."""
     if platform.freedesktop_os_release().get("VERSION_CODENAME") != "bookworm":
         return False
     with tempfile.TemporaryDirectory() as folder:

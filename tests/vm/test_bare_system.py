@@ -14,7 +14,7 @@ OCCUPY = f"""
     mkswap -q {BY_ID}SWAP; swapon {BY_ID}SWAP
     vgcreate -q spare {BY_ID}LVM; lvcreate -qy -L 8M -n volume spare
     mdadm --create /dev/md0 --quiet --run --level=1 --raid-devices=2 --bitmap=none {BY_ID}MD missing
-    echo throwaway | cryptsetup luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 {BY_ID}LUKS
+    echo throwaway | cryptsetup luksFormat -q --pbkdf pbkdf2 --iter-time 1 {BY_ID}LUKS
     echo throwaway | cryptsetup open {BY_ID}LUKS vault
     mkfs.ext4 -qL forgotten {NEW}
     udevadm settle

@@ -50,7 +50,8 @@ def interrupt_the_worker(guest, convert):
 
 def unplug_after_a_closed_terminal(bench, guest):
     guest.run(
-        f"zinstall resume & {WAIT_FOR_RSYNC}; kill -HUP $!; sleep 2; systemctl is-active zinstall-worker"
+        f"zinstall resume & {WAIT_FOR_RSYNC}; kill -HUP $!; sleep 2; "
+        "systemctl is-active zinstall-worker"
     )
     guest.run("systemd-inhibit --list | grep zinstall")
     assert "Another zinstall is running" in guest.run("zinstall resume", expect=3).output
@@ -89,7 +90,8 @@ def fill_the_target(guest):
     guest.run("zinstall resume --answer accept --until copy")
     guest.run(f"""
         {OUTSIDE_IMPORT}
-        zfs create -u -o refreservation=$(($(zfs get -Hpo value available rpool) - 20000000)) rpool/filler
+        free=$(zfs get -Hpo value available rpool)
+        zfs create -u -o refreservation=$((free - 20000000)) rpool/filler
         zpool export rpool
         head -c 60M /dev/urandom >{BULK}
     """)
@@ -154,7 +156,8 @@ def test_faults_then_sync(make_bench):
     checks.keep_unpacked_zipapp(guest)
     guest.run("""
         cd /home/owner; mv papers writing; rm shortcut; mkdir shortcut
-        touch -r proc/notes /run/when; echo 'NOT THE REAL /PROC' >proc/notes; touch -r /run/when proc/notes
+        touch -r proc/notes /run/when; echo 'NOT THE REAL /PROC' >proc/notes
+        touch -r /run/when proc/notes
     """)
     assert "finished" in guest.output("zinstall resume")
     assert "--overwrite-booted" in guest.run("zinstall sync", expect=4).output
@@ -168,4 +171,5 @@ def test_faults_then_sync(make_bench):
     guest = bench.boot(dataclasses.replace(bench.new, bus="nvme"), fresh_firmware=True)
     checks.assert_new_system(guest)
     checks.assert_matches(guest, expected, folders)
+    assert guest.output("ls /var/tmp/kept").split() == ["damaged", "damaged.not"]
     assert guest.output("cat /home/.zfs/snapshot/before-sync-*/owner/tried-zfs") == "made on ZFS"

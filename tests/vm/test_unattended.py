@@ -12,8 +12,9 @@ pytestmark = pytest.mark.vm
 PASSPHRASE = "tangerine $HOME 'quoted' 47"
 SYSTEM_FOLDERS = f"{checks.OWNERS_FOLDERS} /usr/bin /usr/lib/systemd /etc/ssh"
 WATCH_PROCESSES = f"""
-    while sleep 1; do grep -lFf {SHARE}/passphrase /proc/[0-9]*/{{cmdline,environ}} || echo clean; done \\
-        >/run/sightings 2>/dev/null &
+    while sleep 1; do
+        grep -lFf {SHARE}/passphrase /proc/[0-9]*/{{cmdline,environ}} || echo clean
+    done >/run/sightings 2>/dev/null &
     echo $! >/run/watcher
 """
 
@@ -33,7 +34,8 @@ def test_encrypted_conversion_boots(make_bench):
     guest = bench.boot(bench.old, bench.new, data)
     data_line = "LABEL=data\t/data  ext4 nofail,x-systemd.device-timeout=40 0 2 # stays"
     guest.run(
-        f"mkfs.ext4 -qL data /dev/disk/by-id/virtio-DATA; echo '{data_line}' >>/etc/fstab; udevadm settle; mount /data; echo elsewhere >/data/file"
+        f"mkfs.ext4 -qL data /dev/disk/by-id/virtio-DATA; echo '{data_line}' >>/etc/fstab; "
+        "udevadm settle; mount /data; echo elsewhere >/data/file"
     )
     (guest.share / "passphrase").write_text(f"{PASSPHRASE}\n")
     convert = checks.write_answers(
@@ -42,7 +44,10 @@ def test_encrypted_conversion_boots(make_bench):
         source={"exclude": ["/home/owner/scratch"]},
         pool={"encryption": "native"},
     )
-    old_boot = "sha256sum /boot/initrd.img-* /boot/grub/grub.cfg /etc/fstab; head -c 440 /dev/vda | sha256sum"
+    old_boot = (
+        "sha256sum /boot/initrd.img-* /boot/grub/grub.cfg /etc/fstab; "
+        "head -c 440 /dev/vda | sha256sum"
+    )
     untouched = guest.output(old_boot)
 
     guest.run(WATCH_PROCESSES)

@@ -97,7 +97,8 @@ def test_wizard_conversion_boots(make_bench):
     guest.run("zinstall abort")
     assert "on ZFS" not in guest.output("efibootmgr")
     assert "rpool" in guest.output("lsblk -no LABEL /dev/nvme0n1")
-    guest.run("zinstall abort --wipe /dev/nvme0n1")
+    assert "has been booted" in guest.run("zinstall abort --wipe /dev/nvme0n1", expect=3).output
+    guest.run("zinstall abort --wipe /dev/nvme0n1 --even-if-booted")
     assert (
         guest.output("wipefs /dev/nvme0n1*; zpool import 2>&1 || true")
         == "no pools available to import"

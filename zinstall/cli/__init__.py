@@ -12,7 +12,10 @@ from zinstall import __version__
 from zinstall.model.errors import UserError
 from zinstall.model.text import printable
 
-COMMANDS = "disks inspect probe plan convert status log resume sync start-services abort copy verify worker".split()
+COMMANDS = (
+    "disks inspect probe plan convert status log resume sync start-services abort copy verify "
+    "worker"
+).split()
 
 
 class _Commands(click.Group):
@@ -50,7 +53,8 @@ def cli(context: click.Context, dry_run: bool, machine: str | None) -> None:
     elif dry_run or machine:
         # Ignoring them would let `--dry-run convert` erase a disk.
         raise click.UsageError(
-            "--dry-run and --machine are for the wizard. `zinstall plan` is the dry run of `convert`."
+            "--dry-run and --machine are for the wizard. `zinstall plan` is the dry run of "
+            "`convert`."
         )
 
 

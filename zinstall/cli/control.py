@@ -97,7 +97,8 @@ class Control:
         if status := await self.status():
             return status
         raise Refused(
-            f"There is no run of this system: no journal in {self.state.folder}, and none on an attached disk."
+            f"There is no run of this system: no journal in {self.state.folder}, and none on an "
+            "attached disk."
         )
 
     async def refuse_second_run(self) -> None:
@@ -106,7 +107,8 @@ class Control:
             raise Refused(launch.BUSY)
         if status and status.resumable and status.journal.touched_disks:
             raise Refused(
-                "An earlier run is unfinished. `zinstall resume` finishes it, and `zinstall abort` ends it."
+                "An earlier run is unfinished. `zinstall resume` finishes it, and `zinstall "
+                "abort` ends it."
             )
 
     async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
@@ -166,7 +168,9 @@ class Control:
             self.state.save(journal)
         return complaint
 
-    async def abort(self, say: Callable[[str], None], wipe: bool = False) -> None:
+    async def abort(
+        self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
+    ) -> None:
         require_root()
         with launch.sole_control(self.state, worker_may_run=True):
             await self._stop_and_wait()
@@ -178,6 +182,8 @@ class Control:
                 say("The damaged journal is set aside. Reboot to get any stopped services back.")
                 return
             with self._logged():
+                if wipe and not even_if_booted:
+                    await abort.refuse_wiping_booted(self.host, journal)
                 await abort.abort(self.state, journal, say)
                 if wipe:
                     await abort.wipe(self.state, journal, say)

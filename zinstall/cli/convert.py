@@ -68,5 +68,6 @@ def _check_confirmation(answers: Answers, erase: tuple[str, ...]) -> None:
     if sorted(map(os.path.realpath, erase)) != sorted(map(os.path.realpath, targets)):
         given = f"--erase names {', '.join(erase)}" if erase else "--erase is missing"
         raise BadInput(
-            f"{given}, but target.disks is {', '.join(targets) or 'empty'}. Confirm each target with --erase, once."
+            f"{given}, but target.disks is {', '.join(targets) or 'empty'}. "
+            "Confirm each target with --erase, once."
         )

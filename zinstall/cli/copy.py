@@ -108,5 +108,6 @@ def _show(volume: Volume, result: PassResult) -> None:
     if not result.target_full:
         failed = f" {counted(len(result.problems), 'path')} failed." if result.problems else ""
         say(
-            f"{'Tried' if failed else 'Copied'} {counted(result.files, 'new or changed file')}, {size_text(result.size)}.{failed}"
+            f"{'Tried' if failed else 'Copied'} {counted(result.files, 'new or changed file')}, "
+            f"{size_text(result.size)}.{failed}"
         )

@@ -47,7 +47,9 @@ def disks(machine_file: str | None, as_json: bool) -> None:
     for disk, reasons in rows:
         say(
             printable(
-                f"{disk.path}  {size_text(disk.size)}  {disk.bus or 'unknown bus'}  {disk.model or 'no model'}  serial {disk.serial or 'none'}  health {health_text(disk)}"
+                f"{disk.path}  {size_text(disk.size)}  {disk.bus or 'unknown bus'}  "
+                f"{disk.model or 'no model'}  serial {disk.serial or 'none'}  health "
+                f"{health_text(disk)}"
             )
         )
         say_wrapped(contents(disk), "  holds: ")
@@ -57,5 +59,6 @@ def disks(machine_file: str | None, as_json: bool) -> None:
             say(f"  can be a target: {disk.stable_path}")
     if all(reasons for _, reasons in rows):
         say_wrapped(
-            "No disk can be a target. Attach a spare one: zinstall erases a whole disk, and never the one it copies from."
+            "No disk can be a target. Attach a spare one: zinstall erases a whole disk, and "
+            "never the one it copies from."
         )

@@ -93,7 +93,8 @@ def _explain(end: Event, status: RunStatus) -> None:
         click.echo(f"zinstall: {printable(end.text, keep_lines=True)}", err=True)
         if status.resumable and status.journal.touched_disks:
             say_wrapped(
-                "The old system is intact. `zinstall resume` goes on from here, `zinstall log` has the details, and `zinstall abort` ends the run."
+                "The old system is intact. `zinstall resume` goes on from here, `zinstall log` "
+                "has the details, and `zinstall abort` ends the run."
             )
     if services := services_text(status):
         say_wrapped(services)

@@ -12,7 +12,7 @@ from zinstall.model.errors import BadInput, Refused
 from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import counted, printable, size_text
-from zinstall.planner.checks import with_survey
+from zinstall.planner.checks.target import with_survey
 from zinstall.planner.plan import make_plan
 from zinstall.planner.wording import layout_lines, mount_text
 
@@ -45,7 +45,8 @@ def plan(config: str, scan: bool, machine_file: str | None, as_json: bool) -> No
         _show(result)
         if survey:
             say(
-                f"\n{counted(survey.entries, 'entry', 'entries')} to copy, needing up to {size_text(survey.needed)}."
+                f"\n{counted(survey.entries, 'entry', 'entries')} to copy, needing up to "
+                f"{size_text(survey.needed)}."
             )
     if blockers(result.findings):
         sys.exit(Refused.exit_status)

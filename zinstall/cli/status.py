@@ -35,12 +35,12 @@ def status(as_json: bool) -> None:
         return
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(journal.started))
     say(
-        f"Conversion onto {journal.layout.disks[0].description}\nStarted {started}; {found.state}.\n"
+        f"Conversion onto {journal.layout.disks[0].description}\nStarted {started}; "
+        f"{found.state}.\n"
     )
     for node in journal.nodes:
-        say(
-            f"  {node.name:14}{node.state:12}{duration_text(node.seconds) if node.seconds else ''}".rstrip()
-        )
+        took = duration_text(node.seconds) if node.seconds else ""
+        say(f"  {node.name:14}{node.state:12}{took}".rstrip())
     say()
     if found.state == "finished":
         say_finished(found)
@@ -48,7 +48,9 @@ def status(as_json: bool) -> None:
         say_question(current.question)
     elif current and found.resumable:
         say_wrapped(
-            f"{current.message}\n`zinstall resume` goes on, and `zinstall abort` ends the run.".strip()
+            (
+                f"{current.message}\n`zinstall resume` goes on, and `zinstall abort` ends the run."
+            ).strip()
         )
     if not found.running and (services := services_text(found)):
         say_wrapped(services)

@@ -13,7 +13,8 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
     recorded = load_machine(machine_file) if machine_file else None
     if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         raise BadInput(
-            "The wizard needs a terminal. Without one, use `zinstall disks`, `plan`, `convert` and `resume`; see --help."
+            "The wizard needs a terminal. Without one, use `zinstall disks`, `plan`, `convert` "
+            "and `resume`; see --help."
         )
     from screens.app import WizardApp  # Textual is slow to load, and only needed here
 
@@ -21,7 +22,8 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
     farewell = app.run()
     if app.crash:
         raise Failure(
-            f"The wizard crashed. A run that had started goes on; `zinstall status` shows it.\n{crash_report(app.crash)}"
+            "The wizard crashed. A run that had started goes on; `zinstall status` shows it.\n"
+            f"{crash_report(app.crash)}"
         )
     if farewell:
         click.echo(farewell)

@@ -59,7 +59,8 @@ async def start_worker(state: State, request: Request) -> EventReader:
     while await _unit_lives(state):
         if time.monotonic() > deadline:
             raise Refused(
-                "Programs from the last run are stuck, most likely on a disk that went away. Reboot, then resume."
+                "Programs from the last run are stuck, most likely on a disk that went away. "
+                "Reboot, then resume."
             )
         await asyncio.sleep(0.3)
     state.create()

@@ -83,6 +83,8 @@ class Machine(Frozen):
     mounts: tuple[Mount, ...] = ()
     swaps: tuple[Swap, ...] = ()
     fstab: tuple[FstabEntry, ...] = ()
+    mount_units: tuple[str, ...] = ()
+    """Places that a hand-written or snap .mount unit mounts at boot."""
     crypttab: tuple[CrypttabEntry, ...] = ()
     folders: dict[str, str] = {}
     """Well-known folders that exist, each with where it really is."""
@@ -112,4 +114,5 @@ class Machine(Frozen):
         return [(disk, device) for disk, device in self.devices() if device.uuid in uuids] or direct
 
     def mount_at(self, target: str) -> Mount | None:
-        return next((mount for mount in reversed(self.mounts) if mount.target == target), None)
+        real = (mount for mount in reversed(self.mounts) if mount.filesystem != "autofs")
+        return next((mount for mount in real if mount.target == target), None)

@@ -6,6 +6,9 @@ from zinstall.model.base import Frozen
 from zinstall.model.command import Command, command
 from zinstall.model.finding import Finding
 
+EVERYTHING = ""
+"""As a path that is left out: all that is in the volume's folder."""
+
 
 class Volume(Frozen):
     """One folder tree that lies within one filesystem on each side."""

@@ -118,7 +118,8 @@ def initramfs_settings(with_keymap: bool) -> str:
 def grub_selections(layout: Layout, disk_path: str) -> str:
     """debconf answers that send later GRUB upgrades to the new disk and keep them out of NVRAM."""
     return (
-        f"grub-pc grub-pc/install_devices multiselect {disk_path if 'bios' in layout.loaders else ''}\n"
+        "grub-pc grub-pc/install_devices multiselect "
+        f"{disk_path if 'bios' in layout.loaders else ''}\n"
         "grub-efi-amd64 grub2/update_nvram boolean false\n"
         "grub-efi-amd64 grub2/force_efi_extra_removable boolean true\n"
     )

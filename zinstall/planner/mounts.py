@@ -26,7 +26,11 @@ def select(machine: Machine, source: Source) -> Selection:
 
 def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
     own_disks = system_disks(machine, ("/",))
-    visible = {mount.target: mount for mount in machine.mounts}
+    in_fstab = {entry.target for entry in machine.fstab}
+    # An idle automount stands for a real filesystem, and is listed as that.
+    visible = {
+        m.target: m for m in machine.mounts if m.filesystem != "autofs" or m.target not in in_fstab
+    }
     plans: dict[str, MountPlan] = {}
     for target, mount in sorted(visible.items()):
         treatment, reason, choices = _default(machine, mount, own_disks)
@@ -65,9 +69,9 @@ def _is_virtual(mount: Mount) -> bool:
 
 
 def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
-    in_fstab = any(entry.target == mount.target for entry in machine.fstab)
-    stays: Treatment = "keep" if in_fstab else "skip"
-    keep_or_skip: tuple[Treatment, ...] = ("keep", "skip") if in_fstab else ()
+    at_boot = mount.target in (*machine.mount_units, *(entry.target for entry in machine.fstab))
+    stays: Treatment = "keep" if at_boot else "skip"
+    keep_or_skip: tuple[Treatment, ...] = ("keep", "skip") if at_boot else ()
     if mount.target in SYSTEM_MOUNTS:
         return "copy", "part of the system", ()
     if _is_virtual(mount):
@@ -86,7 +90,7 @@ def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
     if mount.source.startswith("/dev/loop"):
         return stays, "the view of an image file", keep_or_skip
     choices: tuple[Treatment, ...] = ("copy", "keep", "skip")
-    if not in_fstab and is_within_any(mount.target, _TRANSIENT):
+    if not at_boot and is_within_any(mount.target, _TRANSIENT):
         return "skip", "mounted by hand", choices
     if any(disk.path in own_disks for disk, _ in machine.devices_of(mount)):
         return "copy", "on the system's own disk", choices
@@ -144,7 +148,7 @@ def _swap_files(machine: Machine, mounts: tuple[MountPlan, ...]) -> tuple[str, .
 def old_storage(
     machine: Machine, mounts: tuple[MountPlan, ...]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """fstab and crypttab sources on the system's own disks: those to retire, and those that stay."""
+    """fstab and crypttab sources on the old disk: those to retire, and those that stay."""
     own_disks = system_disks(machine, ("/",))
     kept = {mount.target for mount in mounts if mount.treatment == "keep"}
     staying = {

@@ -7,7 +7,10 @@ from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout, Packages, Plan, TargetDisk
-from zinstall.planner import checks, disks, mounts
+from zinstall.planner import disks, mounts
+from zinstall.planner.checks.choices import choice_findings
+from zinstall.planner.checks.machine import machine_findings, unsupported_system
+from zinstall.planner.checks.target import disk_findings, layout_findings
 from zinstall.planner.commands import plan_stages
 from zinstall.planner.datasets import plan_datasets
 from zinstall.planner.packages import LOADER_PACKAGES, missing_packages, package_findings
@@ -18,12 +21,12 @@ from zinstall.planner.pools import plan_pools
 def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     """`run_id` seeds the partition GUIDs, so the plan that was reviewed is the one that runs."""
     selection = mounts.select(machine, answers.source)
-    if unsupported := checks.unsupported_system(machine):
+    if unsupported := unsupported_system(machine):
         return Plan(findings=(unsupported,), selection=selection)
     packages = missing_packages(machine)
     findings = [
-        *checks.machine_findings(machine),
-        *checks.choice_findings(machine, answers, selection),
+        *machine_findings(machine),
+        *choice_findings(machine, answers, selection),
         *package_findings(packages, answers.prerequisites.install),
     ]
     disk = find_target(machine, answers)
@@ -57,8 +60,8 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         packages=packages if answers.prerequisites.install else Packages(),
         run=answers.run,
     )
-    findings += checks.disk_findings(machine, answers, disk, ashift)
-    findings += checks.layout_findings(machine, layout, selection)
+    findings += disk_findings(machine, answers, disk, ashift)
+    findings += layout_findings(machine, layout, selection)
     return Plan(
         findings=gravest_first(findings),
         selection=selection,

@@ -9,8 +9,8 @@ from zinstall.model.units import Unit
 _ESSENTIAL = """
     zinstall-* systemd-* dbus* polkit udev* init rescue emergency watchdog haveged rng* acpid
     ssh ssh@* sshd* dropbear* mosh* cockpit* xrdp* *vnc* qemu-guest-agent open-vm-tools hv-*
-    getty@* serial-getty@* console-getty container-getty@* user@* user-runtime-dir@* brltty* espeakup
-    gdm* lightdm sddm lxdm xdm slim greetd seatd accounts-daemon upower bluetooth
+    getty@* serial-getty@* console-getty container-getty@* user@* user-runtime-dir@* brltty*
+    espeakup gdm* lightdm sddm lxdm xdm slim greetd seatd accounts-daemon upower bluetooth
     sssd* nslcd nscd winbind* networking ifup* NetworkManager* ModemManager connman* wpa_supplicant*
     iwd hostapd dhcpcd* dhclient* ppp* openvpn* wg-quick@* tailscaled zerotier* strongswan* ipsec
     tinc* cloudflared autossh* frr bird* ovs* openvswitch* keepalived firewalld nftables ufw

@@ -1,5 +1,8 @@
 """Cuts the source into trees that each lie in one filesystem and go to one dataset."""
 
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
 from zinstall.model.paths import (
     SOURCE_VIEWS,
     STATE_FOLDER,
@@ -10,7 +13,7 @@ from zinstall.model.paths import (
     relative,
 )
 from zinstall.model.plan import Layout, Selection
-from zinstall.model.transfer import Volume
+from zinstall.model.transfer import EVERYTHING, Volume
 
 
 def source_views(layout: Layout) -> dict[str, str]:
@@ -23,31 +26,33 @@ def plan_volumes(
 ) -> list[Volume]:
     """Parents first."""
     views = source_views(layout)
-    places = sorted({*layout.mounted_datasets, *layout.copied_mounts})
     left_out = (*selection.exclude, *selection.swap_files)
+    mounted = {*layout.mounted_datasets, *layout.copied_mounts}
+    # A folder that is excluded mid-run cannot be removed if a dataset is mounted at or below it.
+    leading_there = {str(above) for place in mounted for above in PurePosixPath(place).parents}
+    emptied = {place for place in mounted | leading_there if is_within_any(place, left_out)}
+    places = sorted(mounted | emptied)
 
-    def owned_by(place: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+    def owned_by(place: str, paths: Iterable[str]) -> tuple[str, ...]:
         return tuple(
             relative(path, place)
             for path in paths
             if path != place and nearest(path, (p for p in places if p != path)) == place
         )
 
+    removed = [path for path in left_out if path not in emptied]
     volumes = []
     for place in places:
-        if not is_within_any(place, (*left_out, *accepted)):
-            holder = nearest(place, views)
-            volumes.append(
-                Volume(
-                    name=place,
-                    source=f"{views[holder]}/{relative(place, holder)}".rstrip("/"),
-                    target=(TARGET_ROOT + place).rstrip("/"),
-                    left_out=owned_by(
-                        place, tuple(path for path in left_out if path not in places)
-                    ),
-                    untouched=owned_by(place, (*places, STATE_FOLDER, *accepted)),
-                )
+        holder = nearest(place, views)
+        volumes.append(
+            Volume(
+                name=place,
+                source=f"{views[holder]}/{relative(place, holder)}".rstrip("/"),
+                target=(TARGET_ROOT + place).rstrip("/"),
+                left_out=(EVERYTHING,) if place in emptied else owned_by(place, removed),
+                untouched=owned_by(place, (*places, STATE_FOLDER, *accepted)),
             )
+        )
     return volumes
 
 

@@ -30,7 +30,8 @@ def layout_lines(layout: Layout) -> list[str]:
     pool = layout.root_pool
     encryption = "encrypted" if layout.encrypted else "not encrypted"
     lines.append(
-        f"{pool.name}: ashift {pool.options['ashift']}, compression {pool.properties['compression']}, {encryption}"
+        f"{pool.name}: ashift {pool.options['ashift']}, compression "
+        f"{pool.properties['compression']}, {encryption}"
     )
     width = max(map(len, layout.mounted_datasets.values()))
     return lines + [f"{name:{width}}  {place}" for place, name in layout.mounted_datasets.items()]
@@ -100,11 +101,15 @@ def next_steps(status: RunStatus) -> list[str]:
     disk = printable(layout.disks[0].description)
     if entry:
         boot = (
-            f"The boot order is unchanged. To try the new system once, run `efibootmgr --bootnext {entry}` and reboot. "
+            "The boot order is unchanged. To try the new system once, run `efibootmgr --bootnext "
+            f"{entry}` and reboot. "
             f'To keep it, put "{layout.firmware_label}" first in the firmware\'s boot order.'
         )
     else:
-        boot = f"The boot order is unchanged. Reboot and choose the new disk ({disk}) in the firmware's boot menu."
+        boot = (
+            f"The boot order is unchanged. Reboot and choose the new disk ({disk}) in the "
+            "firmware's boot menu."
+        )
     steps = [boot]
     if layout.encrypted:
         steps.append(

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import re
 
 from zinstall.model.machine import Mount, Swap
+from zinstall.model.paths import tidy
 from zinstall.model.tables import unescape
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
@@ -58,3 +60,11 @@ def probe_boot_size(host: Host) -> int:
             with contextlib.suppress(OSError):
                 total += os.lstat(f"{folder}/{name}").st_size
     return total
+
+
+def probe_mount_units(host: Host) -> tuple[str, ...]:
+    tree, folder = Tree(host.root), "/etc/systemd/system"
+    units = (
+        tree.read(f"{folder}/{name}") for name in tree.names(folder) if name.endswith(".mount")
+    )
+    return tuple(tidy(place) for unit in units for place in re.findall(r"(?m)^Where=(.*\S)", unit))

@@ -37,6 +37,7 @@ async def probe_machine(host: Host, with_smart: bool = True) -> Machine:
         "mounts": lambda: filesystems.probe_mounts(host),
         "swaps": lambda: filesystems.probe_swaps(host),
         "fstab": lambda: fstab_entries(host.read("/etc/fstab")),
+        "mount_units": lambda: filesystems.probe_mount_units(host),
         "crypttab": lambda: crypttab_entries(host.read("/etc/crypttab")),
         "folders": lambda: filesystems.probe_folders(host),
         "boot_used": lambda: filesystems.probe_boot_size(host),

@@ -62,6 +62,13 @@ def units_with_processes(host: Host) -> dict[str, list[int]]:
     return units
 
 
+def control_groups(host: Host) -> list[str]:
+    """Their names at any depth, since a user's own containers lie inside that user's unit."""
+    return sorted(
+        {name for _, path in _read_each(host, "cgroup") for name in path.strip().split("/")}
+    )
+
+
 def holds_tunnel(host: Host, pid: int) -> bool:
     with contextlib.suppress(OSError):
         return any(

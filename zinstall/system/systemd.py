@@ -8,14 +8,23 @@ from zinstall.system.host import Host
 _NEEDS = ("Requires", "BindsTo", "PartOf")
 
 
+async def _list_units(host: Host, kinds: str, states: str) -> list[str]:
+    plain = ("--plain", "--no-legend", "--full")
+    listing = await host.query(
+        "systemctl", "list-units", *plain, f"--type={kinds}", f"--state={states}"
+    )
+    return [line.split()[0] for line in listing.splitlines() if line.strip()]
+
+
+async def active_units(host: Host) -> set[str]:
+    """Also those without a process, which systemd stops along with what they require."""
+    return set(await _list_units(host, "service", "active"))
+
+
 async def running_units(host: Host) -> list[Unit]:
     """Services with a process, and the timers, sockets and paths that can start one."""
-    listing = await host.query(
-        *("systemctl", "list-units", "--plain", "--no-legend", "--full"),
-        "--type=service,timer,socket,path",
-        "--state=running,waiting,listening,activating,reloading",
-    )
-    names = [line.split()[0] for line in listing.splitlines() if line.strip()]
+    states = "running,waiting,listening,activating,reloading"
+    names = await _list_units(host, "service,timer,socket,path", states)
     if not names:
         return []
     wanted = "--property=" + ",".join(("Id", "Triggers", *_NEEDS))

@@ -46,7 +46,8 @@ def same_content(first_path: bytes, second_path: bytes, stop: Stop) -> bool:
 def holes_filled(source_path: bytes, source: Entry, target: Entry) -> bool:
     if source.size - source.allocated < _LARGE_HOLE or target.allocated < target.size:
         return False
-    return sum(hole for hole in _holes(source_path, source.size) if hole >= _LARGE_HOLE) >= source.size / 4
+    large = (hole for hole in _holes(source_path, source.size) if hole >= _LARGE_HOLE)
+    return sum(large) >= source.size / 4
 
 
 def _holes(path: bytes, size: int) -> Iterator[int]:

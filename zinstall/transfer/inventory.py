@@ -114,3 +114,8 @@ def new_inventory(path: Path, mapped: set[FileKey]) -> Iterator[InventoryWriter]
 def mark_pass_ended(path: Path) -> None:
     with _opened(path) as database:
         database.execute("UPDATE pass SET ended = ?", (time.time_ns(),))
+
+
+def pass_has_ended(folder: Path, volume: Volume) -> bool:
+    with Inventory(inventory_path(folder, volume)) as inventory:
+        return inventory.pass_ended is not None

@@ -1,5 +1,6 @@
 """The scan before a pass, which clears away whatever would keep rsync from being exact."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ def prepare(
     work = Work()
     link_owners: dict[tuple[int, int], tuple[int, int]] = {}
     counted_links: set[tuple[int, int]] = set()
+    surplus_folders = []
     with Inventory(inventory) as last, new_inventory(inventory, mapped) as current:
         for pair in walk(volume, stop):
             count()
@@ -46,6 +48,12 @@ def prepare(
             if target and target.flags and (source or delete):
                 set_flags(pair.target_path, 0)
             if source is None:
+                # Here and not by rsync, which stops deleting after an I/O error or a full disk.
+                if delete and target and not pair.error:
+                    if target.kind == S_IFDIR:
+                        surplus_folders.append(pair.target_path)
+                    else:
+                        os.unlink(pair.target_path)
                 continue
             current.add(pair.relative, source)
             if source.flags:
@@ -68,6 +76,9 @@ def prepare(
                 work.files += 1
                 if source.links > 1:
                     counted_links.add(source.identity)
+        for folder in reversed(surplus_folders):
+            with contextlib.suppress(OSError):  # it holds something untouched
+                os.rmdir(folder)
         # The new inventory vouches for what is left, so the removals must be on disk first.
         flush_filesystem(os.fsencode(volume.target))
     return work

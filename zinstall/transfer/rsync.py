@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from zinstall.model.transfer import Difference, Volume, rsync_command
+from zinstall.model.transfer import EVERYTHING, Difference, Volume, rsync_command
 from zinstall.system.host import Host
 from zinstall.system.runner import CommandFailed
 
@@ -33,6 +33,8 @@ def filter_rules(volume: Volume) -> bytes:
 
 
 def _pattern(relative: str) -> bytes:
+    if relative == EVERYTHING:
+        return b"/*"
     name = os.fsencode(relative)
     # rsync reads a backslash as an escape only in patterns that hold a wildcard.
     return b"/" + (re.sub(rb"[*?\[\\]", rb"\\\g<0>", name) if re.search(rb"[*?\[]", name) else name)

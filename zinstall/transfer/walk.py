@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from stat import S_IFDIR
 from typing import NamedTuple
 
-from zinstall.model.transfer import Volume
+from zinstall.model.transfer import EVERYTHING, Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, read_entry
 
@@ -28,6 +28,7 @@ def walk(volume: Volume, stop: Stop, with_target: bool = True) -> Iterator[Pair]
     target_root = os.fsencode(volume.target).rstrip(b"/") + b"/"
     left_out = set(map(os.fsencode, volume.left_out))
     untouched = set(map(os.fsencode, volume.untouched))
+    emptied = EVERYTHING in volume.left_out
     pending = [(b"", True, with_target)]
     while pending:
         stop.check()
@@ -43,7 +44,7 @@ def walk(volume: Volume, stop: Stop, with_target: bool = True) -> Iterator[Pair]
             prefix = relative + b"/" if relative else b""
             for name in sorted(source_names | target_names, reverse=True):
                 if (child := prefix + name) not in untouched:
-                    wanted = name in source_names and child not in left_out
+                    wanted = name in source_names and child not in left_out and not emptied
                     pending.append((child, wanted, name in target_names))
 
 

@@ -1,0 +1,1 @@
+"""What stands in the way of a conversion, or should be known before one."""
