@@ -11,9 +11,11 @@ from screens.backend import Backend
 from zinstall.model.answers import ANSWERS_VERSION, Answers, Target
 from zinstall.model.disk import Disk
 from zinstall.model.event import Request
+from zinstall.model.finding import blockers
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan
+from zinstall.planner.checks.machine import machine_findings, unsupported_system
 from zinstall.planner.plan import find_target, make_plan
 
 Start = Callable[[], Awaitable[None]]
@@ -48,6 +50,8 @@ class Session:
             return "this is a recorded machine"
         if self.dry_run:
             return "this is a dry run"
+        if unsupported_system(self.machine) or blockers(machine_findings(self.machine)):
+            return "this machine cannot be converted as it is"
         return None if self.machine.session.is_root else "zinstall is not running as root"
 
     @property

@@ -86,3 +86,7 @@ def plan_for(machine, target_disk="/dev/sdb", **tables):
 
 def codes(plan, level):
     return [finding.code for finding in plan.findings if finding.level == level]
+
+
+def treatments(plan):
+    return {m.target: m.treatment for m in plan.selection.mounts}

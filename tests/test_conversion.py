@@ -283,7 +283,7 @@ async def test_apts_lock_is_held_from_the_final_pass_on(computer, control):
 
 @pytest.mark.parametrize(("policy", "outcome"), [("ask", "waiting"), ("continue", "paused")])
 async def test_a_running_container_is_named(computer, control, policy, outcome):
-    write_files(computer.root, {"proc/4000001/cgroup": "0::/system.slice/docker-abc.scope\n"})
+    write_files(computer.root, {"proc/4000001/cgroup": "0::/user@1000.service/docker-abc.scope\n"})
     end = await control.convert(until="quiesce", run={"writers": policy})
     assert end.outcome == outcome
     if policy == "ask":
@@ -395,3 +395,59 @@ async def test_absolute_symlinks_in_the_copy_do_not_lead_out_of_it(computer, con
     (computer.source / "etc/fstab").symlink_to(outside)
     assert (await control.convert()).outcome == "done"
     assert outside.read_text() == "the running system's"
+
+
+@pytest.mark.parametrize("place", ["/home", "/home/owner"])
+async def test_excluding_mid_run_removes_what_had_arrived(computer, control, place):
+    await control.convert(until="copy")
+    fail(computer, "rsync", unreadable(computer, "etc/hostid"))
+    await control.go_on()
+    assert (await control.go_on(answer="exclude", exclude=(place,))).outcome == "done"
+    assert list(computer.copy_of("home").iterdir()) == []
+
+
+async def test_an_accepted_folder_still_gets_its_files_and_a_sync_tries_again(computer, control):
+    fail(computer, "rsync", unreadable(computer, "home/owner"))
+    await control.convert(datasets={"drop": ["/home"]})
+    assert (await control.go_on(answer="accept")).outcome == "done"
+    assert computer.copy_of(THESIS).exists()
+    await control.go_on(sync_again=True)
+    assert control.state.load().private.accepted == ()
+
+
+async def test_verification_never_passes_for_want_of_an_inventory(computer, control):
+    await control.convert(until="final-copy")
+    for inventory in control.state.inventories.iterdir():
+        inventory.write_text("damaged")
+    computer.copy_of(THESIS).unlink()
+    assert (await control.go_on()).outcome == "done"
+    assert computer.copy_of(THESIS).exists()
+
+
+async def test_a_new_kernel_without_zfs_leaves_the_finished_copy_bootable(computer, control):
+    await control.convert()
+    write_files(computer.root, {"boot/vmlinuz-7.0": "", "lib/modules/7.0/modules.dep": ""})
+    assert "linux-headers-7.0" in (await control.go_on(sync_again=True)).text
+    assert computer.on_efi("EFI").exists()
+
+
+async def test_wiping_a_booted_system_takes_more(computer, control):
+    await control.convert()
+    computer.pools["rpool"].properties[BOOTED_PROPERTY] = "yes"
+    with pytest.raises(Refused, match="has been booted"):
+        await control.abort(print, wipe=True)
+    assert (len(computer.firmware_entries), computer.pools["rpool"].imported) == (1, False)
+    await control.abort(print, wipe=True, even_if_booted=True)
+    assert computer.pools == {}
+
+
+async def test_units_that_go_down_with_a_service_come_back_too(computer, control):
+    def systemd(words):
+        if "--state=active" in words:
+            return Result(0, "compose.service" if "cron.service" in computer.running else "")
+        return None
+
+    computer.on_command = systemd
+    await control.convert(until="quiesce")
+    await control.abort(print)
+    assert "compose.service" in computer.running

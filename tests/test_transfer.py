@@ -221,6 +221,26 @@ async def test_exclusions_are_anchored_and_literal(folders, name):
     assert folders.differences() == {}
 
 
+async def test_room_is_freed_before_rsync_starts(folders):
+    (folders.target / "z/deep").mkdir(parents=True)
+    (folders.target / "z/deep/bulk").touch()
+    inventory = folders.scratch / "inventory"
+    prepare.prepare(folders.volume, inventory, set(), True, lambda: None, Stop())
+    assert os.listdir(folders.target) == []
+
+
+async def test_read_only_folders_do_not_stop_a_pass(folders):
+    locked = folders.source / "locked"
+    locked.mkdir()
+    (locked / "file").write_text("one")
+    locked.chmod(0o555)
+    await folders.copy()
+    tick()
+    trees.rewrite_invisibly(locked / "file")
+    await folders.copy()
+    assert trees.describe(folders.target) == trees.describe(folders.source)
+
+
 async def test_another_volume_is_left_alone(folders):
     (folders.target / "child").mkdir(parents=True)
     (folders.target / "child/theirs").touch()

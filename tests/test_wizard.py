@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import sys
 
 import pexpect
@@ -251,13 +252,19 @@ async def test_a_recorded_machine_is_look_only_and_its_text_stays_text(computer,
     assert computer.history == []
 
 
-async def test_a_blocker_cannot_be_typed_past(computer, control):
-    (computer.root / "run/systemd/system/.keep").unlink()
-    (computer.root / "run/systemd/system").rmdir()
+async def test_where_it_cannot_convert_it_says_why(computer, control):
+    shutil.rmtree(computer.root / "run/systemd")
+    async with wizard(control) as user:
+        await user.sees("Look only", "not started by systemd", "> Tour the wizard")
+
+
+async def test_a_blocker_cannot_be_typed_past(control, monkeypatch):
+    monkeypatch.setattr("zinstall.transfer.survey._BYTES_PER_ENTRY", 2**30)
     async with wizard(control) as user:
         await user.accepts(*TO_THE_REVIEW)
+        await user.sees("Stop: The target disk is too small")
         await user.types("erase vdb")
-        await user.sees("It cannot begin", "not started by systemd")
+        await user.sees("It cannot begin")
     assert control.state.load() is None
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from stat import S_IFDIR, S_IFREG
+from stat import S_IFDIR, S_IFREG, S_IWUSR
 
 from zinstall.model.transfer import Volume
 from zinstall.system.files import flush_filesystem
@@ -53,7 +53,7 @@ def prepare(
                     if target.kind == S_IFDIR:
                         surplus_folders.append(pair.target_path)
                     else:
-                        os.unlink(pair.target_path)
+                        _remove(pair.target_path)
                 continue
             current.add(pair.relative, source)
             if source.flags:
@@ -65,7 +65,7 @@ def prepare(
                     and link_owners.setdefault(target.identity, source.identity) != source.identity
                 )
                 if wrongly_linked or _only_looks_current(pair, source, target, last, stop):
-                    os.unlink(pair.target_path)
+                    _remove(pair.target_path)
                     target = None
             if (
                 source.kind == S_IFREG
@@ -82,6 +82,16 @@ def prepare(
         # The new inventory vouches for what is left, so the removals must be on disk first.
         flush_filesystem(os.fsencode(volume.target))
     return work
+
+
+def _remove(path: bytes) -> None:
+    try:
+        os.unlink(path)
+    except PermissionError:
+        # Without root, the copy of a read-only folder is read-only too. rsync puts its mode back.
+        folder = os.path.dirname(path)
+        os.chmod(folder, os.stat(folder).st_mode | S_IWUSR)
+        os.unlink(path)
 
 
 def _look_alike(source: Entry, target: Entry) -> bool:
