@@ -125,7 +125,8 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
         await user.press("enter", "down", "down", "space", "enter", "escape", "escape")
         await user.sees("Excluded /home/owner/scratch")
         await user.accepts("leave out", "< drop >", "final pass")
-        await user.press("f2")
+        await user.press("f2", "ctrl+u")
+        assert user.app.focused.value == ""
         await user.types(str(tmp_path))
         await user.sees("exists already")
         await user.types(str(saved))

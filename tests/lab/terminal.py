@@ -45,8 +45,11 @@ class Terminal:
                 continue
         return self.text
 
+    def wait_for_shell(self):
+        self.wait_for("root@lab:", timeout=60, unless=None)
+
     def press(self, *keys):
         """A name from KEYS, or text to type."""
         for key in keys:
-            time.sleep(0.3)
+            time.sleep(0.7)
             self._child.send(KEYS.get(key, key))

@@ -88,9 +88,9 @@ def keep_unpacked_zipapp(guest):
     )
 
 
-def run_until_event(guest, command_line, **wanted):
+def run_until_event(guest, command_line, through="", **wanted):
     """Start a command in the foreground, and return as soon as it prints such an event."""
-    guest.console.sendline(f"PATH={SHARE}/bin:$PATH {command_line} --json")
+    guest.console.sendline(f"PATH={SHARE}/bin:$PATH {command_line} --json {through}")
     while True:
         guest.console.expect([r'(\{"kind": [^\n]*\})\r', r"(zinstall: [^\n]*)\r"], timeout=600)
         line = guest.console.match[1]

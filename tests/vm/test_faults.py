@@ -64,7 +64,7 @@ def unplug_after_a_closed_terminal(bench, guest):
     terminal.press("down", "enter")
     terminal.wait_for("Arrows, PgUp/PgDn scroll", timeout=20, unless=None)
     terminal.press("ctrl+c")
-    guest.console.expect(PROMPT, timeout=60)
+    terminal.wait_for_shell()
     guest.run("systemctl is-active ssh; zinstall status", timeout=60)
     assert "eboot" in guest.run("zinstall resume", expect=3, timeout=90).output
     guest.run("sync --file-system /")

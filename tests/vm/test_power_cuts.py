@@ -6,6 +6,8 @@ from tests.lab.flavours import SMALL_BIOS
 from tests.vm import checks
 
 pytestmark = pytest.mark.vm
+# Long lines would hold up the serial line, and the cut would come a node late.
+BRIEFLY = "| grep --line-buffered -vE 'kind.: .(output|exit)'"
 
 
 def command(words):
@@ -40,7 +42,7 @@ def test_a_power_cut_in_every_node(make_bench):
     pool_guids = None
 
     for number, (node, moment) in enumerate(CUTS.items()):
-        checks.run_until_event(guest, next_command, **{"node": node, **moment})
+        checks.run_until_event(guest, next_command, BRIEFLY, **{"node": node, **moment})
         guest.cut_power()
         # Every other time a blank disk takes the name that the target had.
         disks = (spare, bench.new) if number % 2 == 0 else (bench.new, spare)

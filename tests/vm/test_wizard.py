@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.lab.flavours import STOCK_UEFI
-from tests.lab.guest import PROMPT, SHARE
+from tests.lab.guest import SHARE
 from tests.lab.terminal import Terminal
 from tests.vm import checks
 
@@ -53,7 +53,7 @@ def test_wizard_conversion_boots(make_bench):
     terminal.press("ctrl+c")
     terminal.wait_for("Leave it running")
     terminal.press("down", "enter")
-    guest.console.expect(PROMPT, timeout=60)
+    terminal.wait_for_shell()
 
     terminal = Terminal.in_guest(guest, "zinstall")
     terminal.wait_for("Converting", "[ok] Create the pools")
@@ -61,7 +61,7 @@ def test_wizard_conversion_boots(make_bench):
     terminal.wait_for(*last_screen, "Changes made from now on stay on the old disk", timeout=1800)
     entry = re.search(r"--bootnext\s+(\w{4})", terminal.text)[1]
     terminal.press("enter")
-    guest.console.expect(PROMPT, timeout=60)
+    terminal.wait_for_shell()
 
     assert 'disks = [\n    "/dev/disk/by-id/nvme-' in (guest.share / "saved.toml").read_text()
     assert firmware(guest) == entries
