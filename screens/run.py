@@ -14,6 +14,7 @@ from screens.question import QuestionPage
 from screens.session import Session, Start
 from screens.stopped import StoppedPage
 from screens.text import BAD, CAUTION, GOOD, STRONG, lines, text
+from screens.widgets import FollowingLog
 from zinstall.model.errors import UserError
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import PASSPHRASE, NodeRecord
@@ -47,7 +48,7 @@ class RunPage(Page):
     def body(self) -> Iterable[Widget]:
         yield Static(id="nodes")
         yield Static(text("Starting..."), id="progress")
-        yield Log(max_lines=LOG_LINES)
+        yield FollowingLog(max_lines=LOG_LINES)
 
     def on_mount(self) -> None:
         self.run_worker(self._follow())
@@ -101,8 +102,7 @@ class RunPage(Page):
             self.hint(text((event.text, CAUTION if event.kind == "warning" else "")))
         if shown := log_lines(event):
             self._last_lines += shown
-            log = self.query_one(Log)
-            log.write_lines(shown, scroll_end=log.is_vertical_scroll_end)
+            self.query_one(Log).write_lines(shown)
 
     def _show_nodes(self) -> None:
         cells = [

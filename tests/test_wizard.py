@@ -203,7 +203,11 @@ async def test_reattaching_and_quitting_mid_run_asks(computer, control, monkeypa
         await user.picks("Leave it running")
     assert (await control.status()).running
     async with wizard(control) as user:
-        await user.sees("[ok] Create the pools", "[>>] Copy while running")
+        await user.sees("[ok] Create the pools", "[>>] Copy while running", "$ rsync")
+        user.app.screen.hint("a note\nthat takes\nfour\nlines")
+        await user.sees("four lines", "$ rsync")
+        await user.press("pageup")
+        assert "$ rsync" not in user.screen
         await user.press("ctrl+q")
         await user.picks("Stop it for now")
         await user.sees("Stopped on request")
