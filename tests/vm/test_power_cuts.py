@@ -8,6 +8,9 @@ from tests.vm import checks
 pytestmark = pytest.mark.vm
 # Long lines would hold up the serial line, and the cut would come a node late.
 BRIEFLY = "| grep --line-buffered -vE 'kind.: .(output|exit)'"
+FOLDERS = f"{checks.OWNERS_FOLDERS} /usr/bin /usr/sbin"
+# The later steps are done five times over, so they get less to do.
+BULKY = ["/var/log/journal", "/srv/repo", "/var/lib/dpkg/info"]
 
 
 def command(words):
@@ -18,7 +21,7 @@ CUTS = {
     "prerequisites": {"kind": "progress"},
     "partition": command("sgdisk --new"),
     "pools": command("compatibility=grub2"),
-    "datasets": command("rpool/home/root"),
+    "datasets": command("rpool/home"),
     "copy": checks.well_into_the_copy(2500),
     "quiesce": command("systemctl stop"),
     "final-copy": command("rsync"),
@@ -36,7 +39,11 @@ def test_a_power_cut_in_every_node(make_bench):
     guest = bench.boot(bench.old, bench.new)
     guest.run("mkfs.ext4 -q /dev/disk/by-id/virtio-NEW; udevadm settle")
     next_command = checks.write_answers(
-        guest, "/dev/disk/by-id/virtio-NEW", pool={"compression": "lz4"}
+        guest,
+        "/dev/disk/by-id/virtio-NEW",
+        source={"exclude": BULKY},
+        pool={"compression": "lz4"},
+        datasets={"drop": ["/root", "/srv/store", "/var/cache", "/var/tmp"]},
     )
     checks.keep_unpacked_zipapp(guest)
     pool_guids = None
@@ -60,10 +67,10 @@ def test_a_power_cut_in_every_node(make_bench):
     guest.run(next_command)
     assert checks.journal(guest)["pool_guids"] == pool_guids
     assert guest.output("wipefs /dev/disk/by-id/virtio-SPARE") == ""
-    expected = checks.source_manifest(guest, f"{checks.OWNERS_FOLDERS} /usr/bin /usr/lib")
+    expected = checks.source_manifest(guest, FOLDERS, without=BULKY)
     guest.power_off()
 
     guest = bench.boot(bench.new)
     checks.assert_new_system(guest)
-    checks.assert_matches(guest, expected, f"{checks.OWNERS_FOLDERS} /usr/bin /usr/lib")
+    checks.assert_matches(guest, expected, FOLDERS)
     assert guest.output("grep -c PARTUUID /etc/fstab") == "1"
