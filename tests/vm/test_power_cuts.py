@@ -10,7 +10,7 @@ pytestmark = pytest.mark.vm
 BRIEFLY = "| grep --line-buffered -vE 'kind.: .(output|exit)'"
 FOLDERS = f"{checks.OWNERS_FOLDERS} /usr/bin /usr/sbin"
 # The later steps are done five times over, so they get less to do.
-BULKY = ["/var/log/journal", "/srv/repo", "/var/lib/dpkg/info"]
+BULKY = ["/var/log/journal", "/srv/repo"]
 
 
 def command(words):
