@@ -40,7 +40,7 @@ def main():
                 print("\nThe conversion was not finished, so there is nothing new to boot.")
                 return
             print("\nBooting the new disk alone. Try `zfs list`; `poweroff` ends the demo.")
-            hand_over(bench.start(bench.new))
+            hand_over(bench.start(bench.new, fresh_firmware=True))
         finally:
             bench.stop()
 
