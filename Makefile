@@ -13,7 +13,7 @@ run: $(READY)
 
 test: lint
 	@$(call need,command -v rsync,rsync)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -10,6 +10,9 @@ from release.build import PYTHONS, build
 from tests.machines import debian
 from zinstall.engine.state import encode
 
+# They share one build, and the folder that it unpacks into.
+pytestmark = pytest.mark.xdist_group("zipapp")
+
 
 @pytest.fixture(scope="module")
 def zipapp(tmp_path_factory):
