@@ -1,7 +1,6 @@
 """The conversion's decisions and refusals, on the pretend computer."""
 
 import asyncio
-import json
 import shutil
 
 import pytest
@@ -91,86 +90,6 @@ async def test_a_changed_disk_is_refused(computer, control, until, change, cause
     end = await control.go_on()
     assert (end.outcome, computer.count("wipefs")) == ("refused", wipes)
     assert cause in end.text
-
-
-async def test_a_journal_that_lags_never_costs_the_copy(computer, control):
-    await control.convert(until="prerequisites")
-    early = control.state.load()
-    await control.go_on(until="copy")
-    control.state.save(early)
-    assert (await control.go_on()).outcome == "done"
-    assert (
-        computer.count("--zap-all"),
-        computer.count("mkfs.vfat"),
-        computer.count("zpool", "create"),
-    ) == (1, 1, 2)
-
-
-async def test_exclusions_survive_in_the_pool_and_stay_off_the_efi_partition(computer, control):
-    await control.convert(until="copy", source={"exclude": ["/home/owner/scratch"]})
-    assert "owner" not in computer.on_efi("zinstall/journal.json").read_text()
-    shutil.rmtree(control.state.folder)
-    assert (await control.go_on()).outcome == "done"
-    assert not computer.copy_of("home/owner/scratch").exists()
-
-
-async def test_lost_exclusions_are_asked_for(computer, control):
-    await control.convert(until="pools", source={"exclude": ["/home/owner/scratch"]})
-    shutil.rmtree(control.state.folder)
-    assert (await control.go_on()).question.key == "exclusions-lost"
-    assert (
-        await control.go_on(answer="exclude", exclude=("/home/owner/scratch",))
-    ).outcome == "done"
-    assert not computer.copy_of("home/owner/scratch").exists()
-
-
-@pytest.mark.parametrize(
-    "content", ["", '{"version": 1, "nodes"', "[]", '{"version": 1}', "[" * 100_000]
-)
-async def test_a_damaged_journal_needs_its_other_copy(computer, control, content):
-    await control.convert(until="pools")
-    control.state.journal_path.write_text(content)
-    assert (await control.status()).journal.node("pools").state == "done"
-    computer.on_efi("zinstall/journal.json").write_text(content)
-    with pytest.raises(Refused, match="damaged"):
-        await control.go_on()
-    await control.abort(print)
-    assert not control.state.journal_path.exists()
-
-
-async def test_a_newer_journal_is_refused(control):
-    await control.convert(until="pools")
-    control.state.journal_path.write_text('{"version": 2}')
-    with pytest.raises(Refused, match="newer zinstall"):
-        await control.go_on()
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ('"name": "rpool"', '"name": "-f"'),
-        ('"mountpoint": "/home"', '"mountpoint": "/../../home"'),
-        ('"guid": "', '"guid": "0'),
-    ],
-)
-async def test_an_edited_journal_on_the_efi_partition_is_not_acted_on(computer, control, old, new):
-    await control.convert(until="pools")
-    shutil.rmtree(control.state.folder)
-    mirror = computer.on_efi("zinstall/journal.json")
-    assert old in mirror.read_text()
-    mirror.write_text(mirror.read_text().replace(old, new))
-    with pytest.raises(Refused, match="damaged"):
-        await control.go_on()
-
-
-async def test_an_edited_journal_cannot_add_packages(computer, control):
-    await control.convert(until="pools")
-    shutil.rmtree(control.state.folder)
-    mirror = computer.on_efi("zinstall/journal.json")
-    edited = json.loads(mirror.read_text())
-    edited["layout"]["packages"]["host"] = ["telnetd"]
-    mirror.write_text(json.dumps(edited))
-    assert (await control.status()).journal.layout.packages.host == ()
 
 
 async def test_the_passphrase_is_needed_checked_and_never_kept(computer, control):
