@@ -1,4 +1,4 @@
-"""The one slow build: a Debian 13 tree with the ZFS module compiled, and spare packages."""
+"""The slow build: a Debian tree with the ZFS module compiled, and spare packages."""
 
 from tests.lab import host
 
@@ -24,15 +24,15 @@ def in_tree(tree, *argv, **options):
     return host.run("unshare", "--mount", "sh", "-c", script, tree, *argv, **options)
 
 
-def base_tree():
-    final = host.cache_path("base", SUITE, INSTALLED, SPARE, SPARE_ALONE)
+def base_tree(suite=SUITE):
+    final = host.cache_path("base", suite, INSTALLED, SPARE, SPARE_ALONE)
     if not final.exists():
         with host.building(final) as folder:
-            _bootstrap(folder / "tree")
+            _bootstrap(suite, folder / "tree")
     return final / "tree"
 
 
-def _bootstrap(tree):
+def _bootstrap(suite, tree):
     host.run(
         "mmdebstrap",
         "--mode=root",
@@ -41,7 +41,7 @@ def _bootstrap(tree):
         "--include=" + ",".join(INSTALLED),
         "--skip=cleanup/apt/lists",
         *(f"--aptopt={line}" for line in host.apt_checks()),
-        SUITE,
+        suite,
         tree,
         host.mirror(),
     )
