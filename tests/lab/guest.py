@@ -16,9 +16,20 @@ import pexpect
 
 OVMF_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 OVMF_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
+SECURE_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.secboot.fd")
+SECURE_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.ms.fd")
 SHARE = "/run/lab"
 BOOT_SECONDS = 420
-PROMPT = r"root@lab:[^\n]*# "
+PROMPT = r"root@(?:lab|rescue):[^\n]*# "
+PASSPHRASE_PROMPT = "(?i)unlock disk|passphrase for"
+# The driver, and the name that udev gives such a disk.
+BUSES = {
+    "virtio": ("virtio-blk-pci", "virtio-{}"),
+    "nvme": ("nvme", "nvme-QEMU_NVMe_Ctrl_{}"),
+    "usb": ("usb-storage", "usb-QEMU_QEMU_HARDDISK_{}-0:0"),
+    "sata": ("ide-hd", "ata-QEMU_HARDDISK_{}"),
+}
+SATA_PORTS = (0, 1, 3, 4, 5)  # QEMU's CD drive may be on 2.
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,11 @@ class Disk:
     serial: str
     bus: str = "virtio"
     bad_sector: int | None = None
+    sector_size: int = 512
+
+    @property
+    def by_id(self):
+        return "/dev/disk/by-id/" + BUSES[self.bus][1].format(self.serial)
 
     @property
     def backend(self):
@@ -43,12 +59,13 @@ class Disk:
 
     @property
     def device(self):
-        driver = {"virtio": "virtio-blk-pci", "nvme": "nvme", "usb": "usb-storage"}[self.bus]
         return {
-            "driver": driver,
+            "driver": BUSES[self.bus][0],
             "drive": f"drive-{self.path.stem}",
             "id": self.path.stem,
             "serial": self.serial,
+            "logical_block_size": self.sector_size,
+            "physical_block_size": self.sector_size,
         }
 
 
@@ -75,10 +92,35 @@ def accelerator():
     return kvm
 
 
+def blank_variables(secure_boot):
+    return SECURE_VARIABLES if secure_boot else OVMF_VARIABLES
+
+
+def _firmware_options(variables, secure_boot):
+    code = SECURE_CODE if secure_boot else OVMF_CODE
+    options = ["-drive", f"if=pflash,format=raw,readonly=on,file={code}"]
+    options += ["-drive", f"if=pflash,format=raw,file={variables}"]
+    if secure_boot:
+        options += ["-machine", "smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"]
+    return options
+
+
+def _disk_options(disks, first):
+    options, ports = [], iter(SATA_PORTS)
+    if any(disk.bus == "usb" for disk in disks):
+        options += ["-device", json.dumps({"driver": "qemu-xhci"})]
+    for disk in disks:
+        device = disk.device | ({"bootindex": 0} if disk == first else {})
+        if disk.bus == "sata":
+            device["bus"] = f"ide.{next(ports)}"
+        options += ["-blockdev", json.dumps(disk.backend), "-device", json.dumps(device)]
+    return options
+
+
 class Guest:
     _script_numbers = itertools.count()
 
-    def __init__(self, folder, disks, variables=None, extra=(), first=None):
+    def __init__(self, folder, disks, variables=None, extra=(), first=None, secure_boot=False):
         """`variables` selects UEFI. `first` is the disk that BIOS starts from."""
         self.share = folder / "share"
         self.share.mkdir(exist_ok=True)
@@ -93,18 +135,8 @@ class Guest:
             *extra,
         ]
         if variables:
-            argv += ["-drive", f"if=pflash,format=raw,readonly=on,file={OVMF_CODE}"]
-            argv += ["-drive", f"if=pflash,format=raw,file={variables}"]
-        if any(disk.bus == "usb" for disk in disks):
-            argv += ["-device", json.dumps({"driver": "qemu-xhci"})]
-        for disk in disks:
-            order = {"bootindex": 0} if disk == first and not variables else {}
-            argv += [
-                "-blockdev",
-                json.dumps(disk.backend),
-                "-device",
-                json.dumps(disk.device | order),
-            ]
+            argv += _firmware_options(variables, secure_boot)
+        argv += _disk_options(disks, None if variables else first)
         self.console = pexpect.spawn(
             "qemu-system-x86_64",
             [str(word) for word in argv],
@@ -123,7 +155,7 @@ class Guest:
     def login(self, passphrase=None):
         """Wait for the root shell, typing the passphrase if the boot asks for it."""
         if passphrase:
-            self.console.expect("(?i)passphrase for", timeout=BOOT_SECONDS)
+            self.console.expect(PASSPHRASE_PROMPT, timeout=BOOT_SECONDS)
             time.sleep(1)
             self.console.sendline(passphrase)
         stuck = [r"\(initramfs\) ", "emergency mode", "grub rescue>", "grub> ", "Shell> "]

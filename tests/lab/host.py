@@ -16,6 +16,7 @@ PACKAGES = {
     "gdisk": "/sbin/sgdisk",
     "e2fsprogs": "/sbin/mke2fs",
     "dosfstools": "/sbin/mkfs.vfat",
+    "openssh-client": "/usr/bin/ssh",
     "ovmf": "/usr/share/OVMF/OVMF_CODE_4M.fd",
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
 }

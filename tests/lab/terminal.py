@@ -17,9 +17,9 @@ KEYS = {
 
 
 class Terminal:
-    def __init__(self, child):
+    def __init__(self, child, rows=24, columns=80):
         self._child = child
-        self._screen = pyte.Screen(80, 24)
+        self._screen = pyte.Screen(columns, rows)
         self._stream = pyte.Stream(self._screen)
 
     @classmethod

@@ -1,0 +1,51 @@
+"""A network card that leads nowhere, except that the host can reach the guest's SSH port."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from tests.lab.guest import BOOT_SECONDS, PASSPHRASE_PROMPT
+
+SSH_OPTIONS = """
+    BatchMode=yes IdentitiesOnly=yes IdentityAgent=none StrictHostKeyChecking=no
+    UserKnownHostsFile=/dev/null ConnectTimeout=20 LogLevel=ERROR
+""".split()
+NO_CONNECTION = 255
+
+
+class Network:
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self.port = unused.getsockname()[1]
+
+    @property
+    def options(self):
+        forward = f"hostfwd=tcp:127.0.0.1:{self.port}-:22"
+        card = "virtio-net-pci,netdev=wire,romfile="
+        return ["-netdev", f"user,id=wire,restrict=on,{forward}", "-device", card]
+
+    def unlock(self, guest, key, passphrase):
+        """Give the passphrase to dropbear in the initramfs, and type nothing on the console."""
+        guest.console.expect(PASSPHRASE_PROMPT, timeout=BOOT_SECONDS)
+        for _ in range(6):
+            result = self._ssh(key, "cryptroot-unlock", passphrase)
+            # Once it is unlocked, the boot may end the connection before a status arrives.
+            if result.returncode != NO_CONNECTION or "closed by remote host" in result.stderr:
+                return
+            time.sleep(3)
+        raise AssertionError(f"dropbear does not answer: {result.stderr}")
+
+    def _ssh(self, key, command, text):
+        with tempfile.TemporaryDirectory() as folder:
+            private = Path(shutil.copy(key, folder))
+            private.chmod(0o600)
+            argv = ["ssh", "-F", "none", "-i", private, "-p", str(self.port)]
+            argv += [*(f"-o{option}" for option in SSH_OPTIONS), "root@127.0.0.1", command]
+            result = subprocess.run(
+                argv, input=text, text=True, capture_output=True, timeout=180, check=False
+            )
+        assert result.returncode in (0, NO_CONNECTION), result.stdout + result.stderr
+        return result
