@@ -1,6 +1,7 @@
 """What the scenarios do to a guest, and what they expect of it."""
 
 import json
+import re
 
 import tomli_w
 
@@ -8,15 +9,22 @@ from tests.lab.guest import SHARE
 
 OWNERS_FOLDERS = "/home /srv /opt /var/lib/ledger /var/tmp/kept"
 ANSWERS = f"{SHARE}/answers.toml"
+ENCRYPTED_SWAP = "/dev/mapper/zinstall-swap"
 
 
-def write_answers(guest, disk, **tables):
+def write_answers(guest, *disks, **tables):
     """Returns the command that converts with them."""
-    target = {"disks": [disk], **tables.pop("target", {})}
+    target = {"disks": list(disks), **tables.pop("target", {})}
     (guest.share / "answers.toml").write_text(
         tomli_w.dumps({"version": 1, "target": target, **tables})
     )
-    return f"zinstall convert --config {ANSWERS} --erase {disk}"
+    return f"zinstall convert --config {ANSWERS}" + "".join(f" --erase {disk}" for disk in disks)
+
+
+def write_secret(guest, name, secret):
+    """Returns the file's path in the guest."""
+    (guest.share / name).write_text(f"{secret}\n")
+    return f"{SHARE}/{name}"
 
 
 def journal(guest):
@@ -54,7 +62,7 @@ def assert_running(guest):
     assert state == "running", guest.output("systemctl --failed; journalctl -b -p err")
 
 
-def assert_new_system(guest, pool="rpool", boot_pool="bpool"):
+def assert_new_system(guest, pool="rpool", boot_pool="bpool", swap=()):
     assert_running(guest)
     sources = guest.output(
         "for m in / /boot /home /var/log; do findmnt -no SOURCE $m; done"
@@ -69,8 +77,52 @@ def assert_new_system(guest, pool="rpool", boot_pool="bpool"):
     assert {"owner.argument=kept", "console=ttyS0,115200", "quiet"} <= set(arguments)
     assert not [word for word in arguments if word.startswith("resume=")]
     assert guest.output("zpool status -x") == "all pools are healthy"
-    assert guest.output("swapon --show") == ""
+    assert active_swap(guest) == [guest.output(f"realpath {device}") for device in swap]
     guest.run("mountpoint /boot/efi && systemctl is-active ledger ssh")
+
+
+def active_swap(guest):
+    return guest.output("swapon --show=NAME --noheadings").split()
+
+
+def layers_under(guest, device):
+    """The kinds of block device from this one down to the disks, such as crypt, raid1 and part."""
+    return guest.output(f"lsblk --inverse --list --noheadings -o TYPE {device}").split()
+
+
+def vdevs(guest, pool):
+    """The pool's groups, such as mirror-0, and the paths of its members."""
+    lines = guest.output(f"zpool list -vHP -o name {pool}").split("\n")[1:]
+    names = [line.split()[0] for line in lines]
+    members = [name for name in names if name.startswith("/")]
+    return [name for name in names if name not in members], members
+
+
+def assert_shape(guest, pool, group, width):
+    groups, members = vdevs(guest, pool)
+    assert (groups, len(members)) == ([f"{group}-0"], width)
+
+
+def assert_luks_mirror(guest):
+    """Both pools and the swap on two disks, with only the boot pool in the clear."""
+    assert_new_system(guest, swap=[ENCRYPTED_SWAP])
+    for pool in ("rpool", "bpool"):
+        assert_shape(guest, pool, "mirror", 2)
+    for member in vdevs(guest, "rpool")[1]:
+        assert re.fullmatch(r"/dev/mapper/zinstall-[0-9a-f]{8}", member)
+        assert layers_under(guest, member) == ["crypt", "part", "disk"]
+    assert layers_under(guest, ENCRYPTED_SWAP) == ["crypt", "raid1", *["part", "disk"] * 2]
+
+
+def assert_degraded_system(guest, expected):
+    """Does not wait for the end of the boot, which waits in turn for the missing disk."""
+    assert guest.output("findmnt -no SOURCE /; findmnt -no SOURCE /boot").split() == [
+        "rpool/ROOT/debian",
+        "bpool/BOOT/debian",
+    ]
+    assert guest.output("zpool list -Ho health rpool bpool").split() == ["DEGRADED"] * 2
+    assert_matches(guest, expected)
+    guest.run("timeout 120 sh -c 'until swapon --show | grep -q /dev/; do sleep 2; done'")
 
 
 def assert_old_system(guest):
