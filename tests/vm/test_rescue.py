@@ -19,7 +19,7 @@ OPEN_SOURCE = f"""
 """
 CLOSE_SOURCE = """
     umount -R /mnt; udevadm settle
-    vgchange -qan vg; cryptsetup close by_hand; sync
+    vgchange -qan vg; cryptsetup close by_hand; sync /dev/disk/by-id/virtio-OLD
 """
 CRASH = f"mount {ROOT} /mnt; touch /mnt/root/last-words; xfs_io -x -c 'shutdown -f' /mnt"
 MOUNT_SOURCE = f"""

@@ -16,9 +16,11 @@ printf 'compress="zstd -1"\ndo_strip=no\n' > /etc/dracut.conf.d/fast.conf
 rm -rf /var/lib/docker
 mkdir -p /etc/docker
 echo '{"bridge": "none", "iptables": false, "ip6tables": false}' > /etc/docker/daemon.json
-rm -f /usr/bin/ctr /usr/bin/containerd-shim /usr/bin/containerd-shim-runc-v1
+rm -rf /usr/bin/ctr /usr/bin/containerd-shim /usr/bin/containerd-shim-runc-v1 /usr/lib/cni \
+    /usr/libexec/podman/podman-testing
 systemctl disable podman.service podman.socket podman-auto-update.service \
-    podman-auto-update.timer podman-restart.service podman-clean-transient.service
+    podman-auto-update.timer podman-restart.service podman-clean-transient.service \
+    netavark-dhcp-proxy.service netavark-dhcp-proxy.socket
 mkdir /tmp/image
 cp --parents -L /usr/bin/cat /lib/x86_64-linux-gnu/libc.so.6 /lib64/ld-linux-x86-64.so.2 /tmp/image
 echo 'from a layer' > /tmp/image/greeting
