@@ -1,8 +1,9 @@
-"""Stylesheets and unit templates."""
+"""Stylesheets, and templates of units and scripts."""
 
+import re
 from importlib.resources import files
-from string import Template
 
 
 def render(name: str, **values: str) -> str:
-    return Template(files(__name__).joinpath(name).read_text()).substitute(values)
+    template = files(__name__).joinpath(name).read_text()
+    return re.sub(r"\{\{(\w+)\}\}", lambda field: values[field[1]], template)

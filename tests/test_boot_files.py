@@ -4,8 +4,8 @@ import pytest
 
 from tests.machines import debian, disk, mount, part, plan_for
 from zinstall.model.tables import crypttab_entries
-from zinstall.planner import bootchain, bootfiles
-from zinstall.planner.bootfiles import MARK
+from zinstall.planner import bootchain, bootfiles, tables
+from zinstall.planner.tables import MARK
 
 GOOD_GRUB = """### BEGIN /etc/grub.d/10_linux ###
   search --no-floppy --fs-uuid --set=root 00000000000000ff
@@ -28,7 +28,7 @@ def test_fstab_keeps_all_else_byte_for_byte():
     ]
     machine = debian(fstab="/swapfile none swap sw", mounts=[mount("/tmp", "tmpfs", "tmpfs")])
     plan = plan_for(machine)
-    new = bootfiles.rewrite_fstab(kept + "\n".join(retired), plan.layout, plan.selection)
+    new = tables.rewrite_fstab(kept + "\n".join(retired), plan.layout, plan.selection)
     head, last = new.removesuffix("\n").rsplit("\n", 1)
     assert head == kept + "\n".join(MARK + line for line in retired)
     assert last.startswith(f"PARTUUID={plan.layout.disks[0].partitions[1].guid} /boot/efi vfat ")
@@ -46,7 +46,7 @@ def test_what_stays_on_the_old_disk_cannot_stall_the_boot():
         )
     )
     assert (
-        bootfiles.rewrite_fstab(line, plan.layout, plan.selection).split("\n")[1]
+        tables.rewrite_fstab(line, plan.layout, plan.selection).split("\n")[1]
         == f"{line} defaults,nofail"
     )
 
@@ -68,7 +68,7 @@ def test_crypttab_retires_only_the_replaced_storage():
         crypttab=crypttab_entries(text),
     )
     plan = plan_for(machine)
-    assert bootfiles.rewrite_crypttab(text, plan.layout, plan.selection) == MARK + text
+    assert tables.rewrite_crypttab(text, plan.layout, plan.selection) == MARK + text
     assert "decrypts" in [finding.code for finding in plan.findings]
 
 
@@ -77,7 +77,7 @@ def test_crypttab_retires_only_the_replaced_storage():
 )
 def test_hand_written_mount_units_are_judged_like_fstab(unit, retired):
     plan = plan_for(debian())
-    assert bootfiles.unit_is_retired(f"[Mount]\n{unit}\n", plan.layout, plan.selection) == retired
+    assert tables.unit_is_retired(f"[Mount]\n{unit}\n", plan.layout, plan.selection) == retired
 
 
 def test_the_grub_drop_in_removes_only_old_storage_arguments():

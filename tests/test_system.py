@@ -123,7 +123,7 @@ STANZA = (
 )
 def test_contrib_is_added_beside_debians_own_sources(tmp_path, files, expected):
     write_files(tmp_path / "etc/apt", files)
-    found = apt.contrib_sources(Host(root=tmp_path), "trixie")
+    found = apt.contrib_sources(Tree(tmp_path), "trixie")
     assert found == {apt.CONTRIB_STEM + suffix: text for suffix, text in expected.items()}
 
 

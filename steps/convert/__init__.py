@@ -1,12 +1,12 @@
-"""The conversion of a running system."""
+"""The conversion of a system: the running one, or one opened from a rescue shell."""
 
+from steps.common.partition import Partition
 from steps.convert.audit import Audit
 from steps.convert.boot import Boot
 from steps.convert.copy import Copy
 from steps.convert.datasets import Datasets
 from steps.convert.export import Export
 from steps.convert.final_copy import FinalCopy
-from steps.convert.partition import Partition
 from steps.convert.pools import Pools
 from steps.convert.prerequisites import Prerequisites
 from steps.convert.quiesce import Quiesce

@@ -1,27 +1,24 @@
-import contextlib
-import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import assets
 import zinstall
-from steps.convert.loaders import install_loaders, loaders_installed
+from steps.common import initramfs, swap
+from steps.common.loaders import configure_grub, install_loaders, loaders_installed
+from steps.convert import signing
+from steps.convert.packages import install_in_copy
 from steps.convert.run import Conversion
 from zinstall.engine.node import Node
 from zinstall.model.command import command
 from zinstall.model.finding import note
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import BOOTED_PROPERTY
-from zinstall.planner import bootfiles, commands
+from zinstall.planner import bootfiles, tables
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
-from zinstall.system.mounts import mounted
-from zinstall.system.tree import Tree
 
 IMPORT_UNIT = "zinstall-import-boot-pool.service"
 MARK_UNIT = "zinstall-mark-booted.service"
-GRUB_DROP_IN = "/etc/default/grub.d/zz-zinstall.cfg"
 _INSTALLED_AS = "/usr/local/sbin/zinstall"
 # The columns that zfs-mount-generator expects, in its order.
 _CACHE_COLUMNS = (
@@ -44,28 +41,26 @@ class Boot(Node[Conversion]):
 
     async def perform(self, run: Conversion) -> None:
         tree = run.target.tree
+        signing_key = signing.kept_key(run)
         await _start_from_the_copy(run)
-        _replace_old_storage(run)
+        signing.restore_key(run, signing_key)
         await _order_mounts(run)
         async with chroot_mounts(run.host, TARGET_ROOT):
-            await _install_packages(run)
+            await install_in_copy(run)
+            signing.keep_key(run)
+            # Only now, so that a package's own crypttab or mdadm.conf is the one that is edited.
+            _replace_old_storage(run)
+            for path, text in bootfiles.memory_settings(run.layout).items():
+                tree.write(path, text)
+            await swap.create_swap(run)
+            await swap.stop_array(run.host, run.layout, TARGET_ROOT)
             await _settle_host_id(run)
             await _enable_units(run)
-            await _build_initramfs(run)
-            grub_files = [
-                "/etc/default/grub",
-                *(
-                    f"/etc/default/grub.d/{n}"
-                    for n in tree.names("/etc/default/grub.d")
-                    if n.endswith(".cfg")
-                ),
-            ]
-            tree.write(
-                GRUB_DROP_IN,
-                bootfiles.grub_defaults(run.layout, "\n".join(map(tree.read, grub_files))),
-            )
-            tree.make_folder("/boot/grub")
-            await run.execute(commands.update_grub())
+            initramfs.configure(run)
+            for kernel in installed_kernels(tree):
+                tree.remove(f"/boot/initrd.img-{kernel.version}")
+                await initramfs.build(run, kernel)
+            await configure_grub(run)
             await install_loaders(run)
         await _install_zinstall(run)
 
@@ -82,12 +77,14 @@ async def _start_from_the_copy(run: Conversion) -> None:
 
 def _replace_old_storage(run: Conversion) -> None:
     tree, layout, selection = run.target.tree, run.layout, run.private.selection
-    tree.write("/etc/fstab", bootfiles.rewrite_fstab(tree.read("/etc/fstab"), layout, selection))
-    if crypttab := tree.read("/etc/crypttab"):
-        tree.write("/etc/crypttab", bootfiles.rewrite_crypttab(crypttab, layout, selection))
+    tree.write("/etc/fstab", tables.rewrite_fstab(tree.read("/etc/fstab"), layout, selection))
+    if crypttab := tables.rewrite_crypttab(tree.read("/etc/crypttab"), layout, selection):
+        tree.write("/etc/crypttab", crypttab)
+    if arrays := tables.rewrite_arrays(tree.read(tables.ARRAYS), layout):
+        tree.write(tables.ARRAYS, arrays)
     # A hand-written unit outranks the generated one, and would mount the old disk over the copy.
     for path in (f"/etc/systemd/system/{name}" for name in tree.names("/etc/systemd/system")):
-        if path.endswith((".mount", ".swap")) and bootfiles.unit_is_retired(
+        if path.endswith((".mount", ".swap")) and tables.unit_is_retired(
             tree.read(path), layout, selection
         ):
             tree.write(f"{path}.replaced-by-zinstall", tree.read(path))
@@ -103,39 +100,6 @@ async def _order_mounts(run: Conversion) -> None:
         run.target.tree.write(
             f"/etc/zfs/zfs-list.cache/{pool.name}", bootfiles.mount_cache(listing, TARGET_ROOT)
         )
-
-
-@contextlib.contextmanager
-def _replaced(tree: Tree, path: str, content: str, mode: int) -> Iterator[None]:
-    original, aside = tree.entry(path), tree.entry(f"{path}.zinstall")
-    existed = os.path.lexists(original)
-    if existed:
-        original.rename(aside)
-    tree.write(path, content, mode)
-    try:
-        yield
-    finally:
-        tree.remove(path)
-        if existed:
-            aside.rename(original)
-
-
-async def _install_packages(run: Conversion) -> None:
-    names = sorted(path.name for path in run.host.path(commands.PACKAGE_FOLDER).glob("*.deb"))
-    if not names:
-        return
-    tree, inside = run.target.tree, "/run/packages"
-    with (
-        _replaced(tree, "/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755),
-        # It is built once, further on, when everything that goes into it is settled.
-        _replaced(
-            tree, "/etc/initramfs-tools/update-initramfs.conf", "update_initramfs=no\n", 0o644
-        ),
-    ):
-        async with mounted(
-            run.host, commands.PACKAGE_FOLDER, TARGET_ROOT + inside, "--bind", "-o", "ro"
-        ):
-            await run.execute(commands.install_in_copy(f"{inside}/{name}" for name in names))
 
 
 async def _settle_host_id(run: Conversion) -> None:
@@ -159,16 +123,6 @@ async def _enable_units(run: Conversion) -> None:
     await run.execute(
         command("systemctl", "enable", *units, "zfs.target", "zfs-import.target", root=TARGET_ROOT)
     )
-
-
-async def _build_initramfs(run: Conversion) -> None:
-    tree = run.target.tree
-    with_keymap = run.layout.encrypted and tree.exists("/bin/setupcon")
-    tree.write("/etc/initramfs-tools/conf.d/zz-zinstall", bootfiles.initramfs_settings(with_keymap))
-    for kernel in installed_kernels(tree):
-        run.note(f"Building the initramfs for {kernel.version}.")
-        tree.remove(f"/boot/initrd.img-{kernel.version}")
-        await run.execute(commands.build_initramfs(kernel.version))
 
 
 async def _install_zinstall(run: Conversion) -> None:

@@ -1,3 +1,4 @@
+from steps.common import luks
 from steps.convert.run import Conversion
 from steps.convert.services import start_services
 from zinstall.engine.node import Node
@@ -20,6 +21,9 @@ class Export(Node[Conversion]):
             if p.guid in run.journal.pool_guids.values()
         ]:
             raise Failure(f"{' and '.join(left)} is still imported.")
+        for disk in run.layout.disks:
+            if luks.is_open(run.host, run.layout, disk):
+                raise Failure(f"The LUKS volume {disk.luks_name} is still open.")
         if run.layout.run.restart_services:
             run.journal, complaint = await start_services(run.host, run.journal)
             if complaint:

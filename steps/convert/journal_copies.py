@@ -2,18 +2,17 @@
 
 import contextlib
 
-from steps.convert.target import EFI_OPTIONS, Target
+from steps.common.target import EFI_OPTIONS, Target
 from zinstall.engine.state import encode, read_journal, read_json
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
-from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER, TARGET_EFI
-from zinstall.model.plan import LABEL_PREFIX, Packages
+from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
+from zinstall.model.plan import LABEL_PREFIX, Layout, Packages
 from zinstall.planner.disks import system_disks
-from zinstall.planner.identity import partitioned_disk
-from zinstall.planner.packages import missing_packages
-from zinstall.planner.plan import root_uuid
+from zinstall.planner.identity import can_run_here, partitioned_disk
+from zinstall.planner.packages import Storage, missing_packages
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.mounts import mounted
@@ -25,13 +24,12 @@ _PEEK = f"{RUNTIME_FOLDER}/peek"
 
 
 def write_copies(host: Host, target: Target, journal: Journal) -> None:
-    if target.efi_open:
-        path = host.path(TARGET_EFI) / ON_EFI
+    for folder in target.efi_folders.values() if target.efi_open else ():
+        path = host.path(folder) / ON_EFI
         path.parent.mkdir(exist_ok=True)
         write_atomically(path, encode(journal.public()))
     if target.is_mounted and journal.private:
-        folder = target.tree.make_folder(STATE_FOLDER)
-        folder.chmod(0o700)
+        target.tree.make_folder(STATE_FOLDER).chmod(0o700)
         if read_private(target) != journal.private:
             write_atomically(target.tree.path(IN_POOL), encode(journal.private))
 
@@ -55,31 +53,40 @@ def candidates(disks: tuple[Disk, ...]) -> list[tuple[Disk, BlockDevice]]:
 
 async def find_on_disks(host: Host, machine: Machine) -> Journal | None:
     """This system's run, from an attached target. Anyone can edit that copy: trust little."""
-    found = []
+    copies = []
     for disk, partition in candidates(machine.disks):
         with contextlib.suppress(CommandFailed):
             async with mounted(host, partition.path, _PEEK, "--read-only", *EFI_OPTIONS):
                 journal = read_journal(host.path(_PEEK) / ON_EFI)
-            if journal and not journal.aborted and journal.layout.source_uuid == root_uuid(machine):
-                found.append(_checked(journal, machine, disk))
+            if journal and journal.workflow == "convert" and can_run_here(machine, journal.layout):
+                copies.append((journal, disk))
+    # A cut between the writes to two disks leaves one copy behind the other.
+    latest = {
+        j.run_id: (j, d) for j, d in sorted(copies, key=lambda c: (c[0].aborted, c[0].revision))
+    }
+    found = [_checked(j, machine, disk) for j, disk in latest.values() if not j.aborted]
     return max(found, key=lambda journal: (not journal.finished, journal.started), default=None)
 
 
 def _checked(journal: Journal, machine: Machine, disk: Disk) -> Journal:
     layout = journal.layout
-    if (
-        len(layout.disks) != 1
-        or partitioned_disk((disk,), layout.disks[0]) is None
-        or disk.path in system_disks(machine)
-    ):
+    described = filter(None, (partitioned_disk(machine.disks, plan) for plan in layout.disks))
+    paths = {found.path for found in described}
+    if disk.path not in paths or paths & system_disks(machine) or layout.attachment:
         raise Refused(f"The journal on {disk.path} does not describe that disk, so it is not used.")
-    # Consent covers no more than what this system really lacks.
-    agreed, lacking = layout.packages, missing_packages(machine)
+    # From a rescue shell, the worker does this once it has the source open.
+    return journal.public().but(layout=layout if layout.rescue else within_consent(layout, machine))
+
+
+def within_consent(layout: Layout, machine: Machine) -> Layout:
+    """Consent covers no more than what the system really lacks."""
+    agreed, lacking = layout.packages, missing_packages(machine, Storage.planned(layout))
     packages = Packages(
         host=tuple(name for name in agreed.host if name in lacking.host),
         target=tuple(name for name in agreed.target if name in lacking.target),
         target_optional=tuple(
             name for name in agreed.target_optional if name in lacking.target_optional
         ),
+        enable_contrib=agreed.enable_contrib and lacking.enable_contrib,
     )
-    return journal.public().but(layout=layout.but(packages=packages))
+    return layout.but(packages=packages)

@@ -1,3 +1,4 @@
+from steps.common import luks
 from steps.convert.booted import guard_booted
 from steps.convert.run import Conversion
 from zinstall.engine.node import Node
@@ -13,6 +14,7 @@ class Pools(Node[Conversion]):
     title = "Create the pools"
 
     async def is_present(self, run: Conversion) -> bool:
+        await luks.unlock(run.host, run.layout, run.passphrase)
         for pool in run.layout.pools:
             if await run.target.label_guid(pool) != run.journal.pool_guids.get(pool.name, ""):
                 raise Refused(
@@ -20,10 +22,21 @@ class Pools(Node[Conversion]):
                     "Run `zinstall abort` and start again."
                 )
         await run.target.import_pools(run.journal.pool_guids)
+        if len(await zfs.pool_members(run.host, run.layout.root_pool.name)) > len(run.layout.disks):
+            raise Refused(
+                "A disk was attached to the new system's pools, so this run no longer describes "
+                "them, and cannot copy onto them."
+            )
         await guard_booted(run)
         return True
 
     async def perform(self, run: Conversion) -> None:
+        if run.layout.luks and run.journal.passphrase_is_new:
+            # An empty pool of a killed attempt may be there, behind another passphrase.
+            await run.target.adopt_imported(run.journal.pool_guids)
+            await run.target.release()
+            await luks.create(run.host, run.layout, run.passphrase)
+        await luks.unlock(run.host, run.layout, run.passphrase)
         for pool in run.layout.pools:
             if not await _take_over(run, pool):
                 await block.settle(run.host)

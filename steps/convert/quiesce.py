@@ -34,6 +34,8 @@ class Quiesce(Node[Conversion]):
         journal = run.journal
         if journal.quiet_boot_id != run.host.boot_id:
             return False
+        if run.layout.rescue:
+            return True
         running = {unit.name for unit in await systemd.running_units(run.host)}
         left_rescue = journal.in_rescue_mode and not await systemd.is_active(
             run.host, "rescue.target"
@@ -44,6 +46,10 @@ class Quiesce(Node[Conversion]):
         return True
 
     async def perform(self, run: Conversion) -> None:
+        if run.layout.rescue:
+            # Nothing runs on the source. After a reboot it may have, so this is done again.
+            await run.update(quiet_boot_id=run.host.boot_id)
+            return
         in_rescue = await systemd.is_active(run.host, "rescue.target")
         if run.layout.run.quiesce == "rescue" and not in_rescue:
             if not run.take_answer(_RESCUE.key):

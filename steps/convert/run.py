@@ -7,26 +7,30 @@ import shutil
 import time
 from collections.abc import Iterable
 
+from steps.common.run import DiskRun
 from steps.convert import journal_copies
-from steps.convert.target import Target
 from zinstall.engine.events import EventWriter
-from zinstall.engine.node import PassphraseNeeded, Run, Waiting
+from zinstall.engine.node import Waiting
 from zinstall.engine.state import State
 from zinstall.model.answers import Source
-from zinstall.model.command import Command, command
 from zinstall.model.errors import Refused
-from zinstall.model.event import Event, Request
-from zinstall.model.finding import Finding, warning
+from zinstall.model.event import Request
+from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Journal, Private, Question
 from zinstall.model.machine import Machine
+from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout
 from zinstall.model.transfer import Volume
-from zinstall.planner.mounts import plan_mounts, select
-from zinstall.planner.plan import root_uuid
+from zinstall.planner.checks.source import subvolume_findings
+from zinstall.planner.identity import can_run_here
+from zinstall.planner.mounts import omitted_paths, plan_mounts, select
 from zinstall.planner.volumes import plan_volumes, source_views
-from zinstall.probe.machine import probe_machine
+from zinstall.probe.filesystems import probe_subvolumes
+from zinstall.probe.initramfs import probe_boot_images
+from zinstall.probe.rescue.opening import open_system
 from zinstall.system import zfs
 from zinstall.system.host import Host
+from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
 from zinstall.system.threads import in_thread
 
@@ -60,42 +64,41 @@ def require_live_pools(host: Host, journal: Journal) -> None:
 
 
 def require_source(machine: Machine, layout: Layout) -> None:
-    if root_uuid(machine) != layout.source_uuid:
-        raise Refused("This is not the system that was being copied. Boot the old one to do that.")
+    if not can_run_here(machine, layout):
+        raise Refused(
+            "That run was begun in a rescue shell. Start a rescue system to do that."
+            if layout.rescue
+            else "This is not the system that was being copied. Boot the old one to do that."
+        )
 
 
-class Conversion(Run):
-    machine: Machine
-    """As it was when this start of the worker began."""
-
+class Conversion(DiskRun):
     def __init__(
         self, state: State, journal: Journal, request: Request, events: EventWriter
     ) -> None:
         super().__init__(state, journal, request, events)
-        self.layout: Layout = journal.layout
-        self.target = Target(self.host, self.layout)
-        self.scopes = contextlib.AsyncExitStack()
+        self.new_system = Installation(self.host, TARGET_ROOT)
         self.holds_apt_lock = False
         self._views_bound = self._disk_lost = False
 
-    @property
-    def private(self) -> Private:
-        return self.journal.private or Private()
-
-    @property
-    def passphrase(self) -> bytes:
-        secret = self.request.passphrase
-        return f"{secret.get_secret_value()}\n".encode() if secret else b""
-
     async def open(self) -> None:
-        if self.layout.encrypted and not self.request.passphrase:
-            raise PassphraseNeeded("The pool is encrypted, so its passphrase is needed.")
-        self.machine = await probe_machine(self.host, with_smart=False)
+        self.require_passphrase()
+        self.machine = await self.probe()
         require_source(self.machine, self.layout)
-        self._require_usable_kernel()
-        if self.machine.session.on_battery:
-            self.warn("The machine is running on its battery. Plug it in.")
-        await self._inhibit_sleep()
+        if self.layout.rescue:
+            await self._open_source()
+        else:
+            self._require_usable_kernel()
+        await self.inhibit_sleep()
+
+    async def _open_source(self) -> None:
+        self.source = await self.scopes.enter_async_context(
+            open_system(self.host, *self.layout.source, self.request.source_passphrases)
+        )
+        self.machine = await self.probe()
+        if self.journal.private is None:
+            self.layout = journal_copies.within_consent(self.layout, self.machine)
+            await self.update(layout=self.layout)
 
     def _require_usable_kernel(self) -> None:
         """One that came since the plan would fail the audit, after the loaders were taken off."""
@@ -107,28 +110,10 @@ class Conversion(Run):
                     f"Install linux-headers-{kernel.version}, then try again."
                 )
 
-    async def _inhibit_sleep(self) -> None:
-        inhibit = command(
-            *("systemd-inhibit", "--what=sleep:handle-lid-switch", "--who=zinstall"),
-            *("--why=Moving this system to ZFS", "sleep", "infinity"),
-        )
-        holder = asyncio.create_task(self.host.runner.run(inhibit, ok=None))
-        await asyncio.sleep(0)
-
-        async def end() -> None:
-            holder.cancel()
-            await asyncio.wait([holder])
-
-        self.scopes.push_async_callback(end)
-
     async def close(self) -> None:
         async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(self.scopes.aclose)
-            stack.push_async_callback(self.target.close_efi)
+            stack.push_async_callback(super().close)
             await self.target.release()
-
-    async def abandon(self) -> None:
-        await self.scopes.aclose()
 
     async def watch(self) -> str:
         """Commands on a suspended pool hang for good, so something else has to notice."""
@@ -136,16 +121,21 @@ class Conversion(Run):
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             in_use = self.target.efi_open
-            if not in_use or self.host.path(self.target.plan.partition("rpool").path).exists():
+            absent = [
+                disk
+                for disk in self.layout.disks
+                if not self.host.path(disk.partition("rpool").path).exists()
+            ]
+            if not in_use or not absent:
                 last_seen = time.monotonic()
             suspended = in_use and {p.name for p in self.layout.pools} & set(
                 zfs.suspended_pools(self.host)
             )
             if suspended or time.monotonic() - last_seen > ABSENT_SECONDS:
                 self._disk_lost = True
+                disks = " or ".join(disk.description for disk in absent or self.layout.disks)
                 return (
-                    f"The target disk ({self.target.plan.description}) was unplugged or stopped "
-                    f"answering. {REBOOT_ADVICE}"
+                    f"The target disk ({disks}) was unplugged or stopped answering. {REBOOT_ADVICE}"
                 )
 
     async def mirror(self) -> None:
@@ -160,25 +150,6 @@ class Conversion(Run):
             self.warn(
                 f"The journal's copy on the target is behind: {error.strerror or 'no answer'}."
             )
-
-    async def execute(self, *commands: Command) -> None:
-        for each in commands:
-            await self.host.runner.run(
-                each, stdin=self.passphrase if each.wants_passphrase else b""
-            )
-
-    def warn(self, text: str) -> None:
-        self.events.emit(Event(kind="warning", text=text))
-
-    async def remember(self, findings: Iterable[Finding], replacing: tuple[str, ...] = ()) -> None:
-        """Log findings, and keep them for the final report in place of earlier ones like them."""
-        fresh = tuple(findings)
-        for finding in fresh:
-            (self.note if finding.level == "note" else self.warn)(str(finding))
-        codes = {*replacing, *(finding.code for finding in fresh)}
-        kept = tuple(finding for finding in self.private.findings if finding.code not in codes)
-        if self.journal.private and kept + fresh != self.private.findings:
-            await self.update(private=self.private.but(findings=kept + fresh))
 
     async def exclude(self, paths: Iterable[str]) -> None:
         selection = self.private.selection
@@ -216,22 +187,41 @@ class Conversion(Run):
         if not self._views_bound:
             for place, view in source_views(self.layout).items():
                 if self.machine.mount_at(place) is None:
+                    rescue = self.machine.rescue
+                    cause = rescue.unmounted.get(place) if rescue else None
                     raise Refused(
-                        f"{place} is to be copied, but is not mounted. Mount it, then resume."
+                        f"{place} is to be copied, but {cause}."
+                        if cause
+                        else f"{place} is to be copied, but is not mounted. Mount it, then resume."
                     )
+                origin = self.source.outside(place)
                 await self.scopes.enter_async_context(
-                    mounted(self.host, place, view, "--bind", "--make-private", "-o", "ro")
+                    mounted(self.host, origin, view, "--bind", "--make-private", "-o", "ro")
                 )
             self._views_bound = True
             await self._check_new_mounts()
+        await self._update_omitted()
         # An accepted folder is excused only for itself, so that its files are still copied.
-        accepted = tuple(p for p in self.private.accepted if not os.path.isdir(self.host.path(p)))
+        root = self.source.tree.root
+        accepted = tuple(p for p in self.private.accepted if not os.path.isdir(f"{root}{p}"))
         return [
             volume.but(
                 source=str(self.host.path(volume.source)), target=str(self.host.path(volume.target))
             )
             for volume in plan_volumes(self.layout, self.private.selection, accepted)
         ]
+
+    async def _update_omitted(self) -> None:
+        """Snapshots and initramfs images come and go while the system runs."""
+        machine = self.machine.but(
+            subvolumes=await probe_subvolumes(self.source),
+            boot_images=probe_boot_images(self.source.tree),
+        )
+        omitted, private = omitted_paths(machine, self.layout.copied_mounts), self.private
+        if self.journal.private and omitted != private.selection.omitted:
+            await self.update(private=private.but(selection=private.selection.but(omitted=omitted)))
+        findings = subvolume_findings(machine, self.layout.copied_mounts)
+        await self.remember(finding for finding in findings if finding not in private.findings)
 
     async def _check_new_mounts(self) -> None:
         known = {mount.target for mount in self.private.selection.mounts}

@@ -9,7 +9,7 @@ from zinstall.system.runner import Result
 
 WITHOUT_EFFECT = (
     "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest rm loginctl "
-    "systemd-inhibit"
+    "systemd-inhibit modinfo"
 ).split()
 PACKAGES = (
     "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
@@ -155,6 +155,11 @@ class Programs:
 
     def zpool_list(self, *words):
         return words[-1]
+
+    def zpool_status(self, flag, name):
+        member = next(c for c in self.computer.target["children"] if c.get("label") == name)
+        shown = "77" if flag == "-g" else f"/dev/disk/by-partuuid/{member['partuuid']}"
+        return f"\tNAME STATE\n\t{name} ONLINE\n\t  {shown} ONLINE\n"
 
     def zpool_get(self, *words):
         return {"guid": self._pool(words[-1]).guid, "altroot": TARGET_ROOT}[words[-2]]

@@ -9,12 +9,12 @@ import sys
 import click
 
 from zinstall import __version__
-from zinstall.model.errors import UserError
+from zinstall.model.errors import UserError, explain_os_error
 from zinstall.model.text import printable
 
 COMMANDS = (
-    "disks inspect probe plan convert status log resume sync start-services abort copy verify "
-    "worker"
+    "disks systems inspect probe plan convert status log resume sync start-services abort attach "
+    "copy verify worker"
 ).split()
 
 
@@ -69,7 +69,7 @@ def main() -> None:
     except UserError as error:
         _leave(str(error), error.exit_status)
     except OSError as error:
-        _leave(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", 1)
+        _leave(explain_os_error(error), 1)
 
 
 def _leave(message: str, status: int) -> None:

@@ -5,30 +5,38 @@ import contextlib
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from functools import partial
+from typing import Literal
 
-from steps.convert import NODES, abort, journal_copies
+from pydantic import SecretStr
+
+from steps.attach import abort as attach_abort
+from steps.common.wipe import wipe as wipe_disks
+from steps.convert import abort, journal_copies
 from steps.convert.run import require_live_pools
+from steps.convert.scan import scan
 from steps.convert.services import start_services
+from steps.workflows import WORKFLOWS
 from zinstall.cli.documents import save_answers
 from zinstall.engine import launch
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import new_records
 from zinstall.engine.state import DamagedJournal, State
-from zinstall.model.answers import Answers
+from zinstall.model.answers import Answers, Source
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.finding import blockers
 from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan
+from zinstall.model.systems import Discovery
 from zinstall.model.transfer import Survey
 from zinstall.planner.volumes import volumes_in_place
 from zinstall.probe.machine import probe_machine
+from zinstall.probe.rescue.discovery import discover
+from zinstall.probe.rescue.opening import open_system
 from zinstall.system import block, systemd
 from zinstall.system.host import Host
-from zinstall.system.threads import in_thread
-from zinstall.transfer.survey import survey
+from zinstall.system.installation import Installation
 
 STOP_SECONDS = 120
 
@@ -43,14 +51,40 @@ class Control:
         self.host = host or Host()
         self.state = State(self.host)
         self._reader: EventReader | None = None
+        self._source_passphrases: tuple[SecretStr, ...] = ()
 
-    async def probe(self) -> Machine:
-        return await probe_machine(self.host)
+    def add_source_passphrase(self, secret: SecretStr) -> None:
+        self._source_passphrases = (secret, *self._source_passphrases)
+
+    @contextlib.asynccontextmanager
+    async def _opened(self, root: str, subvolume: str) -> AsyncIterator[Installation]:
+        if root == "/":
+            yield Installation(self.host)
+            return
+        self._require_idle()
+        async with open_system(self.host, root, subvolume, self._source_passphrases) as system:
+            yield system
+
+    def _require_idle(self) -> None:
+        require_root()
+        if self.state.worker_running:
+            raise Refused(launch.BUSY)
+
+    async def find_systems(self) -> Discovery:
+        self._require_idle()
+        return await discover(self.host, self._source_passphrases)
+
+    async def probe(self, source: Source | None = None) -> Machine:
+        source = source or Source()
+        async with self._opened(source.root, source.subvolume) as system:
+            return await probe_machine(self.host, system=system)
 
     async def survey(self, plan: Plan, report: Callable[[Progress], None]) -> Survey:
-        assert plan.layout
-        volumes = volumes_in_place(plan.layout, plan.selection)
-        return await in_thread(partial(survey, volumes, plan.layout.block_size, report))
+        layout = plan.layout
+        assert layout
+        async with self._opened(*layout.source) as system:
+            volumes = volumes_in_place(layout, plan.selection, system.root or "")
+            return await scan(system.tree, layout, volumes, report)
 
     def save_answers(self, answers: Answers, path: str) -> None:
         save_answers(answers, path)
@@ -115,17 +149,22 @@ class Control:
         require_root()
         if plan.layout is None or blockers(plan.findings):
             raise Refused("\n".join(map(str, blockers(plan.findings))))
+        workflow: Literal["convert", "attach"] = "attach" if plan.layout.attachment else "convert"
         journal = Journal(
+            workflow=workflow,
             run_id=run_id,
             started=time.time(),
-            nodes=new_records(NODES),
+            nodes=new_records(WORKFLOWS[workflow].nodes),
             layout=plan.layout,
             has_exclusions=bool(plan.selection.exclude),
             private=Private(selection=plan.selection),
         )
         with launch.sole_control(self.state):
             await self.refuse_second_run()
-            if (last := await self.status()) and last.services_stopped:
+            last = await self.status()
+            if last and plan.layout.attachment:
+                journal = journal.but(pool_guids=last.journal.pool_guids)
+            if last and last.services_stopped:
                 # Otherwise nothing would remember to start them again.
                 journal = journal.but(
                     stopped_units=last.journal.stopped_units,
@@ -140,6 +179,10 @@ class Control:
             status = await self.existing()
             if status.journal.aborted:
                 raise Refused("The last run was aborted. Start a new one.")
+            if status.journal.layout.attachment and request.sync_again:
+                raise Refused(
+                    "This is the converted system. Only the old one has anything to sync."
+                )
             if status.journal.finished and not request.sync_again:
                 raise Refused("The run is finished. `zinstall sync` brings its copy up to date.")
             require_live_pools(self.host, status.journal)
@@ -147,7 +190,10 @@ class Control:
             await self._start(request)
 
     async def _start(self, request: Request) -> None:
-        request = request.but(caller_unit=systemd.unit_of(self.host, "self"))
+        request = request.but(
+            caller_unit=systemd.unit_of(self.host, "self"),
+            source_passphrases=self._source_passphrases,
+        )
         self._reader = await launch.start_worker(self.state, request)
 
     def follow(self) -> AsyncIterator[Event]:
@@ -182,11 +228,14 @@ class Control:
                 say("The damaged journal is set aside. Reboot to get any stopped services back.")
                 return
             with self._logged():
-                if wipe and not even_if_booted:
-                    await abort.refuse_wiping_booted(self.host, journal)
-                await abort.abort(self.state, journal, say)
+                if journal.layout.attachment:
+                    await attach_abort.abort(self.state, journal, say)
+                else:
+                    if wipe and not even_if_booted:
+                        await abort.refuse_wiping_booted(self.host, journal)
+                    await abort.abort(self.state, journal, say)
                 if wipe:
-                    await abort.wipe(self.state, journal, say)
+                    await wipe_disks(self.host, journal.layout, say)
 
     async def _stop_and_wait(self) -> None:
         if self.state.worker_running:

@@ -4,11 +4,17 @@ import uuid
 
 import click
 
-from zinstall.cli.control import Control, require_root
+from zinstall.cli.control import require_root
 from zinstall.cli.documents import load_answers
 from zinstall.cli.following import follow_to_the_end, until_option
+from zinstall.cli.machines import chosen_machine
 from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
-from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
+from zinstall.cli.passphrase import (
+    control_with,
+    obtain_passphrase,
+    passphrase_option,
+    source_passphrase_option,
+)
 from zinstall.model.answers import Answers, Prerequisites
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Request
@@ -23,6 +29,7 @@ from zinstall.planner.wording import mount_text
 @click.option("--install-missing", is_flag=True, help="Allow installing the missing packages.")
 @until_option
 @passphrase_option
+@source_passphrase_option
 @json_option
 def convert(
     config: str,
@@ -30,21 +37,20 @@ def convert(
     install_missing: bool,
     until: str | None,
     passphrase_file: str | None,
+    source_passphrase_files: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Convert this system unattended, erasing the target disk."""
+    """Convert a system unattended, erasing the target disks."""
     answers = load_answers(config)
     if install_missing:
         answers = answers.but(prerequisites=Prerequisites(install=True))
     _check_confirmation(answers, erase)
     if passphrase_file and answers.pool.encryption == "none":
-        raise BadInput(
-            f'--passphrase-file is given, but {config} does not set pool.encryption = "native".'
-        )
+        raise BadInput(f"--passphrase-file is given, but {config} does not set pool.encryption.")
     require_root()
-    control, run_id = Control(), str(uuid.uuid4())
+    control, run_id = control_with(source_passphrase_files, passphrase_file), str(uuid.uuid4())
     asyncio.run(control.refuse_second_run())
-    plan = make_plan(asyncio.run(control.probe()), answers, run_id)
+    plan = make_plan(chosen_machine(control, answers.source), answers, run_id)
     if plan.layout is None or blockers(plan.findings):
         raise Refused("\n".join(map(str, blockers(plan.findings))))
     passphrase = obtain_passphrase(passphrase_file, is_new=True) if plan.layout.encrypted else None

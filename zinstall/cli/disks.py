@@ -1,19 +1,28 @@
 import click
 
-from zinstall.cli.machines import chosen_machine, machine_option
+from zinstall.cli.machines import chosen_machine, machine_option, named_source, source_options
 from zinstall.cli.output import json_option, say, say_json, say_wrapped
+from zinstall.cli.passphrase import control_with
 from zinstall.model.errors import Failure
 from zinstall.model.text import printable, size_text
-from zinstall.planner.disks import ashift_of, contents, obstacles
+from zinstall.planner.disks import NO_DISK_OPTIONS, ashift_of, contents, obstacles
 from zinstall.planner.wording import health_text
 
 
 @click.command()
+@source_options
 @machine_option
 @json_option
-def disks(machine_file: str | None, as_json: bool) -> None:
+def disks(
+    root: str,
+    subvolume: str,
+    source_passphrase_files: tuple[str, ...],
+    machine_file: str | None,
+    as_json: bool,
+) -> None:
     """List each disk, and why it can or cannot be a target."""
-    machine = chosen_machine(machine_file)
+    control = control_with(source_passphrase_files)
+    machine = chosen_machine(control, named_source(root, subvolume), machine_file)
     for probe in ("disks", "mounts", "swaps", "zfs"):
         if probe in machine.unknown:
             raise Failure(f"Which disks are free is unknown: {machine.unknown[probe]}")
@@ -58,7 +67,6 @@ def disks(machine_file: str | None, as_json: bool) -> None:
         else:
             say(f"  can be a target: {disk.stable_path}")
     if all(reasons for _, reasons in rows):
-        say_wrapped(
-            "No disk can be a target. Attach a spare one: zinstall erases a whole disk, and "
-            "never the one it copies from."
-        )
+        say("No disk can be a target: zinstall erases a whole one, and never the one it copies.")
+        for option in NO_DISK_OPTIONS:
+            say_wrapped(option, "- ")

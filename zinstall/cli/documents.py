@@ -11,7 +11,7 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from zinstall.model.answers import Answers
+from zinstall.model.answers import Answers, Tuning
 from zinstall.model.errors import BadInput
 from zinstall.model.machine import Machine
 from zinstall.system.textfile import read_text
@@ -81,7 +81,9 @@ def describe_error(error: ErrorDetails) -> str:
 def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in model.model_fields.items():
         yield prefix + name
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+        if name == "tune":
+            yield from _keys(Tuning, f"{prefix}{name}.PATH.")
+        elif isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from _keys(field.annotation, f"{prefix}{name}.")
 
 
@@ -102,7 +104,7 @@ def _suggestion(key: str) -> str:
 def save_answers(answers: Answers, path: str) -> None:
     """Never over an existing file: a slip of the finger would cost it."""
     try:
-        content = tomli_w.dumps(answers.model_dump()).encode()
+        content = tomli_w.dumps(answers.model_dump(exclude_none=True)).encode()
         with Path(path).expanduser().open("xb") as file:
             file.write(content)
     except FileExistsError:

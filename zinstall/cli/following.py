@@ -13,9 +13,9 @@ from zinstall.cli.output import ProgressLine, say, say_findings, say_json, say_w
 from zinstall.engine.events import event_json
 from zinstall.model.errors import BadInput
 from zinstall.model.event import EXIT_STATUS, Event
-from zinstall.model.journal import BOOTED, PASSPHRASE, Question, RunStatus
+from zinstall.model.journal import BOOTED, PASSPHRASE, SOURCE_PASSPHRASE, Question, RunStatus
 from zinstall.model.text import duration_text, printable
-from zinstall.planner.wording import next_steps, services_text
+from zinstall.planner.wording import finished_text, intact_text, next_steps, services_text
 
 MOST_DETAILS = 40
 until_option = click.option(
@@ -28,14 +28,14 @@ until_option = click.option(
 
 async def follow_to_the_end(control: Control, as_json: bool) -> NoReturn:
     _stop_worker_on_signals(control)
-    line = ProgressLine()
+    line, names = ProgressLine(), [node.name for node in (await control.existing()).journal.nodes]
     async for event in control.follow():
         if as_json:
             if event.kind != "end":
                 click.echo(event_json(event))
         elif event.progress:
             line.show(event.progress)
-        elif text := _headline(event):
+        elif text := _headline(event, names):
             line.clear()
             say_wrapped(text[1], text[0])
     line.clear()
@@ -50,7 +50,10 @@ async def follow_to_the_end(control: Control, as_json: bool) -> NoReturn:
         )
     else:
         _explain(event, status)
-    wrong_passphrase = event.question is not None and event.question.key == PASSPHRASE
+    wrong_passphrase = event.question is not None and event.question.key in (
+        PASSPHRASE,
+        SOURCE_PASSPHRASE,
+    )
     sys.exit(BadInput.exit_status if wrong_passphrase else EXIT_STATUS[event.outcome or "failed"])
 
 
@@ -70,9 +73,8 @@ def _stop_worker_on_signals(control: Control) -> None:
         )
 
 
-def _headline(event: Event) -> tuple[str, str] | None:
+def _headline(event: Event, names: list[str]) -> tuple[str, str] | None:
     if event.kind == "node" and event.state == "running":
-        names = [node.name for node in NODES]
         return f"[{names.index(event.node) + 1}/{len(names)}] ", f"{event.node}: {event.text}"
     if event.kind == "node" and event.state == "done":
         return "  ", f"done in {duration_text(event.seconds or 0)}"
@@ -91,17 +93,19 @@ def _explain(end: Event, status: RunStatus) -> None:
         say("Paused. `zinstall resume` goes on.")
     else:
         click.echo(f"zinstall: {printable(end.text, keep_lines=True)}", err=True)
-        if status.resumable and status.journal.touched_disks:
+        if end.question and end.question.key == SOURCE_PASSPHRASE:
+            say("Give it with --source-passphrase-file.")
+        elif status.resumable and status.journal.touched_disks:
             say_wrapped(
-                "The old system is intact. `zinstall resume` goes on from here, `zinstall log` "
-                "has the details, and `zinstall abort` ends the run."
+                f"{intact_text(status.journal.layout)} `zinstall resume` goes on from here, "
+                "`zinstall log` has the details, and `zinstall abort` ends the run."
             )
     if services := services_text(status):
         say_wrapped(services)
 
 
 def say_finished(status: RunStatus) -> None:
-    say("The conversion is finished.")
+    say(finished_text(status.journal.layout))
     private = status.journal.private
     say_findings(
         finding for finding in (private.findings if private else ()) if finding.level != "note"

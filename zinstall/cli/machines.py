@@ -1,18 +1,44 @@
 """The machine that a report is about: this one, or a recorded one."""
 
-import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import click
+from pydantic import ValidationError
 
-from zinstall.cli.documents import load_machine
+from zinstall.cli.control import Control
+from zinstall.cli.documents import describe_error, load_machine
+from zinstall.cli.passphrase import source_passphrase_option, unlocking
+from zinstall.model.answers import Source
+from zinstall.model.errors import BadInput
 from zinstall.model.machine import Machine
-from zinstall.probe.machine import probe_machine
-from zinstall.system.host import Host
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 machine_option = click.option(
     "--machine", "machine_file", metavar="FILE", help="Use a machine recorded by `zinstall probe`."
 )
+_root_option = click.option(
+    "--root", default="/", metavar="DEVICE", help="From a rescue shell: the system to look at."
+)
+_subvolume_option = click.option(
+    "--subvolume", default="", metavar="NAME", help="With --root: its btrfs subvolume."
+)
 
 
-def chosen_machine(machine_file: str | None) -> Machine:
-    return load_machine(machine_file) if machine_file else asyncio.run(probe_machine(Host()))
+def source_options(handler: Handler) -> Handler:
+    return _root_option(_subvolume_option(source_passphrase_option(handler)))
+
+
+def named_source(root: str, subvolume: str) -> Source:
+    try:
+        return Source(root=root, subvolume=subvolume)
+    except ValidationError as error:
+        raise BadInput(f"--{describe_error(error.errors()[0])}.") from None
+
+
+def chosen_machine(control: Control, source: Source, machine_file: str | None = None) -> Machine:
+    if machine_file:
+        return load_machine(machine_file)
+    return unlocking(control, partial(control.probe, source))

@@ -4,17 +4,25 @@ import uuid
 
 import click
 
-from zinstall.cli.control import Control
 from zinstall.cli.documents import load_answers
 from zinstall.cli.machines import chosen_machine, machine_option
-from zinstall.cli.output import ProgressLine, json_option, say, say_findings, say_json, say_wrapped
+from zinstall.cli.output import (
+    ProgressLine,
+    json_option,
+    say,
+    say_findings,
+    say_json,
+    say_stages,
+    say_wrapped,
+)
+from zinstall.cli.passphrase import control_with, source_passphrase_option
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
-from zinstall.model.text import counted, printable, size_text
+from zinstall.model.text import printable
 from zinstall.planner.checks.target import with_survey
 from zinstall.planner.plan import make_plan
-from zinstall.planner.wording import layout_lines, mount_text
+from zinstall.planner.wording import layout_lines, mount_text, survey_text
 
 
 @click.command()
@@ -22,19 +30,27 @@ from zinstall.planner.wording import layout_lines, mount_text
 @click.option(
     "--scan", is_flag=True, help="Also scan the files, for the room needed and what cannot be kept."
 )
+@source_passphrase_option
 @machine_option
 @json_option
-def plan(config: str, scan: bool, machine_file: str | None, as_json: bool) -> None:
+def plan(
+    config: str,
+    scan: bool,
+    source_passphrase_files: tuple[str, ...],
+    machine_file: str | None,
+    as_json: bool,
+) -> None:
     """Show the findings, layout and commands for an answers file. Writes nothing."""
     if scan and machine_file:
         raise BadInput("--scan needs the real files, so it cannot be used with --machine.")
-    answers = load_answers(config)
+    answers, control = load_answers(config), control_with(source_passphrase_files)
+    machine = chosen_machine(control, answers.source, machine_file)
     # A fixed seed keeps the output repeatable. A real run chooses its own partition GUIDs.
-    result = make_plan(chosen_machine(machine_file), answers, str(uuid.UUID(int=0)))
+    result = make_plan(machine, answers, str(uuid.UUID(int=0)))
     survey = None
     if scan and result.layout:
         line = ProgressLine()
-        survey = asyncio.run(Control().survey(result, line.show))
+        survey = asyncio.run(control.survey(result, line.show))
         line.clear()
         result = with_survey(result, survey)
     if as_json:
@@ -44,10 +60,7 @@ def plan(config: str, scan: bool, machine_file: str | None, as_json: bool) -> No
     else:
         _show(result)
         if survey:
-            say(
-                f"\n{counted(survey.entries, 'entry', 'entries')} to copy, needing up to "
-                f"{size_text(survey.needed)}."
-            )
+            say(f"\n{survey_text(survey)}")
     if blockers(result.findings):
         sys.exit(Refused.exit_status)
 
@@ -56,8 +69,9 @@ def _show(result: Plan) -> None:
     say_findings(result.findings)
     if result.layout is None or result.ashift is None:
         return
-    disk = result.layout.disks[0]
-    say("\n" + printable(f"Erases {disk.path}: {disk.description}"))
+    say()
+    for disk in result.layout.disks:
+        say(printable(f"Erases {disk.path}: {disk.description}"))
     say("\n".join(f"  {line}" for line in layout_lines(result.layout)))
     say_wrapped(result.ashift.reason, "  ")
     say("\nFilesystems")
@@ -65,5 +79,6 @@ def _show(result: Plan) -> None:
         say(f"  {mount_text(mount)}")
     for path in result.selection.exclude:
         say(f"  excluded {printable(path)}")
-    for stage in result.stages:
-        say("\n".join([f"\n{stage.node}", *(f"  {command}" for command in stage.commands)]))
+    for path in result.selection.omitted:
+        say(f"  skipped {printable(path)}")
+    say_stages(result.stages)

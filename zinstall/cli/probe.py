@@ -1,14 +1,16 @@
-import asyncio
-
 import click
 
+from zinstall.cli.machines import chosen_machine, named_source, source_options
 from zinstall.cli.output import json_option, say_json
-from zinstall.probe.machine import probe_machine
-from zinstall.system.host import Host
+from zinstall.cli.passphrase import control_with
 
 
 @click.command()
+@source_options
 @json_option
-def probe(as_json: bool) -> None:
+def probe(
+    root: str, subvolume: str, source_passphrase_files: tuple[str, ...], as_json: bool
+) -> None:
     """Describe this machine as JSON, for --machine and bug reports."""
-    say_json(asyncio.run(probe_machine(Host())).model_dump())
+    control = control_with(source_passphrase_files)
+    say_json(chosen_machine(control, named_source(root, subvolume)).model_dump())

@@ -1,12 +1,20 @@
 import asyncio
+import sys
 
 import click
 
 from zinstall.cli.control import Control
 from zinstall.cli.following import follow_to_the_end, say_finished, until_option
+from zinstall.cli.machines import chosen_machine
 from zinstall.cli.output import json_option, say_json
-from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
+from zinstall.cli.passphrase import (
+    control_with,
+    obtain_passphrase,
+    passphrase_option,
+    source_passphrase_option,
+)
 from zinstall.engine.launch import BUSY
+from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
@@ -20,16 +28,18 @@ from zinstall.model.names import check_path
 )
 @until_option
 @passphrase_option
+@source_passphrase_option
 @json_option
 def resume(
     answer: str | None,
     exclude: tuple[str, ...],
     until: str | None,
     passphrase_file: str | None,
+    source_passphrase_files: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Go on with an unfinished run."""
-    control = Control()
+    control = control_with(source_passphrase_files, passphrase_file)
     status = asyncio.run(control.existing())
     if status.state == "finished":
         if as_json:
@@ -75,7 +85,17 @@ def restart(
 ) -> None:
     if status.running:
         raise Refused(BUSY)
-    if status.journal.layout.encrypted and not status.journal.aborted:
+    layout = status.journal.layout
+    if (
+        layout.rescue
+        and layout.rescue.encrypted
+        and sys.stdin.isatty()
+        and not status.journal.aborted
+    ):
+        # Only to ask for its passphrase, which the worker cannot.
+        root, subvolume = layout.source
+        chosen_machine(control, Source(root=root, subvolume=subvolume))
+    if layout.needs_passphrase and not status.journal.aborted:
         request = request.but(
             passphrase=obtain_passphrase(passphrase_file, status.journal.passphrase_is_new)
         )

@@ -7,7 +7,7 @@ from zinstall.cli.control import Control, require_root
 from zinstall.cli.following import say_finished, say_question
 from zinstall.cli.output import json_option, say, say_json, say_wrapped
 from zinstall.model.text import duration_text
-from zinstall.planner.wording import services_text
+from zinstall.planner.wording import run_title, services_text
 
 
 @click.command()
@@ -34,10 +34,7 @@ def status(as_json: bool) -> None:
         )
         return
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(journal.started))
-    say(
-        f"Conversion onto {journal.layout.disks[0].description}\nStarted {started}; "
-        f"{found.state}.\n"
-    )
+    say(f"{run_title(journal.layout)}\nStarted {started}; {found.state}.\n")
     for node in journal.nodes:
         took = duration_text(node.seconds) if node.seconds else ""
         say(f"  {node.name:14}{node.state:12}{took}".rstrip())

@@ -2,10 +2,9 @@ import asyncio
 
 import click
 
-from zinstall.cli.control import Control
 from zinstall.cli.following import until_option
 from zinstall.cli.output import json_option
-from zinstall.cli.passphrase import passphrase_option
+from zinstall.cli.passphrase import control_with, passphrase_option, source_passphrase_option
 from zinstall.cli.resume import restart
 from zinstall.model.event import Request
 
@@ -18,11 +17,16 @@ from zinstall.model.event import Request
 )
 @until_option
 @passphrase_option
+@source_passphrase_option
 @json_option
 def sync(
-    overwrite_booted: bool, until: str | None, passphrase_file: str | None, as_json: bool
+    overwrite_booted: bool,
+    until: str | None,
+    passphrase_file: str | None,
+    source_passphrase_files: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Bring the copy up to date with this system, and redo the boot step."""
-    control = Control()
+    control = control_with(source_passphrase_files, passphrase_file)
     request = Request(until=until, sync_again=True, overwrite_booted=overwrite_booted)
     restart(control, asyncio.run(control.existing()), request, passphrase_file, as_json)

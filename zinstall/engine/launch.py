@@ -1,14 +1,17 @@
-"""Starting and stopping the worker, which runs in a systemd unit of its own."""
+"""Starting and stopping the worker, in a systemd unit of its own where there is systemd."""
 
 import asyncio
 import contextlib
 import errno
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from pydantic import SecretStr
 
 import zinstall
 from zinstall.engine.events import EventReader
@@ -65,26 +68,17 @@ async def start_worker(state: State, request: Request) -> EventReader:
         await asyncio.sleep(0.3)
     state.create()
     pipe = request_pipe(state)
-    pipe.unlink(missing_ok=True)
+    for leftover in (pipe, state.worker_pid):
+        leftover.unlink(missing_ok=True)
     os.mkfifo(pipe, 0o600)
     reader = EventReader.from_now(state.events_path)
     try:
         await state.host.query(
-            *("systemd-run", "--quiet", "--collect", f"--unit={UNIT}", "--description=zinstall"),
-            *(f"--property={setting}" for setting in _PROPERTIES),
-            f"--setenv=PYTHONPATH={Path(zinstall.__file__).parents[1]}",
+            *_detached(state),
             # Services with namespaces of their own would otherwise pin the target's mounts.
             *("unshare", "--mount", "--propagation=slave"),
-            *(
-                sys.executable.replace("$", "$$"),
-                "-P",
-                "-s",
-                "-X",
-                "utf8",
-                "-m",
-                "zinstall",
-                "worker",
-            ),
+            sys.executable.replace("$", "$$") if state.host.has_systemd else sys.executable,
+            *("-P", "-s", "-X", "utf8", "-m", "zinstall", "worker"),
         )
         await _hand_over(state, pipe, request)
     finally:
@@ -92,24 +86,40 @@ async def start_worker(state: State, request: Request) -> EventReader:
     return reader
 
 
+def _detached(state: State) -> tuple[str, ...]:
+    libraries = f"PYTHONPATH={Path(zinstall.__file__).parents[1]}"
+    if not state.host.has_systemd:
+        return "setsid", "--fork", "env", libraries
+    return (
+        *("systemd-run", "--quiet", "--collect", f"--unit={UNIT}", "--description=zinstall"),
+        *(f"--property={setting}" for setting in _PROPERTIES),
+        f"--setenv={libraries}",
+    )
+
+
 async def _hand_over(state: State, pipe: Path, request: Request) -> None:
     fields = request.model_dump()
-    fields["passphrase"] = request.passphrase and request.passphrase.get_secret_value()
     for attempt in range(START_SECONDS * 10):
         try:
             fd = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
-            if error.errno != errno.ENXIO or (attempt % 30 == 29 and not await _unit_lives(state)):
+            is_time_to_ask = state.host.has_systemd and attempt % 30 == 29
+            if error.errno != errno.ENXIO or (is_time_to_ask and not await _unit_lives(state)):
                 break
             await asyncio.sleep(0.1)
         else:
             os.set_blocking(fd, True)
             with os.fdopen(fd, "w") as file:
-                json.dump(fields, file)
+                json.dump(fields, file, default=SecretStr.get_secret_value)
             return
-    raise Failure(f"The worker did not start. `journalctl -u {UNIT}` may say why.")
+    hint = f" `journalctl -u {UNIT}` may say why." if state.host.has_systemd else ""
+    raise Failure(f"The worker did not start.{hint}")
 
 
 async def stop_worker(state: State) -> None:
     """Ask it to stop. It journals where it was and lets go of the target first."""
-    await state.host.attempt("systemctl", "stop", "--no-block", UNIT)
+    if state.host.has_systemd:
+        await state.host.attempt("systemctl", "stop", "--no-block", UNIT)
+    elif state.worker_running:
+        with contextlib.suppress(OSError, ValueError):
+            os.kill(int(state.worker_pid.read_text()), signal.SIGTERM)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any, Generic
 
 from zinstall.engine.node import GoBack, Node, PassphraseNeeded, R, Waiting
-from zinstall.model.errors import Refused, UserError
+from zinstall.model.errors import Refused, SourceLocked, UserError, explain_os_error
 from zinstall.model.event import Event, Outcome
-from zinstall.model.journal import PASSPHRASE, NodeRecord, Question, State
+from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord, Question, State
 
 GIVE_UP_SECONDS = 15
 _STATES: dict[Outcome, State] = {"waiting": "waiting", "interrupted": "interrupted"}
@@ -149,6 +149,8 @@ def _ending(work: asyncio.Task[Outcome]) -> Event:
             return _end("waiting", str(waiting), waiting.question)
         case PassphraseNeeded() as needed:
             return _end("refused", str(needed), Question(key=PASSPHRASE, text=str(needed)))
+        case SourceLocked() as locked:
+            return _end("refused", str(locked), Question(key=SOURCE_PASSPHRASE, text=str(locked)))
         case error:
             return _end("refused" if isinstance(error, Refused) else "failed", _explain(error))
 
@@ -157,11 +159,7 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError):
-        return (
-            f"{error.filename}: {error.strerror}."
-            if error.filename
-            else f"{error.strerror or error}."
-        )
+        return explain_os_error(error)
     return f"This is a bug in zinstall. Please report it.\n{crash_report(error)}"
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from zinstall.engine.events import EventWriter
@@ -81,18 +83,25 @@ class Run:
 
 
 R = TypeVar("R", bound=Run)
+Served = TypeVar("Served", bound=Run, contravariant=True)
 
 
-class Node(ABC, Generic[R]):
+class Node(ABC, Generic[Served]):
     name: ClassVar[str]
     title: ClassVar[str]
     feeds_later_nodes: ClassVar[bool] = True
     """Whether doing it again makes the later nodes stale."""
 
-    async def is_present(self, run: R) -> bool:
+    async def is_present(self, run: Served) -> bool:
         """Whether the work that the journal calls done is really there."""
         return True
 
     @abstractmethod
-    async def perform(self, run: R) -> None:
+    async def perform(self, run: Served) -> None:
         """Must be safe to repeat, after a cut at any point."""
+
+
+@dataclass(frozen=True)
+class Workflow(Generic[R]):
+    nodes: Sequence[Node[R]]
+    make_run: Callable[[State, Journal, Request, EventWriter], R]

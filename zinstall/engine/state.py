@@ -87,6 +87,10 @@ class State:
         return self.runtime / "worker.lock"
 
     @property
+    def worker_pid(self) -> Path:
+        return self.runtime / "worker.pid"
+
+    @property
     def worker_running(self) -> bool:
         return is_locked(self.worker_lock)
 

@@ -4,32 +4,31 @@ import asyncio
 import json
 import os
 import signal
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
 from zinstall.engine.events import EventWriter
 from zinstall.engine.launch import request_pipe
 from zinstall.engine.machine import StateMachine
-from zinstall.engine.node import Node, R
+from zinstall.engine.node import Workflow
 from zinstall.engine.state import State
 from zinstall.model.errors import Refused
 from zinstall.model.event import Request
-from zinstall.model.journal import Journal
 from zinstall.system.lock import try_lock
 
-RunFactory = Callable[[State, Journal, Request, EventWriter], R]
 
-
-async def serve(state: State, nodes: Sequence[Node[R]], make_run: RunFactory[R]) -> NoReturn:
+async def serve(state: State, workflows: Mapping[str, Workflow[Any]]) -> NoReturn:
     if not request_pipe(state).exists():
         raise Refused("Only zinstall itself starts the worker. Use `zinstall resume`.")
     lock, journal = try_lock(state.worker_lock), state.load()
     if lock is None or journal is None:
         raise Refused("There is no run for this worker to take up.")
+    state.worker_pid.write_text(str(os.getpid()))
     request = Request.model_validate(json.loads(request_pipe(state).read_bytes()))
     events = EventWriter(state.events_path)
     state.host.runner.log = events.emit
-    machine = StateMachine(nodes, make_run(state, journal, request, events))
+    workflow = workflows[journal.workflow]
+    machine = StateMachine(workflow.nodes, workflow.make_run(state, journal, request, events))
     for stop in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop, machine.interrupt)
     await machine.execute()

@@ -6,13 +6,16 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PlainValidator, StrictBool, model_validator
 
 from zinstall.model.base import Frozen
-from zinstall.model.names import AbsolutePath, PoolName, UnitName
+from zinstall.model.names import AbsolutePath, PoolName, Subvolume, UnitName
+from zinstall.model.sizes import KIB, Size, parse_size
 
 ANSWERS_VERSION = 1
 ASHIFTS = range(9, 17)
 
 Treatment = Literal["copy", "keep", "skip"]
 Encryption = Literal["none", "native", "luks"]
+Topology = Literal["single", "mirror", "raidz1", "raidz2", "raidz3"]
+RECORD_SIZES = tuple(KIB << shift for shift in range(2, 11))
 
 
 def _check_version(value: object) -> int:
@@ -35,15 +38,26 @@ def _check_compression(value: str) -> str:
     return value
 
 
+def _check_record_size(value: str) -> str:
+    if parse_size(value) not in RECORD_SIZES:
+        raise ValueError('must be a power of two from "4K" to "1M"')
+    return value
+
+
+Compression = Annotated[str, AfterValidator(_check_compression)]
+
+
 class Source(Frozen):
     root: AbsolutePath = "/"
+    subvolume: Subvolume = ""
     exclude: tuple[AbsolutePath, ...] = ()
     mounts: dict[AbsolutePath, Treatment] = {}
+    containers: Literal["ask", "continue"] = "ask"
 
 
 class Target(Frozen):
     disks: tuple[AbsolutePath, ...]
-    topology: Literal["single", "mirror", "raidz1", "raidz2", "raidz3"] = "single"
+    topology: Topology = "single"
     erase_other_systems: StrictBool = False
 
 
@@ -51,8 +65,10 @@ class PoolOptions(Frozen):
     name: PoolName = "rpool"
     boot_name: PoolName = "bpool"
     ashift: Annotated[Literal["auto"] | int, PlainValidator(_check_ashift)] = "auto"
-    compression: Annotated[str, AfterValidator(_check_compression)] = "zstd"
+    compression: Compression = "zstd"
     encryption: Encryption = "none"
+    console_access: StrictBool = False
+    arc_max: Size | None = None
 
     @model_validator(mode="after")
     def _names_differ(self) -> "PoolOptions":
@@ -61,8 +77,22 @@ class PoolOptions(Frozen):
         return self
 
 
+class SwapOptions(Frozen):
+    kind: Literal["none", "partition", "zram"] = "none"
+    size: Size | None = None
+
+
+class Tuning(Frozen):
+    recordsize: Annotated[Size, AfterValidator(_check_record_size)] | None = None
+    compression: Compression | None = None
+    quota: Size | None = None
+    snapshots: StrictBool | None = None
+
+
 class Datasets(Frozen):
     drop: tuple[AbsolutePath, ...] = ()
+    add: tuple[AbsolutePath, ...] = ()
+    tune: dict[AbsolutePath, Tuning] = {}
 
 
 class Prerequisites(Frozen):
@@ -82,6 +112,7 @@ class Answers(Frozen):
     source: Source = Field(default_factory=Source)
     target: Target
     pool: PoolOptions = Field(default_factory=PoolOptions)
+    swap: SwapOptions = Field(default_factory=SwapOptions)
     datasets: Datasets = Field(default_factory=Datasets)
     prerequisites: Prerequisites = Field(default_factory=Prerequisites)
     run: RunOptions = Field(default_factory=RunOptions)

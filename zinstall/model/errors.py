@@ -17,3 +17,13 @@ class Refused(UserError):
     """Going on would be unsafe, and nothing was written."""
 
     exit_status = 3
+
+
+class SourceLocked(BadInput):
+    """The system to be converted lies in LUKS, and no passphrase given so far opens it."""
+
+
+def explain_os_error(error: OSError) -> str:
+    return (
+        f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    )

@@ -50,6 +50,7 @@ class Request(Frozen):
 
     until: str | None = None
     passphrase: SecretStr | None = None
+    source_passphrases: tuple[SecretStr, ...] = ()
     answer: str | None = None
     exclude: tuple[str, ...] = ()
     sync_again: bool = False

@@ -11,7 +11,7 @@ from zinstall.model.plan import Layout, Selection
 
 JOURNAL_VERSION = 1
 # Questions that belong to no node, and that a request answers with a field of its own.
-PASSPHRASE, BOOTED = "passphrase", "booted"
+PASSPHRASE, SOURCE_PASSPHRASE, BOOTED = "passphrase", "source-passphrase", "booted"
 State = Literal["pending", "running", "done", "failed", "interrupted", "waiting", "stale"]
 
 
@@ -55,7 +55,7 @@ class Private(Frozen):
 
 class Journal(Frozen):
     version: Literal[1] = 1
-    workflow: Literal["convert"] = "convert"
+    workflow: Literal["convert", "attach"] = "convert"
     run_id: Guid
     started: float
     revision: int = 0

@@ -40,16 +40,29 @@ class Kernel(Frozen):
     has_headers: bool
 
 
+class Member(Frozen):
+    """One disk or partition of a pool."""
+
+    path: str
+    guid: str
+    state: str
+
+
 class Pool(Frozen):
     name: str
     guid: str
     devices: tuple[str, ...] = ()
+    members: tuple[Member, ...] = ()
 
 
 class Zfs(Frozen):
     loaded: bool = False
+    version: str = ""
+    """Of the running kernel's module. Empty if it has none."""
     feature_sets: tuple[str, ...] = ()
     imported: tuple[Pool, ...] = ()
+    cached: tuple[Pool, ...] = ()
+    """The pools that this system imports at boot."""
     imports_by_scan: bool = False
     """At boot, this system imports every pool that it can see."""
 
@@ -62,12 +75,44 @@ class Session(Frozen):
     on_battery: bool = False
 
 
+class BtrfsSubvolume(Frozen):
+    number: str
+    """That of its filesystem's mounts."""
+    path: str
+    """From the top of the filesystem."""
+    is_snapshot: bool
+
+
+class ContainerStore(Frozen):
+    engine: Literal["Docker", "podman", "containerd"]
+    path: str
+    driver: str
+
+
+class Rescue(Frozen):
+    """How a system that is not running was opened."""
+
+    root: str
+    subvolume: str = ""
+    has_apt: bool = False
+    """Whether the rescue system can install the tools that it lacks."""
+    names: dict[str, str] = {}
+    """Devices as the system's own tables call them, with their names now."""
+    unmounted: dict[str, str] = {}
+    """Places in its fstab that could not be mounted, with the cause."""
+
+
 class Machine(Frozen):
+    """With `rescue`, the fields about software and mounts describe the opened system."""
+
     version: Literal[1] = 1
     architecture: str = "x86_64"
     firmware: Firmware = "uefi"
     secure_boot: bool = False
+    memory: int = 0
+    has_aes: bool = True
     has_systemd: bool = True
+    rescue: Rescue | None = None
     boot_id: str = ""
     distribution: Distribution = Distribution()
     session: Session = Session()
@@ -88,7 +133,14 @@ class Machine(Frozen):
     crypttab: tuple[CrypttabEntry, ...] = ()
     folders: dict[str, str] = {}
     """Well-known folders that exist, each with where it really is."""
+    workloads: dict[str, str] = {}
+    """Folders of databases and disk images, with what they hold."""
+    container_stores: tuple[ContainerStore, ...] = ()
+    subvolumes: tuple[BtrfsSubvolume, ...] = ()
     boot_used: int = 0
+    boot_images: tuple[str, ...] = ()
+    hooked_keys: tuple[str, ...] = ()
+    """crypttab's key files that a hook of the owner's puts into the initramfs."""
     unknown: dict[str, str] = {}
     """Probes that failed, with the cause. Their fields above say nothing."""
 
@@ -97,8 +149,13 @@ class Machine(Frozen):
             for device in disk.tree():
                 yield disk, device
 
+    def named(self, name: str) -> list[tuple[Disk, BlockDevice]]:
+        """What a name in this system's fstab or crypttab means."""
+        name = self.rescue.names.get(name, name) if self.rescue else name
+        return [(disk, device) for disk, device in self.devices() if device.answers_to(name)]
+
     def disks_behind(self, name: str) -> set[str]:
-        return {disk.path for disk, device in self.devices() if device.answers_to(name)}
+        return {disk.path for disk, _ in self.named(name)}
 
     def devices_of(self, mount: Mount) -> list[tuple[Disk, BlockDevice]]:
         """Every disk under a mount, with the device on it that holds the filesystem."""

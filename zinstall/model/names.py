@@ -38,6 +38,12 @@ def check_path(path: str) -> str:
     return tidy(path)
 
 
+def check_subvolume(name: str) -> str:
+    if "," in name or ".." in name.split("/") or not name.isprintable():
+        raise ValueError("a subvolume's name must not hold a comma, '..' or a control character")
+    return name.strip("/")
+
+
 def check_passphrase(passphrase: str) -> str:
     if not 8 <= len(passphrase.encode(errors="replace")) <= 512:
         raise ValueError("ZFS needs a passphrase of 8 to 512 bytes")
@@ -48,6 +54,7 @@ def check_passphrase(passphrase: str) -> str:
 
 PoolName = Annotated[str, AfterValidator(check_pool_name)]
 AbsolutePath = Annotated[str, AfterValidator(check_path)]
+Subvolume = Annotated[str, AfterValidator(check_subvolume)]
 DatasetName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_./-]*$")]
 UnitName = Annotated[str, StringConstraints(pattern=UNIT_NAME)]
 PackageName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.~-]+$")]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 STATE_FOLDER = "/var/lib/zinstall"
 RUNTIME_FOLDER = "/run/zinstall"
+OPENED_SYSTEM = f"{RUNTIME_FOLDER}/system"
 # These three are mounted only inside the worker's own namespace.
 TARGET_ROOT = f"{RUNTIME_FOLDER}/target"
 SOURCE_VIEWS = f"{RUNTIME_FOLDER}/source"

@@ -4,15 +4,24 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from zinstall.model.answers import RunOptions, Treatment
+from zinstall.model.answers import Encryption, RunOptions, Topology, Treatment
 from zinstall.model.base import Frozen
 from zinstall.model.command import Command
 from zinstall.model.finding import Finding
 from zinstall.model.machine import Firmware
-from zinstall.model.names import AbsolutePath, DatasetName, Guid, PackageName, PoolName
+from zinstall.model.names import (
+    AbsolutePath,
+    DatasetName,
+    Guid,
+    PackageName,
+    PoolGuid,
+    PoolName,
+    Subvolume,
+)
 from zinstall.model.smart import Ashift
 
-Role = Literal["bios", "efi", "bpool", "rpool"]
+Role = Literal["bios", "efi", "bpool", "swap", "rpool"]
+PoolRole = Literal["bpool", "rpool"]
 Word = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.:-]*$")]
 Properties = dict[Word, Word]
 
@@ -51,12 +60,16 @@ class TargetDisk(Frozen):
     def efi_volume_id(self) -> str:
         return self.partition("efi").guid[:8].upper()
 
+    @property
+    def luks_name(self) -> str:
+        return LABEL_PREFIX + self.partition("rpool").guid[:8]
+
     def partition(self, role: Role) -> Partition:
         return next(partition for partition in self.partitions if partition.role == role)
 
 
 class PoolPlan(Frozen):
-    role: Literal["bpool", "rpool"]
+    role: PoolRole
     name: PoolName
     options: Properties
     properties: Properties
@@ -97,8 +110,31 @@ class Selection(Frozen):
     exclude: tuple[AbsolutePath, ...] = ()
     mounts: tuple[MountPlan, ...] = ()
     swap_files: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ()
+    """btrfs snapshots, second views of a subvolume, and initramfs images that may hold keys."""
     dispensable: tuple[str, ...] = ()
     """Devices in fstab or crypttab that stay in use but lie on the old disk, which may go."""
+
+
+class SwapPlan(Frozen):
+    kind: Literal["partition", "zram"]
+    size: Annotated[int, Field(gt=0)]
+    uuid: Guid
+    """Of the swap space, and of the md array under it."""
+
+
+class RescueSource(Frozen):
+    subvolume: Subvolume = ""
+    encrypted: bool = False
+
+
+class Attachment(Frozen):
+    """How the last disk of a layout joins pools that exist."""
+
+    members: dict[PoolRole, PoolGuid]
+    """The member of each pool that it mirrors or replaces."""
+    replaces: TargetDisk | None = None
+    holds_old_system: bool = False
 
 
 class Layout(Frozen):
@@ -117,14 +153,54 @@ class Layout(Frozen):
     loaders: tuple[Firmware, ...]
     packages: Packages
     run: RunOptions
+    topology: Topology = "single"
+    luks: bool = False
+    swap: SwapPlan | None = None
+    arc_max: int | None = None
+    initramfs: Literal["initramfs-tools", "dracut"] = "initramfs-tools"
+    retired_arrays: tuple[Word, ...] = ()
+    rescue: RescueSource | None = None
+    """Set when the source is not running, and is opened read-only."""
+    attachment: Attachment | None = None
 
     @property
     def pools(self) -> tuple[PoolPlan, PoolPlan]:
         return self.root_pool, self.boot_pool
 
     @property
+    def encryption(self) -> Encryption:
+        if self.luks:
+            return "luks"
+        return "native" if "encryption" in self.root_pool.properties else "none"
+
+    @property
     def encrypted(self) -> bool:
-        return "encryption" in self.root_pool.properties
+        return self.encryption != "none"
+
+    @property
+    def needs_passphrase(self) -> bool:
+        """A running system has its native key loaded, so attaching a disk needs none."""
+        return self.luks if self.attachment else self.encrypted
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """The root and subvolume by which the source is found again."""
+        if self.rescue is None:
+            return "/", ""
+        return f"/dev/disk/by-uuid/{self.source_uuid}", self.rescue.subvolume
+
+    @property
+    def new_disks(self) -> tuple[TargetDisk, ...]:
+        """The ones that this run erases."""
+        return self.disks[-1:] if self.attachment else self.disks
+
+    @property
+    def disks_text(self) -> str:
+        return " and ".join(disk.description for disk in self.new_disks)
+
+    def member_path(self, disk: TargetDisk, role: PoolRole) -> str:
+        on_luks = self.luks and role == "rpool"
+        return f"/dev/mapper/{disk.luks_name}" if on_luks else disk.partition(role).path
 
     @property
     def block_size(self) -> int:

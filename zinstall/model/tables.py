@@ -16,6 +16,14 @@ class FstabEntry(Frozen):
 class CrypttabEntry(Frozen):
     name: str
     source: str
+    key: str = "none"
+    options: tuple[str, ...] = ()
+
+    @property
+    def key_file(self) -> str | None:
+        has_script = any(option.startswith("keyscript=") for option in self.options)
+        is_file = self.key.startswith("/") and not self.key.startswith("/dev/")
+        return self.key if is_file and not has_script else None
 
 
 def unescape(field: str) -> str:
@@ -46,7 +54,14 @@ def fstab_entry(line: str) -> FstabEntry | None:
 
 def crypttab_entry(line: str) -> CrypttabEntry | None:
     fields = _fields(line)
-    return CrypttabEntry(name=fields[0], source=unescape(fields[1])) if len(fields) > 1 else None
+    if len(fields) < 2:
+        return None
+    return CrypttabEntry(
+        name=fields[0],
+        source=unescape(fields[1]),
+        key=unescape(fields[2]) if len(fields) > 2 else "none",
+        options=tuple(fields[3].split(",")) if len(fields) > 3 else (),
+    )
 
 
 def fstab_entries(text: str) -> tuple[FstabEntry, ...]:
@@ -55,3 +70,14 @@ def fstab_entries(text: str) -> tuple[FstabEntry, ...]:
 
 def crypttab_entries(text: str) -> tuple[CrypttabEntry, ...]:
     return tuple(filter(None, map(crypttab_entry, text.split("\n"))))
+
+
+def plain_uuid(uuid: str) -> str:
+    """mdadm and blkid punctuate one array's UUID differently."""
+    return re.sub("[-:]", "", uuid).lower()
+
+
+def array_entry(line: str) -> tuple[str, str] | None:
+    """The device and UUID on an ARRAY line of mdadm.conf."""
+    match = re.match(r"(?i)ARRAY\s+(?:(\S+)\s(?:.*\s)?)??\s*UUID=([0-9a-f:-]+)", line)
+    return (match[1] or "", plain_uuid(match[2])) if match else None

@@ -1,82 +1,17 @@
 """The text of the files that make the copy boot."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 
-from zinstall.model.plan import Layout, Selection
-from zinstall.model.tables import FstabEntry, crypttab_entry, fstab_entry
-from zinstall.planner.mounts import EFI_MOUNTS
+from zinstall.model.plan import Layout
+from zinstall.model.sizes import MIB
 
-MARK = "# replaced by zinstall: "
 OLD_STORAGE_ARGUMENTS = (
     *("root", "rootflags", "rootfstype", "resume", "resume_offset", "cryptdevice", "cryptopts"),
     *("rd.lvm.lv", "rd.lvm.vg", "rd.luks.uuid", "rd.luks.name", "rd.md.uuid"),
+    *("rd.luks.key", "rd.luks.options", "cryptkey"),
 )
 USB_DELAY_SECONDS = 10
-
-
-def _edit_lines(text: str, edit: Callable[[str], str]) -> str:
-    edited = "\n".join(map(edit, text.split("\n")))
-    return edited if not edited or edited.endswith("\n") else edited + "\n"
-
-
-def _retired(line: str) -> str:
-    return MARK + line.lstrip("\ufeff")
-
-
-def _with_nofail(line: str, defaults: list[str]) -> str:
-    """`defaults` fills the columns up to the options, the fourth in both tables."""
-    fields = line.split()
-    fields += defaults[len(fields) :]
-    if {"nofail", "noauto"} & set(fields[3].split(",")):
-        return line
-    fields[3] += ",nofail"
-    return f"{_retired(line)}\n{' '.join(fields)}"
-
-
-def is_retired(entry: FstabEntry, layout: Layout, selection: Selection) -> bool:
-    if entry.filesystem == "swap":
-        return entry.source in (*layout.retired, *selection.swap_files)
-    skipped = (m.target for m in selection.mounts if m.treatment == "skip" and not m.virtual)
-    return entry.target in (*layout.copied_mounts, *EFI_MOUNTS, *skipped)
-
-
-def unit_is_retired(unit: str, layout: Layout, selection: Selection) -> bool:
-    """The same question for a hand-written .mount or .swap unit."""
-    values = {
-        key: value.strip() for key, value in re.findall(r"(?m)^\s*(What|Where)\s*=(.*)", unit)
-    }
-    kind = "auto" if "Where" in values else "swap"
-    entry = FstabEntry(
-        source=values.get("What", ""), target=values.get("Where", ""), filesystem=kind
-    )
-    return is_retired(entry, layout, selection)
-
-
-def rewrite_fstab(text: str, layout: Layout, selection: Selection) -> str:
-    def edit(line: str) -> str:
-        entry = fstab_entry(line)
-        if entry and is_retired(entry, layout, selection):
-            return _retired(line)
-        if entry and entry.source in selection.dispensable:
-            return _with_nofail(line, ["", "", "", "defaults"])
-        return line
-
-    efi = layout.disks[0].partition("efi").guid
-    options = "umask=0077,nofail,x-systemd.requires-mounts-for=/boot"
-    return _edit_lines(text, edit) + f"PARTUUID={efi} /boot/efi vfat {options} 0 1\n"
-
-
-def rewrite_crypttab(text: str, layout: Layout, selection: Selection) -> str:
-    def edit(line: str) -> str:
-        entry = crypttab_entry(line)
-        if entry and entry.source in layout.retired:
-            return _retired(line)
-        if entry and entry.source in selection.dispensable:
-            return _with_nofail(line, ["", "", "none", "luks"])
-        return line
-
-    return _edit_lines(text, edit)
 
 
 def grub_defaults(layout: Layout, present_settings: str) -> str:
@@ -99,6 +34,8 @@ def grub_defaults(layout: Layout, present_settings: str) -> str:
         f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX root=ZFS={layout.root_dataset}{delay}"',
         "# GRUB cannot write to ZFS.",
         "GRUB_SAVEDEFAULT=false",
+        "# The boot pool is not encrypted.",
+        "GRUB_ENABLE_CRYPTODISK=n",
     ]
     return "\n".join(lines) + "\n"
 
@@ -115,11 +52,39 @@ def initramfs_settings(with_keymap: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def grub_selections(layout: Layout, disk_path: str) -> str:
-    """debconf answers that send later GRUB upgrades to the new disk and keep them out of NVRAM."""
+def dracut_settings(layout: Layout) -> str:
+    modules = "zfs zinstall" + (" crypt" if layout.luks else "")
+    return (
+        "# Written by zinstall: boot from ZFS.\n"
+        "# Host-only mode cannot find the disks behind a ZFS root, and leaves their drivers out.\n"
+        'hostonly="no"\n'
+        'hostonly_cmdline="no"\n'
+        f'add_dracutmodules+=" {modules} "\n'
+        'omit_dracutmodules+=" resume "\n'
+    )
+
+
+def memory_settings(layout: Layout) -> dict[str, str]:
+    """Files by their paths."""
+    files = {
+        "/etc/systemd/sleep.conf.d/zinstall.conf": (
+            "# Waking from hibernation can damage a pool.\n[Sleep]\nAllowHibernation=no\n"
+            "AllowHybridSleep=no\nAllowSuspendThenHibernate=no\n"
+        )
+    }
+    if layout.swap and layout.swap.kind == "zram":
+        size = f"[zram0]\nzram-size = {layout.swap.size // MIB}\n"
+        files["/etc/systemd/zram-generator.conf.d/zinstall.conf"] = size
+    if layout.arc_max:
+        files["/etc/modprobe.d/zz-zinstall.conf"] = f"options zfs zfs_arc_max={layout.arc_max}\n"
+    return files
+
+
+def grub_selections(layout: Layout, disk_paths: Iterable[str]) -> str:
+    """debconf answers that send later GRUB upgrades to the new disks, and not to NVRAM."""
     return (
         "grub-pc grub-pc/install_devices multiselect "
-        f"{disk_path if 'bios' in layout.loaders else ''}\n"
+        f"{', '.join(disk_paths) if 'bios' in layout.loaders else ''}\n"
         "grub-efi-amd64 grub2/update_nvram boolean false\n"
         "grub-efi-amd64 grub2/force_efi_extra_removable boolean true\n"
     )

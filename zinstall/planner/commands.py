@@ -1,4 +1,4 @@
-"""The commands of each node. The review shows them and the steps run them."""
+"""The commands that change a disk. The review shows them and the steps run them."""
 
 from collections.abc import Iterable
 
@@ -10,12 +10,8 @@ from zinstall.model.plan import (
     Dataset,
     Layout,
     PoolPlan,
-    Selection,
-    Stage,
     TargetDisk,
 )
-from zinstall.model.transfer import rsync_command
-from zinstall.planner.volumes import plan_volumes
 
 PACKAGE_FOLDER = f"{STATE_FOLDER}/packages"
 RULES_FILE = f"{RUNTIME_FOLDER}/rsync-rules"
@@ -30,14 +26,16 @@ APT_INSTALL = (
         "Dpkg::Use-Pty=0",
     ),
 )
-_TYPE_CODES = {"bios": "EF02", "efi": "EF00", "bpool": "BE00", "rpool": "BF00"}
+# Not the type for swap, which systemd would use by itself, unencrypted.
+_TYPE_CODES = {"bios": "EF02", "efi": "EF00", "bpool": "BE00", "swap": "8300", "rpool": "BF00"}
+_SWAP_ARRAY_NAME = f"{LABEL_PREFIX}swap"
 
 
 def install_on_host(layout: Layout) -> Command:
     return command(*APT_INSTALL, *layout.packages.host)
 
 
-def install_in_copy(files: Iterable[str]) -> Command:
+def install_in_copy(layout: Layout, files: Iterable[str]) -> Command:
     # With no sources, apt can use only the files that were fetched before the disk was erased.
     offline = (
         "Dir::Etc::SourceList=/dev/null",
@@ -46,12 +44,13 @@ def install_in_copy(files: Iterable[str]) -> Command:
         "Dir::Cache::srcpkgcache=",
     )
     options = (word for option in offline for word in ("-o", option))
-    return command(*APT_INSTALL, *options, *files, root=TARGET_ROOT)
+    no_dracut_run = ("env", "INITRD=No") if layout.initramfs == "dracut" else ()
+    return command(*no_dracut_run, *APT_INSTALL, *options, *files, root=TARGET_ROOT)
 
 
 def erase(disk: Disk) -> list[Command]:
     # Partitions first: ZFS, LVM and md labels outlive the table that pointed to them.
-    devices = [*(child.path for child in disk.children), disk.path]
+    devices = [*(child.path for child in disk.children if child.kind == "part"), disk.path]
     return [command("wipefs", "--all", *devices), command("sgdisk", "--zap-all", disk.path)]
 
 
@@ -83,7 +82,26 @@ def _settings(flag: str, values: dict[str, str]) -> list[str]:
     return [word for name, value in values.items() for word in (flag, f"{name}={value}")]
 
 
+def format_luks(target: TargetDisk) -> Command:
+    partition = target.partition("rpool")
+    return command(
+        *("cryptsetup", "luksFormat", "--batch-mode", "--type=luks2", "--cipher=aes-xts-plain64"),
+        # Larger sectors than the disk's would rule out an ashift that the disk allows.
+        *("--key-size=512", f"--sector-size={target.sector}", f"--uuid={partition.guid}"),
+        partition.path,
+    ).but(wants_passphrase=True)
+
+
+def open_luks(layout: Layout, target: TargetDisk) -> Command:
+    discards = ["--allow-discards"] if "autotrim" in layout.root_pool.options else []
+    return command(
+        "cryptsetup", "open", *discards, target.partition("rpool").path, target.luks_name
+    ).but(wants_passphrase=True)
+
+
 def create_pool(layout: Layout, pool: PoolPlan) -> Command:
+    # The boot pool is mirrored on every disk, so that GRUB can read it from any one of them.
+    shape = layout.topology if pool.role == "rpool" else "mirror"
     # -R also keeps the pool out of the old system's zpool.cache.
     return command(
         *(
@@ -98,13 +116,49 @@ def create_pool(layout: Layout, pool: PoolPlan) -> Command:
         *_settings("-o", pool.options),
         *_settings("-O", pool.properties),
         pool.name,
-        *(disk.partition(pool.role).path for disk in layout.disks),
+        *([shape] if len(layout.disks) > 1 else []),
+        *(layout.member_path(disk, pool.role) for disk in layout.disks),
     ).but(wants_passphrase="encryption" in pool.properties)
 
 
 def import_pool(layout: Layout, pool: PoolPlan, guid: str) -> Command:
-    devices = (word for disk in layout.disks for word in ("-d", disk.partition(pool.role).path))
+    devices = (
+        word for disk in layout.disks for word in ("-d", layout.member_path(disk, pool.role))
+    )
     return command("zpool", "import", "-f", "-N", "-R", TARGET_ROOT, *devices, guid)
+
+
+def join_pool(layout: Layout, pool: PoolPlan) -> Command:
+    assert layout.attachment
+    return command(
+        *("zpool", "replace" if layout.attachment.replaces else "attach", "-f"),
+        *("-o", f"ashift={pool.options['ashift']}", pool.name),
+        layout.attachment.members[pool.role],
+        layout.member_path(layout.disks[-1], pool.role),
+    )
+
+
+def create_swap(
+    layout: Layout, disks: Iterable[TargetDisk], array: str, root: str | None
+) -> list[Command]:
+    """`array` is a free md device, used if there are several disks."""
+    assert layout.swap
+    partitions = [disk.partition("swap").path for disk in disks]
+    made = [command("wipefs", "--all", *partitions)]
+    if len(layout.disks) > 1:
+        made.append(
+            command(
+                *("mdadm", "--create", array, "--run", "--level=1", "--metadata=1.2", "--force"),
+                *("--bitmap=none", "--assume-clean", "--homehost=any"),
+                *(f"--name={_SWAP_ARRAY_NAME}", f"--uuid={layout.swap.uuid}"),
+                *(f"--raid-devices={len(partitions)}", *partitions),
+                root=root,
+            )
+        )
+    device = array if len(layout.disks) > 1 else partitions[0]
+    # Encrypted swap gets a new key and a new signature at every boot.
+    signature = ("wipefs", "--all") if layout.encrypted else ("mkswap", "-U", layout.swap.uuid)
+    return [*made, command(*signature, device)]
 
 
 def create_dataset(dataset: Dataset) -> Command:
@@ -127,71 +181,41 @@ def export(pool: PoolPlan) -> Command:
     return command("zpool", "export", pool.name)
 
 
-def build_initramfs(kernel: str) -> Command:
-    return command("update-initramfs", "-c", "-k", kernel, root=TARGET_ROOT)
+def build_initramfs(layout: Layout, kernel: str, root: str | None = TARGET_ROOT) -> Command:
+    if layout.initramfs == "dracut":
+        return command("dracut", "--force", f"/boot/initrd.img-{kernel}", kernel, root=root)
+    return command("update-initramfs", "-c" if root else "-u", "-k", kernel, root=root)
 
 
-def update_grub() -> Command:
-    return command("update-grub", root=TARGET_ROOT)
+def update_grub(root: str | None = TARGET_ROOT) -> Command:
+    return command("update-grub", root=root)
 
 
-def install_loaders(layout: Layout, device: str) -> list[Command]:
+def install_loaders(
+    layout: Layout, device: str, efi_folder: str = "/boot/efi", root: str | None = TARGET_ROOT
+) -> list[Command]:
     options = {
         # Left to itself, grub-install repoints the firmware's entry for the old system.
         "uefi": (
             "--target=x86_64-efi",
-            "--efi-directory=/boot/efi",
+            f"--efi-directory={efi_folder}",
             f"--bootloader-id={layout.os_name}",
             "--no-nvram",
             "--force-extra-removable",
         ),
         "bios": ("--target=i386-pc", device),
     }
-    return [
-        command("grub-install", *options[loader], root=TARGET_ROOT) for loader in layout.loaders
-    ]
+    return [command("grub-install", *options[loader], root=root) for loader in layout.loaders]
 
 
-def create_firmware_entry(layout: Layout, device: str, loader: str) -> Command:
+def create_firmware_entry(
+    layout: Layout, target: TargetDisk, device: str, loader: str, root: str | None = TARGET_ROOT
+) -> Command:
+    position = layout.disks.index(target)
+    label = layout.firmware_label + (f" (disk {position + 1})" if position else "")
     return command(
         *("efibootmgr", "--quiet", "--create-only", "--disk", device),
-        *("--part", layout.disks[0].partition("efi").number),
-        *("--label", layout.firmware_label, "--loader", loader.replace("/", "\\")),
-        root=TARGET_ROOT,
+        *("--part", target.partition("efi").number),
+        *("--label", label, "--loader", loader.replace("/", "\\")),
+        root=root,
     )
-
-
-def plan_stages(
-    layout: Layout, selection: Selection, disk: Disk, kernels: list[str]
-) -> tuple[Stage, ...]:
-    target, packages = layout.disks[0], layout.packages
-    copy = [rsync_command(volume, RULES_FILE) for volume in plan_volumes(layout, selection)]
-    boot = [*map(build_initramfs, kernels), update_grub(), *install_loaders(layout, disk.path)]
-    if names := packages.target + packages.target_optional:
-        boot.insert(0, install_in_copy(f"{PACKAGE_FOLDER}/{name}_VERSION.deb" for name in names))
-    if layout.firmware == "uefi":
-        boot.append(create_firmware_entry(layout, disk.path, f"/EFI/{layout.os_name}/LOADER.efi"))
-    stages = {
-        "prerequisites": [
-            *([install_on_host(layout)] if packages.host else []),
-            command("modprobe", "zfs"),
-        ],
-        "partition": [
-            *erase(disk),
-            create_partitions(target, disk.path),
-            *prepare_partitions(target),
-        ],
-        "pools": [create_pool(layout, pool) for pool in layout.pools],
-        "datasets": [create_dataset(dataset) for dataset in layout.datasets],
-        "copy": copy,
-        "quiesce": [command("systemctl", "stop", "--", "WRITING_SERVICES")]
-        if layout.run.quiesce == "services"
-        else [],
-        "final-copy": copy,
-        "verify": [snapshot(pool, "copied") for pool in layout.pools],
-        "boot": boot,
-        "audit": [],
-        "snapshot": [snapshot(pool, "install") for pool in layout.pools],
-        "export": [export(pool) for pool in reversed(layout.pools)],
-    }
-    return tuple(Stage(node=node, commands=tuple(commands)) for node, commands in stages.items())

@@ -4,11 +4,19 @@ from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.machine import Machine
 from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.smart import Ashift
+from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import size_text, some_of
 from zinstall.planner.ashift import detect_ashift
 from zinstall.planner.partitions import smallest_disk
 
-SYSTEM_MOUNTS = ("/", "/boot", "/etc", "/usr", "/var", "/var/lib", "/var/lib/dpkg")
+NO_DISK_OPTIONS = (
+    "Attach a spare disk. One in a USB enclosure will do, and can move to an internal port later.",
+    "If this system is on md RAID 1, free one member, convert onto it, and add the other with "
+    "`zinstall attach`.",
+    "With one internal disk, convert onto a USB disk, boot that, and mirror it back with "
+    "`zinstall attach`.",
+    "If a disk is refused only for what it once held, unmount it and clear it with wipefs.",
+)
 _MEMBERS = {
     "LVM2_member": "is part of an LVM volume group",
     "linux_raid_member": "is part of an md array",
@@ -23,6 +31,21 @@ _WINDOWS_RESERVED = "e3c9e316-0b5c-4db8-817d-f92df00215ae"
 def system_disks(machine: Machine, places: tuple[str, ...] = SYSTEM_MOUNTS) -> set[str]:
     mounts = filter(None, map(machine.mount_at, places))
     return {disk.path for mount in mounts for disk, _ in machine.devices_of(mount)}
+
+
+def stack_under(machine: Machine, place: str) -> list[BlockDevice]:
+    """Every block device between a mount and its disks."""
+    mount = machine.mount_at(place)
+    holders = [device for _, device in machine.devices_of(mount)] if mount else []
+    return [d for _, d in machine.devices() if any(inner in holders for inner in d.tree())]
+
+
+def is_encrypted(machine: Machine, place: str) -> bool:
+    return any(device.kind == "crypt" for device in stack_under(machine, place))
+
+
+def boot_is_encrypted(machine: Machine) -> bool:
+    return is_encrypted(machine, "/boot" if machine.mount_at("/boot") else "/")
 
 
 def ashift_of(disk: Disk) -> Ashift:
@@ -52,7 +75,9 @@ def obstacles(machine: Machine, disk: Disk) -> list[str]:
 
 def _uses(machine: Machine, disk: Disk) -> list[str]:
     if disk.path in system_disks(machine):
-        return ["holds the running system"]
+        return [
+            "holds the system to be converted" if machine.rescue else "holds the running system"
+        ]
     devices = list(disk.tree())
     reasons = []
     places = {place for device in devices for place in device.mountpoints}
@@ -77,12 +102,17 @@ def _claims(machine: Machine, disk: Disk) -> list[str]:
     reasons = [
         f"is named in /etc/fstab for {entry.target if entry.filesystem != 'swap' else 'swap'}"
         for entry in machine.fstab
-        if any(device.answers_to(entry.source) for device in devices)
+        if disk.path in machine.disks_behind(entry.source)
     ]
     reasons += [
         f"is named in /etc/crypttab for {entry.name}"
         for entry in machine.crypttab
-        if any(device.answers_to(entry.source) for device in devices)
+        if disk.path in machine.disks_behind(entry.source)
+    ]
+    reasons += [
+        f"is part of the pool {pool.name}, which this system imports at boot"
+        for pool in machine.zfs.cached
+        if any(device.uuid == pool.guid for device in devices)
     ]
     reasons += [
         f"{_MEMBERS[device.filesystem]} (if that is obsolete, clear {device.path} with wipefs)"

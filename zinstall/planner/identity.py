@@ -1,8 +1,44 @@
-"""Finds the confirmed disk again, whatever it is called by now."""
+"""Knows a run's disks and systems again, whatever they are called by now."""
 
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
-from zinstall.model.plan import TargetDisk
+from zinstall.model.machine import Machine, Member
+from zinstall.model.plan import Layout, PoolRole, TargetDisk
+
+
+def root_uuid(machine: Machine) -> str | None:
+    root = machine.mount_at("/")
+    return next((device.uuid for _, device in machine.devices_of(root)), None) if root else None
+
+
+def runs_on(machine: Machine, layout: Layout) -> bool:
+    """Whether the running system is the new one that this layout describes."""
+    root = machine.mount_at("/")
+    if root is None or root.source.partition("/")[0] != layout.root_pool.name:
+        return False
+    # A rescue system can have its own root on a pool of the same name.
+    pools = (pool for pool in machine.zfs.imported if pool.name == layout.root_pool.name)
+    members = [member for pool in pools for member in pool.members]
+    return any(is_member(machine, m, disk, "rpool") for m in members for disk in layout.disks)
+
+
+def is_member(machine: Machine, member: Member, disk: TargetDisk, role: PoolRole) -> bool:
+    guid = disk.partition(role).guid
+    holders = (device for _, device in machine.devices() if device.partition_uuid == guid)
+    # The path that a missing member last had is all that is left of it.
+    return guid[:8] in member.path or any(
+        device.answers_to(member.path) for holder in holders for device in holder.tree()
+    )
+
+
+def can_run_here(machine: Machine, layout: Layout) -> bool:
+    """A conversion goes on as it began: on the old system, or on any but the old and the new."""
+    is_source = root_uuid(machine) == layout.source_uuid
+    if layout.rescue is None:
+        return is_source
+    root = machine.mount_at("/")
+    is_sibling = root is not None and root.subtree.strip("/") != layout.rescue.subvolume
+    return (not is_source or is_sibling) and not runs_on(machine, layout)
 
 
 def partitioned_disk(disks: tuple[Disk, ...], target: TargetDisk) -> Disk | None:

@@ -1,15 +1,22 @@
 """Decides for every mount whether it is copied, kept where it is, or skipped."""
 
+from collections.abc import Iterable
+
 from zinstall.model.answers import Source, Treatment
+from zinstall.model.disk import BlockDevice
 from zinstall.model.machine import Machine, Mount
 from zinstall.model.paths import is_within, is_within_any, nearest
 from zinstall.model.plan import MountPlan, Selection
-from zinstall.planner.disks import SYSTEM_MOUNTS, system_disks
+from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
+from zinstall.model.tables import plain_uuid
+from zinstall.planner.disks import boot_is_encrypted, stack_under, system_disks
+from zinstall.planner.subvolumes import sort_subvolumes
 
-COPYABLE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "jfs", "reiserfs", "bcachefs")
 EFI_MOUNTS = ("/boot/efi", "/boot/EFI", "/efi")
 _NETWORK = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "9p", "virtiofs", "afs")
 _TRANSIENT = ("/mnt", "/media", "/run", "/tmp")
+_IDLE = "in /etc/fstab, but not mounted now"
+_OWN_EFI = "the new disk gets an EFI partition of its own"
 
 Verdict = tuple[Treatment, str, tuple[Treatment, ...]]
 
@@ -20,8 +27,20 @@ def select(machine: Machine, source: Source) -> Selection:
         exclude=source.exclude,
         mounts=mounts,
         swap_files=_swap_files(machine, mounts),
+        omitted=omitted_paths(machine, _treated(mounts, "copy")),
         dispensable=old_storage(machine, mounts)[1],
     )
+
+
+def omitted_paths(machine: Machine, copied: tuple[str, ...]) -> tuple[str, ...]:
+    subvolumes = sort_subvolumes(machine, copied)
+    # They may hold the keys to the old disk, and the boot pool is in the clear.
+    images = machine.boot_images if boot_is_encrypted(machine) else ()
+    return (*subvolumes.snapshots, *subvolumes.second_views, *images)
+
+
+def _treated(mounts: tuple[MountPlan, ...], treatment: Treatment) -> tuple[str, ...]:
+    return tuple(mount.target for mount in mounts if mount.treatment == treatment)
 
 
 def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
@@ -78,7 +97,7 @@ def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
         in_memory = mount.filesystem in ("tmpfs", "ramfs")
         return "skip", "held in memory only" if in_memory else "made by the kernel or a program", ()
     if mount.target in EFI_MOUNTS:
-        return "skip", "the new disk gets an EFI partition of its own", ()
+        return "skip", _OWN_EFI, ()
     if origin := _bind_origin(machine, mount):
         return stays, f"a second view of files under {origin.target}", keep_or_skip
     if mount.filesystem == "zfs":
@@ -98,8 +117,7 @@ def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
 
 
 def _bind_origin(machine: Machine, mount: Mount) -> Mount | None:
-    if f"subvol={mount.subtree}" in mount.options and mount.subtree != "/":
-        return None
+    is_subvolume = f"subvol={mount.subtree}" in mount.options and mount.subtree != "/"
     for other in machine.mounts:
         if other is mount:
             break
@@ -108,6 +126,7 @@ def _bind_origin(machine: Machine, mount: Mount) -> Mount | None:
             same_filesystem
             and other.target != mount.target
             and is_within(mount.subtree, other.subtree)
+            and (mount.subtree == other.subtree or not is_subvolume)
         ):
             return other
     return None
@@ -117,6 +136,7 @@ def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[Mo
     entries = {
         e.target: e for e in machine.fstab if e.target.startswith("/") and e.filesystem != "swap"
     }
+    causes = machine.rescue.unmounted if machine.rescue else {}
     return [
         MountPlan(
             target=target,
@@ -126,7 +146,7 @@ def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[Mo
             treatment="skip"
             if target in EFI_MOUNTS or source.mounts.get(target) == "skip"
             else "keep",
-            reason="in /etc/fstab, but not mounted now",
+            reason=_OWN_EFI if target in EFI_MOUNTS else causes.get(target, _IDLE),
             choices=() if target in EFI_MOUNTS else ("keep", "skip"),
         )
         for target, entry in entries.items()
@@ -150,7 +170,7 @@ def old_storage(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """fstab and crypttab sources on the old disk: those to retire, and those that stay."""
     own_disks = system_disks(machine, ("/",))
-    kept = {mount.target for mount in mounts if mount.treatment == "keep"}
+    kept, copied = set(_treated(mounts, "keep")), set(_treated(mounts, "copy"))
     staying = {
         e.source
         for e in machine.fstab
@@ -161,18 +181,35 @@ def old_storage(
         for e in machine.fstab
         if e.filesystem == "swap" and machine.disks_behind(e.source) & own_disks
     }
-    copied = {mount.target for mount in mounts if mount.treatment == "copy"}
     for entry in machine.crypttab:
-        inside = [
-            d
-            for _, holder in machine.devices()
-            if holder.answers_to(entry.source)
-            for d in holder.tree()
-        ]
+        inside = [d for _, holder in machine.named(entry.source) for d in holder.tree()]
         places = {place for device in inside for place in device.mountpoints}
         is_own = bool(machine.disks_behind(entry.source) & own_disks)
-        if places & kept or any(d.answers_to(source) for d in inside for source in staying):
+        if places & kept or any(d in inside for s in staying for _, d in machine.named(s)):
             staying |= {entry.source} if is_own else set()
         elif is_own or places & copied:
             retired.add(entry.source)
+    # Swap in a volume that is locked now, or gets a new key at each boot, has no device to find.
+    closed = {f"/dev/mapper/{e.name}" for e in machine.crypttab if e.source in retired}
+    retired |= {e.source for e in machine.fstab if e.filesystem == "swap" and e.source in closed}
     return tuple(sorted(retired)), tuple(sorted(staying))
+
+
+def retired_arrays(machine: Machine, mounts: tuple[MountPlan, ...]) -> tuple[str, ...]:
+    """The UUIDs of md arrays from which the new system mounts nothing."""
+
+    def arrays(devices: Iterable[BlockDevice]) -> set[str]:
+        members = (d for d in devices if d.filesystem == "linux_raid_member")
+        return {plain_uuid(member.uuid) for member in members if member.uuid}
+
+    def holding(sources: Iterable[str]) -> set[str]:
+        used = [device for source in sources for _, device in machine.named(source)]
+        return arrays(d for _, d in machine.devices() if any(i in used for i in d.tree()))
+
+    def under(places: Iterable[str]) -> set[str]:
+        return arrays(device for place in places for device in stack_under(machine, place))
+
+    kept = _treated(mounts, "keep")
+    replaced = under(_treated(mounts, "copy")) | holding(old_storage(machine, mounts)[0])
+    needed = under(kept) | holding(e.source for e in machine.fstab if e.target in kept)
+    return tuple(sorted(replaced - needed))

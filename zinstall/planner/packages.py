@@ -1,45 +1,107 @@
 """What a conversion needs installed, and on which side."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from zinstall.model.answers import Answers, Encryption
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Firmware, Machine
-from zinstall.model.plan import Packages
+from zinstall.model.plan import Layout, Packages
+from zinstall.planner.pools import version_of
 
 LOADER_PACKAGES: dict[Firmware, str] = {"uefi": "grub-efi-amd64-bin", "bios": "grub-pc-bin"}
-_TOOLS = {"zpool": "zfsutils-linux", "sgdisk": "gdisk", "mkfs.vfat": "dosfstools", "rsync": "rsync"}
+_TOOLS = {"sgdisk": "gdisk", "mkfs.vfat": "dosfstools", "rsync": "rsync"}
 _CONSENT = (
     "Allow it in the wizard, with `install = true` under [prerequisites], or with "
     "--install-missing; or install the packages yourself."
 )
 
 
-def missing_packages(machine: Machine) -> Packages:
-    installed = machine.packages
-    host = [package for program, package in _TOOLS.items() if program not in machine.programs]
+class Storage(NamedTuple):
+    """The choices that decide which packages are needed."""
+
+    encryption: Encryption = "none"
+    swap: str = "none"
+    disks: int = 1
+
+    @classmethod
+    def chosen(cls, answers: Answers) -> "Storage":
+        return cls(answers.pool.encryption, answers.swap.kind, len(answers.target.disks))
+
+    @classmethod
+    def planned(cls, layout: Layout) -> "Storage":
+        swap = layout.swap.kind if layout.swap else "none"
+        return cls(layout.encryption, swap, len(layout.disks))
+
+
+def uses_dracut(machine: Machine) -> bool:
+    return "dracut" in machine.packages and "initramfs-tools" not in machine.packages
+
+
+def missing_tools(machine: Machine, storage: Storage) -> dict[str, str]:
+    """Programs that the running system lacks, with their Debian packages."""
+    tools = _TOOLS | ({"cryptsetup": "cryptsetup-bin"} if storage.encryption == "luks" else {})
+    return {name: package for name, package in tools.items() if name not in machine.programs}
+
+
+def storage_packages(machine: Machine, storage: Storage) -> list[str]:
+    """What a system needs to start on this storage."""
+    wanted = []
+    if storage.encryption == "luks" or (storage.encryption, storage.swap) == (
+        "native",
+        "partition",
+    ):
+        wanted.append("cryptsetup")
+        if version_of(machine, "systemd") >= (256, 0):
+            wanted.append("systemd-cryptsetup")
+    if storage.encryption == "luks" and not uses_dracut(machine):
+        wanted += ["cryptsetup-initramfs", "keyutils"]
+    if storage.swap == "partition" and storage.disks > 1:
+        wanted.append("mdadm")
+    if storage.swap == "zram":
+        wanted.append("systemd-zram-generator")
+    return wanted
+
+
+def _host_packages(machine: Machine, storage: Storage) -> list[str]:
+    tools = list(missing_tools(machine, storage).values())
+    if machine.rescue:
+        return tools if machine.rescue.has_apt else []
     running = next((k for k in machine.kernels if k.version == machine.running_kernel), None)
     if not machine.zfs.loaded and not (running and running.has_zfs):
         wanted = ("zfs-dkms", f"linux-headers-{machine.running_kernel}")
-        host += [package for package in wanted if package not in installed]
-    if "zfsutils-linux" in host:
-        host.append("zfs-zed")
+        tools += [package for package in wanted if package not in machine.packages]
+    return tools if "zpool" in machine.programs else ["zfsutils-linux", *tools, "zfs-zed"]
 
+
+def missing_packages(machine: Machine, storage: Storage) -> Packages:
+    host = _host_packages(machine, storage)
+    # Installed on a running system, they arrive in the copy along with everything else.
+    present = {*machine.packages, *([] if machine.rescue else host)}
     # On the old system these would rebuild the initramfs that the user falls back on.
-    target = ["zfs-initramfs", LOADER_PACKAGES[machine.firmware]]
+    target = [
+        "zfs-dracut" if uses_dracut(machine) else "zfs-initramfs",
+        LOADER_PACKAGES[machine.firmware],
+        *storage_packages(machine, storage),
+    ]
+    if machine.rescue and "zfsutils-linux" not in present:
+        target += ["zfsutils-linux", "zfs-zed"]
     if machine.kernels and not (newest := machine.kernels[-1]).has_zfs:
         target += ["zfs-dkms", f"linux-headers-{newest.version}"]
+    if machine.secure_boot:
+        target += ["shim-signed", "grub-efi-amd64-signed"]
     optional = ["efibootmgr"] if machine.firmware == "uefi" else []
-    if "zfs-dkms" in (*installed, *host):
+    if "zfs-dkms" in (*present, *target):
         # Without the headers metapackage, the next kernel arrives without ZFS.
         flavours = (
             name.removeprefix("linux-image-")
-            for name in installed
+            for name in machine.packages
             if name.startswith("linux-image-")
         )
         optional += [f"linux-headers-{flavour}" for flavour in flavours if not flavour[0].isdigit()]
 
     def absent(packages: list[str]) -> tuple[str, ...]:
-        return tuple(name for name in packages if name not in installed and name not in host)
+        return tuple(name for name in packages if name not in present)
 
     needs_contrib = any(name.startswith("zfs") for name in (*host, *absent(target)))
     return Packages(

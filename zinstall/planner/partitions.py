@@ -1,28 +1,47 @@
 import uuid
 
-from zinstall.model.plan import Partition, Role
+from zinstall.model.plan import Layout, Partition, Role, TargetDisk
+from zinstall.model.sizes import GIB, MIB
 
-MIB = 1024**2
-GIB = 1024**3
 SMALLEST_ROOT_POOL = GIB
+LUKS_HEADER = 16 * MIB
 # Room for the backup GPT, and for a replacement disk that is slightly smaller.
 _TAIL = 8 * MIB
 
 
-def _fixed_sizes(boot_used: int) -> dict[Role, int]:
+def _fixed_sizes(boot_used: int, swap: int) -> dict[Role, int]:
     # Snapshots pin old kernels, and every initramfs is written a second time.
     boot_pool = max(2, -(-boot_used * 4 // GIB)) * GIB
-    return {"bios": MIB, "efi": 512 * MIB, "bpool": boot_pool}
+    sizes: dict[Role, int] = {"bios": MIB, "efi": 512 * MIB, "bpool": boot_pool}
+    return sizes | {"swap": swap} if swap else sizes
 
 
-def smallest_disk(boot_used: int) -> int:
-    return MIB + sum(_fixed_sizes(boot_used).values()) + SMALLEST_ROOT_POOL + _TAIL
+def smallest_disk(boot_used: int, swap: int = 0) -> int:
+    return MIB + sum(_fixed_sizes(boot_used, swap).values()) + SMALLEST_ROOT_POOL + _TAIL
 
 
-def plan_partitions(disk_size: int, boot_used: int, seed: str) -> tuple[Partition, ...]:
+def plan_partitions(
+    disk_size: int, boot_used: int, seed: str, swap: int = 0
+) -> tuple[Partition, ...]:
     """In bytes, on MiB boundaries, which suits every sector size."""
-    sizes = _fixed_sizes(boot_used)
-    sizes["rpool"] = (disk_size - _TAIL) // MIB * MIB - MIB - sum(sizes.values())
+    return _laid_out(_fixed_sizes(boot_used, swap), disk_size, SMALLEST_ROOT_POOL, seed)
+
+
+def matching_partitions(model: TargetDisk, disk_size: int, seed: str) -> tuple[Partition, ...]:
+    """For a disk that joins `model`. It must have at least `smallest_match` bytes."""
+    sizes: dict[Role, int] = {p.role: p.size for p in model.partitions if p.role != "rpool"}
+    return _laid_out(sizes, disk_size, model.partition("rpool").size, seed)
+
+
+def smallest_match(model: TargetDisk) -> int:
+    return MIB + sum(partition.size for partition in model.partitions) + MIB
+
+
+def _laid_out(
+    fixed: dict[Role, int], disk_size: int, least_root: int, seed: str
+) -> tuple[Partition, ...]:
+    rest = (disk_size - _TAIL) // MIB * MIB - MIB - sum(fixed.values())
+    sizes: dict[Role, int] = {**fixed, "rpool": max(rest, least_root)}
     partitions, start = [], MIB
     for number, (role, size) in enumerate(sizes.items(), 1):
         guid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{seed}/{role}"))
@@ -31,7 +50,15 @@ def plan_partitions(disk_size: int, boot_used: int, seed: str) -> tuple[Partitio
     return tuple(partitions)
 
 
-def usable_space(partition: Partition) -> int:
+def usable_space(size: int) -> int:
     """What a pool can store: ZFS holds back 1/32, and loses up to one metaslab to rounding."""
-    rounding = min(max(partition.size // 200, min(partition.size // 16, 512 * MIB)), 16 * GIB)
-    return partition.size - rounding - max(partition.size // 32, 128 * MIB)
+    rounding = min(max(size // 200, min(size // 16, 512 * MIB)), 16 * GIB)
+    return size - rounding - max(size // 32, 128 * MIB)
+
+
+def root_pool_room(layout: Layout) -> int:
+    """Every member counts as much as the smallest."""
+    member = min(disk.partition("rpool").size for disk in layout.disks)
+    is_raidz = layout.topology.startswith("raidz")
+    data_disks = len(layout.disks) - int(layout.topology[-1]) if is_raidz else 1
+    return usable_space((member - LUKS_HEADER * layout.luks) * data_disks)

@@ -5,17 +5,30 @@ import re
 from zinstall.model.answers import Answers
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first
-from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Packages, Plan, TargetDisk
+from zinstall.model.machine import Firmware, Machine
+from zinstall.model.plan import Layout, Packages, Plan, RescueSource, Selection
+from zinstall.model.sizes import parse_size
+from zinstall.model.text import size_text
 from zinstall.planner import disks, mounts
 from zinstall.planner.checks.choices import choice_findings
+from zinstall.planner.checks.encryption import encryption_findings
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
-from zinstall.planner.checks.target import disk_findings, layout_findings
-from zinstall.planner.commands import plan_stages
+from zinstall.planner.checks.source import selection_findings
+from zinstall.planner.checks.target import disk_findings, layout_findings, pool_name_findings
 from zinstall.planner.datasets import plan_datasets
-from zinstall.planner.packages import LOADER_PACKAGES, missing_packages, package_findings
-from zinstall.planner.partitions import plan_partitions
+from zinstall.planner.identity import root_uuid
+from zinstall.planner.memory import plan_swap
+from zinstall.planner.packages import (
+    LOADER_PACKAGES,
+    Storage,
+    missing_packages,
+    package_findings,
+    uses_dracut,
+)
+from zinstall.planner.partitions import plan_partitions, smallest_disk
 from zinstall.planner.pools import plan_pools
+from zinstall.planner.stages import plan_stages
+from zinstall.planner.topology import find_targets, target_disk
 
 
 def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
@@ -23,27 +36,37 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     selection = mounts.select(machine, answers.source)
     if unsupported := unsupported_system(machine):
         return Plan(findings=(unsupported,), selection=selection)
-    packages = missing_packages(machine)
+    packages = missing_packages(machine, Storage.chosen(answers))
     findings = [
         *machine_findings(machine),
         *choice_findings(machine, answers, selection),
+        *selection_findings(machine, answers, selection),
+        *encryption_findings(machine, answers, selection),
         *package_findings(packages, answers.prerequisites.install),
     ]
-    disk = find_target(machine, answers)
-    if isinstance(disk, Finding):
-        return Plan(findings=gravest_first([disk, *findings]), selection=selection)
+    targets = find_targets(machine, answers)
+    if isinstance(targets, Finding):
+        return Plan(findings=gravest_first([targets, *findings]), selection=selection)
+    swap = plan_swap(machine, answers.swap, run_id)
+    swap_room = swap.size if swap and swap.kind == "partition" else 0
+    if small := [d.path for d in targets if d.size < smallest_disk(machine.boot_used, swap_room)]:
+        message = f"{small[0]} has no room for {size_text(swap_room)} of swap beside the pools."
+        too_large = blocker("swap-size", message, "Choose less swap, or zram.")
+        return Plan(findings=gravest_first([too_large, *findings]), selection=selection)
 
-    ashift = disks.ashift_of(disk)
+    ashift = max(map(disks.ashift_of, targets), key=lambda found: found.value)
     chosen_ashift = ashift.value if answers.pool.ashift == "auto" else answers.pool.ashift
-    boot_pool, root_pool = plan_pools(machine, answers.pool, disk, chosen_ashift)
+    boot_pool, root_pool = plan_pools(machine, answers.pool, targets, chosen_ashift)
     os_name = re.sub(r"[^a-z0-9]", "", machine.distribution.id.lower()) or "linux"
-    target = _target_disk(machine, disk, run_id)
     layout = Layout(
         os_name=os_name,
         firmware=machine.firmware,
         boot_id=machine.boot_id,
         source_uuid=root_uuid(machine),
-        disks=(target,),
+        disks=tuple(
+            target_disk(d, plan_partitions(d.size, machine.boot_used, f"{run_id}/{n}", swap_room))
+            for n, d in enumerate(targets)
+        ),
         boot_pool=boot_pool,
         root_pool=root_pool,
         datasets=plan_datasets(machine, answers, selection.mounts, os_name),
@@ -51,74 +74,46 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
             mount.target for mount in selection.mounts if mount.treatment == "copy"
         ),
         retired=mounts.old_storage(machine, selection.mounts)[0],
-        loaders=tuple(
-            firmware
-            for firmware, package in LOADER_PACKAGES.items()
-            if firmware == machine.firmware
-            or (package in machine.packages and (firmware == "uefi" or target.sector == 512))
-        ),
+        loaders=_loaders(machine, targets),
         packages=packages if answers.prerequisites.install else Packages(),
         run=answers.run,
+        topology=answers.target.topology,
+        luks=answers.pool.encryption == "luks",
+        swap=swap,
+        arc_max=parse_size(answers.pool.arc_max) if answers.pool.arc_max else None,
+        initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",
+        retired_arrays=mounts.retired_arrays(machine, selection.mounts),
+        rescue=_rescue_source(machine, selection),
     )
-    findings += disk_findings(machine, answers, disk, ashift)
+    for disk in targets:
+        findings += disk_findings(disk, answers.pool.ashift, answers.target.erase_other_systems)
+    findings += pool_name_findings(machine, answers, targets)
     findings += layout_findings(machine, layout, selection)
+    kernels = [kernel.version for kernel in machine.kernels]
     return Plan(
         findings=gravest_first(findings),
         selection=selection,
         ashift=ashift,
         layout=layout,
-        stages=plan_stages(layout, selection, disk, [kernel.version for kernel in machine.kernels]),
+        stages=plan_stages(layout, selection, targets, kernels),
     )
 
 
-def root_uuid(machine: Machine) -> str | None:
-    root = machine.mount_at("/")
-    return next((device.uuid for _, device in machine.devices_of(root)), None) if root else None
+def _loaders(machine: Machine, targets: tuple[Disk, ...]) -> tuple[Firmware, ...]:
+    bios_can_read = all((disk.logical_sector or 512) == 512 for disk in targets)
+    return tuple(
+        firmware
+        for firmware, package in LOADER_PACKAGES.items()
+        if firmware == machine.firmware
+        or (package in machine.packages and (firmware == "uefi" or bios_can_read))
+    )
 
 
-def find_target(machine: Machine, answers: Answers) -> Disk | Finding:
-    names = answers.target.disks
-    if not names:
-        return blocker("no-disk", "target.disks is empty.", "`zinstall disks` lists the choices.")
-    if len(names) > 1 or answers.target.topology != "single":
-        return blocker(
-            "topology",
-            "zinstall converts onto a single disk, not a mirror or raidz.",
-            'Name one disk, with topology = "single".',
-        )
-    name = names[0]
-    matches = [(disk, device) for disk, device in machine.devices() if device.answers_to(name)]
-    if not matches:
-        return blocker(
-            "disk-missing", f"There is no disk {name}.", "`zinstall disks` lists the choices."
-        )
-    disk, device = matches[0]
-    if device is not disk:
-        kind = "a partition" if device.kind == "part" else f"a volume ({device.kind})"
-        return blocker(
-            "not-a-disk",
-            f"{name} is {kind} on {disk.path}, not a whole disk.",
-            "zinstall takes a whole disk and erases all of it.",
-        )
-    if reasons := disks.obstacles(machine, disk):
-        return blocker(
-            "disk-unusable",
-            f"{name} cannot be the target: it {' and '.join(reasons)}.",
-            "`zinstall disks` lists the choices.",
-        )
-    return disk
-
-
-def _target_disk(machine: Machine, disk: Disk, run_id: str) -> TargetDisk:
-    return TargetDisk(
-        path=disk.stable_path,
-        device=disk.path,
-        description=disk.description,
-        serial=disk.serial,
-        wwn=disk.wwn,
-        size=disk.size,
-        sector=disk.logical_sector or 512,
-        signatures=disk.signatures,
-        usb=disk.bus == "usb",
-        partitions=plan_partitions(disk.size, machine.boot_used, f"{run_id}/0"),
+def _rescue_source(machine: Machine, selection: Selection) -> RescueSource | None:
+    if machine.rescue is None:
+        return None
+    copied = (mount.target for mount in selection.mounts if mount.treatment == "copy")
+    return RescueSource(
+        subvolume=machine.rescue.subvolume,
+        encrypted=any(disks.is_encrypted(machine, place) for place in copied),
     )

@@ -1,4 +1,5 @@
 import re
+from collections.abc import Sequence
 
 from zinstall.model.answers import PoolOptions
 from zinstall.model.disk import Disk
@@ -9,28 +10,57 @@ _COMMON = {"acltype": "posixacl", "xattr": "sa", "relatime": "on", "canmount": "
 _ENCRYPTED = {"encryption": "on", "keyformat": "passphrase", "keylocation": "prompt"}
 # ZFS stops widening its uberblock slots at 8 KiB; GRUB does not, and would miss the newest.
 _GRUB_MAX_ASHIFT = 13
+_DEBIAN_ZFS = {"12": (2, 1), "13": (2, 3)}
+OLDEST_ZFS = (2, 1)
+
+
+def parse_version(text: str) -> tuple[int, ...]:
+    match = re.match(r"(?:\d+:)?(\d+)(?:\.(\d+))?", text)
+    return (int(match[1]), int(match[2] or 0)) if match else ()
 
 
 def version_of(machine: Machine, package: str) -> tuple[int, ...]:
-    match = re.match(r"(?:\d+:)?(\d+)\.(\d+)", machine.packages.get(package, ""))
-    return tuple(map(int, match.groups())) if match else ()
+    return parse_version(machine.packages.get(package, ""))
+
+
+def system_zfs(machine: Machine) -> tuple[int, ...]:
+    """The ZFS that the new system will run: the installed one, or else that of its release."""
+    system = machine.distribution
+    packaged = _DEBIAN_ZFS.get(system.version) if system.id == "debian" else None
+    return version_of(machine, "zfsutils-linux") or packaged or OLDEST_ZFS
+
+
+def made_by_newer_zfs(machine: Machine) -> bool:
+    return machine.rescue is not None and parse_version(machine.zfs.version) > system_zfs(machine)
 
 
 def boot_features(machine: Machine) -> str:
     """A named set, so that a later `zpool upgrade` cannot make the pool unreadable to GRUB."""
-    if version_of(machine, "grub2-common") >= (2, 12):
+    if version_of(machine, "grub2-common") >= (2, 12) and not made_by_newer_zfs(machine):
         return "grub2"
     # Older GRUBs fail on a snapshotted pool with extensible_dataset, which these two lack.
-    return "grub2-2.06" if "grub2-2.06" in machine.zfs.feature_sets else "zol-0.6.1"
+    both_know_it = "grub2-2.06" in machine.zfs.feature_sets and system_zfs(machine) >= (2, 2)
+    return "grub2-2.06" if both_know_it else "zol-0.6.1"
 
 
-def plan_pools(
-    machine: Machine, options: PoolOptions, disk: Disk, ashift: int
-) -> tuple[PoolPlan, PoolPlan]:
+def _root_features(machine: Machine) -> dict[str, str]:
+    if not made_by_newer_zfs(machine):
+        return {}
+    major, minor = system_zfs(machine)
+    return {"compatibility": f"openzfs-{major}.{minor}-linux"}
+
+
+def _wants_trim(disk: Disk) -> bool:
     is_flash = disk.rotational is False or (
         disk.smart is not None and disk.smart.rotation_rate == 0
     )
-    trim = {"autotrim": "on"} if is_flash and disk.can_discard else {}
+    return is_flash and disk.can_discard
+
+
+def plan_pools(
+    machine: Machine, options: PoolOptions, disks: Sequence[Disk], ashift: int
+) -> tuple[PoolPlan, PoolPlan]:
+    trim = {"autotrim": "on"} if any(map(_wants_trim, disks)) else {}
     boot_pool = PoolPlan(
         role="bpool",
         name=options.boot_name,
@@ -44,7 +74,7 @@ def plan_pools(
     root_pool = PoolPlan(
         role="rpool",
         name=options.name,
-        options={"ashift": str(ashift), **trim},
+        options={"ashift": str(ashift), **_root_features(machine), **trim},
         properties={
             **_COMMON,
             "dnodesize": "auto",
@@ -55,13 +85,14 @@ def plan_pools(
     return boot_pool, root_pool
 
 
-def taken_pool_names(machine: Machine, targets: list[Disk]) -> dict[str, str]:
+def taken_pool_names(machine: Machine, targets: Sequence[Disk]) -> dict[str, str]:
     """Names that the boot, which imports by name, could confuse with ours, and where they are."""
     taken = {
         device.label: f"on {disk.path}"
         for disk, device in machine.devices()
         if device.filesystem == "zfs_member" and device.label and disk not in targets
     }
+    taken |= {pool.name: "imported at boot" for pool in machine.zfs.cached}
     return taken | {pool.name: "imported now" for pool in machine.zfs.imported}
 
 

@@ -11,6 +11,7 @@ from zinstall.model.paths import (
     is_within_any,
     nearest,
     relative,
+    tidy,
 )
 from zinstall.model.plan import Layout, Selection
 from zinstall.model.transfer import EVERYTHING, Volume
@@ -26,7 +27,7 @@ def plan_volumes(
 ) -> list[Volume]:
     """Parents first."""
     views = source_views(layout)
-    left_out = (*selection.exclude, *selection.swap_files)
+    left_out = (*selection.exclude, *selection.swap_files, *selection.omitted)
     mounted = {*layout.mounted_datasets, *layout.copied_mounts}
     # A folder that is excluded mid-run cannot be removed if a dataset is mounted at or below it.
     leading_there = {str(above) for place in mounted for above in PurePosixPath(place).parents}
@@ -56,12 +57,12 @@ def plan_volumes(
     return volumes
 
 
-def volumes_in_place(layout: Layout, selection: Selection) -> list[Volume]:
-    """The same trees at their everyday paths, for a look that needs no mounts of its own."""
+def volumes_in_place(layout: Layout, selection: Selection, root: str = "") -> list[Volume]:
+    """The same trees where they are under `root`, for a look that needs no mounts of its own."""
     mounts = [mount.target for mount in selection.mounts]
     return [
         volume.but(
-            source=volume.name,
+            source=tidy(root + volume.name),
             untouched=(
                 *volume.untouched,
                 *(relative(m, volume.name) for m in mounts if is_within(m, volume.name)),

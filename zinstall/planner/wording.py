@@ -7,9 +7,18 @@ from zinstall.model.event import Event, Progress
 from zinstall.model.journal import RunStatus
 from zinstall.model.plan import Layout, MountPlan
 from zinstall.model.text import counted, duration_text, printable, size_text
+from zinstall.model.transfer import Survey
 
 TREATED = {"copy": "copied", "keep": "kept", "skip": "skipped"}
-_ROLES = {"bios": "BIOS boot", "efi": "EFI", "bpool": "boot pool", "rpool": "root pool"}
+_ROLES = {
+    "bios": "BIOS boot",
+    "efi": "EFI",
+    "bpool": "boot pool",
+    "swap": "swap",
+    "rpool": "root pool",
+}
+_ENCRYPTED = {"none": "not encrypted", "native": "encrypted", "luks": "encrypted with LUKS"}
+_TUNED = ("recordsize", "compression", "quota")
 
 
 def health_text(disk: Disk) -> str:
@@ -24,17 +33,57 @@ def mount_text(mount: MountPlan) -> str:
 
 
 def layout_lines(layout: Layout) -> list[str]:
-    lines = [
-        f"{p.number}  {size_text(p.size):>9}  {_ROLES[p.role]}" for p in layout.disks[0].partitions
-    ]
+    lines = partition_lines(layout)
     pool = layout.root_pool
-    encryption = "encrypted" if layout.encrypted else "not encrypted"
+    shape = f"{layout.topology} of {len(layout.disks)} disks, " if len(layout.disks) > 1 else ""
     lines.append(
-        f"{pool.name}: ashift {pool.options['ashift']}, compression "
-        f"{pool.properties['compression']}, {encryption}"
+        f"{pool.name}: {shape}ashift {pool.options['ashift']}, compression "
+        f"{pool.properties['compression']}, {_ENCRYPTED[layout.encryption]}"
     )
+    if layout.swap:
+        lines.append(f"swap: {size_text(layout.swap.size)}, {_swap_text(layout)}")
+    if layout.arc_max:
+        lines.append(f"ARC limit: {size_text(layout.arc_max)}")
     width = max(map(len, layout.mounted_datasets.values()))
-    return lines + [f"{name:{width}}  {place}" for place, name in layout.mounted_datasets.items()]
+    tunings = {
+        dataset.name: "".join(f"  {k}={v}" for k, v in dataset.properties.items() if k in _TUNED)
+        for dataset in layout.datasets
+    }
+    return lines + [
+        f"{name:{width}}  {place}{tunings[name]}" for place, name in layout.mounted_datasets.items()
+    ]
+
+
+def partition_lines(layout: Layout) -> list[str]:
+    """The disks differ only in their last partition."""
+    smallest = min(layout.new_disks, key=lambda disk: disk.size)
+    return [f"{p.number}  {size_text(p.size):>9}  {_ROLES[p.role]}" for p in smallest.partitions]
+
+
+def _swap_text(layout: Layout) -> str:
+    if layout.swap and layout.swap.kind == "zram":
+        return "compressed in memory (zram)"
+    mirrored = ", mirrored on every disk" if len(layout.disks) > 1 else ""
+    return f"a partition{mirrored}{', encrypted' if layout.encrypted else ''}"
+
+
+def run_title(layout: Layout) -> str:
+    return printable(
+        f"{'Attaching' if layout.attachment else 'Conversion onto'} {layout.disks_text}"
+    )
+
+
+def finished_text(layout: Layout) -> str:
+    return "The disk is attached." if layout.attachment else "The conversion is finished."
+
+
+def intact_text(layout: Layout) -> str:
+    return "The pools hold all that they did." if layout.attachment else "The old system is intact."
+
+
+def survey_text(survey: Survey) -> str:
+    entries = counted(survey.entries, "entry", "entries")
+    return f"{entries} to copy, needing up to {size_text(survey.needed)}."
 
 
 def progress_text(progress: Progress) -> str:
@@ -42,10 +91,9 @@ def progress_text(progress: Progress) -> str:
         return progress.activity + (
             f": {counted(progress.files, 'entry', 'entries')}" if progress.files else ""
         )
-    parts = [
-        f"{size_text(progress.done)} of {size_text(progress.total)}",
-        counted(progress.files, "file"),
-    ]
+    parts = [f"{size_text(progress.done)} of {size_text(progress.total)}"]
+    if progress.files:
+        parts.append(counted(progress.files, "file"))
     if progress.speed and progress.done < progress.total:
         parts += [
             f"{size_text(progress.speed)}/s",
@@ -99,6 +147,11 @@ def next_steps(status: RunStatus) -> list[str]:
     """What to do after a finished run."""
     layout, entry = status.journal.layout, status.journal.firmware_entry
     disk = printable(layout.disks[0].description)
+    if layout.attachment:
+        steps = ["Both pools are resilvered onto it, and it can boot the system."]
+        if replaced := layout.attachment.replaces:
+            steps.append(printable(f"The disk that it replaces ({replaced.description}) can go."))
+        return [*steps, "The boot order is unchanged. Check that the firmware tries this disk too."]
     if entry:
         boot = (
             "The boot order is unchanged. To try the new system once, run `efibootmgr --bootnext "
@@ -115,6 +168,9 @@ def next_steps(status: RunStatus) -> list[str]:
         steps.append(
             "It asks for the passphrase at every boot. Without that, nobody can read the data."
         )
-    steps.append("Changes made from now on stay on the old disk. `zinstall sync` brings them over.")
+    where = ", from a rescue shell," if layout.rescue else ""
+    steps.append(
+        f"Changes made from now on stay on the old disk. `zinstall sync`{where} brings them over."
+    )
     steps.append("The old disk still boots. Keep it until you are sure of the new one.")
     return steps

@@ -5,11 +5,12 @@ import json
 import os
 import re
 
-from zinstall.model.machine import Mount, Swap
+from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
 from zinstall.model.paths import tidy
 from zinstall.model.tables import unescape
+from zinstall.system import btrfs
 from zinstall.system.host import Host
-from zinstall.system.mounts import list_mounts
+from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
 
 DOCKER_STORE = "/var/lib/docker"
@@ -17,17 +18,24 @@ _FOLDERS = (
     *("/home", "/root", "/var/log", "/var/cache", "/var/tmp"),
     *(DOCKER_STORE, "/var/lib/containerd", "/var/lib/containers"),
 )
+_WORKLOADS = {
+    "/var/lib/postgresql": "PostgreSQL",
+    "/var/lib/mysql": "MySQL or MariaDB",
+    "/var/lib/mariadb": "MySQL or MariaDB",
+    "/var/lib/libvirt/images": "disk images",
+    "/var/lib/vz/images": "disk images",
+}
 
 
-def probe_mounts(host: Host) -> tuple[Mount, ...]:
-    return tuple(mount.but(used=_used(host, mount)) for mount in list_mounts(host))
+def probe_mounts(system: Installation) -> tuple[Mount, ...]:
+    return tuple(mount.but(used=_used(system, mount)) for mount in system.mounts())
 
 
-def _used(host: Host, mount: Mount) -> int | None:
+def _used(system: Installation, mount: Mount) -> int | None:
     # Only local disks: asking a dead network or FUSE mount never returns.
     if mount.source.startswith("/dev/") and not mount.filesystem.startswith("fuse"):
         with contextlib.suppress(OSError):
-            usage = os.statvfs(host.path(mount.target))
+            usage = os.statvfs(system.host.path(system.outside(mount.target)))
             return (usage.f_blocks - usage.f_bfree) * usage.f_frsize
     return None
 
@@ -39,22 +47,40 @@ def probe_swaps(host: Host) -> tuple[Swap, ...]:
     )
 
 
-def probe_folders(host: Host) -> dict[str, str]:
-    tree = Tree(host.root)
+def probe_folders(tree: Tree) -> dict[str, str]:
     places = {folder: folder for folder in _FOLDERS}
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         places[DOCKER_STORE] = str(json.loads(tree.read("/etc/docker/daemon.json"))["data-root"])
+    found = {folder: real_folder(tree, place) for folder, place in places.items()}
+    return {folder: real for folder, real in found.items() if real}
+
+
+def real_folder(tree: Tree, place: str) -> str | None:
+    with contextlib.suppress(PermissionError):
+        if (real := tree.path(place)).is_dir():
+            return "/" + "/".join(real.relative_to(tree.root).parts)
+    return None
+
+
+def probe_workloads(tree: Tree) -> dict[str, str]:
     found = {}
-    for folder, place in places.items():
+    for place, kind in _WORKLOADS.items():
         with contextlib.suppress(PermissionError):
-            if (real := tree.path(place)).is_dir():
-                found[folder] = "/" + "/".join(real.relative_to(host.root).parts)
+            if (real := real_folder(tree, place)) and tree.names(real):
+                found[real] = kind
     return found
 
 
-def probe_boot_size(host: Host) -> int:
+async def probe_subvolumes(system: Installation) -> tuple[BtrfsSubvolume, ...]:
+    whole = (m for m in system.mounts() if f"subvol={m.subtree}" in m.options)
+    filesystems = {m.number: m for m in reversed(list(whole)) if m.filesystem == "btrfs"}
+    listed = [await btrfs.list_subvolumes(system, mount) for mount in filesystems.values()]
+    return tuple(subvolume for some in listed for subvolume in some)
+
+
+def probe_boot_size(tree: Tree) -> int:
     total = 0
-    for folder, subfolders, files in os.walk(host.path("/boot")):
+    for folder, subfolders, files in os.walk(tree.path("/boot")):
         subfolders[:] = [name for name in subfolders if not os.path.ismount(f"{folder}/{name}")]
         for name in files:
             with contextlib.suppress(OSError):
@@ -62,8 +88,8 @@ def probe_boot_size(host: Host) -> int:
     return total
 
 
-def probe_mount_units(host: Host) -> tuple[str, ...]:
-    tree, folder = Tree(host.root), "/etc/systemd/system"
+def probe_mount_units(tree: Tree) -> tuple[str, ...]:
+    folder = "/etc/systemd/system"
     units = (
         tree.read(f"{folder}/{name}") for name in tree.names(folder) if name.endswith(".mount")
     )

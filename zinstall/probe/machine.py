@@ -1,46 +1,61 @@
 """Gathers every probe into one Machine."""
 
-import contextlib
 import platform
 import re
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
+from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import UserError
 from zinstall.model.machine import Distribution, Machine, Zfs
 from zinstall.model.tables import crypttab_entries, fstab_entries
-from zinstall.probe import filesystems
+from zinstall.probe import filesystems, initramfs
+from zinstall.probe.containers import probe_container_stores
 from zinstall.probe.disks import probe_disks
 from zinstall.probe.session import probe_session
-from zinstall.system import apt, zfs
+from zinstall.system import apt, secure_boot, zfs
 from zinstall.system.host import Host
+from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.tree import Tree
 
 _PACKAGES = (
     *("zfs*", "linux-image-*", "linux-headers-*", "grub*", "shim-signed"),
-    *("initramfs-tools", "dracut", "efibootmgr", "console-setup"),
+    *("initramfs-tools", "dracut", "efibootmgr", "console-setup", "dropbear-initramfs"),
+    *("cryptsetup*", "keyutils", "mdadm", "systemd", "systemd-cryptsetup", "systemd-zram-*"),
 )
-_PROGRAMS = ("zpool", "zfs", "sgdisk", "mkfs.vfat", "rsync", "smartctl", "udevadm")
-_SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_PROGRAMS = ("zpool", "zfs", "sgdisk", "mkfs.vfat", "rsync", "smartctl", "udevadm", "cryptsetup")
+_POOL_CACHE = "/etc/zfs/zpool.cache"
+
+Device = TypeVar("Device", bound=BlockDevice)
 
 
-async def probe_machine(host: Host, with_smart: bool = True) -> Machine:
-    distribution = _distribution(host)
+async def probe_machine(
+    host: Host, with_smart: bool = True, system: Installation | None = None
+) -> Machine:
+    """The hardware and tools are the host's. The rest is `system`'s, by default the running one."""
+    system = system or Installation(host)
+    tree = system.tree
+    distribution = probe_distribution(tree)
     probes: dict[str, Callable[[], Any]] = {
         "session": lambda: probe_session(host),
-        "kernels": lambda: installed_kernels(Tree(host.root)),
-        "packages": lambda: apt.installed_packages(host, _PACKAGES),
-        "has_contrib": lambda: not apt.contrib_sources(host, distribution.codename),
-        "zfs": lambda: _zfs(host),
-        "disks": lambda: probe_disks(host, with_smart),
-        "mounts": lambda: filesystems.probe_mounts(host),
+        "kernels": lambda: installed_kernels(tree),
+        "packages": lambda: apt.installed_packages(host, _PACKAGES, system.root),
+        "has_contrib": lambda: not apt.contrib_sources(tree, distribution.codename),
+        "zfs": lambda: _zfs(system),
+        "disks": lambda: _disks(system, with_smart),
+        "mounts": lambda: filesystems.probe_mounts(system),
         "swaps": lambda: filesystems.probe_swaps(host),
-        "fstab": lambda: fstab_entries(host.read("/etc/fstab")),
-        "mount_units": lambda: filesystems.probe_mount_units(host),
-        "crypttab": lambda: crypttab_entries(host.read("/etc/crypttab")),
-        "folders": lambda: filesystems.probe_folders(host),
-        "boot_used": lambda: filesystems.probe_boot_size(host),
+        "fstab": lambda: fstab_entries(tree.read("/etc/fstab")),
+        "mount_units": lambda: filesystems.probe_mount_units(tree),
+        "crypttab": lambda: crypttab_entries(tree.read("/etc/crypttab")),
+        "folders": lambda: filesystems.probe_folders(tree),
+        "workloads": lambda: filesystems.probe_workloads(tree),
+        "container_stores": lambda: probe_container_stores(system),
+        "subvolumes": lambda: filesystems.probe_subvolumes(system),
+        "boot_used": lambda: filesystems.probe_boot_size(tree),
+        "boot_images": lambda: initramfs.probe_boot_images(tree),
+        "hooked_keys": lambda: initramfs.probe_hooked_keys(tree),
     }
     found: dict[str, Any] = {}
     unknown = {}
@@ -50,11 +65,16 @@ async def probe_machine(host: Host, with_smart: bool = True) -> Machine:
             found[name] = await result if isinstance(result, Awaitable) else result
         except (OSError, UserError) as error:
             unknown[name] = str(error)
+    memory = re.search(r"MemTotal:\s*(\d+)", host.read("/proc/meminfo"))
+    flags = re.search(r"(?m)^flags\s*:(.*)", host.read("/proc/cpuinfo"))
     return Machine(
         architecture=platform.machine(),
         firmware="uefi" if host.path("/sys/firmware/efi").is_dir() else "bios",
-        secure_boot=_secure_boot(host),
-        has_systemd=host.has_systemd,
+        secure_boot=secure_boot.is_enforced(host),
+        memory=int(memory[1]) * 1024 if memory else 0,
+        has_aes=flags is None or "aes" in flags[1].split(),
+        has_systemd=tree.exists("/lib/systemd/systemd") if system.root else host.has_systemd,
+        rescue=system.rescue,
         boot_id=host.boot_id,
         distribution=distribution,
         running_kernel=host.read("/proc/sys/kernel/osrelease").strip(),
@@ -64,8 +84,8 @@ async def probe_machine(host: Host, with_smart: bool = True) -> Machine:
     )
 
 
-def _distribution(host: Host) -> Distribution:
-    text = host.read("/etc/os-release") or host.read("/usr/lib/os-release")
+def probe_distribution(tree: Tree) -> Distribution:
+    text = tree.read("/etc/os-release") or tree.read("/usr/lib/os-release")
     values = {
         key: value.strip().strip("\"'") for key, value in re.findall(r"(?m)^(\w+)=(.*)", text)
     }
@@ -78,19 +98,33 @@ def _distribution(host: Host) -> Distribution:
     )
 
 
-def _secure_boot(host: Host) -> bool:
-    with contextlib.suppress(OSError):
-        return host.read(_SECURE_BOOT).endswith("\x01")
-    return False
+async def _disks(system: Installation, with_smart: bool) -> tuple[Disk, ...]:
+    def seen_from_inside(device: Device) -> Device:
+        return device.but(
+            mountpoints=tuple(system.inside(place) or place for place in device.mountpoints),
+            children=tuple(map(seen_from_inside, device.children)),
+        )
+
+    return tuple(map(seen_from_inside, await probe_disks(system.host, with_smart)))
 
 
-async def _zfs(host: Host) -> Zfs:
+async def _zfs(system: Installation) -> Zfs:
+    host, tree = system.host, system.tree
     scan_unit = "/etc/systemd/system/zfs-import.target.wants/zfs-import-scan.service"
+    cache = tree.path(_POOL_CACHE).read_bytes() if tree.exists(_POOL_CACHE) else b""
+    suspended = zfs.suspended_pools(host)
     return Zfs(
         loaded=zfs.module_loaded(host),
+        version=await zfs.module_version(host),
         feature_sets=tuple(
             n for n in Tree(host.root).names("/usr/share/zfs/compatibility.d") if "grub" in n
         ),
-        imported=tuple(await zfs.imported_pools(host)),
-        imports_by_scan=host.path(scan_unit).is_symlink() and not host.read("/etc/zfs/zpool.cache"),
+        imported=tuple(
+            [
+                p if p.name in suspended else p.but(members=await zfs.pool_members(host, p.name))
+                for p in await zfs.imported_pools(host)
+            ]
+        ),
+        cached=zfs.cached_pools(cache),
+        imports_by_scan=tree.entry(scan_unit).is_symlink() and not cache,
     )

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 
 from zinstall.system.host import Host
+from zinstall.system.tree import Tree
 
-CONTRIB_STEM = "/etc/apt/sources.list.d/zinstall-contrib"
+SOURCES = "/etc/apt/sources.list.d"
+CONTRIB_STEM = f"{SOURCES}/zinstall-contrib"
 DPKG_LOCK = "/var/lib/dpkg/lock-frontend"
 _ONE_LINE = re.compile(r"\s*deb\s+(\[[^\]]*\]\s+)?(\S+)\s+(\S+)\s+([^#]*)")
 
@@ -19,22 +21,21 @@ async def installed_packages(
     return {row[1]: row[2] for row in rows if len(row) == 3 and row[0] == "installed"}
 
 
-def contrib_sources(host: Host, codename: str) -> dict[str, str]:
+def contrib_sources(tree: Tree, codename: str) -> dict[str, str]:
     """The files that would add `contrib` to Debian's own sources. Empty if it is on already.
 
     They repeat each source's options, because apt refuses one address with two sets of them.
     """
-    folder = host.path("/etc/apt/sources.list.d")
     lists, stanzas = (
-        [host.read(f"/etc/apt/sources.list.d/{path.name}") for path in sorted(folder.glob(pattern))]
-        for pattern in ("*.list", "*.sources")
+        [tree.read(f"{SOURCES}/{name}") for name in tree.names(SOURCES) if name.endswith(suffix)]
+        for suffix in (".list", ".sources")
     )
     own_suites = re.compile(
         rf"({re.escape(codename)}|stable|testing|unstable|sid)(-updates|-security)?"
     )
     additions = {f"{CONTRIB_STEM}.list": "", f"{CONTRIB_STEM}.sources": ""}
     entries = [
-        *_one_line_entries("\n".join([host.read("/etc/apt/sources.list"), *lists])),
+        *_one_line_entries("\n".join([tree.read("/etc/apt/sources.list"), *lists])),
         *_stanza_entries("\n\n".join(stanzas)),
     ]
     for suffix, address, suites, components, addition in entries:

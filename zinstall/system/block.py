@@ -10,6 +10,7 @@ from typing import Any
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Failure
 from zinstall.system.host import Host
+from zinstall.system.runner import Result
 
 _COLUMNS = (
     "NAME,KNAME,TYPE,SIZE,MAJ:MIN,FSTYPE,LABEL,UUID,PARTUUID,PARTLABEL,PARTTYPE,MOUNTPOINTS,"
@@ -127,6 +128,25 @@ async def signature(host: Host, device: str) -> dict[str, str]:
 
 async def settle(host: Host) -> None:
     await host.attempt("udevadm", "settle", "--timeout=30")
+
+
+async def close_layer(host: Host, device: BlockDevice) -> Result:
+    """Stop an md array, or remove a LUKS or LVM volume. One that is in use refuses."""
+    if device.path.startswith("/dev/md"):
+        return await host.attempt("mdadm", "--stop", device.path)
+    return await host.attempt("dmsetup", "remove", "--retry", device.path)
+
+
+def layers_of(device: BlockDevice) -> list[BlockDevice]:
+    """What is stacked on a device, topmost first."""
+    stacked = [d for d in device.tree() if d is not device and d.kind != "part"]
+    return list({layer.path: layer for layer in reversed(stacked)}.values())
+
+
+def holders(host: Host, device: str) -> list[str]:
+    """Unlike lsblk, this also knows of md arrays that are not running."""
+    name = host.path(device).resolve().name
+    return [f"/dev/{path.name}" for path in host.path(f"/sys/class/block/{name}/holders").glob("*")]
 
 
 def drivers_of(host: Host, device: str) -> set[str]:

@@ -1,13 +1,32 @@
 """Asking ZFS about pools and datasets."""
 
-from zinstall.model.machine import Pool
+import re
+
+from zinstall.model.machine import Member, Pool
 from zinstall.system.host import Host
 
 _KSTAT = "/proc/spl/kstat/zfs"
+# Two pairs of an XDR name-value list: each has its name, type, count and value.
+_CACHED_POOL = re.compile(
+    rb"\0{3}\x04name\0{3}\x09\0{3}\x01\0{3}.([^\0]+).*?pool_guid\0{6}\x08\0{3}\x01(.{8})", re.DOTALL
+)
 
 
 def module_loaded(host: Host) -> bool:
     return host.path("/sys/module/zfs").is_dir()
+
+
+async def module_version(host: Host) -> str:
+    loaded = host.read("/sys/module/zfs/version").strip()
+    return loaded or (await host.attempt("modinfo", "--field=version", "zfs")).out.strip()
+
+
+def cached_pools(cache: bytes) -> tuple[Pool, ...]:
+    """Read without ZFS's tools, which a machine being probed may lack."""
+    return tuple(
+        Pool(name=name.decode(errors="replace"), guid=str(int.from_bytes(guid)))
+        for name, guid in _CACHED_POOL.findall(cache)
+    )
 
 
 def pool_states(host: Host) -> dict[str, str]:
@@ -32,6 +51,26 @@ async def imported_pools(host: Host) -> list[Pool]:
                 Pool(name=name, guid=await pool_property(host, name, "guid"), devices=devices)
             )
     return pools
+
+
+async def pool_members(host: Host, pool: str) -> tuple[Member, ...]:
+    by_path, by_guid = [await host.query("zpool", "status", flag, pool) for flag in ("-P", "-g")]
+    return parse_members(by_path, by_guid)
+
+
+def parse_members(by_path: str, by_guid: str) -> tuple[Member, ...]:
+    """The devices that hold the pool's data, without its logs, caches and spares."""
+
+    def leaves(status: str) -> list[list[str]]:
+        table = re.search(r"(?m)^\tNAME .*\n\t\S.*\n((?:\t +\S.*\n)*)", status + "\n")
+        rows = table[1].splitlines() if table else []
+        depths = [len(row) - len(row.lstrip()) for row in rows] + [0]
+        return [row.split() for n, row in enumerate(rows) if depths[n + 1] <= depths[n]]
+
+    return tuple(
+        Member(path=row[row.index("was") + 1] if "was" in row else row[0], guid=guid, state=row[1])
+        for row, (guid, *_) in zip(leaves(by_path), leaves(by_guid), strict=False)
+    )
 
 
 async def pool_property(host: Host, pool: str, name: str) -> str:

@@ -1,34 +1,33 @@
 """What the user's answers rule out, or lead to."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from zinstall.model.answers import Answers
-from zinstall.model.finding import Finding, blocker, note, warning
+from zinstall.model.finding import Finding, blocker, note
 from zinstall.model.machine import Machine
 from zinstall.model.paths import is_within
 from zinstall.model.plan import Selection
-from zinstall.model.text import some_of
-from zinstall.planner import disks, pools
-from zinstall.planner.checks.machine import layers_under
-from zinstall.planner.datasets import optional_places
+from zinstall.model.sizes import parse_size, short_size
+from zinstall.model.systems import SYSTEM_MOUNTS
+from zinstall.model.text import size_text, some_of
+from zinstall.planner import memory
+from zinstall.planner.datasets import dataset_obstacle, optional_places, suggested_record_sizes
 
 _BOOT_NEEDS = (
-    *disks.SYSTEM_MOUNTS,
+    *SYSTEM_MOUNTS,
     *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib/modules", "/usr/share", "/var/cache/debconf"),
     *("/bin", "/sbin", "/lib", "/lib64", "/boot/grub", "/etc/fstab", "/etc/passwd", "/etc/systemd"),
 )
 
 
 def choice_findings(machine: Machine, answers: Answers, selection: Selection) -> Iterator[Finding]:
-    if answers.source.root != "/":
+    if (answers.source.root != "/") != (machine.rescue is not None):
         yield blocker(
-            "rescue-source",
-            "zinstall converts only the system that it runs on.",
-            'Boot that system, and set source.root to "/".',
-        )
-    if answers.pool.encryption == "luks":
-        yield blocker(
-            "luks", "zinstall cannot put the pool on LUKS.", 'Choose "native" encryption.'
+            "source-root",
+            f"source.root is {answers.source.root}, but the machine was probed with "
+            f"{machine.rescue.root if machine.rescue else '/'}.",
+            "Record it with `zinstall probe --root`, naming the same device.",
         )
     yield from exclusion_findings(answers.source.exclude)
     mounts = {mount.target: mount for mount in selection.mounts}
@@ -45,21 +44,18 @@ def choice_findings(machine: Machine, answers: Answers, selection: Selection) ->
                 f'{target} cannot be set to "{wanted}": {mounts[target].reason}.',
                 "Remove it from source.mounts.",
             )
-    places = optional_places(machine, answers, selection.mounts)
-    for path in answers.datasets.drop:
-        if machine.folders.get(path, path) not in places:
-            yield blocker(
-                "unknown-dataset",
-                f"datasets.drop names {path}, which has no optional dataset.",
-                f"There are: {some_of(list(places), 12) or 'none'}.",
-            )
-    if answers.run.quiesce == "rescue" and (obstacle := rescue_obstacle(machine)):
+    yield from _dataset_findings(machine, answers, selection)
+    yield from _memory_findings(machine, answers)
+    if (
+        answers.run.quiesce == "rescue"
+        and not machine.rescue
+        and (obstacle := rescue_obstacle(machine))
+    ):
         yield blocker(
             "rescue-unsafe",
             f"Rescue mode is not safe here: {obstacle}.",
             'Set run.quiesce to "services".',
         )
-    yield from _consequences(machine, answers, selection)
 
 
 def exclusion_findings(paths: tuple[str, ...]) -> Iterator[Finding]:
@@ -80,43 +76,69 @@ def rescue_obstacle(machine: Machine) -> str | None:
     return None
 
 
-def _consequences(machine: Machine, answers: Answers, selection: Selection) -> Iterator[Finding]:
-    copied = [mount for mount in selection.mounts if mount.treatment == "copy"]
-    if answers.pool.encryption == "none":
-        if secret := [m.target for m in copied if "crypt" in layers_under(machine, m.target)]:
-            yield warning(
-                "decrypts",
-                f"{some_of(secret)} is encrypted now, and its copy will not be.",
-                "Choose native encryption to keep it so.",
+def _dataset_findings(
+    machine: Machine, answers: Answers, selection: Selection
+) -> Iterator[Finding]:
+    def real(paths: Iterable[str]) -> dict[str, str]:
+        return {machine.folders.get(path, path): path for path in paths}
+
+    places, dropped = (
+        optional_places(machine, answers, selection.mounts),
+        real(answers.datasets.drop),
+    )
+    for place, path in dropped.items():
+        if place not in places:
+            yield blocker(
+                "unknown-dataset",
+                f"datasets.drop names {path}, which has no optional dataset.",
+                f"There are: {some_of(list(places), 12) or 'none'}.",
             )
-    elif machine.session.remote:
-        yield warning(
-            "remote-encryption",
-            "The new system asks for its passphrase at every boot, before SSH starts.",
-            "Go on only if you can reach this machine's console.",
+    for place, path in real(answers.datasets.add).items():
+        cause = dataset_obstacle(place, answers, selection.mounts)
+        if cause or place in dropped:
+            yield blocker(
+                "added-dataset",
+                f"{path} cannot have a dataset: {cause or 'datasets.drop names it too'}.",
+                "Remove it from datasets.add.",
+            )
+    tuned = real(answers.datasets.tune)
+    for place, path in tuned.items():
+        if place != "/" and (place not in places or place in dropped):
+            yield blocker(
+                "unknown-dataset",
+                f"datasets.tune names {path}, which has no dataset that can be tuned.",
+                "/boot has to stay as GRUB needs it."
+                if place == "/boot"
+                else "Name it in datasets.add too.",
+            )
+    for place, (kind, size) in suggested_record_sizes(machine, answers, selection.mounts).items():
+        if place not in tuned or not answers.datasets.tune[tuned[place]].recordsize:
+            yield note(
+                "recordsize",
+                f"{place} holds {kind}, and would write faster with a recordsize of {size}.",
+                "Add a dataset for it, and tune that.",
+            )
+
+
+def _memory_findings(machine: Machine, answers: Answers) -> Iterator[Finding]:
+    if answers.swap.size and answers.swap.kind == "none":
+        yield blocker(
+            "swap-size", "swap.size is set, but swap.kind is not.", 'Choose "partition" or "zram".'
         )
-    if any(mount.filesystem == "btrfs" for mount in copied):
-        yield warning(
-            "btrfs-snapshots",
-            "btrfs snapshots inside the copied folders are copied as ordinary files.",
-            "Exclude their folders.",
-        )
-    if selection.swap_files:
+    elif answers.swap.size and parse_size(answers.swap.size) < memory.SMALLEST_SWAP:
+        least = size_text(memory.SMALLEST_SWAP)
+        yield blocker("swap-size", f"swap.size is below {least}.", "Choose more, or no swap.")
+    least_limit = memory.smallest_arc_limit(machine)
+    if answers.pool.arc_max:
+        if not least_limit <= parse_size(answers.pool.arc_max) < (machine.memory or math.inf):
+            yield blocker(
+                "arc-limit",
+                f"ZFS would ignore an ARC limit of {answers.pool.arc_max}.",
+                f"Choose at least {short_size(least_limit)}, and less than the machine's memory.",
+            )
+    elif limit := memory.suggested_arc_limit(machine):
         yield note(
-            "swap-file",
-            f"The swap file {some_of(selection.swap_files)} is skipped, as swap files do not work "
-            "on ZFS.",
-        )
-    if selection.dispensable:
-        yield warning(
-            "stays-on-old-disk",
-            f"{some_of(selection.dispensable)} stays on the old disk.",
-            "It gets the nofail option, so that the new system boots without that disk.",
-        )
-    has_containers = any("docker" in folder or "container" in folder for folder in machine.folders)
-    if has_containers and () < pools.version_of(machine, "zfsutils-linux") < (2, 2):
-        yield warning(
-            "containers",
-            "Docker's and podman's overlay stores need ZFS 2.2.",
-            "Install ZFS from backports first, or your containers will not start.",
+            "arc-limit",
+            f"With {size_text(machine.memory)} of memory, ZFS's cache can crowd out programs.",
+            f'An ARC limit (pool.arc_max) of "{short_size(limit)}" prevents that.',
         )

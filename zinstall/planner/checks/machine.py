@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from zinstall.model.finding import Finding, blocker, warning
+from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
-from zinstall.planner import disks
-from zinstall.planner.mounts import COPYABLE
+from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
+from zinstall.planner import disks, pools
 
+_PROVEN_SOURCES = {"disk", "part", "lvm", "crypt", "raid1", "ext4", "xfs", "btrfs"}
 _FALLBACK = "The old disk stays bootable: keep it until you are sure of the new one."
 
 
@@ -30,7 +31,7 @@ def unsupported_system(machine: Machine) -> Finding | None:
 
 def machine_findings(machine: Machine) -> Iterator[Finding]:
     system = machine.distribution
-    if (system.id, system.version) != ("debian", "13"):
+    if system.id != "debian" or system.version not in ("12", "13"):
         yield warning("untested-distribution", f"Converting {system.name} is untested.", _FALLBACK)
     if not machine.session.is_root:
         yield warning(
@@ -43,6 +44,7 @@ def machine_findings(machine: Machine) -> Iterator[Finding]:
             f"The machine's {name} could not be read: {cause}",
             "Mend that, then try again.",
         )
+    yield from _rescue_findings(machine) if machine.rescue else ()
     yield from _boot_findings(machine)
     yield from _source_findings(machine)
     if machine.session.on_battery:
@@ -53,12 +55,40 @@ def machine_findings(machine: Machine) -> Iterator[Finding]:
         )
 
 
+def is_rescue_system(machine: Machine) -> bool:
+    """Whether what runs is a live medium, and so not itself something to convert."""
+    root = machine.mount_at("/")
+    return machine.rescue is None and (root is None or root.filesystem not in (*COPYABLE, "zfs"))
+
+
+def _rescue_findings(machine: Machine) -> Iterator[Finding]:
+    version = pools.parse_version(machine.zfs.version)
+    if not version or "zpool" not in machine.programs:
+        yield blocker(
+            "rescue-zfs",
+            "This rescue system has no ZFS.",
+            "Install it here first, or start a rescue system that has it.",
+        )
+    elif version < pools.OLDEST_ZFS:
+        yield blocker(
+            "rescue-zfs",
+            f"This rescue system's ZFS, {machine.zfs.version}, is too old.",
+            "Start one with ZFS 2.1 or newer.",
+        )
+    if "udevadm" not in machine.programs:
+        yield blocker(
+            "rescue-udev",
+            "This rescue system has no udev, so its disks have no lasting names.",
+            "Install and start udev or eudev.",
+        )
+
+
 def _boot_findings(machine: Machine) -> Iterator[Finding]:
     if not machine.has_systemd:
         yield blocker(
             "no-systemd",
-            "This system was not started by systemd.",
-            "Run zinstall on the installed system itself, not in a container or chroot.",
+            "This system is not started by systemd.",
+            "zinstall needs that, and does not run in a container or chroot.",
         )
     if not machine.kernels:
         yield blocker(
@@ -72,11 +102,11 @@ def _boot_findings(machine: Machine) -> Iterator[Finding]:
             "This system does not boot with GRUB.",
             "zinstall sets up no other boot loader.",
         )
-    elif "initramfs-tools" not in machine.packages:
+    elif not {"initramfs-tools", "dracut"} & machine.packages.keys():
         yield blocker(
             "no-initramfs-tools",
-            "This system does not use initramfs-tools.",
-            "zinstall cannot set up dracut.",
+            "This system uses neither initramfs-tools nor dracut.",
+            "Install one of them.",
         )
     has_dkms = "zfs-dkms" in machine.packages
     for kernel in machine.kernels:
@@ -88,19 +118,18 @@ def _boot_findings(machine: Machine) -> Iterator[Finding]:
                 f"The older kernel {kernel.version} has no ZFS module.",
                 "Unless you install its headers, it will not boot the new system.",
             )
-        elif has_dkms and kernel.has_headers:
+        elif has_dkms and kernel.has_headers and not machine.rescue:
             yield blocker(
                 "kernel-without-zfs",
                 f"ZFS has not been built for the newest kernel, {kernel.version}.",
                 f"Run `dkms autoinstall -k {kernel.version}`; if ZFS is too old for that kernel, "
                 "remove the kernel.",
             )
-    if machine.secure_boot:
-        yield warning(
+    if machine.secure_boot and (machine.rescue or not machine.zfs.loaded):
+        yield note(
             "secure-boot",
-            "Converting under Secure Boot is untested.",
-            "The ZFS module loads only if its key is enrolled (`mokutil --import "
-            "/var/lib/dkms/mok.pub`).",
+            "Under Secure Boot, the ZFS module loads only if its key is enrolled.",
+            "If it is not, the run waits for you to do that, which takes a reboot at the console.",
         )
     if machine.zfs.imports_by_scan:
         yield blocker(
@@ -111,10 +140,14 @@ def _boot_findings(machine: Machine) -> Iterator[Finding]:
 
 
 def _source_findings(machine: Machine) -> Iterator[Finding]:
-    for place in disks.SYSTEM_MOUNTS:
+    for place in SYSTEM_MOUNTS:
         mount = machine.mount_at(place)
         if mount is None:
-            if any(entry.target == place for entry in machine.fstab):
+            if machine.rescue and (cause := machine.rescue.unmounted.get(place)):
+                yield blocker(
+                    "not-mounted", f"{place} cannot be copied: {cause}.", "The system needs it."
+                )
+            elif any(entry.target == place for entry in machine.fstab):
                 yield blocker(
                     "not-mounted",
                     f"{place} is in /etc/fstab but not mounted.",
@@ -129,35 +162,21 @@ def _source_findings(machine: Machine) -> Iterator[Finding]:
             yield blocker(
                 "source-filesystem",
                 f"{place} is on {mount.filesystem}, which zinstall cannot convert.",
-                "Run zinstall on the installed system itself.",
+                "From a rescue shell, name one of the systems that `zinstall systems` lists.",
             )
     root = machine.mount_at("/")
     if root is None or root.filesystem not in COPYABLE:
         return
-    layers = layers_under(machine, "/")
+    layers = {device.kind for device in disks.stack_under(machine, "/")}
     if not layers:
         yield blocker(
             "source-disk",
             f"The disk behind / ({root.source}) cannot be found.",
             "Without it, zinstall cannot tell which disks are safe to erase.",
         )
-    elif unusual := sorted((layers | {root.filesystem}) - {"disk", "part", "ext4"}):
+    elif unusual := sorted((layers | {root.filesystem}) - _PROVEN_SOURCES):
         yield warning(
             "untested-source",
             f"Converting a system on {' and '.join(unusual)} is untested.",
             _FALLBACK,
         )
-    if "crypt" in layers_under(machine, "/boot" if machine.mount_at("/boot") else "/"):
-        yield blocker(
-            "encrypted-boot",
-            "/boot is encrypted, so its initramfs may hold keys, and the boot pool is in the "
-            "clear.",
-            "zinstall cannot convert such a system.",
-        )
-
-
-def layers_under(machine: Machine, place: str) -> set[str]:
-    """The kinds of block device between a mount and its disks."""
-    mount = machine.mount_at(place)
-    holders = [device for _, device in machine.devices_of(mount)] if mount else []
-    return {d.kind for _, d in machine.devices() if any(inner in holders for inner in d.tree())}

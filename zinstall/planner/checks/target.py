@@ -1,23 +1,27 @@
-"""What is wrong with the chosen disk, its room included."""
+"""What is wrong with the chosen disks, their room included."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from zinstall.model.answers import Answers
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
 from zinstall.model.machine import Machine
+from zinstall.model.paths import is_within, nearest
 from zinstall.model.plan import Layout, Plan, Selection
-from zinstall.model.smart import Ashift
+from zinstall.model.sizes import parse_size
 from zinstall.model.text import size_text
 from zinstall.model.transfer import Survey
 from zinstall.planner import disks, pools
-from zinstall.planner.partitions import usable_space
+from zinstall.planner.partitions import root_pool_room
+from zinstall.planner.topology import LEAST_DISKS
 
 
 def disk_findings(
-    machine: Machine, answers: Answers, disk: Disk, ashift: Ashift
+    disk: Disk, chosen: Literal["auto"] | int, erase_other_systems: bool
 ) -> Iterator[Finding]:
-    if (others := disks.other_systems(disk)) and not answers.target.erase_other_systems:
+    ashift = disks.ashift_of(disk)
+    if (others := disks.other_systems(disk)) and not erase_other_systems:
         yield blocker(
             "other-system",
             f"{disk.path} holds {' and '.join(others)}.",
@@ -43,20 +47,26 @@ def disk_findings(
             f"{disk.path} and its adapter disagree about the sector size.",
             "Its partitions will not be found on another port. Connect it the way it will stay.",
         )
-    chosen = answers.pool.ashift
     if chosen != "auto" and 2**chosen < (disk.logical_sector or 512):
         yield blocker(
             "ashift",
-            f"ashift {chosen} is smaller than the disk's {disk.logical_sector}-byte sectors.",
+            f"ashift {chosen} is too small for {disk.path}, with its {disk.logical_sector}-byte "
+            "sectors.",
             f"Use {ashift.value}.",
         )
     elif chosen != "auto" and chosen < ashift.value:
         yield warning(
             "ashift",
-            f"ashift {chosen} is below the detected {ashift.value}, and can never be changed.",
+            f"ashift {chosen} is below the {ashift.value} detected for {disk.path}, and can never "
+            "be changed.",
             "Too small a value makes writes slow.",
         )
-    taken = pools.taken_pool_names(machine, [disk])
+
+
+def pool_name_findings(
+    machine: Machine, answers: Answers, targets: Sequence[Disk]
+) -> Iterator[Finding]:
+    taken = pools.taken_pool_names(machine, targets)
     names = {"name": answers.pool.name, "boot_name": answers.pool.boot_name}
     for key, name in names.items():
         if name in taken:
@@ -72,29 +82,75 @@ def layout_findings(machine: Machine, layout: Layout, selection: Selection) -> I
     copied = filter(None, map(machine.mount_at, layout.copied_mounts))
     used = sum({mount.number or mount.target: mount.used or 0 for mount in copied}.values())
     used -= machine.boot_used + sum(s.size for s in machine.swaps if s.path in selection.swap_files)
-    room = usable_space(layout.disks[0].partition("rpool"))
-    # With exclusions this figure says little, and the scan of the files decides.
-    if not selection.exclude:
-        yield from space_findings(used, room)
-    if selection.swap_files or any(
+    # With exclusions or snapshots this figure says little, and the scan of the files decides.
+    if not selection.exclude and not machine.subvolumes:
+        yield from space_findings(used, root_pool_room(layout))
+    if layout.swap:
+        yield note("hibernation", "Hibernation is turned off, since waking can damage a pool.")
+    elif selection.swap_files or any(
         e.filesystem == "swap" and e.source in layout.retired for e in machine.fstab
     ):
         yield note(
             "no-swap",
             "The old swap space is not carried over, and hibernation is turned off.",
-            "For swap on the new system, install systemd-zram-generator.",
+            "For swap on the new system, choose a partition or zram.",
         )
-    yield note(
-        "single-disk", "On one disk, ZFS detects damage but cannot repair it.", "Keep backups."
-    )
+    if features := layout.root_pool.options.get("compatibility"):
+        yield note(
+            "older-zfs",
+            f"The rescue system's ZFS is newer, so the pool keeps to the features of {features}.",
+            f"After an upgrade, `zpool set compatibility=off {layout.root_pool.name}` lifts that.",
+        )
+    yield from _redundancy_findings(layout)
+
+
+def _redundancy_findings(layout: Layout) -> Iterator[Finding]:
+    sizes = [disk.size for disk in layout.disks]
+    if len(sizes) == 1:
+        yield warning(
+            "single-disk",
+            "On one disk, ZFS detects damage but cannot repair it.",
+            "Keep backups. `zinstall attach` can add a mirror later.",
+        )
+    elif min(sizes) < max(sizes) * 0.99:
+        yield warning(
+            "unequal-disks",
+            f"The disks differ in size, so each counts as {size_text(min(sizes))}.",
+            f"{size_text(sum(sizes) - min(sizes) * len(sizes))} stays unused.",
+        )
+    if layout.topology.startswith("raidz") and len(sizes) == LEAST_DISKS[layout.topology]:
+        yield note(
+            "narrow-raidz",
+            f"On {len(sizes)} disks, a mirror holds as much as {layout.topology}, and is faster.",
+        )
 
 
 def survey_findings(layout: Layout, survey: Survey) -> list[Finding]:
     needed = survey.needed - survey.sizes.get("/boot", 0)
     return [
-        *space_findings(needed, usable_space(layout.disks[0].partition("rpool"))),
+        *space_findings(needed, root_pool_room(layout)),
+        *_quota_findings(layout, survey),
         *survey.findings,
     ]
+
+
+def _quota_findings(layout: Layout, survey: Survey) -> Iterator[Finding]:
+    """A quota also covers the datasets below its own."""
+    holders = layout.mounted_datasets
+    for dataset in (d for d in layout.datasets if "quota" in d.properties):
+        quota = parse_size(dataset.properties["quota"])
+        needed = sum(
+            size
+            for place, size in survey.sizes.items()
+            if is_within(holders[nearest(place, holders)], dataset.name)
+        )
+        if needed > quota:
+            yield blocker(
+                "quota",
+                f"{dataset.mountpoint} needs {size_text(needed)}, above its quota of "
+                f"{size_text(quota)}.",
+                "Raise the quota.",
+            )
 
 
 def with_survey(plan: Plan, survey: Survey) -> Plan:
@@ -110,8 +166,8 @@ def space_findings(needed: int, room: int) -> Iterator[Finding]:
     if needed > room:
         yield blocker(
             "too-small",
-            f"The target disk is too small: {figures}.",
-            "Choose a larger disk, or exclude some paths.",
+            f"The target is too small: {figures}.",
+            "Choose more room, or exclude some paths.",
         )
     elif needed > room * 0.8:
         yield warning(

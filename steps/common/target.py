@@ -1,16 +1,17 @@
-"""The target disk as one run holds it: found, imported, unlocked and mounted on demand."""
+"""The target disks as one run holds them: found, unlocked, imported and mounted on demand."""
 
 import asyncio
 import contextlib
 import shutil
 from collections.abc import Mapping
 
+from steps.common import luks
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.paths import TARGET_EFI, TARGET_ROOT, is_within
-from zinstall.model.plan import BOOTED_PROPERTY, Layout, PoolPlan
+from zinstall.model.plan import BOOTED_PROPERTY, Layout, PoolPlan, TargetDisk
 from zinstall.model.text import some_of
 from zinstall.planner import commands
 from zinstall.planner.identity import partitioned_disk
@@ -30,29 +31,37 @@ class Target:
         self._host, self._layout = host, layout
         self._efi = contextlib.AsyncExitStack()
         self._imported: list[PoolPlan] = []
-        self.plan = layout.disks[0]
+        self.efi_folders = {
+            plan: f"{TARGET_EFI}-{number}" if number else TARGET_EFI
+            for number, plan in enumerate(layout.new_disks)
+        }
         self.tree = Tree(host.path(TARGET_ROOT))
         self.efi_open = self.is_mounted = False
 
-    async def find(self) -> Disk | None:
-        return partitioned_disk(await block.list_disks(self._host), self.plan)
+    async def find(self) -> dict[TargetDisk, Disk]:
+        """Those that are attached, and have this run's partitions."""
+        disks = await block.list_disks(self._host)
+        found = ((plan, partitioned_disk(disks, plan)) for plan in self._layout.new_disks)
+        return {plan: disk for plan, disk in found if disk}
 
-    async def disk(self) -> Disk:
-        if disk := await self.find():
-            return disk
-        raise Refused(
-            f"The target disk ({self.plan.description}) is not attached, or was swapped for "
-            "another. Attach it and resume, or run `zinstall abort`."
-        )
+    async def disks(self) -> dict[TargetDisk, Disk]:
+        found = await self.find()
+        if absent := next((plan for plan in self._layout.new_disks if plan not in found), None):
+            raise Refused(
+                f"The target disk ({absent.description}) is not attached, or was swapped for "
+                "another. Attach it and resume, or run `zinstall abort`."
+            )
+        return found
 
     async def open_efi(self) -> None:
         if not self.efi_open:
-            device = self.plan.partition("efi").path
-            await self._host.attempt("fsck.vfat", "-a", device)  # FAT has no journal
-            await block.settle(self._host)
-            await self._efi.enter_async_context(
-                mounted(self._host, device, TARGET_EFI, *EFI_OPTIONS)
-            )
+            for plan, folder in self.efi_folders.items():
+                device = plan.partition("efi").path
+                await self._host.attempt("fsck.vfat", "-a", device)  # FAT has no journal
+                await block.settle(self._host)
+                await self._efi.enter_async_context(
+                    mounted(self._host, device, folder, *EFI_OPTIONS)
+                )
             self.efi_open = True
 
     async def close_efi(self) -> None:
@@ -60,9 +69,13 @@ class Target:
         await self._efi.aclose()
 
     async def label_guid(self, pool: PoolPlan) -> str | None:
-        """The GUID of the pool that is on this pool's partition."""
-        found = await block.signature(self._host, self.plan.partition(pool.role).path)
-        return found.get("UUID") if found.get("TYPE") == "zfs_member" else None
+        """The GUID of the pool that is on all of this pool's members."""
+        members = (self._layout.member_path(plan, pool.role) for plan in self._layout.disks)
+        labels = [await block.signature(self._host, member) for member in members]
+        guids = {
+            label.get("UUID") if label.get("TYPE") == "zfs_member" else None for label in labels
+        }
+        return guids.pop() if len(guids) == 1 else None
 
     def holds(self, pool: PoolPlan) -> None:
         """Note that a pool is imported, and so ours to export."""
@@ -104,7 +117,7 @@ class Target:
     async def unlock(self, passphrase: bytes) -> None:
         name = self._layout.root_pool.name
         status = await zfs.dataset_property(self._host, name, "keystatus")
-        if self._layout.encrypted and status not in ("available", "unavailable"):
+        if self._layout.encryption == "native" and status not in ("available", "unavailable"):
             raise Refused(f"The pool {name} should be encrypted, and is not. Run `zinstall abort`.")
         if status == "unavailable":
             result = await self._host.runner.run(
@@ -148,16 +161,16 @@ class Target:
     async def disable_loaders(self) -> None:
         """A copy that is changing or unproven must not be what the firmware starts."""
         await self.open_efi()
-        loaders = self._host.path(TARGET_EFI) / "EFI"
-        if loaders.exists():
-            shutil.rmtree(loaders)
-        disk = await self.disk()
-        with self._host.path(disk.path).open("rb") as device:
-            has_boot_code = any(device.read(BOOT_CODE_BYTES))
-        if has_boot_code:
-            blank = ("if=/dev/zero", f"of={disk.path}", f"bs={BOOT_CODE_BYTES}", "count=1")
-            await self._host.query("dd", *blank, "conv=notrunc,fsync", "status=none")
-            await block.settle(self._host)
+        for plan, disk in (await self.disks()).items():
+            loaders = self._host.path(self.efi_folders[plan]) / "EFI"
+            if loaders.exists():
+                shutil.rmtree(loaders)
+            with self._host.path(disk.path).open("rb") as device:
+                has_boot_code = any(device.read(BOOT_CODE_BYTES))
+            if has_boot_code:
+                blank = ("if=/dev/zero", f"of={disk.path}", f"bs={BOOT_CODE_BYTES}", "count=1")
+                await self._host.query("dd", *blank, "conv=notrunc,fsync", "status=none")
+                await block.settle(self._host)
 
     async def release(self) -> None:
         """Unmount and export. Whatever holds on is named, never killed or lazily detached."""
@@ -176,4 +189,5 @@ class Target:
                     raise Failure(f"{error}\n{advice}".strip()) from None
                 await asyncio.sleep(1)
             else:
+                await luks.close(self._host, self._layout)
                 return

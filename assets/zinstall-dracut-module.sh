@@ -1,0 +1,25 @@
+#!/bin/bash
+# Written by zinstall: the initramfs opens and imports the root pool, and no other.
+
+check() {
+    return 255
+}
+
+depends() {
+    echo zfs
+}
+
+install() {
+    inst_simple /etc/hostid
+    # A cache that lists only data pools would keep the root pool from being looked for.
+    rm -f "$initdir/etc/zfs/zpool.cache"
+    local settings="$initdir/etc/systemd/system/zfs-import-scan.service.d"
+    mkdir -p "$settings"
+    printf '%s\n' '[Service]' 'ExecStart=' \
+        'ExecStart=/sbin/zpool import -N -o cachefile=none $ZPOOL_IMPORT_OPTS {{pool}}' \
+        > "$settings/zinstall.conf"
+    if [[ -f /etc/crypttab ]]; then
+        sed -nE '/^zinstall-[0-9a-f]{8}\s/s/noauto/x-systemd.device-timeout=60/p' /etc/crypttab \
+            > "$initdir/etc/crypttab"
+    fi
+}

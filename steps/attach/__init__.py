@@ -1,0 +1,25 @@
+"""Adding a disk to a converted system while it runs."""
+
+from steps.attach.boot import Boot
+from steps.attach.encrypt import Encrypt
+from steps.attach.initramfs import Initramfs
+from steps.attach.pools import Pools
+from steps.attach.prerequisites import Prerequisites
+from steps.attach.resilver import Resilver
+from steps.attach.run import Attaching
+from steps.attach.swap import Swap
+from steps.common.partition import Partition
+from zinstall.engine.node import Node
+
+# The initramfs learns to unlock the disk before the pool depends on it, and the disk gets its
+# boot loaders only once it holds everything.
+NODES: tuple[Node[Attaching], ...] = (
+    Prerequisites(),
+    Partition(),
+    Encrypt(),
+    Swap(),
+    Initramfs(),
+    Pools(),
+    Resilver(),
+    Boot(),
+)

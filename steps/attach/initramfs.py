@@ -1,0 +1,18 @@
+from steps.attach.run import Attaching
+from steps.attach.tables import update_tables
+from steps.common import initramfs
+from zinstall.engine.node import Node
+from zinstall.model.errors import Failure
+
+
+class Initramfs(Node[Attaching]):
+    name = "initramfs"
+    title = "Update the boot configuration"
+
+    async def perform(self, run: Attaching) -> None:
+        await update_tables(run.host, run.layout)
+        if run.layout.luks:
+            for kernel in run.machine.kernels:
+                await initramfs.build(run, kernel)
+        if faults := await initramfs.faults(run):
+            raise Failure("\n".join(["The system would not boot from the new disk.", *faults]))

@@ -1,0 +1,23 @@
+from steps.attach.run import Attaching, new_member
+from zinstall.engine.node import Node
+from zinstall.model.command import command
+from zinstall.planner import commands
+from zinstall.system import block
+
+
+class Pools(Node[Attaching]):
+    name = "pools"
+    title = "Join the pools"
+
+    async def is_present(self, run: Attaching) -> bool:
+        members = [await new_member(run.host, run.machine, run.layout, p) for p in run.layout.pools]
+        return all(member and member.state == "ONLINE" for member in members)
+
+    async def perform(self, run: Attaching) -> None:
+        for pool in run.layout.pools:
+            await block.settle(run.host)
+            member = await new_member(run.host, run.machine, run.layout, pool)
+            if member is None:
+                await run.execute(commands.join_pool(run.layout, pool))
+            elif member.state != "ONLINE":
+                await run.execute(command("zpool", "online", pool.name, member.guid))

@@ -1,0 +1,37 @@
+"""What the nodes of an attachment share during one start of the worker."""
+
+from steps.common import luks
+from steps.common.run import DiskRun
+from zinstall.model.disk import Disk
+from zinstall.model.errors import Refused
+from zinstall.model.machine import Machine, Member
+from zinstall.model.plan import Layout, PoolPlan
+from zinstall.planner.attach import attach_obstacles
+from zinstall.planner.identity import is_member, runs_on
+from zinstall.system import zfs
+from zinstall.system.host import Host
+
+
+def require_converted(machine: Machine, layout: Layout) -> None:
+    if not runs_on(machine, layout):
+        raise Refused("This is not the system that the disk was being attached to.")
+
+
+async def new_member(host: Host, machine: Machine, layout: Layout, pool: PoolPlan) -> Member | None:
+    members = await zfs.pool_members(host, pool.name)
+    return next((m for m in members if is_member(machine, m, layout.disks[-1], pool.role)), None)
+
+
+class Attaching(DiskRun):
+    async def open(self) -> None:
+        self.require_passphrase()
+        self.machine = await self.probe()
+        require_converted(self.machine, self.layout)
+        if self.layout.luks:
+            # One prompt unlocks all members at boot, so they must share their passphrase.
+            await luks.check_passphrase(self.host, self.layout.disks[0], self.passphrase)
+        await self.inhibit_sleep()
+
+    def obstacles(self, machine: Machine, disk: Disk) -> list[str]:
+        assert self.layout.attachment
+        return attach_obstacles(machine, disk, self.layout.attachment.holds_old_system)

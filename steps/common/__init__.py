@@ -1,0 +1,1 @@
+"""What the workflows that set up a disk share."""

@@ -1,0 +1,54 @@
+"""The LUKS volumes under the root pool."""
+
+from zinstall.engine.node import PassphraseNeeded
+from zinstall.model.command import command
+from zinstall.model.errors import Refused
+from zinstall.model.plan import Layout, TargetDisk
+from zinstall.planner import commands
+from zinstall.system import block
+from zinstall.system.host import Host
+from zinstall.system.runner import Result
+
+_WRONG_PASSPHRASE = 2
+
+
+def is_open(host: Host, layout: Layout, disk: TargetDisk) -> bool:
+    return layout.luks and host.path(layout.member_path(disk, "rpool")).exists()
+
+
+async def create(host: Host, layout: Layout, passphrase: bytes) -> None:
+    """Whatever an earlier attempt put there is lost, so call it only while the pool is not."""
+    await close(host, layout)
+    for disk in layout.new_disks:
+        await host.runner.run(commands.format_luks(disk), stdin=passphrase)
+        await block.settle(host)
+    await unlock(host, layout, passphrase)
+
+
+async def unlock(host: Host, layout: Layout, passphrase: bytes) -> None:
+    for disk in layout.new_disks if layout.luks else ():
+        if (await block.signature(host, disk.partition("rpool").path)).get("TYPE") != "crypto_LUKS":
+            raise Refused(
+                f"The LUKS volume is no longer on {disk.description}. Run `zinstall abort`."
+            )
+        if not is_open(host, layout, disk):
+            opening = commands.open_luks(layout, disk)
+            _judge(await host.runner.run(opening, stdin=passphrase, ok=(0, _WRONG_PASSPHRASE)))
+            await block.settle(host)
+
+
+async def check_passphrase(host: Host, disk: TargetDisk, passphrase: bytes) -> None:
+    trial = command("cryptsetup", "open", "--test-passphrase", disk.partition("rpool").path)
+    _judge(await host.runner.run(trial, stdin=passphrase, ok=(0, _WRONG_PASSPHRASE)))
+
+
+def _judge(result: Result) -> None:
+    if not result.ok:
+        raise PassphraseNeeded("That passphrase does not unlock the pool's LUKS volume.")
+
+
+async def close(host: Host, layout: Layout) -> None:
+    """One that an imported pool still uses refuses, and stays open."""
+    for disk in layout.new_disks:
+        if is_open(host, layout, disk):
+            await host.attempt("cryptsetup", "close", disk.luks_name)

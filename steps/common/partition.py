@@ -1,0 +1,100 @@
+import asyncio
+
+from steps.common.run import DiskRun
+from zinstall.engine.node import Node
+from zinstall.model.disk import Disk
+from zinstall.model.errors import Failure, Refused
+from zinstall.model.plan import TargetDisk
+from zinstall.planner import commands
+from zinstall.planner.identity import confirmed_disk, partitioned_disk
+from zinstall.system import block
+
+_LINK_SECONDS = 30
+
+
+class Partition(Node[DiskRun]):
+    name = "partition"
+    title = "Partition the disks"
+
+    async def is_present(self, run: DiskRun) -> bool:
+        # A disk that has gone is a reason to stop, never to partition another.
+        await run.target.disks()
+        await run.target.open_efi()
+        return True
+
+    async def perform(self, run: DiskRun) -> None:
+        found = await run.target.find()
+        waiting = [
+            plan
+            for plan in run.layout.new_disks
+            if plan not in found or not await _is_prepared(run, plan)
+        ]
+        if waiting and run.journal.node("pools").attempts:
+            await run.target.disks()
+            raise Refused(
+                "The target's EFI partition was reformatted. zinstall will not partition it again."
+            )
+        for plan, disk in (await _free_disks(run, waiting)).items():
+            if partitioned_disk((disk,), plan) is None:
+                run.note(f"Erasing {disk.path}: {disk.description}.")
+                await _erase(run, disk)
+                await run.execute(commands.create_partitions(plan, disk.path))
+            await _wait_for_links(run, plan, disk)
+            await run.execute(*commands.prepare_partitions(plan))
+        await run.target.open_efi()
+
+
+async def _is_prepared(run: DiskRun, plan: TargetDisk) -> bool:
+    """The EFI partition is formatted last, so any ZFS label beside it is this run's own."""
+    found = await block.signature(run.host, plan.partition("efi").path)
+    return found.get("UUID", "").replace("-", "") == plan.efi_volume_id
+
+
+async def _free_disks(run: DiskRun, plans: list[TargetDisk]) -> dict[TargetDisk, Disk]:
+    """Look again at the last moment, and at all before any is erased: hours may have passed."""
+    if not plans:
+        return {}
+    await block.settle(run.host)
+    machine = await run.probe()
+    if machine.unknown:
+        raise Refused(
+            f"No disk is erased while a probe fails: {'; '.join(machine.unknown.values())}"
+        )
+    disks = {}
+    for plan in plans:
+        disk = disks[plan] = partitioned_disk(machine.disks, plan) or confirmed_disk(
+            machine.disks,
+            plan,
+            same_boot=machine.boot_id == run.layout.boot_id,
+            wiping_began=run.journal.node(Partition.name).attempts > 1,
+        )
+        if reasons := run.obstacles(machine, disk):
+            raise Refused(f"{disk.path} is no longer free: it {' and '.join(reasons)}.")
+    taken = [disk.path for disk in (*disks.values(), *_others(await run.target.find(), plans))]
+    if len(set(taken)) < len(taken):
+        raise Refused("The target disks cannot be told apart. Run `zinstall abort` and start anew.")
+    return disks
+
+
+def _others(found: dict[TargetDisk, Disk], plans: list[TargetDisk]) -> list[Disk]:
+    return [disk for plan, disk in found.items() if plan not in plans]
+
+
+async def _erase(run: DiskRun, disk: Disk) -> None:
+    # Only the old system's disk gets here with idle arrays or volumes on it.
+    for layer in block.layers_of(disk):
+        if not (result := await block.close_layer(run.host, layer)).ok:
+            raise Refused(f"{layer.path} on {disk.path} does not stop: {result.err.strip()}")
+    await run.execute(*commands.erase(disk))
+
+
+async def _wait_for_links(run: DiskRun, plan: TargetDisk, disk: Disk) -> None:
+    for _ in range(_LINK_SECONDS):
+        await block.settle(run.host)
+        if all(run.host.path(partition.path).exists() for partition in plan.partitions):
+            return
+        await run.host.attempt("partx", "--update", disk.path)
+        await asyncio.sleep(1)
+    raise Failure(
+        f"The kernel has not picked up the new partitions on {disk.path}. Reboot, then resume."
+    )

@@ -1,0 +1,40 @@
+"""The swap partitions, and the md mirror that joins them."""
+
+from steps.common.run import DiskRun
+from zinstall.model.command import command
+from zinstall.model.errors import Failure
+from zinstall.model.plan import Layout, TargetDisk
+from zinstall.planner import commands
+from zinstall.planner.tables import swap_source
+from zinstall.system import block
+from zinstall.system.host import Host
+
+_HIGHEST_ARRAY = 127
+
+
+def swap_disks(host: Host, layout: Layout) -> list[TargetDisk]:
+    """Those with a swap partition that are attached."""
+    disks = layout.disks if swap_source(layout) else ()
+    return [disk for disk in disks if host.path(disk.partition("swap").path).exists()]
+
+
+async def stop_array(host: Host, layout: Layout, root: str | None = None) -> None:
+    """udev starts it wherever the disks are attached. One that is in use refuses."""
+    await block.settle(host)
+    partitions = (disk.partition("swap").path for disk in swap_disks(host, layout))
+    for array in sorted({array for path in partitions for array in block.holders(host, path)}):
+        if not array.startswith("/dev/md"):
+            raise Failure(f"The swap partition is in use by {array}.")
+        await host.runner.run(command("mdadm", "--stop", array, root=root))
+
+
+async def create_swap(run: DiskRun) -> None:
+    """Uses the new system's mdadm, so call it inside the chroot's mounts."""
+    host, root = run.host, run.new_system.root
+    if disks := swap_disks(host, run.layout):
+        await stop_array(host, run.layout, root)
+        numbers = range(_HIGHEST_ARRAY, -1, -1)
+        free = next(n for n in numbers if not host.path(f"/sys/class/block/md{n}").exists())
+        for each in commands.create_swap(run.layout, disks, f"/dev/md{free}", root):
+            await run.execute(each)
+            await block.settle(host)

@@ -1,0 +1,13 @@
+"""The workflows, by the name that a journal gives them."""
+
+from typing import Any
+
+from steps import attach, convert
+from steps.attach.run import Attaching
+from steps.convert.run import Conversion
+from zinstall.engine.node import Workflow
+
+WORKFLOWS: dict[str, Workflow[Any]] = {
+    "convert": Workflow(convert.NODES, Conversion),
+    "attach": Workflow(attach.NODES, Attaching),
+}

@@ -1,0 +1,31 @@
+"""Sizes as people write them."""
+
+import re
+from typing import Annotated
+
+from pydantic import PlainValidator
+
+KIB, MIB, GIB = 1024, 1024**2, 1024**3
+_SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) ?([KMGT])(?:i?B)?", re.IGNORECASE | re.ASCII)
+
+
+def parse_size(text: object) -> int:
+    """Every unit is a power of 1024, as in ZFS."""
+    match = _SIZE.fullmatch(text.strip()) if isinstance(text, str) else None
+    if not match or not float(match[1]):
+        raise ValueError('must be a size with its unit, in quotes, such as "512M" or "2G"')
+    return int(float(match[1]) * KIB ** ("KMGT".index(match[2].upper()) + 1))
+
+
+def short_size(size: int) -> str:
+    """A size that `parse_size` reads back, to the KiB."""
+    unit = next((n for n in (4, 3, 2) if size % KIB**n == 0), 1)
+    return f"{size // KIB**unit}{'KMGT'[unit - 1]}"
+
+
+def _check_size(value: object) -> object:
+    parse_size(value)
+    return value
+
+
+Size = Annotated[str, PlainValidator(_check_size)]

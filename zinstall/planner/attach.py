@@ -1,0 +1,180 @@
+"""Plans how one more disk joins a converted system: as a mirror, or in place of a dead member."""
+
+from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
+from zinstall.model.machine import Machine, Member
+from zinstall.model.plan import Attachment, Layout, Packages, Plan, PoolRole, Selection, TargetDisk
+from zinstall.model.text import size_text
+from zinstall.planner import disks
+from zinstall.planner.checks.target import disk_findings
+from zinstall.planner.identity import is_member, runs_on
+from zinstall.planner.packages import Storage, missing_tools, storage_packages
+from zinstall.planner.partitions import matching_partitions, smallest_match
+from zinstall.planner.stages import attach_stages
+from zinstall.planner.topology import find_disk, target_disk, unusable
+
+Members = dict[TargetDisk, dict[PoolRole, Member]]
+_BY_HAND = "zinstall attaches disks only to pools whose members it made. Use `zpool attach`."
+
+
+def pool_members(machine: Machine, layout: Layout) -> Members | Finding:
+    """The layout's disks that the pools really have, which an aborted run may have changed."""
+    replaced = layout.attachment.replaces if layout.attachment else None
+    known = [*layout.disks, *filter(None, [replaced])]
+    found: Members = {}
+    for plan in layout.pools:
+        pool = next((p for p in machine.zfs.imported if p.name == plan.name), None)
+        if pool is None or not pool.members:
+            return blocker("pool-missing", f"The pool {plan.name} is not in use.", "Import it.")
+        for member in pool.members:
+            disk = next((d for d in known if is_member(machine, member, d, plan.role)), None)
+            if disk is None:
+                message = f"{member.path} was added to {plan.name} by hand."
+                return blocker("foreign-member", message, _BY_HAND)
+            found.setdefault(disk, {})[plan.role] = member
+    if partial := [disk for disk, roles in found.items() if len(roles) < len(layout.pools)]:
+        message = f"{partial[0].description} is in only one of the two pools."
+        return blocker("foreign-member", message, _BY_HAND)
+    return found
+
+
+def holds_old_system(disk: Disk, layout: Layout) -> bool:
+    return layout.source_uuid is not None and any(d.uuid == layout.source_uuid for d in disk.tree())
+
+
+def attach_obstacles(machine: Machine, disk: Disk, is_old_system: bool) -> list[str]:
+    """The old system's arrays and volumes start by themselves. Idle, they are no obstacle."""
+    layers = [device for device in disk.tree() if device.kind not in ("disk", "loop", "part")]
+    elsewhere = {d.path for other, d in machine.devices() if other is not disk}
+    in_tables = [*(e.source for e in machine.fstab), *(e.source for e in machine.crypttab)]
+    if (
+        not is_old_system
+        or any(layer.mountpoints or layer.path in elsewhere for layer in layers)
+        or any(layer.answers_to(name) for layer in layers for name in in_tables)
+    ):
+        return disks.obstacles(machine, disk)
+
+    def bare(device: BlockDevice) -> BlockDevice:
+        return device.but(filesystem=None, children=())
+
+    parts = tuple(bare(child) for child in disk.children if child.kind == "part")
+    flat = disk.but(filesystem=None, children=parts, held=disk.held and not layers)
+    others = (other for other in machine.disks if other is not disk)
+    return disks.obstacles(machine.but(disks=(flat, *others)), flat)
+
+
+def plan_attach(
+    machine: Machine,
+    present: Layout,
+    name: str,
+    run_id: str,
+    install: bool = False,
+    erase_other_systems: bool = False,
+) -> Plan:
+    outcome = _joined_layout(machine, present, name, run_id)
+    if isinstance(outcome, Finding):
+        return Plan(findings=(outcome,), selection=Selection())
+    layout, disk = outcome
+    attachment = layout.attachment
+    assert attachment
+    storage = Storage.planned(layout)
+    tools = (package for package in missing_tools(machine, storage).values() if package != "rsync")
+    lacking = (
+        *tools,
+        *(p for p in storage_packages(machine, storage) if p not in machine.packages),
+    )
+    layout = layout.but(packages=Packages(host=lacking))
+    ashift = int(layout.root_pool.options["ashift"])
+    findings = [
+        f.but(advice="If that is to be erased too, add --erase-other-systems.")
+        if f.code == "other-system"
+        else f.but(advice="A pool's ashift cannot change, so choose a disk that suits it.")
+        if f.code == "ashift"
+        else f
+        for f in disk_findings(disk, ashift, erase_other_systems)
+    ]
+    findings += [
+        blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
+        for probe, cause in machine.unknown.items()
+    ]
+    if lacking:
+        listed = ", ".join(lacking)
+        findings.append(
+            note("install", f"To be installed: {listed}.")
+            if install
+            else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
+        )
+    if attachment.holds_old_system:
+        findings.append(
+            warning(
+                "old-system",
+                f"{disk.path} holds the system from before the conversion.",
+                "Once it is erased, there is no going back to that.",
+            )
+        )
+    replaced = attachment.replaces
+    findings.append(
+        note("replaces", f"It replaces {replaced.description}, which has failed or is missing.")
+        if replaced
+        else note("mirrors", f"The pools become mirrors of {len(layout.disks)} disks.")
+    )
+    return Plan(
+        findings=gravest_first(findings),
+        selection=Selection(),
+        layout=layout,
+        stages=attach_stages(layout, disk, [kernel.version for kernel in machine.kernels]),
+    )
+
+
+def _joined_layout(
+    machine: Machine, present: Layout, name: str, run_id: str
+) -> tuple[Layout, Disk] | Finding:
+    if not runs_on(machine, present):
+        return blocker(
+            "not-converted",
+            "This system is not running from the pools that zinstall made.",
+            "Boot the converted system, and attach the disk there.",
+        )
+    members, disk = pool_members(machine, present), find_disk(machine, name)
+    if isinstance(members, Finding):
+        return members
+    if isinstance(disk, Finding):
+        return disk
+    is_old_system = holds_old_system(disk, present)
+    if reasons := attach_obstacles(machine, disk, is_old_system):
+        return unusable(name, reasons)
+    sick = [d for d, roles in members.items() if any(m.state != "ONLINE" for m in roles.values())]
+    # The only disk of a pool has nothing to be replaced from but itself, so it gets a mirror.
+    replaced = sick[0] if sick and len(members) > 1 else None
+    if replaced is None and present.topology.startswith("raidz"):
+        return blocker(
+            "raidz-whole",
+            f"Every member of this {present.topology} is online, so there is none to replace.",
+            "To replace a working disk, take it offline first with `zpool offline`.",
+        )
+    model = min(members, key=lambda member: member.partition("rpool").size)
+    if disk.size < (least := smallest_match(model)):
+        return unusable(
+            name,
+            [
+                f"is too small: {disk.size:,} bytes, where the pools need "
+                f"{least:,} ({size_text(least)})"
+            ],
+        )
+    joining = target_disk(disk, matching_partitions(model, disk.size, f"{run_id}/0"))
+    # Working disks first: fstab mounts the first one's EFI partition.
+    staying = sorted((d for d in members if d is not replaced), key=lambda d: d in sick)
+    layout = present.but(
+        disks=(*staying, joining),
+        topology="mirror" if present.topology == "single" else present.topology,
+        firmware=machine.firmware,
+        boot_id=machine.boot_id,
+        loaders=tuple(f for f in present.loaders if f == "uefi" or joining.sector == 512),
+        rescue=None,
+        attachment=Attachment(
+            members={role: m.guid for role, m in members[replaced or staying[0]].items()},
+            replaces=replaced,
+            holds_old_system=is_old_system,
+        ),
+    )
+    return layout, disk

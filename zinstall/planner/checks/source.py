@@ -1,0 +1,110 @@
+"""What on the source will not arrive, or will not work as it did."""
+
+import re
+from collections.abc import Iterator
+
+from zinstall.model.answers import Answers
+from zinstall.model.finding import Finding, blocker, note, warning
+from zinstall.model.machine import ContainerStore, Machine
+from zinstall.model.paths import is_within_any, nearest
+from zinstall.model.plan import Selection
+from zinstall.model.systems import SYSTEM_MOUNTS
+from zinstall.model.text import counted, some_of
+from zinstall.planner import disks, pools
+from zinstall.planner.subvolumes import sort_subvolumes
+
+_KERNEL_NAME = re.compile(r"/dev/((sd|vd|hd|xvd)[a-z]+\d*|(nvme\d+n|mmcblk)\d+(p\d+)?)")
+
+
+def selection_findings(
+    machine: Machine, answers: Answers, selection: Selection
+) -> Iterator[Finding]:
+    copied = tuple(mount.target for mount in selection.mounts if mount.treatment == "copy")
+    yield from _unmounted_findings(machine, answers)
+    yield from subvolume_findings(machine, copied)
+    for store, cause in stranded_stores(machine, selection).items():
+        level = blocker if answers.source.containers == "ask" else warning
+        yield level(
+            "containers",
+            f"{store.engine}'s store in {store.path} uses the {store.driver} driver, {cause}. "
+            "Its files are copied, but its images and containers will be hidden.",
+            'Save them first. To go on, say so in the wizard, or with `containers = "continue"` '
+            "under [source].",
+        )
+    if selection.swap_files:
+        yield note(
+            "swap-file",
+            f"The swap file {some_of(selection.swap_files)} is skipped, as swap files do not work "
+            "on ZFS.",
+        )
+    if selection.dispensable:
+        yield warning(
+            "stays-on-old-disk",
+            f"{some_of(selection.dispensable)} stays on the old disk.",
+            "It gets the nofail option, so that the new system boots without that disk.",
+        )
+    kept = (mount.target for mount in selection.mounts if mount.treatment == "keep")
+    sources = {entry.target: entry.source for entry in machine.fstab}
+    if fickle := [s for place in kept if _KERNEL_NAME.fullmatch(s := sources.get(place, ""))]:
+        yield warning(
+            "kernel-name",
+            f"/etc/fstab names {some_of(fickle)}, which can mean another disk once disks are "
+            "added or removed.",
+            "Name it by its UUID.",
+        )
+
+
+def subvolume_findings(machine: Machine, copied: tuple[str, ...]) -> Iterator[Finding]:
+    found = sort_subvolumes(machine, copied)
+    if found.snapshots:
+        yield note(
+            "btrfs-snapshots",
+            f"Skipped, {counted(len(found.snapshots), 'btrfs snapshot')}: "
+            f"{some_of(found.snapshots)}.",
+            "They stay on the old disk. `zinstall plan` lists them all.",
+        )
+    if found.unreached:
+        yield warning(
+            "btrfs-unmounted",
+            f"These btrfs subvolumes are not mounted, and are skipped: "
+            f"{some_of(found.unreached, 20)}.",
+            "To copy one, give it a line in /etc/fstab and mount it.",
+        )
+
+
+def stranded_stores(machine: Machine, selection: Selection) -> dict[ContainerStore, str]:
+    """The container stores whose driver will not work on the pool, with the cause."""
+    treatments = {mount.target: mount.treatment for mount in selection.mounts}
+    stranded = {}
+    for store in machine.container_stores:
+        moves = treatments.get(nearest(store.path, treatments)) == "copy"
+        if not moves or is_within_any(store.path, selection.exclude):
+            continue
+        if store.driver == "btrfs":
+            stranded[store] = "which works only on btrfs"
+        elif store.driver.startswith("overlay") and pools.system_zfs(machine) < (2, 2):
+            stranded[store] = "which needs ZFS 2.2 (Debian 12 has it in backports)"
+    return stranded
+
+
+def _unmounted_findings(machine: Machine, answers: Answers) -> Iterator[Finding]:
+    """From a rescue shell, a filesystem that did not mount must not be left behind unnoticed."""
+    if machine.rescue is None:
+        return
+    own_disks = disks.system_disks(machine, ("/",))
+    hidden_in_own_disk = any(
+        disk.path in own_disks and device.filesystem == "crypto_LUKS" and not device.children
+        for disk, device in machine.devices()
+    )
+    sources = {entry.target: entry.source for entry in machine.fstab}
+    for place, cause in machine.rescue.unmounted.items():
+        if place in SYSTEM_MOUNTS or place in answers.source.mounts:
+            continue
+        behind = machine.disks_behind(sources[place])
+        uncertain = hidden_in_own_disk or _KERNEL_NAME.fullmatch(sources[place])
+        message = f"{place} cannot be copied: {cause}."
+        if behind & own_disks or (uncertain and not behind):
+            advice = 'Mend that, or set it to "keep" or "skip" in the wizard or in source.mounts.'
+            yield blocker("unmounted", message, advice)
+        else:
+            yield warning("unmounted", message, "Its line in /etc/fstab is kept.")

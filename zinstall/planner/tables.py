@@ -1,0 +1,160 @@
+"""fstab, crypttab and mdadm.conf: the old storage is commented out, and the new added."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from zinstall.model.plan import LABEL_PREFIX, Layout, Selection, TargetDisk
+from zinstall.model.tables import (
+    FstabEntry,
+    array_entry,
+    crypttab_entry,
+    fstab_entry,
+    plain_uuid,
+)
+from zinstall.planner.mounts import EFI_MOUNTS
+
+MARK = "# replaced by zinstall: "
+ARRAYS = "/etc/mdadm/mdadm.conf"
+SWAP_NAME = f"{LABEL_PREFIX}swap"
+_OWN_VOLUME = re.compile(rf"{LABEL_PREFIX}(swap|[0-9a-f]{{8}})")
+
+
+def _edit_lines(text: str, edit: Callable[[str], str]) -> str:
+    edited = "\n".join(map(edit, text.split("\n")))
+    return edited if not edited or edited.endswith("\n") else edited + "\n"
+
+
+def _retired(line: str) -> str:
+    return MARK + line.lstrip("\ufeff")
+
+
+def _with_nofail(line: str, defaults: list[str]) -> str:
+    """`defaults` fills the columns up to the options, the fourth in both tables."""
+    fields = line.split()
+    fields += defaults[len(fields) :]
+    if {"nofail", "noauto"} & set(fields[3].split(",")):
+        return line
+    fields[3] += ",nofail"
+    return f"{_retired(line)}\n{' '.join(fields)}"
+
+
+def is_retired(entry: FstabEntry, layout: Layout, selection: Selection) -> bool:
+    if entry.filesystem == "swap":
+        return entry.source in (*layout.retired, *selection.swap_files)
+    skipped = (m.target for m in selection.mounts if m.treatment == "skip" and not m.virtual)
+    return entry.target in (*layout.copied_mounts, *EFI_MOUNTS, *skipped)
+
+
+def unit_is_retired(unit: str, layout: Layout, selection: Selection) -> bool:
+    """The same question for a hand-written .mount or .swap unit."""
+    values = {
+        key: value.strip() for key, value in re.findall(r"(?m)^\s*(What|Where)\s*=(.*)", unit)
+    }
+    kind = "auto" if "Where" in values else "swap"
+    entry = FstabEntry(
+        source=values.get("What", ""), target=values.get("Where", ""), filesystem=kind
+    )
+    return is_retired(entry, layout, selection)
+
+
+def rewrite_fstab(text: str, layout: Layout, selection: Selection) -> str:
+    def edit(line: str) -> str:
+        entry = fstab_entry(line)
+        if entry and is_retired(entry, layout, selection):
+            return _retired(line)
+        if entry and entry.source in selection.dispensable:
+            return _with_nofail(line, ["", "", "", "defaults"])
+        return line
+
+    return with_own_mounts(_edit_lines(text, edit), layout)
+
+
+def _replacing(text: str, is_own: Callable[[str], bool], own_lines: Iterable[str]) -> str:
+    others = "\n".join(line for line in text.split("\n") if not is_own(line))
+    return _edit_lines(others, str) + "".join(f"{line}\n" for line in own_lines)
+
+
+def _array_uuid(layout: Layout) -> str:
+    assert layout.swap
+    return ":".join(re.findall(".{8}", plain_uuid(layout.swap.uuid)))
+
+
+def swap_source(layout: Layout) -> str | None:
+    """What fstab calls the swap partition, however many disks are under it."""
+    if layout.swap is None or layout.swap.kind != "partition":
+        return None
+    return f"/dev/mapper/{SWAP_NAME}" if layout.encrypted else f"UUID={layout.swap.uuid}"
+
+
+def with_own_mounts(fstab: str, layout: Layout) -> str:
+    def is_own(line: str) -> bool:
+        entry = fstab_entry(line)
+        return entry is not None and (entry.target == "/boot/efi" or entry.source == swap)
+
+    swap, efi = swap_source(layout), layout.disks[0].partition("efi").guid
+    options = "umask=0077,nofail,x-systemd.requires-mounts-for=/boot"
+    own = [f"PARTUUID={efi} /boot/efi vfat {options} 0 1"]
+    return _replacing(fstab, is_own, [*own, f"{swap} none swap nofail 0 0"] if swap else own)
+
+
+def member_volumes(layout: Layout) -> list[str]:
+    """crypttab's lines for the root pool. A member that is missing does not hold up the boot."""
+    options = ["luks", *(["discard"] if "autotrim" in layout.root_pool.options else [])]
+    if layout.initramfs == "dracut":
+        options.append("x-initrd.attach")
+    else:
+        # cryptsetup's hook cannot find the devices under a ZFS root by itself.
+        options.append("initramfs")
+        if len(layout.disks) > 1:
+            options.append("keyscript=decrypt_keyctl")  # asks once for all
+    # The initramfs has opened them, so systemd has nothing to wait for.
+    options.append("noauto")
+    return [
+        f"{disk.luks_name} UUID={disk.partition('rpool').guid} none {','.join(options)}"
+        for disk in (layout.disks if layout.luks else ())
+    ]
+
+
+def with_own_volumes(
+    crypttab: str, layout: Layout, members: tuple[TargetDisk, ...] | None = None
+) -> str:
+    def is_own(line: str) -> bool:
+        entry = crypttab_entry(line)
+        return entry is not None and _OWN_VOLUME.fullmatch(entry.name) is not None
+
+    own = member_volumes(layout.but(disks=members or layout.disks))
+    if swap_source(layout) and layout.encrypted:
+        device = (
+            f"/dev/disk/by-id/md-uuid-{_array_uuid(layout)}"
+            if len(layout.disks) > 1
+            else f"PARTUUID={layout.disks[0].partition('swap').guid}"
+        )
+        options = "plain,swap,cipher=aes-xts-plain64,size=512,nofail"
+        own.append(f"{SWAP_NAME} {device} /dev/urandom {options}")
+    return _replacing(crypttab, is_own, own)
+
+
+def rewrite_arrays(text: str, layout: Layout) -> str:
+    own = _array_uuid(layout) if swap_source(layout) and len(layout.disks) > 1 else None
+    lines: list[str] = []
+    # An indented line continues the one before it.
+    for line in re.split(r"\n(?![ \t]+[^\s#])", text):
+        _, uuid = array_entry(line.replace("\n", " ")) or ("", "")
+        if uuid in layout.retired_arrays:
+            lines += map(_retired, line.split("\n"))
+        elif not own or uuid != plain_uuid(own):
+            lines.append(line)
+    added = f"ARRAY /dev/md/{SWAP_NAME} UUID={own}\n" if own else ""
+    return _edit_lines("\n".join(lines), str) + added
+
+
+def rewrite_crypttab(text: str, layout: Layout, selection: Selection) -> str:
+    def edit(line: str) -> str:
+        entry = crypttab_entry(line)
+        if entry and entry.source in layout.retired:
+            return _retired(line)
+        if entry and entry.source in selection.dispensable:
+            return _with_nofail(line, ["", "", "none", "luks"])
+        return line
+
+    return with_own_volumes(_edit_lines(text, edit), layout)

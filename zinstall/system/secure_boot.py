@@ -1,0 +1,54 @@
+"""Whether the firmware enforces Secure Boot, and whose modules the kernel will then load."""
+
+import contextlib
+from typing import NamedTuple
+
+from zinstall.system.host import Host
+
+DKMS_KEY, DKMS_CERTIFICATE = "/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub"
+_VARIABLES = "/sys/firmware/efi/efivars"
+_ENFORCED = f"{_VARIABLES}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_CERTIFICATE_LISTS = (
+    "/sys/firmware/efi/mok-variables/MokListRT",
+    f"{_VARIABLES}/MokListRT-605dab50-e046-4300-abb6-3dd810dd8b23",
+    f"{_VARIABLES}/db-d719b2cb-3d3a-4596-a3bc-dad00e67656f",
+)
+
+
+class Signature(NamedTuple):
+    signer: bytes
+    serial: bytes
+    came_with_kernel: bool
+    """Then its key is built into the kernel."""
+
+    def is_by(self, certificates: bytes) -> bool:
+        """DER holds a certificate's issuer and serial number as they are."""
+        return self.serial in certificates and self.signer in certificates
+
+
+def is_enforced(host: Host) -> bool:
+    with contextlib.suppress(OSError):
+        return host.read(_ENFORCED).endswith("\x01")
+    return False
+
+
+async def zfs_signature(host: Host, kernel: str, root: str | None) -> Signature | None:
+    shown = await host.query("modinfo", "-k", kernel, "zfs", root=root)
+    fields: dict[str, str] = {}
+    name = ""
+    for line in shown.splitlines():
+        if not line[:1].isspace():
+            name, _, line = line.partition(":")
+        fields[name] = fields.get(name, "") + line.strip()
+    if not fields.get("sig_key"):
+        return None
+    return Signature(
+        signer=fields.get("signer", "").encode(errors="surrogateescape"),
+        serial=bytes.fromhex(fields["sig_key"].replace(":", "")),
+        came_with_kernel=not {"updates", "extra"} & set(fields.get("filename", "").split("/")),
+    )
+
+
+def is_trusted(host: Host, signature: Signature) -> bool:
+    lists = (path.read_bytes() for path in map(host.path, _CERTIFICATE_LISTS) if path.exists())
+    return signature.came_with_kernel or any(map(signature.is_by, lists))
