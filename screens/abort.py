@@ -5,27 +5,32 @@ from textual.content import Content
 from screens.page import MenuPage
 from screens.prompt import Prompt
 from screens.session import Session
-from screens.text import BAD, lines, text
+from screens.text import BAD, lines, run_noun, text
 from zinstall.model.errors import UserError
 from zinstall.model.journal import RunStatus
 
+_ENDS_CONVERSION = (
+    "Aborting releases the target, starts the stopped services, and removes the firmware's entry "
+    "for the new disk. The run cannot be resumed afterwards."
+)
+_ENDS_ATTACHMENT = (
+    "Aborting takes the new disk out of the pools again. They keep all their data, and the run "
+    "cannot be resumed afterwards."
+)
+
 
 class AbortPage(MenuPage):
-    HEADING = "Abort the conversion"
-
     def __init__(self, session: Session, status: RunStatus) -> None:
         super().__init__(session)
         self._journal = status.journal
         self._report: list[Content | str] = []
 
+    def title_words(self) -> str:
+        return f"Abort the {run_noun(self._journal.layout)}"
+
     def words(self) -> Content:
-        return lines(
-            *self._report
-            or [
-                "Aborting releases the target, starts the stopped services, and removes the "
-                "firmware's entry for the new disk. The run cannot be resumed afterwards."
-            ]
-        )
+        effect = _ENDS_ATTACHMENT if self._journal.layout.attachment else _ENDS_CONVERSION
+        return lines(*self._report or [effect])
 
     def ways(self) -> Mapping[str, Content | str]:
         if self._report:
@@ -39,11 +44,14 @@ class AbortPage(MenuPage):
         elif key == "abort":
             await self._abort(wipe=False)
         else:
+            loss = (
+                "Everything on the new disk is lost."
+                if self._journal.layout.attachment
+                else "Everything on the target is lost, also any work done in the new system."
+            )
             words = lines(
-                text(
-                    ("Everything on the target is lost, also any work done in the new system.", BAD)
-                ),
-                self._journal.layout.disks[0].description,
+                text((loss, BAD)),
+                *(disk.description for disk in self._journal.layout.new_disks),
                 "",
                 "Type wipe to go ahead.",
             )

@@ -13,7 +13,10 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 
 from screens.ashift import AshiftPage
+from screens.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
 from screens.backend import Backend
+from screens.console import ConsolePage
+from screens.containers import ContainersPage
 from screens.datasets import DatasetsPage
 from screens.disk import DiskPage
 from screens.downtime import DowntimePage
@@ -22,6 +25,7 @@ from screens.exclusions import ExclusionsPage
 from screens.filesystems import FilesystemsPage
 from screens.glyphs import PlainGlyphs
 from screens.home import HomePage
+from screens.memory import MemoryPage
 from screens.page import Page
 from screens.passphrase import PassphrasePage, UnlockPage
 from screens.pool import PoolPage
@@ -29,22 +33,31 @@ from screens.prerequisites import PrerequisitesPage
 from screens.review import ReviewPage
 from screens.run import LeavePage, RunPage
 from screens.session import Session, Start
+from screens.systems import ChosenSystemPage, SystemsPage
+from screens.topology import TopologyPage
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 
-PAGES: tuple[type[Page], ...] = (
+CONVERT_PAGES: tuple[type[Page], ...] = (
+    SystemsPage,
+    ChosenSystemPage,
     DiskPage,
+    TopologyPage,
     AshiftPage,
     PoolPage,
+    ConsolePage,
     PassphrasePage,
+    MemoryPage,
     FilesystemsPage,
     ExclusionsPage,
+    ContainersPage,
     DatasetsPage,
     DowntimePage,
     PrerequisitesPage,
     ReviewPage,
 )
+ATTACH_PAGES: tuple[type[Page], ...] = (AttachDiskPage, AttachPassphrasePage, AttachReviewPage)
 _GLYPHS = PlainGlyphs()
 
 
@@ -72,12 +85,14 @@ class WizardApp(App[str]):
 
     def go_home(self) -> None:
         self.session.run_id = str(uuid.uuid4())
+        self.session.return_to_running_system()
         self.switch_screen(HomePage(self.session))
 
     def turn_page(self, current: type | None, step: int) -> None:
-        position = next((index for index, page in enumerate(PAGES) if page is current), -1)
-        ahead = PAGES[position + 1 :] if step > 0 else PAGES[: max(position, 0)][::-1]
-        shown = [page for page in PAGES if page.applies(self.session)]
+        pages = ATTACH_PAGES if self.session.attaching else CONVERT_PAGES
+        position = next((index for index, page in enumerate(pages) if page is current), -1)
+        ahead = pages[position + 1 :] if step > 0 else pages[: max(position, 0)][::-1]
+        shown = [page for page in pages if page.applies(self.session)]
         kind = next((page for page in ahead if page in shown), None)
         if kind is None:
             self.go_home()
@@ -91,11 +106,13 @@ class WizardApp(App[str]):
 
     def resume_run(self, status: RunStatus, request: Request) -> None:
         session, journal = self.session, status.journal
-        if journal.layout.encrypted and session.passphrase is None:
+        if journal.layout.needs_passphrase and session.passphrase is None:
             again = partial(self.resume_run, status, request)
-            self.switch_screen(UnlockPage(session, journal.passphrase_is_new, again))
+            is_new = journal.passphrase_is_new and not journal.layout.attachment
+            self.switch_screen(UnlockPage(session, is_new, again))
         else:
-            start = partial(session.backend.resume, request.but(passphrase=session.passphrase))
+            passphrase = session.passphrase if journal.layout.needs_passphrase else None
+            start = partial(session.backend.resume, request.but(passphrase=passphrase))
             self.switch_screen(RunPage(session, start, request))
 
     async def action_quit(self) -> None:

@@ -8,7 +8,7 @@ from screens.page import Form
 from screens.text import CAUTION, heading, lines, text
 from screens.widgets import Picker
 from zinstall.model.answers import ASHIFTS
-from zinstall.model.text import size_text
+from zinstall.model.text import size_text, some_of
 from zinstall.planner.disks import ashift_of
 
 
@@ -16,8 +16,8 @@ class AshiftPage(Form):
     HEADING = "Sector size (ashift)"
 
     def body(self) -> Iterable[Widget]:
-        disk = self.session.disk
-        assert disk
+        disks = self.session.disks
+        disk = max(disks, key=lambda disk: ashift_of(disk).value)
         found = ashift_of(disk)
         rows: list[Content | str] = [
             "ashift sets the smallest block that the pool writes. It is permanent.",
@@ -29,20 +29,21 @@ class AshiftPage(Form):
             *(f"  {line}" for line in found.evidence),
             found.reason,
         ]
-        if found.sector_mismatch:
+        if others := [f"{d.path}: {ashift_of(d).value}" for d in disks if d is not disk]:
+            rows += ["", f"The largest value suits every disk. The others: {some_of(others, 7)}."]
+        if doubtful := [d.path for d in disks if ashift_of(d).sector_mismatch]:
+            advice = "Connect it the way it will stay."
             rows.append(
-                text(
-                    ("The disk and its adapter disagree. Connect it the way it will stay.", CAUTION)
-                )
+                text((f"The disk and its adapter disagree: {some_of(doubtful)}. {advice}", CAUTION))
             )
+        largest_sector = max(d.logical_sector or 512 for d in disks)
         yield Static(lines(*rows), classes="intro")
         choices = {
             "auto": (
-                f"Uses the detected {found.value}. Keep it unless you know this disk's true "
-                "sector size."
+                f"Uses the detected {found.value}. Keep it unless you know the true sector size."
             )
         }
-        for value in (value for value in ASHIFTS if 2**value >= (disk.logical_sector or 512)):
+        for value in (value for value in ASHIFTS if 2**value >= largest_sector):
             if value < found.value:
                 cost = (
                     "Saves a little room, and makes writes slow for good if the real sectors are "
@@ -55,7 +56,9 @@ class AshiftPage(Form):
                     else "Safe, but small files take more room."
                 )
             choices[str(value)] = f"Blocks of {size_text(2**value)}. {cost}"
-        yield Picker("ashift", choices, str(self.session.answers.pool.ashift), "ashift")
+        yield Picker(
+            "ashift", choices, str(self.session.answers.pool.ashift), "ashift", "permanent"
+        )
 
     def keep(self) -> None:
         value = self.value("ashift")

@@ -3,16 +3,21 @@
 from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 
-from zinstall.model.answers import Answers
+from pydantic import SecretStr
+
+from zinstall.model.answers import Answers, Source
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan
+from zinstall.model.systems import Discovery
 from zinstall.model.transfer import Survey
 
 
 class Backend(Protocol):
-    async def probe(self) -> Machine: ...
+    async def probe(self, source: Source | None = None) -> Machine: ...
+    async def find_systems(self) -> Discovery: ...
+    def add_source_passphrase(self, secret: SecretStr) -> None: ...
     async def survey(self, plan: Plan, report: Callable[[Progress], None]) -> Survey: ...
     def save_answers(self, answers: Answers, path: str) -> None: ...
     async def status(self) -> RunStatus | None: ...

@@ -5,7 +5,7 @@ from textual.content import Content
 from screens.ending import EndingPage
 from screens.text import finding_text, heading, lines, text
 from zinstall.model.finding import gravest_first
-from zinstall.planner.wording import next_steps
+from zinstall.planner.wording import finished_text, next_steps
 
 
 class DonePage(EndingPage):
@@ -17,13 +17,14 @@ class DonePage(EndingPage):
     def words(self) -> Content:
         private = self.status.journal.private if self.status else None
         findings = gravest_first(private.findings) if private else ()
+        layout = self.run_layout
+        result = (
+            finished_text(layout)
+            if layout and layout.attachment
+            else "The copy is verified, its boot chain audited, and its pools exported."
+        )
         return lines(
-            text(
-                (
-                    "The copy is verified, its boot chain audited, and its pools exported.",
-                    "bold ansi_green",
-                )
-            ),
+            text((result, "bold ansi_green")),
             *self.services_rows(),
             "",
             heading("What to do next"),
@@ -39,4 +40,5 @@ class DonePage(EndingPage):
         if key == "services":
             await self.start_services()
         else:
-            self.leave("The conversion is finished.", *self._steps())
+            layout = self.run_layout
+            self.leave(finished_text(layout) if layout else "", *self._steps())

@@ -22,6 +22,7 @@ _VERIFY = {
     "metadata": "Compares every file's size, times, owner and attributes. Quick.",
     "content": "Also reads every byte on both disks, while the services are stopped.",
 }
+_VERIFY_IDLE = _VERIFY | {"content": "Also reads every byte on both sides. Surer, and slower."}
 _RESTART = {
     "no": "They stay stopped, so nothing new is left behind before you reboot.",
     "yes": "Starts them at the end. What they write from then on stays on the old disk.",
@@ -32,6 +33,19 @@ class DowntimePage(Form):
     HEADING = "The final pass"
 
     def body(self) -> Iterable[Widget]:
+        return self._verification_only() if self.session.machine.rescue else self._all_rows()
+
+    def _verification_only(self) -> Iterable[Widget]:
+        yield Static(
+            text(
+                "The system is not running, so nothing has to be stopped. "
+                "When the copy is made, it is compared with the original."
+            ),
+            classes="intro",
+        )
+        yield Picker("Verify", _VERIFY_IDLE, self.session.answers.run.verify, "verify")
+
+    def _all_rows(self) -> Iterable[Widget]:
         options, obstacle = self.session.answers.run, rescue_obstacle(self.session.machine)
         yield Static(
             text(
@@ -66,6 +80,9 @@ class DowntimePage(Form):
         )
 
     def keep(self) -> str | None:
+        if self.session.machine.rescue:
+            self.session.answer("run", verify=self.value("verify"))
+            return None
         values = {name: self.value(name) for name in ("quiesce", "writers", "verify")}
         self.session.answer("run", **values, restart_services=self.value("restart") == "yes")
         units = self.value("keep").replace(",", " ").split()

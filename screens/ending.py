@@ -7,6 +7,7 @@ from screens.session import Session
 from screens.text import CAUTION, GOOD, text
 from zinstall.model.errors import UserError
 from zinstall.model.journal import RunStatus
+from zinstall.model.plan import Layout
 from zinstall.planner.wording import services_text
 
 
@@ -16,6 +17,10 @@ class EndingPage(MenuPage):
     def __init__(self, session: Session, status: RunStatus | None) -> None:
         super().__init__(session)
         self.status = status
+
+    @property
+    def run_layout(self) -> Layout | None:
+        return self.status.journal.layout if self.status else None
 
     def services_rows(self) -> list[Content]:
         return [text(("Services are still stopped.", CAUTION))] if self.services_ways() else []

@@ -4,10 +4,11 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from screens.page import Form, Scroller
-from screens.text import text
+from screens.text import CAUTION, text
 from screens.widgets import Picker
 from zinstall.model.plan import MountPlan
-from zinstall.model.text import size_text
+from zinstall.model.systems import SYSTEM_MOUNTS
+from zinstall.model.text import size_text, some_of
 from zinstall.planner.mounts import plan_mounts
 
 _MEANINGS = {
@@ -20,6 +21,11 @@ _MEANINGS = {
 class FilesystemsPage(Form):
     HEADING = "Filesystems"
 
+    @property
+    def _unmounted(self) -> set[str]:
+        rescue = self.session.machine.rescue
+        return set(rescue.unmounted if rescue else ()) - set(SYSTEM_MOUNTS)
+
     def body(self) -> Iterable[Widget]:
         mounts = plan_mounts(self.session.machine, self.session.answers.source)
         stored = [mount for mount in mounts if not mount.virtual]
@@ -29,6 +35,9 @@ class FilesystemsPage(Form):
             text("Each filesystem is copied to the pool, kept where it is, or skipped."),
             classes="intro",
         )
+        if unopened := [m.target for m in stored if m.target in self._unmounted and m.choices]:
+            caution = f"Not opened, and so not copied: {some_of(unopened)}. Keep or skip each."
+            yield Static(text((caution, CAUTION)), classes="intro")
         yield Scroller(
             *(_row(mount, width) for mount in stored),
             Static(
@@ -43,7 +52,9 @@ class FilesystemsPage(Form):
         source = session.answers.source.but(mounts={})
         for target, treatment in chosen.items():
             planned = next(m for m in plan_mounts(session.machine, source) if m.target == target)
-            if treatment != planned.treatment and treatment in planned.choices:
+            departs = treatment != planned.treatment and treatment in planned.choices
+            # What could not be opened is left behind only on the user's word, default or not.
+            if departs or target in self._unmounted:
                 source = source.but(mounts={**source.mounts, target: treatment})
             elif treatment != planned.treatment:
                 return (

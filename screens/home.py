@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from textual.content import Content
 
@@ -6,13 +6,30 @@ from screens.abort import AbortPage
 from screens.done import DonePage
 from screens.page import MenuPage
 from screens.question import QuestionPage
-from screens.session import Session
-from screens.text import BAD, CAUTION, finding_text, heading, lines, text
+from screens.session import Attaching, Session
+from screens.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
 from zinstall.model.errors import UserError
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
-from zinstall.planner.checks.machine import machine_findings, unsupported_system
-from zinstall.planner.wording import services_text
+from zinstall.model.systems import Discovery
+from zinstall.planner.checks.machine import is_rescue_system
+from zinstall.planner.identity import runs_on
+from zinstall.planner.wording import run_title, services_text
+
+_NOTHING_YET = "nothing is erased until you have seen the whole plan and typed a confirmation."
+_CONVERT = (
+    "zinstall copies this system to another disk, with / and /boot on ZFS. The disk that it runs "
+    f"from stays bootable, and {_NOTHING_YET}"
+)
+_RESCUE = (
+    "This is a rescue system. zinstall finds the installed systems, and copies the one that you "
+    "choose to another disk, with / and /boot on ZFS. The old disk is only read, and "
+    f"{_NOTHING_YET}"
+)
+_ATTACH = (
+    "This system runs on ZFS. Another disk can mirror its pools, or take the place of a member "
+    f"that has failed; {_NOTHING_YET}"
+)
 
 
 class HomePage(MenuPage):
@@ -42,68 +59,94 @@ class HomePage(MenuPage):
         self._looked = True
         await self.redraw()
 
+    @property
+    def _is_converted(self) -> bool:
+        status = self._status
+        return status is not None and runs_on(self.session.machine, status.journal.layout)
+
+    @property
+    def _can_open_systems(self) -> bool:
+        return self.session.machine.session.is_root and not self.session.recorded
+
+    @property
+    def _is_rescue(self) -> bool:
+        return self._can_open_systems and is_rescue_system(self.session.machine)
+
     def words(self) -> Content:
         if not self._looked:
             return text("Looking at this machine and its disks...")
-        machine, status = self.session.machine, self._status
-        rows: list[Content | str] = [
+        machine = self.session.machine
+        return lines(
             heading(f"{machine.distribution.name}, booted by {machine.firmware.upper()}"),
             "",
-        ]
+            *self._situation(),
+            "",
+            *self._cautions(),
+        )
+
+    def _situation(self) -> Iterator[Content | str]:
+        status = self._status
         if status and status.resumable and (current := status.journal.current):
-            disk = status.journal.layout.disks[0].description
-            rows += [
-                text((f"A conversion onto {disk} is unfinished.", CAUTION)),
-                f'It stopped at "{current.title}" ({status.state}). {current.message}',
-                "",
-            ]
+            yield text((f"{run_title(status.journal.layout)} is unfinished.", CAUTION))
+            yield f'It stopped at "{current.title}" ({status.state}). {current.message}'
+        elif self._is_converted:
+            yield _ATTACH
         elif status and status.state == "finished":
-            rows += [
-                f"A conversion onto {status.journal.layout.disks[0].description} is finished.",
-                "",
-            ]
+            yield f"{run_title(status.journal.layout)} is finished."
         else:
-            rows += [
-                "zinstall copies this system to another disk, with / and /boot on ZFS. "
-                "The disk that it runs from stays bootable, and nothing is erased until you have "
-                "seen the whole plan and typed a confirmation.",
-                "",
-            ]
-        if status and (services := services_text(status)):
-            rows.append(text((services, CAUTION)))
-        if reason := self.session.look_only_reason:
-            rows.append(
-                text(("Look only: ", CAUTION), f"{reason}, so the wizard ends at the review.")
-            )
+            yield _RESCUE if self._is_rescue else _CONVERT
+
+    def _cautions(self) -> Iterator[Content]:
+        session = self.session
+        if self._status and (services := services_text(self._status)):
+            yield text((services, CAUTION))
+        # What speaks against converting the running system matters only if that is on offer.
+        converts_itself = not (self._is_rescue or self._is_converted)
+        if converts_itself and (reason := session.look_only_reason):
+            yield text(("Look only: ", CAUTION), f"{reason}, so the wizard ends at the review.")
         elif self._trouble:
-            rows.append(text(("Stop: ", BAD), self._trouble))
-        unsupported = unsupported_system(machine)
-        findings = [unsupported] if unsupported else machine_findings(machine)
-        return lines(*rows, *(finding_text(f) for f in findings if f.code != "not-root"))
+            yield text(("Stop: ", BAD), self._trouble)
+        if converts_itself:
+            if is_rescue_system(session.machine) and not session.recorded:
+                yield text("To convert an installed system from here, run zinstall as root.")
+            yield from (finding_text(f) for f in session.machine_findings if f.code != "not-root")
 
     def ways(self) -> Mapping[str, Content | str]:
         status, ways = self._status, {}
         if not self._looked:
             return {"quit": "Quit"}
+        noun = run_noun(status.journal.layout if status else None)
         if status and status.resumable:
-            ways["resume"] = "Resume the conversion"
-        if status and status.state == "finished":
+            ways["resume"] = f"Resume the {noun}"
+        if status and status.state == "finished" and not self._is_converted:
             ways["summary"] = "Show what to do next"
-            ways["sync"] = "Sync again: bring the copy up to date with this system"
+            original = "the installed system" if status.journal.layout.rescue else "this system"
+            ways["sync"] = f"Sync again: bring the copy up to date with {original}"
         if not (status and status.resumable and status.journal.touched_disks):
-            ways["convert"] = (
-                "Tour the wizard" if self.session.look_only_reason else "Convert this system"
-            )
-        if status and not status.journal.aborted:
-            ways["abort"] = "Abort the conversion..."
+            ways |= self._new_runs()
+        if status and (status.resumable if self._is_converted else not status.journal.aborted):
+            ways["abort"] = f"Abort the {noun}..."
         return ways | {"quit": "Quit"}
+
+    def _new_runs(self) -> dict[str, str]:
+        if self._is_converted:
+            return {"attach": "Attach a disk, as a mirror or a replacement"}
+        other = {"other": "Convert an installed system that is not running"}
+        if self._is_rescue:
+            return other
+        own = "Tour the wizard" if self.session.look_only_reason else "Convert this system"
+        return {"convert": own, **(other if self._can_open_systems else {})}
 
     async def choose(self, key: str) -> None:
         session, status = self.session, self._status
-        if key == "convert":
+        if key in ("convert", "other"):
+            session.discovery = Discovery() if key == "other" else None
             session.navigator.turn_page(None, 1)
         elif key == "quit" or status is None:
             self.app.exit()
+        elif key == "attach":
+            session.attaching = Attaching(status.journal.layout)
+            session.navigator.turn_page(None, 1)
         elif key == "summary":
             self.app.switch_screen(DonePage(session, status))
         elif key == "abort":

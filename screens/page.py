@@ -42,8 +42,14 @@ class Page(Screen[None]):
     def body(self) -> Iterable[Widget]:
         raise NotImplementedError
 
+    def title_words(self) -> str:
+        return self.HEADING
+
+    def title_text(self) -> Content:
+        return text(f"zinstall  {self.place}{self.title_words()}")
+
     def compose(self) -> ComposeResult:
-        yield Static(text(f"zinstall  {self.place}{self.HEADING}"), id="title")
+        yield Static(self.title_text(), id="title")
         yield Vertical(*self.body(), id="body")
         yield Static(id="hint")
         yield Static(text(self.KEYS), id="keys")

@@ -21,17 +21,16 @@ _ADVICE = (
 class PassphrasePage(Form):
     HEADING = "Passphrase"
     KEYS = "Enter continue   Esc back"
+    REASON = "The pool is encrypted."
     is_new = True
 
     @classmethod
     def applies(cls, session: Session) -> bool:
-        return session.answers.pool.encryption == "native" and not session.look_only_reason
+        return session.answers.pool.encryption != "none" and not session.look_only_reason
 
     def body(self) -> Iterable[Widget]:
         known = self.session.passphrase.get_secret_value() if self.session.passphrase else ""
-        yield Static(
-            lines(*_ADVICE) if self.is_new else lines("The pool is encrypted."), classes="intro"
-        )
+        yield Static(lines(*_ADVICE) if self.is_new else lines(self.REASON), classes="intro")
         yield Field("Passphrase", Entry(known, name="first", secret=True))
         if self.is_new:
             yield Field("The same again", Entry(known, name="second", secret=True))

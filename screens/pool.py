@@ -1,14 +1,15 @@
 from collections.abc import Iterable
 
+from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
 from screens.page import Form
-from screens.text import text
+from screens.text import finding_text, lines, text
 from screens.widgets import Entry, Field, Picker
 from zinstall.model.names import check_pool_name
 
-_COMPRESSION = {
+COMPRESSION = {
     "zstd": "Saves the most room for little processor time. It can be changed later.",
     "lz4": "The lightest on the processor, and saves less room. It can be changed later.",
     "off": "Uses more room and is rarely faster.",
@@ -16,8 +17,12 @@ _COMPRESSION = {
 _ENCRYPTION = {
     "none": "Anyone who has the disk can read it. Encryption cannot be added later.",
     "native": (
-        "Asks for a passphrase at every boot; forget it and the data is gone. "
-        "/boot stays in the clear. Permanent."
+        "Asks for a passphrase at every boot. ZFS encrypts the files and can send backups still "
+        "encrypted, but dataset names and /boot stay in the clear."
+    ),
+    "luks": (
+        "Asks for a passphrase at every boot. LUKS hides all but /boot and allows several "
+        "passphrases, but encrypts once for each disk, which costs more time."
     ),
 }
 
@@ -29,16 +34,25 @@ class PoolPage(Form):
         pool = self.session.answers.pool
         yield Static(
             text(
-                "The disk gets two pools: a small one for /boot, with only the features that "
+                "There will be two pools: a small one for /boot, with only the features that "
                 "GRUB can read, and one for everything else."
             ),
             classes="intro",
         )
         yield Picker("Encryption", _ENCRYPTION, pool.encryption, "encryption", "permanent")
-        yield Picker("Compression", _COMPRESSION, pool.compression, "compression")
+        yield Picker("Compression", COMPRESSION, pool.compression, "compression")
         unique = "No other pool on this machine may have the same name."
         yield Field("Root pool name", Entry(pool.name, unique, "name"))
         yield Field("Boot pool name", Entry(pool.boot_name, unique, "boot_name"))
+        yield Static(self._cautions(), id="cautions", classes="last")
+
+    def _cautions(self) -> Content:
+        findings = self.session.plan().findings
+        return lines(*(finding_text(f) for f in findings if f.code in ("decrypts", "no-aes")))
+
+    def on_picker_changed(self, event: Picker.Changed) -> None:
+        self.session.answer("pool", encryption=self.value("encryption"))
+        self.query_one("#cautions", Static).update(self._cautions())
 
     def keep(self) -> str | None:
         session = self.session

@@ -5,7 +5,8 @@ from textual.content import Content
 from screens.page import MenuPage
 from screens.session import Session
 from screens.text import heading, lines
-from zinstall.planner.packages import describe_packages, missing_packages
+from zinstall.model.plan import Packages
+from zinstall.planner.packages import Storage, describe_packages, missing_packages
 
 
 class PrerequisitesPage(MenuPage):
@@ -13,18 +14,18 @@ class PrerequisitesPage(MenuPage):
 
     @classmethod
     def applies(cls, session: Session) -> bool:
-        return bool(describe_packages(missing_packages(session.machine)))
+        return bool(describe_packages(_missing(session)))
 
     def words(self) -> Content:
-        packages = missing_packages(self.session.machine)
+        packages = _missing(self.session)
         rows: list[Content | str] = [
             heading("These are missing"),
             *(f"- {line}" for line in describe_packages(packages)),
             "",
-            "They are fetched with apt after you confirm, and before the disk is erased. "
+            "They are fetched with apt after you confirm, and before any disk is erased. "
             "What changes how a system boots goes into the copy only.",
         ]
-        if "zfs-dkms" in packages.host:
+        if "zfs-dkms" in (*packages.host, *packages.target):
             rows += [
                 "",
                 "ZFS is compiled here, which takes some minutes. "
@@ -39,3 +40,7 @@ class PrerequisitesPage(MenuPage):
     async def choose(self, key: str) -> None:
         self.session.answer("prerequisites", install=key == "yes")
         self.go_on()
+
+
+def _missing(session: Session) -> Packages:
+    return missing_packages(session.machine, Storage.chosen(session.answers))

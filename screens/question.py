@@ -38,7 +38,9 @@ class QuestionPage(MenuPage):
 
     async def choose(self, key: str) -> None:
         if key == "quit":
-            self.app.exit(self._question.text)
+            # Instructions are needed in the shell. A list of files would only flood it.
+            details = () if self._question.paths else self._question.details
+            self.app.exit("\n".join([self._question.text, *map(printable, details)]))
         elif key == "exclude":
             everything = (
                 " Leave the line empty to exclude all that were listed."

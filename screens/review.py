@@ -1,106 +1,59 @@
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterator
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widget import Widget
-from textual.widgets import Input, Static
 
-from screens.page import Page, Scroller
+from screens.confirmation import ConfirmationPage
 from screens.prompt import Prompt
 from screens.session import Session
-from screens.text import BAD, CAUTION, GOOD, finding_text, heading, lines, text
-from screens.widgets import Entry, Field
+from screens.text import GOOD, heading, lines, text
 from zinstall.model.errors import UserError
-from zinstall.model.event import Request
-from zinstall.model.finding import blockers
-from zinstall.model.text import counted, printable, size_text
+from zinstall.model.finding import blocker
+from zinstall.model.text import printable
 from zinstall.planner.checks.target import with_survey
-from zinstall.planner.disks import contents
-from zinstall.planner.wording import layout_lines, mount_text
+from zinstall.planner.wording import layout_lines, mount_text, survey_text
 
 
-class ReviewPage(Page):
-    HEADING = "Review"
+class ReviewPage(ConfirmationPage):
     KEYS = "Up/Down, PgUp/PgDn scroll   F2 save the answers   Esc back"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "scroll_line(-1)", priority=True),
-        Binding("down", "scroll_line(1)", priority=True),
-        Binding("f2,ctrl+s", "save"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f2,ctrl+s", "save")]
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._plan = session.plan()
-        self._scan = (
-            "" if session.look_only_reason else "Scanning the files for the room that they need..."
-        )
+        super().__init__(session, session.plan(), session.disks)
+        scans = self.plan.layout and not session.look_only_reason
+        self._scan = "Scanning the files for the room that they need..." if scans else ""
         self._saved_as = ""
 
-    @property
-    def _phrase(self) -> str:
-        return f"erase {self.session.disk.path.removeprefix('/dev/')}" if self.session.disk else ""
-
-    def body(self) -> Iterable[Widget]:
-        if disk := self.session.disk:
-            erased = text((f"Everything on {disk.path} will be erased.", BAD))
-            yield Static(
-                lines(erased, printable(disk.description), f"Present contents: {contents(disk)}"),
-                classes="intro",
-            )
-        yield Scroller(Static(self._details(), id="details"))
-        if reason := self.session.look_only_reason:
-            yield Static(text((f"The tour ends here, since {reason}.", CAUTION)), classes="last")
-        else:
-            field = Field(f'To begin, type "{self._phrase}":', Entry())
-            field.add_class("wide", "last")
-            yield field
-
     def on_mount(self) -> None:
-        if self._scan and self._plan.layout:
+        if self._scan:
             self.run_worker(self._survey())
 
     async def _survey(self) -> None:
-        survey = await self.session.backend.survey(self._plan, lambda _: None)
-        self._plan = with_survey(self._plan, survey)
-        self._scan = (
-            f"{counted(survey.entries, 'entry', 'entries')} to copy, needing up to "
-            f"{size_text(survey.needed)}."
-        )
-        self.query_one("#details", Static).update(self._details())
-
-    def _details(self) -> Content:
-        plan = self._plan
-        rows: list[Content | str] = [*map(finding_text, plan.findings), *filter(None, [self._scan])]
-        if plan.layout:
-            rows += ["", heading("The new disk"), *layout_lines(plan.layout)]
-        rows += ["", heading("Filesystems")]
-        rows += [mount_text(mount) for mount in plan.selection.mounts if not mount.virtual]
-        rows += [f"excluded {printable(path)}" for path in plan.selection.exclude]
-        for stage in (stage for stage in plan.stages if stage.commands):
-            rows += [
-                "",
-                heading(f"Commands: {stage.node}"),
-                *(f"$ {command}" for command in stage.commands),
-            ]
-        return lines(*rows)
-
-    def action_scroll_line(self, step: int) -> None:
-        self.query_one(Scroller).scroll_relative(y=step, animate=False)
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        session = self.session
-        if obstacles := blockers(self._plan.findings):
-            self.complain(f"It cannot begin. {obstacles[0].message}")
-        elif event.value.split() != self._phrase.split():
-            self.complain(f'Nothing is erased until you type "{self._phrase}".')
-        else:
-            encrypted = session.answers.pool.encryption == "native"
-            request = Request(passphrase=session.passphrase if encrypted else None)
-            session.navigator.watch_run(
-                partial(session.backend.begin, self._plan, session.run_id, request)
+        try:
+            survey = await self.session.backend.survey(self.plan, lambda _: None)
+        except UserError as error:
+            failure = blocker(
+                "survey-failed",
+                f"The files could not be scanned: {error}",
+                "To try again, go back a page and return.",
             )
+            self.plan, self._scan = self.plan.but(findings=(failure, *self.plan.findings)), ""
+        else:
+            self.plan, self._scan = with_survey(self.plan, survey), survey_text(survey)
+        self.show_details()
+
+    def plan_rows(self) -> Iterator[Content | str]:
+        layout, selection = self.plan.layout, self.plan.selection
+        if self._scan:
+            yield self._scan
+        if layout:
+            title = "Each new disk" if len(layout.disks) > 1 else "The new disk"
+            yield lines("", heading(title), *layout_lines(layout))
+        yield lines("", heading("Filesystems"))
+        yield from (mount_text(mount) for mount in selection.mounts if not mount.virtual)
+        yield from (f"skipped {printable(path)}" for path in selection.omitted)
+        yield from (f"excluded {printable(path)}" for path in selection.exclude)
 
     def action_save(self) -> None:
         words = text(

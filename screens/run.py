@@ -1,5 +1,6 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -12,16 +13,18 @@ from screens.page import MenuPage, Page
 from screens.passphrase import UnlockPage
 from screens.question import QuestionPage
 from screens.session import Session, Start
+from screens.source_passphrase import SourcePassphrasePage
 from screens.stopped import StoppedPage
 from screens.text import BAD, CAUTION, GOOD, STRONG, lines, text
 from screens.widgets import FollowingLog
 from zinstall.model.errors import UserError
 from zinstall.model.event import Event, Progress, Request
-from zinstall.model.journal import PASSPHRASE, NodeRecord
+from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord
 from zinstall.model.text import duration_text
 from zinstall.planner.wording import log_lines, progress_text
 
 LOG_LINES = 5000
+_NODE_WIDTH = 33
 _MARKS = {
     "done": ("ok", GOOD),
     "running": (">>", STRONG),
@@ -31,8 +34,13 @@ _MARKS = {
 }
 
 
+def _node_cell(record: NodeRecord) -> Content:
+    took = f" {duration_text(record.seconds)}" if record.state == "done" else ""
+    room = _NODE_WIDTH - len(took)
+    return text("[", _MARKS.get(record.state, ("  ", "")), f"] {record.title:{room}.{room}}{took} ")
+
+
 class RunPage(Page):
-    HEADING = "Converting"
     KEYS = "Up/Down, PgUp/PgDn scroll the log   Ctrl+C stop or leave"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
 
@@ -44,6 +52,10 @@ class RunPage(Page):
         self._start, self._request = start, request or Request()
         self._records: dict[str, NodeRecord] = {}
         self._last_lines: deque[str] = deque(maxlen=LOG_LINES)
+        self._attaches = session.attaching is not None
+
+    def title_words(self) -> str:
+        return "Attaching a disk" if self._attaches else "Converting"
 
     def body(self) -> Iterable[Widget]:
         yield Static(id="nodes")
@@ -59,6 +71,8 @@ class RunPage(Page):
             if self._start:
                 await self._start()
             if status := await backend.status():
+                self._attaches = status.journal.layout.attachment is not None
+                self.query_one("#title", Static).update(self.title_text())
                 self._records = {record.name: record for record in status.journal.nodes}
                 self._show_nodes()
             async for event in backend.follow():
@@ -68,6 +82,12 @@ class RunPage(Page):
             event, status = Event(kind="end", outcome="refused", text=str(error)), None
         await self._close_dialogs()
         session = self.session
+        if status and event.question and event.question.key == SOURCE_PASSPHRASE:
+            resume = partial(session.navigator.resume_run, status, self._request)
+            self.app.push_screen(
+                SourcePassphrasePage(session, event.text, resume, session.navigator.go_home)
+            )
+            return
         if status and event.outcome == "done":
             page: Page = DonePage(session, status)
         elif status and event.question and event.question.key == PASSPHRASE:
@@ -105,14 +125,7 @@ class RunPage(Page):
             self.query_one(Log).write_lines(shown)
 
     def _show_nodes(self) -> None:
-        cells = [
-            text(
-                "[",
-                _MARKS.get(r.state, ("  ", "")),
-                f"] {r.title:22}{duration_text(r.seconds) if r.state == 'done' else '':>11} ",
-            )
-            for r in self._records.values()
-        ]
+        cells = [_node_cell(record) for record in self._records.values()]
         half = -(-len(cells) // 2)
         self.query_one("#nodes", Static).update(
             lines(*(Content("").join(cells[row::half]) for row in range(half)))
@@ -133,7 +146,7 @@ class RunPage(Page):
 
 
 class LeavePage(MenuPage):
-    HEADING = "The conversion is running"
+    HEADING = "The run is under way"
 
     def words(self) -> Content:
         return text(
@@ -150,7 +163,7 @@ class LeavePage(MenuPage):
 
     async def choose(self, key: str) -> None:
         if key == "leave":
-            self.app.exit("The conversion goes on. Run `zinstall` to watch it again.")
+            self.app.exit("It goes on. Run `zinstall` to watch it again.")
             return
         if key == "stop":
             await self.session.backend.stop()

@@ -8,15 +8,17 @@ from typing import Any, Protocol
 from pydantic import SecretStr
 
 from screens.backend import Backend
-from zinstall.model.answers import ANSWERS_VERSION, Answers, Target
+from zinstall.model.answers import ANSWERS_VERSION, Answers, Datasets, RunOptions, Source, Target
 from zinstall.model.disk import Disk
 from zinstall.model.event import Request
-from zinstall.model.finding import blockers
+from zinstall.model.finding import Finding, blockers, gravest_first
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Plan
+from zinstall.model.plan import Layout, Plan
+from zinstall.model.systems import Discovery
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
-from zinstall.planner.plan import find_target, make_plan
+from zinstall.planner.plan import make_plan
+from zinstall.planner.topology import find_targets
 
 Start = Callable[[], Awaitable[None]]
 
@@ -26,6 +28,14 @@ class Navigator(Protocol):
     def turn_page(self, current: type | None, step: int) -> None: ...
     def watch_run(self, start: Start | None) -> None: ...
     def resume_run(self, status: RunStatus, request: Request) -> None: ...
+
+
+@dataclass
+class Attaching:
+    """The pools of the running system, and the disk that is to join them."""
+
+    present: Layout
+    disk: Disk | None = None
 
 
 @dataclass
@@ -40,9 +50,32 @@ class Session:
     )
     passphrase: SecretStr | None = None
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    discovery: Discovery | None = None
+    """Set while a system that is not running is being chosen or converted."""
+    attaching: Attaching | None = None
+    suggested: set[str] = field(default_factory=set)
+    """Suggestions are filled in once, so that one that was turned down stays so."""
 
     async def look(self) -> None:
-        self.machine = self.recorded or await self.backend.probe()
+        self.machine = self.recorded or await self.backend.probe(self.answers.source)
+        if self.recorded and (rescue := self.recorded.rescue):
+            self.answer("source", root=rescue.root, subvolume=rescue.subvolume)
+
+    async def open_system(self, source: Source) -> None:
+        self.machine = await self.backend.probe(source)
+        self._change_source(source)
+
+    def return_to_running_system(self) -> None:
+        self.discovery = self.attaching = None
+        if not self.recorded:
+            self._change_source(Source())
+
+    def _change_source(self, source: Source) -> None:
+        """Answers that name one system's folders and units mean nothing for another."""
+        present = self.answers.source
+        if (present.root, present.subvolume) != (source.root, source.subvolume):
+            self.answers = self.answers.but(source=source, datasets=Datasets(), run=RunOptions())
+            self.suggested.clear()
 
     @property
     def look_only_reason(self) -> str | None:
@@ -50,14 +83,19 @@ class Session:
             return "this is a recorded machine"
         if self.dry_run:
             return "this is a dry run"
-        if unsupported_system(self.machine) or blockers(machine_findings(self.machine)):
+        if not self.attaching and blockers(self.machine_findings):
             return "this machine cannot be converted as it is"
         return None if self.machine.session.is_root else "zinstall is not running as root"
 
     @property
-    def disk(self) -> Disk | None:
-        found = find_target(self.machine, self.answers)
-        return found if isinstance(found, Disk) else None
+    def machine_findings(self) -> tuple[Finding, ...]:
+        unsupported = unsupported_system(self.machine)
+        return (unsupported,) if unsupported else gravest_first(machine_findings(self.machine))
+
+    @property
+    def disks(self) -> tuple[Disk, ...]:
+        found = find_targets(self.machine, self.answers)
+        return () if isinstance(found, Finding) else found
 
     def plan(self) -> Plan:
         return make_plan(self.machine, self.answers, self.run_id)

@@ -8,14 +8,15 @@ from screens.abort import AbortPage
 from screens.ending import EndingPage
 from screens.page import Page
 from screens.session import Session
-from screens.text import BAD, lines, text
+from screens.text import BAD, lines, run_noun, text
 from zinstall.model.event import EXIT_STATUS, Event, Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.text import printable
+from zinstall.planner.wording import intact_text
 
 
 class StoppedPage(EndingPage):
-    HEADING = "The conversion has stopped"
+    HEADING = "The run has stopped"
 
     def __init__(
         self, session: Session, status: RunStatus | None, end: Event, log: list[str]
@@ -26,11 +27,10 @@ class StoppedPage(EndingPage):
     def words(self) -> Content:
         journal = self.status.journal if self.status else None
         where = f' at "{journal.current.title}"' if journal and journal.current else ""
-        safe = (
-            "The old system is intact."
-            if not journal or journal.touched_disks
-            else "No disk was touched."
-        )
+        if journal:
+            safe = intact_text(journal.layout) if journal.touched_disks else "No disk was touched."
+        else:
+            safe = "The system is intact."
         return lines(
             text((f"Stopped{where}.", BAD), f" {safe}"), *self.services_rows(), "", self._end.text
         )
@@ -41,7 +41,7 @@ class StoppedPage(EndingPage):
             **({"retry": "Try again from here"} if resumable else {"home": "Back to the start"}),
             **({"log": "Show the log"} if self._lines else {}),
             **self.services_ways(),
-            **({"abort": "Abort the conversion..."} if resumable else {}),
+            **({"abort": f"Abort the {run_noun(self.run_layout)}..."} if resumable else {}),
             "quit": "Quit, and resume later" if resumable else "Quit",
         }
 

@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from zinstall.model.finding import Finding
+from zinstall.model.plan import Layout
 from zinstall.model.text import printable
 
 GOOD, CAUTION, BAD, STRONG = "ansi_green", "ansi_yellow", "bold ansi_red", "bold"
@@ -27,6 +28,10 @@ def lines(*rows: Content | str) -> Content:
 
 def heading(words: str) -> Content:
     return text((words, "bold ansi_cyan"))
+
+
+def run_noun(layout: Layout | None) -> str:
+    return "attachment" if layout and layout.attachment else "conversion"
 
 
 def finding_text(finding: Finding) -> Content:

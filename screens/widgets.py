@@ -67,9 +67,16 @@ class Picker(Static, can_focus=True):
 
 class Entry(Input):
     def __init__(
-        self, value: str = "", explanation: str = "", name: str | None = None, secret: bool = False
+        self,
+        value: str = "",
+        explanation: str = "",
+        name: str | None = None,
+        secret: bool = False,
+        when_empty: str = "",
     ) -> None:
-        super().__init__(value, password=secret, compact=True, select_on_focus=False, name=name)
+        super().__init__(
+            value, when_empty, password=secret, compact=True, select_on_focus=False, name=name
+        )
         self.explanation = explanation
 
 
@@ -92,6 +99,15 @@ class Menu(OptionList):
         self._marked = self.keys.index(start) if start in rows and start else 0
         super().__init__(*(self._prompt(index) for index in range(len(rows))), compact=True)
         self.highlighted = self._marked
+
+    @property
+    def highlighted_key(self) -> str:
+        return self.keys[self.highlighted or 0]
+
+    def replace_row(self, key: str, row: Content) -> None:
+        index = self.keys.index(key)
+        self._rows[index] = row
+        self.replace_option_prompt_at_index(index, self._prompt(index))
 
     def _prompt(self, index: int) -> Content:
         first, *rest = self._rows[index].split("\n")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import shutil
 import sys
 
@@ -11,12 +12,15 @@ import pytest
 
 from screens.app import WizardApp
 from tests.fakes.computer import SERVICES
-from tests.machines import debian, disk, mount, part
+from tests.machines import RUN_ID, debian, disk, mount, part, plan_for
 from tests.test_conversion import SECRET, THESIS, fail, unreadable
 from zinstall.cli.documents import load_answers
 from zinstall.engine.state import encode
+from zinstall.model.event import Event
+from zinstall.model.journal import Journal, NodeRecord, Question, RunStatus
 from zinstall.model.machine import Session
 from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.transfer import Survey
 from zinstall.system.runner import Result
 
 TO_THE_REVIEW = (
@@ -24,6 +28,7 @@ TO_THE_REVIEW = (
     "disk to erase",
     "ashift",
     "Pool options",
+    "Swap and memory",
     "Filesystems",
     "leave out",
     "Datasets",
@@ -34,6 +39,10 @@ TO_THE_REVIEW = (
 class User:
     def __init__(self, app, pilot):
         self.app, self.press = app, pilot.press
+
+    @property
+    def answers(self):
+        return self.app.session.answers
 
     @property
     def screen(self):
@@ -55,13 +64,71 @@ class User:
             await self.sees(page)
             await self.press("enter")
 
+    async def accepts_until(self, page):
+        """Takes the defaults up to the page with this heading."""
+        for _ in range(20):
+            if page in self.screen.partition("\n")[0]:
+                return
+            await self.press("enter")
+        raise AssertionError(f"{page} is not reached from:\n{self.screen}")
+
+    async def scrolls_to(self, phrase):
+        for _ in range(80):
+            if phrase in " ".join(self.screen.split()):
+                return
+            await self.press("down")
+        raise AssertionError(f"No {phrase} above:\n{self.screen}")
+
     async def picks(self, row):
         await self.sees(row)
         for _ in range(8):
-            if f"> {row}" in self.screen:
+            if f"> {row}" in re.sub(r"> \[.\] ", "> ", self.screen):
                 return await self.press("enter")
             await self.press("down")
         raise AssertionError(f"{row} cannot be chosen on:\n{self.screen}")
+
+
+def run_status(layout, state="done", **changes):
+    """A run of one node, which has touched the disks."""
+    journal = Journal(
+        workflow="attach" if layout.attachment else "convert",
+        run_id=RUN_ID,
+        started=0,
+        nodes=(NodeRecord(name="partition", title="Partition", state=state, attempts=1),),
+        layout=layout,
+        **changes,
+    )
+    return RunStatus(journal=journal, running=False, services_stopped=False)
+
+
+class StubBackend:
+    """For hardware that the pretend computer lacks. Runs end as `endings` say, or else well."""
+
+    def __init__(self, machine, status=None):
+        self.machine, self.last_run = machine, status
+        self.plan, self.requests, self.endings = None, [], []
+
+    async def probe(self, source=None):
+        return self.machine
+
+    async def survey(self, plan, report):
+        return Survey(entries=7, sizes={"/": 1024}, findings=())
+
+    async def status(self):
+        return self.last_run
+
+    async def begin(self, plan, run_id, request):
+        self.plan, self.last_run = plan, run_status(plan.layout, "interrupted")
+        await self.resume(request)
+
+    async def resume(self, request):
+        self.requests.append(request)
+
+    async def follow(self):
+        ending = self.endings.pop(0) if self.endings else Event(kind="end", outcome="done")
+        if ending.outcome == "done":
+            self.last_run = run_status(self.last_run.journal.layout)
+        yield ending
 
 
 @contextlib.asynccontextmanager
@@ -106,7 +173,7 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
         for first, second, problem in (
             ("short", "short", "8 to 512"),
             (SECRET, SECRET + "!", "differ"),
-            (SECRET, SECRET, "Filesystems"),
+            (SECRET, SECRET, "Swap and memory"),
         ):
             await user.sees("The same again")
             await user.types(first)
@@ -114,7 +181,7 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
             await user.sees(problem)
             assert SECRET not in user.screen
             await user.press("up")
-        await user.accepts("Filesystems")
+        await user.accepts("Swap and memory", "Filesystems")
         for line, reply in (
             ("relative", "absolute"),
             ("/usr", "the system needs"),
@@ -140,6 +207,8 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
         "ashift": 16,
         "compression": "lz4",
         "encryption": "native",
+        "console_access": False,
+        "arc_max": None,
     }
     assert (answers.source.exclude, answers.datasets.drop) == (("/home/owner/scratch",), ("/home",))
     assert SECRET not in saved.read_text()
@@ -242,7 +311,7 @@ async def test_a_recorded_machine_is_look_only_and_its_text_stays_text(computer,
         await user.picks("/dev/sdb")
         await user.sees("holds Windows")
         await user.types("yes")
-        await user.accepts("ashift", "Pool options")
+        await user.accepts("ashift", "Pool options", "Swap and memory")
         await user.sees("data on another disk")
         await user.press("down", "down", "left", "enter")
         await user.accepts("leave out", "rpool/data", "final pass", "on this system: gdisk")
@@ -267,10 +336,20 @@ async def test_a_blocker_cannot_be_typed_past(control, monkeypatch):
     monkeypatch.setattr("zinstall.transfer.survey._BYTES_PER_ENTRY", 2**30)
     async with wizard(control) as user:
         await user.accepts(*TO_THE_REVIEW)
-        await user.sees("Stop: The target disk is too small")
+        await user.sees("Stop: The target is too small")
         await user.types("erase vdb")
         await user.sees("It cannot begin")
     assert control.state.load() is None
+
+
+async def test_instructions_stay_in_the_shell_after_quitting():
+    question = Question(key="enrol", text="Enrol it:", details=("1. Run mokutil.",))
+    status = run_status(plan_for(debian()).layout, "waiting")
+    waiting = status.journal.with_node(status.journal.current.but(question=question))
+    async with wizard(StubBackend(debian(), status.but(journal=waiting))) as user:
+        await user.picks("Resume the conversion")
+        await user.picks("Quit, and resume later")
+    assert user.app.return_value == "Enrol it:\n1. Run mokutil."
 
 
 CRASHING_WIZARD = """

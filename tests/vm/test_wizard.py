@@ -23,6 +23,7 @@ def walk_to_the_review(terminal):
         ("/dev/nvme0n1", "serial NEW, health ok", "cannot be chosen: it holds the running system"),
         ("Detected for /dev/nvme0n1: 12", "smartctl"),
         ("Pool options", "zstd"),
+        ("Swap and memory", "Hibernation is turned off"),
         ("Filesystems", "/boot/efi"),
         ("Paths to leave out",),
         ("Datasets", "rpool/var/log"),

@@ -1,0 +1,111 @@
+"""The list of the machine's disks, from which a conversion or an attachment takes its own."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Static
+
+from screens.page import MenuPage
+from screens.prompt import Prompt
+from screens.text import BAD, CAUTION, GOOD, STRONG, lines, text
+from screens.widgets import Menu
+from zinstall.model.disk import Disk
+from zinstall.model.errors import UserError
+from zinstall.model.text import printable, size_text
+from zinstall.planner.disks import contents, other_systems
+from zinstall.planner.wording import health_text
+
+_HEALTH_STYLES = {"ok": GOOD, "warning": CAUTION, "failing": BAD}
+
+
+class DiskListPage(MenuPage):
+    KEYS = "Up/Down choose   Enter select   R look again   Esc back"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("r,R", "look_again")]
+
+    def obstacles(self, disk: Disk) -> list[str]:
+        raise NotImplementedError
+
+    def words_without_disk(self) -> Content:
+        raise NotImplementedError
+
+    def take(self, disks: Sequence[Disk]) -> None:
+        raise NotImplementedError
+
+    def body(self) -> Iterable[Widget]:
+        machine = self.session.machine
+        if "disks" in machine.unknown:
+            words = text((f"The disks could not be listed: {machine.unknown['disks']}", BAD))
+        elif all(map(self.obstacles, machine.disks)):
+            words = self.words_without_disk()
+        else:
+            words = self.words()
+        yield Static(words, classes="intro")
+        disks = sorted(machine.disks, key=lambda d: (bool(self.obstacles(d)), bool(d.signatures)))
+        if disks:
+            yield Menu({disk.path: self.row(disk) for disk in disks}, self.present_way())
+
+    def row(self, disk: Disk) -> Content:
+        health = health_text(disk)
+        notes = f" ({disk.smart.health_notes[0]})" if disk.smart and disk.smart.health_notes else ""
+        kind = f"  {size_text(disk.size)}  {disk.bus or 'unknown bus'}  {disk.model or 'no model'}"
+        rows = [
+            text((disk.path, STRONG), printable(kind)),
+            text(
+                printable(f"  serial {disk.serial or 'none'}, health "),
+                (health + notes, _HEALTH_STYLES.get(health, "")),
+            ),
+            text(f"  contents: {contents(disk)}"),
+        ]
+        if reasons := self.obstacles(disk):
+            rows.append(text((f"  cannot be chosen: it {' and '.join(reasons)}", CAUTION)))
+        return lines(*rows)
+
+    def eligible_disk(self, path: str) -> Disk | None:
+        """Complains about a disk that cannot be chosen."""
+        disk = next(disk for disk in self.session.machine.disks if disk.path == path)
+        if reasons := self.obstacles(disk):
+            self.complain(f"{disk.path} cannot be chosen: it {' and '.join(reasons)}.")
+            return None
+        return disk
+
+    async def choose(self, key: str) -> None:
+        if disk := self.eligible_disk(key):
+            self.take_with_consent([disk])
+
+    def take_with_consent(self, disks: Sequence[Disk]) -> None:
+        rows: list[Content | str] = []
+        for disk in filter(other_systems, disks):
+            rows += [
+                text((f"{disk.path} holds {' and '.join(other_systems(disk))}.", BAD)),
+                printable(f"{disk.description}: {contents(disk)}"),
+            ]
+        if not rows:
+            self.take(disks)
+            return
+        words = lines(
+            *rows, "", "Type yes if that is to be erased too. Nothing is erased before the review."
+        )
+        self.app.push_screen(
+            Prompt(self.session, words, "Erase that too?", _needs_yes, partial(self.take, disks))
+        )
+
+    def action_look_again(self) -> None:
+        self.hint("Looking...")
+        self.run_worker(self.look_again(), exclusive=True)
+
+    async def look_again(self) -> None:
+        try:
+            await self.session.look()
+        except UserError as error:
+            self.complain(str(error))
+            return
+        await self.recompose()
+        self.focus_next()
+
+
+def _needs_yes(line: str) -> str | None:
+    return None if line.lower() == "yes" else "Type yes, or press Esc to choose another disk."
