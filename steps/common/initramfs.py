@@ -50,13 +50,17 @@ async def faults(run: DiskRun) -> list[str]:
 
 async def _image_faults(run: DiskRun, version: str, drivers: set[str]) -> list[str]:
     tree, root = run.new_system.tree, run.new_system.root
-    image, folder = f"/boot/initrd.img-{version}", f"/run/zinstall-initramfs-{version}"
+    # The chroot's /run is its own, and large. A running system's can be too small for an image.
+    scratch = "/run" if root else "/var/tmp"
+    image, folder = f"/boot/initrd.img-{version}", f"{scratch}/zinstall-initramfs-{version}"
+    await run.host.query("rm", "-rf", "--one-file-system", folder, root=root)
     unpack = (
         ("env", f"--chdir={folder}", "lsinitrd", "--unpack", image)
         if run.layout.initramfs == "dracut"
         else ("unmkinitramfs", image, folder)
     )
-    tree.make_folder(folder).chmod(0o700)
+    tree.make_folder(scratch)
+    tree.entry(folder).mkdir(0o700, exist_ok=bool(root))
     try:
         if not (await run.host.runner.run(command(*unpack, root=root), ok=None)).ok:
             return [f"{image} cannot be unpacked."]

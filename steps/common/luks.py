@@ -20,7 +20,7 @@ async def create(host: Host, layout: Layout, passphrase: bytes) -> None:
     """Whatever an earlier attempt put there is lost, so call it only while the pool is not."""
     await close(host, layout)
     for disk in layout.new_disks:
-        await host.runner.run(commands.format_luks(disk), stdin=passphrase)
+        await host.runner.run(commands.format_luks(layout, disk), stdin=passphrase)
         await block.settle(host)
     await unlock(host, layout, passphrase)
 

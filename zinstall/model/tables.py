@@ -52,6 +52,17 @@ def fstab_entry(line: str) -> FstabEntry | None:
     )
 
 
+def unit_entry(unit: str) -> FstabEntry:
+    """What a .mount or .swap unit says, as fstab would."""
+    values = {key: value.strip() for key, value in re.findall(r"(?m)^\s*(\w+)\s*=(.*)", unit)}
+    return FstabEntry(
+        source=values.get("What", ""),
+        target=tidy(values["Where"]) if "Where" in values else "none",
+        filesystem=values.get("Type", "auto") if "Where" in values else "swap",
+        options=tuple(filter(None, values.get("Options", "").split(","))),
+    )
+
+
 def crypttab_entry(line: str) -> CrypttabEntry | None:
     fields = _fields(line)
     if len(fields) < 2:

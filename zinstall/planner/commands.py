@@ -82,12 +82,13 @@ def _settings(flag: str, values: dict[str, str]) -> list[str]:
     return [word for name, value in values.items() for word in (flag, f"{name}={value}")]
 
 
-def format_luks(target: TargetDisk) -> Command:
+def format_luks(layout: Layout, target: TargetDisk) -> Command:
     partition = target.partition("rpool")
+    # Large sectors are faster, but must not be larger than the pool's blocks.
+    sector = max(target.sector, min(layout.block_size, 4096))
     return command(
         *("cryptsetup", "luksFormat", "--batch-mode", "--type=luks2", "--cipher=aes-xts-plain64"),
-        # Larger sectors than the disk's would rule out an ashift that the disk allows.
-        *("--key-size=512", f"--sector-size={target.sector}", f"--uuid={partition.guid}"),
+        *("--key-size=512", f"--sector-size={sector}", f"--uuid={partition.guid}"),
         partition.path,
     ).but(wants_passphrase=True)
 

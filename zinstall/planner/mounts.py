@@ -106,12 +106,13 @@ def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
         return stays, "a network filesystem", keep_or_skip
     if mount.filesystem not in COPYABLE:
         return stays, f"{mount.filesystem} stays where it is", keep_or_skip
-    if mount.source.startswith("/dev/loop"):
+    is_on_own_disk = any(disk.path in own_disks for disk, _ in machine.devices_of(mount))
+    if mount.source.startswith("/dev/loop") and not is_on_own_disk:
         return stays, "the view of an image file", keep_or_skip
     choices: tuple[Treatment, ...] = ("copy", "keep", "skip")
     if not at_boot and is_within_any(mount.target, _TRANSIENT):
         return "skip", "mounted by hand", choices
-    if any(disk.path in own_disks for disk, _ in machine.devices_of(mount)):
+    if is_on_own_disk:
         return "copy", "on the system's own disk", choices
     return "keep", "data on another disk", choices
 
@@ -156,7 +157,7 @@ def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[Mo
 
 def _swap_files(machine: Machine, mounts: tuple[MountPlan, ...]) -> tuple[str, ...]:
     """Those on filesystems that move to ZFS, where a swap file does not work."""
-    paths = {swap.path for swap in machine.swaps if swap.is_file}
+    paths = {swap.path for swap in machine.swaps if swap.is_file and not machine.rescue}
     paths |= {
         e.source for e in machine.fstab if e.filesystem == "swap" and e.source.startswith("/")
     }

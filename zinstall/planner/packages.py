@@ -123,6 +123,15 @@ def describe_packages(packages: Packages) -> list[str]:
     return lines
 
 
+def tool_findings(machine: Machine, storage: Storage) -> Iterator[Finding]:
+    if machine.rescue and not machine.rescue.has_apt and (tools := missing_tools(machine, storage)):
+        yield blocker(
+            "tools-missing",
+            f"This rescue system lacks {', '.join(tools)}.",
+            "Install that with its own package manager.",
+        )
+
+
 def package_findings(packages: Packages, consent: bool) -> Iterator[Finding]:
     summary = "; ".join(describe_packages(packages))
     if consent and summary:

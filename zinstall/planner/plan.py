@@ -23,6 +23,7 @@ from zinstall.planner.packages import (
     Storage,
     missing_packages,
     package_findings,
+    tool_findings,
     uses_dracut,
 )
 from zinstall.planner.partitions import plan_partitions, smallest_disk
@@ -42,6 +43,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         *choice_findings(machine, answers, selection),
         *selection_findings(machine, answers, selection),
         *encryption_findings(machine, answers, selection),
+        *tool_findings(machine, Storage.chosen(answers)),
         *package_findings(packages, answers.prerequisites.install),
     ]
     targets = find_targets(machine, answers)

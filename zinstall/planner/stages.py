@@ -83,7 +83,7 @@ def _encrypt(layout: Layout) -> list[Command]:
     return [
         each
         for target in (layout.new_disks if layout.luks else ())
-        for each in (commands.format_luks(target), commands.open_luks(layout, target))
+        for each in (commands.format_luks(layout, target), commands.open_luks(layout, target))
     ]
 
 

@@ -10,6 +10,7 @@ from zinstall.model.tables import (
     crypttab_entry,
     fstab_entry,
     plain_uuid,
+    unit_entry,
 )
 from zinstall.planner.mounts import EFI_MOUNTS
 
@@ -47,14 +48,7 @@ def is_retired(entry: FstabEntry, layout: Layout, selection: Selection) -> bool:
 
 def unit_is_retired(unit: str, layout: Layout, selection: Selection) -> bool:
     """The same question for a hand-written .mount or .swap unit."""
-    values = {
-        key: value.strip() for key, value in re.findall(r"(?m)^\s*(What|Where)\s*=(.*)", unit)
-    }
-    kind = "auto" if "Where" in values else "swap"
-    entry = FstabEntry(
-        source=values.get("What", ""), target=values.get("Where", ""), filesystem=kind
-    )
-    return is_retired(entry, layout, selection)
+    return is_retired(unit_entry(unit), layout, selection)
 
 
 def rewrite_fstab(text: str, layout: Layout, selection: Selection) -> str:

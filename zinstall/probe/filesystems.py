@@ -3,11 +3,9 @@
 import contextlib
 import json
 import os
-import re
 
 from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
-from zinstall.model.paths import tidy
-from zinstall.model.tables import unescape
+from zinstall.model.tables import FstabEntry, fstab_entries, unescape, unit_entry
 from zinstall.system import btrfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -18,6 +16,7 @@ _FOLDERS = (
     *("/home", "/root", "/var/log", "/var/cache", "/var/tmp"),
     *(DOCKER_STORE, "/var/lib/containerd", "/var/lib/containers"),
 )
+_UNITS = "/etc/systemd/system"
 _WORKLOADS = {
     "/var/lib/postgresql": "PostgreSQL",
     "/var/lib/mysql": "MySQL or MariaDB",
@@ -88,9 +87,19 @@ def probe_boot_size(tree: Tree) -> int:
     return total
 
 
-def probe_mount_units(tree: Tree) -> tuple[str, ...]:
-    folder = "/etc/systemd/system"
-    units = (
-        tree.read(f"{folder}/{name}") for name in tree.names(folder) if name.endswith(".mount")
+def _unit_entries(tree: Tree) -> list[FstabEntry]:
+    paths = (
+        f"{_UNITS}/{name}" for name in tree.names(_UNITS) if name.endswith((".mount", ".swap"))
     )
-    return tuple(tidy(place) for unit in units for place in re.findall(r"(?m)^Where=(.*\S)", unit))
+    entries = (unit_entry(tree.read(path)) for path in paths if tree.path(path).is_file())
+    return [entry for entry in entries if entry.source]
+
+
+def probe_mount_units(tree: Tree) -> tuple[str, ...]:
+    return tuple(entry.target for entry in _unit_entries(tree) if entry.filesystem != "swap")
+
+
+def probe_fstab(system: Installation) -> tuple[FstabEntry, ...]:
+    """Of a system that is not running, nothing else would show what its own units mount."""
+    entries = fstab_entries(system.tree.read("/etc/fstab"))
+    return (*entries, *_unit_entries(system.tree)) if system.root else entries

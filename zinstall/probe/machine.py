@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import UserError
 from zinstall.model.machine import Distribution, Machine, Zfs
-from zinstall.model.tables import crypttab_entries, fstab_entries
+from zinstall.model.tables import crypttab_entries
 from zinstall.probe import filesystems, initramfs
 from zinstall.probe.containers import probe_container_stores
 from zinstall.probe.disks import probe_disks
@@ -46,7 +46,7 @@ async def probe_machine(
         "disks": lambda: _disks(system, with_smart),
         "mounts": lambda: filesystems.probe_mounts(system),
         "swaps": lambda: filesystems.probe_swaps(host),
-        "fstab": lambda: fstab_entries(tree.read("/etc/fstab")),
+        "fstab": lambda: filesystems.probe_fstab(system),
         "mount_units": lambda: filesystems.probe_mount_units(tree),
         "crypttab": lambda: crypttab_entries(tree.read("/etc/crypttab")),
         "folders": lambda: filesystems.probe_folders(tree),

@@ -17,7 +17,8 @@ from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Event
 
-PATH = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin"
+# The last is NixOS's, for rescue systems.
+PATH = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin:/run/current-system/sw/bin"
 ENVIRONMENT = {
     "PATH": PATH,
     "LC_ALL": "C.UTF-8",

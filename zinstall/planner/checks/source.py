@@ -8,7 +8,7 @@ from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import ContainerStore, Machine
 from zinstall.model.paths import is_within_any, nearest
 from zinstall.model.plan import Selection
-from zinstall.model.systems import SYSTEM_MOUNTS
+from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
 from zinstall.model.text import counted, some_of
 from zinstall.planner import disks, pools
 from zinstall.planner.subvolumes import sort_subvolumes
@@ -97,6 +97,18 @@ def _unmounted_findings(machine: Machine, answers: Answers) -> Iterator[Finding]
         for disk, device in machine.devices()
     )
     sources = {entry.target: entry.source for entry in machine.fstab}
+    listed = [device for entry in machine.fstab for _, device in machine.named(entry.source)]
+    if unlisted := {
+        device.path
+        for disk, device in machine.devices()
+        if disk.path in own_disks and device.filesystem in COPYABLE
+        if not device.mountpoints and not any(device.uuid == other.uuid for other in listed)
+    }:
+        yield warning(
+            "unlisted",
+            f"Not in the system's fstab, and so not copied: {some_of(sorted(unlisted))}.",
+            "They stay on the old disk.",
+        )
     for place, cause in machine.rescue.unmounted.items():
         if place in SYSTEM_MOUNTS or place in answers.source.mounts:
             continue

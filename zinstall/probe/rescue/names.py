@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterator
 
 from zinstall.model.disk import BlockDevice
-from zinstall.model.tables import array_entry, crypttab_entries, fstab_entries, plain_uuid
+from zinstall.model.tables import array_entry, crypttab_entries, plain_uuid
+from zinstall.probe.filesystems import probe_fstab
 from zinstall.probe.rescue.layers import Layers
-from zinstall.system.tree import Tree
+from zinstall.system.installation import Installation
 
 _KERNEL_NAME = re.compile(r"(/dev/(?:[sv]d|hd|xvd)[a-z]+|/dev/(?:nvme\d+n|mmcblk)\d+)p?(\d*)")
 _ARRAY_NAME = re.compile(r"/dev/md/?(\d+)(p\d+)?")
 NOT_KNOWN = ""
 
 
-def present_names(layers: Layers, tree: Tree, root: BlockDevice) -> dict[str, str]:
-    fstab = fstab_entries(tree.read("/etc/fstab"))
+def present_names(layers: Layers, system: Installation, root: BlockDevice) -> dict[str, str]:
+    tree, fstab = system.tree, probe_fstab(system)
     crypttab = crypttab_entries(tree.read("/etc/crypttab"))
     # What each source must hold, which tells a right guess from a wrong one.
     wanted = {e.source: e.filesystem for e in fstab} | {e.source: "" for e in crypttab}

@@ -10,8 +10,9 @@ from zinstall.model.errors import BadInput, Refused, SourceLocked
 from zinstall.model.machine import Rescue
 from zinstall.model.paths import OPENED_SYSTEM
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS, InstalledSystem
-from zinstall.model.tables import FstabEntry, crypttab_entries, fstab_entries
+from zinstall.model.tables import FstabEntry, crypttab_entries
 from zinstall.model.text import some_of
+from zinstall.probe.filesystems import probe_fstab
 from zinstall.probe.rescue.discovery import systems_on
 from zinstall.probe.rescue.layers import Layers, open_layers
 from zinstall.probe.rescue.mounting import DirtyJournal, Unmountable, mounted_untouched
@@ -35,7 +36,7 @@ async def open_system(
         await mounts.enter_async_context(mounted_untouched(layers, device, OPENED_SYSTEM, *options))
         system = Installation(host, OPENED_SYSTEM)
         await _use_key_files(layers, system, device)
-        names = present_names(layers, system.tree, device)
+        names = present_names(layers, system, device)
         unmounted = await _mount_the_rest(layers, system, names, mounts)
         # What was opened on other disks would keep them from being targets.
         await layers.close(sparing=_disks_in_use(layers, system, names, device))
@@ -52,7 +53,7 @@ async def open_system(
 def _disks_in_use(
     layers: Layers, system: Installation, names: dict[str, str], root: BlockDevice
 ) -> list[str]:
-    sources = [entry.source for entry in fstab_entries(system.tree.read("/etc/fstab"))]
+    sources = [entry.source for entry in probe_fstab(system)]
     sources += [entry.source for entry in crypttab_entries(system.tree.read("/etc/crypttab"))]
     used = [root, *(d for source in sources for d in layers.named(names.get(source, source)))]
     stacked = {layer.path for device in used for layer in layers.stack(device)}
@@ -89,7 +90,7 @@ async def _use_key_files(layers: Layers, system: Installation, root: BlockDevice
     tree = system.tree
     for entry in crypttab_entries(tree.read("/etc/crypttab")):
         key = entry.key_file or f"/etc/cryptsetup-keys.d/{entry.name}.key"
-        source = present_names(layers, tree, root).get(entry.source, entry.source)
+        source = present_names(layers, system, root).get(entry.source, entry.source)
         locked = [device for device in layers.locked() if device.answers_to(source)]
         if locked and tree.path(key).is_file() and layers.host.has_program("cryptsetup"):
             options = (f"--{option}" for option in entry.options if option.startswith(_KEY_OPTIONS))
@@ -115,7 +116,7 @@ async def _mount_the_rest(
 ) -> dict[str, str]:
     """The result is the places that stay empty, each with the cause."""
     unmounted = {}
-    entries = filter(_holds_files, fstab_entries(system.tree.read("/etc/fstab")))
+    entries = filter(_holds_files, probe_fstab(system))
     for target, entry in sorted({entry.target: entry for entry in entries}.items()):
         options = [
             option
