@@ -39,6 +39,9 @@ def scratch():
 @pytest.fixture
 def computer(scratch, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 0)
+    # Otherwise the pretend disk would be as full as the real one under it.
+    nearly_empty = os.statvfs_result((4096, 4096, 2000, 1000, 1000, 0, 0, 0, 0, 255))
+    monkeypatch.setattr(os, "statvfs", lambda _: nearly_empty)
     return Computer(scratch)
 
 

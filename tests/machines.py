@@ -6,12 +6,13 @@ import pytest
 
 from zinstall.model.answers import Answers
 from zinstall.model.disk import BlockDevice, Disk
-from zinstall.model.machine import Distribution, Kernel, Machine, Mount, Session, Zfs
+from zinstall.model.machine import Distribution, Kernel, Machine, Mount, Rescue, Session, Zfs
 from zinstall.model.tables import fstab_entries
 from zinstall.planner.plan import make_plan
 
-GIB = 1024**3
+MIB, GIB = 1024**2, 1024**3
 RUN_ID = "00000000-0000-4000-8000-000000000001"
+ATTACH_ID = "00000000-0000-4000-8000-000000000002"
 CAPTURES = Path(__file__).parents[2] / "shared/captures"
 needs_captures = pytest.mark.skipif(not CAPTURES.is_dir(), reason="the public captures are absent")
 PACKAGES = {
@@ -75,6 +76,25 @@ def debian(*spare_disks, mounts=(), own=(), fstab="", **changes):
     return machine.but(**changes)
 
 
+def rescued(machine, zfs="2.3.2", feature_sets=(), **fields):
+    """The same system, opened from a rescue shell."""
+    return machine.but(
+        rescue=Rescue(root="/dev/sda2", **fields),
+        zfs=Zfs(loaded=True, version=zfs, feature_sets=feature_sets),
+        programs=(*machine.programs, "udevadm"),
+    )
+
+
+def vault(path, name, *places, filesystem="ext4"):
+    """A partition with an open LUKS volume in it."""
+    inside = part(f"/dev/mapper/{name}", filesystem, kind="crypt", mountpoints=places)
+    return part(path, "crypto_LUKS", children=(inside,))
+
+
+def blank_disks(count, **fields):
+    return [disk(f"/dev/sd{letter}", **fields) for letter in "bcdefgh"[:count]]
+
+
 def answers_for(target_disk="/dev/sdb", **tables):
     target = {"disks": [target_disk], **tables.pop("target", {})}
     return Answers.model_validate({"version": 1, "target": target, **tables})
@@ -82,6 +102,31 @@ def answers_for(target_disk="/dev/sdb", **tables):
 
 def plan_for(machine, target_disk="/dev/sdb", **tables):
     return make_plan(machine, answers_for(target_disk, **tables), RUN_ID)
+
+
+def plan_onto_all(machine, topology=None, **tables):
+    """Onto every disk but the first, with whatever that needs installed."""
+    names = [spare.path for spare in machine.disks[1:]]
+    topology = topology or ("mirror" if len(names) > 1 else "single")
+    if machine.rescue:
+        tables["source"] = {"root": machine.rescue.root, **tables.get("source", {})}
+    target = {"disks": names, "topology": topology}
+    return plan_for(machine, target=target, prerequisites={"install": True}, **tables)
+
+
+def commands_of(plan, node):
+    return [
+        str(command) for stage in plan.stages if stage.node == node for command in stage.commands
+    ]
+
+
+def found(plan, code):
+    """The level and text of each finding with this code."""
+    return [(f.level, str(f)) for f in plan.findings if f.code == code]
+
+
+def levels(plan, code):
+    return [level for level, _ in found(plan, code)]
 
 
 def codes(plan, level):

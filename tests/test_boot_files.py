@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.machines import debian, disk, mount, part, plan_for
+from tests.machines import debian, disk, mount, part, plan_for, vault
 from zinstall.model.tables import crypttab_entries
 from zinstall.planner import bootchain, bootfiles, tables
 from zinstall.planner.tables import MARK
@@ -52,13 +52,6 @@ def test_what_stays_on_the_old_disk_cannot_stall_the_boot():
 
 
 def test_crypttab_retires_only_the_replaced_storage():
-    def vault(path, name, place):
-        return part(
-            path,
-            "crypto_LUKS",
-            children=(part(f"/dev/mapper/{name}", "ext4", kind="crypt", mountpoints=(place,)),),
-        )
-
     text = "home UUID=uuid-sda3 none luks\ndata UUID=uuid-sdc1 /root/key luks\n"
     machine = debian(
         disk("/dev/sdb"),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from steps.convert import NODES
-from tests.fakes.computer import Computer, Crash
+from tests.fakes.computer import Computer
 from tests.fakes.control import FakeControl
 
 # A command in the middle of each node's work.
@@ -61,31 +61,13 @@ async def reference(scratch):
     return _uninterrupted
 
 
-def arm(computer, control, node, moment):
-    def crash():
-        computer.dead = True
-        computer.on_command, control.on_update = lambda words: None, lambda before, after: None
-        raise Crash
-
-    def on_update(before, after):
-        change = before.node(node).state, after.node(node).state
-        if change == {"before": ("pending", "running"), "after": ("running", "done")}.get(moment):
-            crash()
-
-    def on_command(words):
-        if moment == "inside" and INSIDE[node] in words and control.states()[node] == "running":
-            crash()
-
-    computer.on_command, control.on_update = on_command, on_update
-
-
 @pytest.mark.parametrize("cause", ["kill", "power cut"])
 @pytest.mark.parametrize("moment", ["before", "inside", "after"])
 @pytest.mark.parametrize("node", [node.name for node in NODES])
 async def test_a_crashed_run_resumes_to_the_same_state(
     computer, control, scratch, node, moment, cause
 ):
-    arm(computer, control, node, moment)
+    control.crash_at(node, moment, INSIDE[node])
     assert (await control.convert()).outcome == "interrupted"
     assert control.states()[node] == ("pending" if moment == "before" else "running")
     if cause == "power cut":

@@ -1,6 +1,18 @@
 import pytest
 
-from tests.machines import GIB, PACKAGES, codes, debian, disk, mount, part, plan_for, treatments
+from tests.machines import (
+    GIB,
+    MIB,
+    PACKAGES,
+    codes,
+    commands_of,
+    debian,
+    disk,
+    mount,
+    part,
+    plan_for,
+    treatments,
+)
 from zinstall.model.errors import Refused
 from zinstall.model.machine import Distribution, Kernel, Pool, Session, Swap, Zfs
 from zinstall.model.tables import crypttab_entries
@@ -9,18 +21,10 @@ from zinstall.planner.disks import contents, obstacles
 from zinstall.planner.identity import confirmed_disk
 from zinstall.planner.services import units_to_stop
 
-MIB = 1024**2
-
-
-def commands_of(plan, node):
-    return [
-        str(command) for stage in plan.stages if stage.node == node for command in stage.commands
-    ]
-
 
 def test_the_default_layout():
     plan = plan_for(debian())
-    assert codes(plan, "blocker") == codes(plan, "warning") == []
+    assert (codes(plan, "blocker"), codes(plan, "warning")) == ([], ["single-disk"])
     assert [p.size // MIB for p in plan.layout.disks[0].partitions[:3]] == [1, 512, 2048]
     assert plan.layout.mounted_datasets == {
         "/": "rpool/ROOT/debian",

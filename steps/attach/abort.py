@@ -3,15 +3,18 @@
 from collections.abc import Callable
 
 from steps.attach.run import new_member, require_converted
+from steps.attach.swap import turn_swap_off, turn_swap_on
 from steps.attach.tables import update_tables
-from steps.common import luks
+from steps.common import luks, swap
 from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal
-from zinstall.planner.tables import swap_source
+from zinstall.model.plan import Layout
+from zinstall.planner import commands
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
+from zinstall.system.host import Host
 
 
 async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
@@ -32,11 +35,30 @@ async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> N
         if member:
             await host.runner.run(command("zpool", "detach", pool, member.guid))
             say(f"The disk is out of {pool} again.")
+    # A detached member keeps labels with the pool's GUID, and so would pass for part of it.
+    for path in (layout.member_path(layout.disks[-1], pool.role) for pool in layout.pools):
+        if journal.node("pools").attempts and host.path(path).exists():
+            await host.runner.run(command("wipefs", "--all", path))
+    await block.settle(host)
     await luks.close(host, layout)
     if journal.node("swap").attempts:
-        if swap_source(layout):
-            partition = layout.disks[-1].partition("swap").path
-            for array in block.holders(host, partition):
-                await host.attempt("mdadm", array, "--fail", partition, "--remove", partition)
-        await update_tables(host, layout, unlocking=(*layout.disks[:-1], *filter(None, [replaced])))
+        await _restore_tables_and_swap(host, layout, say)
+    if layout.luks and journal.node("initramfs").attempts:
+        say("Building the initramfs again, so that it does not wait for the disk.")
+        for kernel in machine.kernels:
+            await host.runner.run(commands.build_initramfs(layout, kernel.version, None))
     state.save(journal.but(aborted=True))
+
+
+async def _restore_tables_and_swap(host: Host, layout: Layout, say: Callable[[str], None]) -> None:
+    assert layout.attachment
+    before = layout.but(disks=layout.disks[:-1])
+    await turn_swap_off(host, layout)
+    await swap.stop_array(host, layout)
+    for disk in swap.swap_disks(host, layout.but(disks=layout.new_disks)):
+        await host.runner.run(command("wipefs", "--all", disk.partition("swap").path))
+    members = (*before.disks, *filter(None, [layout.attachment.replaces]))
+    await update_tables(host, before, unlocking=members)
+    await swap.create_swap(host, before)
+    if complaint := await turn_swap_on(host, before):
+        say(f"Swap is off until the next boot: {complaint}")

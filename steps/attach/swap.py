@@ -5,8 +5,10 @@ from zinstall.engine.node import Node
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
+from zinstall.model.plan import Layout
 from zinstall.planner.tables import SWAP_NAME, swap_source
 from zinstall.system import systemd
+from zinstall.system.host import Host
 
 
 class Swap(Node[Attaching]):
@@ -15,21 +17,36 @@ class Swap(Node[Attaching]):
 
     async def perform(self, run: Attaching) -> None:
         """Swap holds nothing worth keeping, so it is made anew on all disks."""
-        if (source := swap_source(run.layout)) is None:
-            return
-        host, device = run.host, source.replace("UUID=", "/dev/disk/by-uuid/")
-        unit = (await host.query("systemd-escape", "--path", "--suffix=swap", device)).strip()
-        template = "--template=systemd-cryptsetup@.service"
-        volume = (await host.query("systemd-escape", template, SWAP_NAME)).strip()
-        await systemd.stop_units(host, [unit])
-        if await systemd.is_active(host, unit):
-            raise Failure("Swap cannot be turned off. Free some memory, then resume.")
-        if run.layout.encrypted:
-            await systemd.stop_units(host, [volume])
+        await turn_swap_off(run.host, run.layout)
         # First, so that after a power cut no boot formats a member of the mirror by itself.
-        await update_tables(host, run.layout)
-        await create_swap(run)
-        await host.runner.run(command("systemctl", "reset-failed", "--", unit, volume), ok=None)
-        if complaint := await systemd.start_units(host, [unit]):
+        await update_tables(run.host, run.layout)
+        await create_swap(run.host, run.layout)
+        if complaint := await turn_swap_on(run.host, run.layout):
             advice = "It starts at the next boot."
             await run.remember([warning("swap-off", f"Swap is off: {complaint}", advice)])
+
+
+async def _units(host: Host, layout: Layout) -> list[str]:
+    """That of the swap partition, if there is one, and then that of its encryption."""
+    if (source := swap_source(layout)) is None:
+        return []
+    device = source.replace("UUID=", "/dev/disk/by-uuid/")
+    names: list[tuple[str, ...]] = [("--path", "--suffix=swap", device)]
+    if layout.encrypted:
+        names.append(("--template=systemd-cryptsetup@.service", SWAP_NAME))
+    return [(await host.query("systemd-escape", *words)).strip() for words in names]
+
+
+async def turn_swap_off(host: Host, layout: Layout) -> None:
+    for unit in await _units(host, layout):
+        await systemd.stop_units(host, [unit])
+        if await systemd.is_active(host, unit):
+            raise Failure("Swap cannot be turned off. Free some memory, then try again.")
+
+
+async def turn_swap_on(host: Host, layout: Layout) -> str:
+    """The result is systemd's complaint, if it has one."""
+    if not (units := await _units(host, layout)):
+        return ""
+    await host.runner.run(command("systemctl", "reset-failed", "--", *units), ok=None)
+    return await systemd.start_units(host, units[:1])

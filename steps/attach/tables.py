@@ -23,6 +23,7 @@ async def update_tables(
     }
     for name, edit in edits.items():
         if (text := edit(tree.read(name), layout)) != tree.read(name):
+            tree.make_folder(os.path.dirname(name))
             path = tree.path(name)
             mode = path.stat().st_mode & 0o777 if path.exists() else 0o644
             write_atomically(path, os.fsencode(text), mode)

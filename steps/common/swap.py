@@ -1,6 +1,5 @@
 """The swap partitions, and the md mirror that joins them."""
 
-from steps.common.run import DiskRun
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.plan import Layout, TargetDisk
@@ -28,13 +27,12 @@ async def stop_array(host: Host, layout: Layout, root: str | None = None) -> Non
         await host.runner.run(command("mdadm", "--stop", array, root=root))
 
 
-async def create_swap(run: DiskRun) -> None:
+async def create_swap(host: Host, layout: Layout, root: str | None = None) -> None:
     """Uses the new system's mdadm, so call it inside the chroot's mounts."""
-    host, root = run.host, run.new_system.root
-    if disks := swap_disks(host, run.layout):
-        await stop_array(host, run.layout, root)
+    if disks := swap_disks(host, layout):
+        await stop_array(host, layout, root)
         numbers = range(_HIGHEST_ARRAY, -1, -1)
         free = next(n for n in numbers if not host.path(f"/sys/class/block/md{n}").exists())
-        for each in commands.create_swap(run.layout, disks, f"/dev/md{free}", root):
-            await run.execute(each)
+        for each in commands.create_swap(layout, disks, f"/dev/md{free}", root):
+            await host.runner.run(each)
             await block.settle(host)

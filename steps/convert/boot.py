@@ -1,16 +1,12 @@
-import sys
-from pathlib import Path
-
 import assets
-import zinstall
 from steps.common import initramfs, swap
 from steps.common.loaders import configure_grub, install_loaders, loaders_installed
 from steps.convert import signing
+from steps.convert.own_copy import install_zinstall
 from steps.convert.packages import install_in_copy
 from steps.convert.run import Conversion
 from zinstall.engine.node import Node
 from zinstall.model.command import command
-from zinstall.model.finding import note
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import BOOTED_PROPERTY
 from zinstall.planner import bootfiles, tables
@@ -19,7 +15,6 @@ from zinstall.system.kernels import installed_kernels
 
 IMPORT_UNIT = "zinstall-import-boot-pool.service"
 MARK_UNIT = "zinstall-mark-booted.service"
-_INSTALLED_AS = "/usr/local/sbin/zinstall"
 # The columns that zfs-mount-generator expects, in its order.
 _CACHE_COLUMNS = (
     "name,mountpoint,canmount,atime,relatime,devices,exec,readonly,setuid,nbmand,encroot,keylocation,"
@@ -52,7 +47,7 @@ class Boot(Node[Conversion]):
             _replace_old_storage(run)
             for path, text in bootfiles.memory_settings(run.layout).items():
                 tree.write(path, text)
-            await swap.create_swap(run)
+            await swap.create_swap(run.host, run.layout, TARGET_ROOT)
             await swap.stop_array(run.host, run.layout, TARGET_ROOT)
             await _settle_host_id(run)
             await _enable_units(run)
@@ -62,7 +57,7 @@ class Boot(Node[Conversion]):
                 await initramfs.build(run, kernel)
             await configure_grub(run)
             await install_loaders(run)
-        await _install_zinstall(run)
+        await install_zinstall(run)
 
 
 async def _start_from_the_copy(run: Conversion) -> None:
@@ -123,23 +118,3 @@ async def _enable_units(run: Conversion) -> None:
     await run.execute(
         command("systemctl", "enable", *units, "zfs.target", "zfs-import.target", root=TARGET_ROOT)
     )
-
-
-async def _install_zinstall(run: Conversion) -> None:
-    tree = run.target.tree
-    archive = Path(zinstall.__file__).parents[1] / "zinstall.pyz"
-    script = str(Path(sys.executable).with_name("zinstall"))
-    if archive.exists():
-        tree.remove(_INSTALLED_AS)
-        tree.write(_INSTALLED_AS, archive.read_bytes(), 0o755)
-    elif not tree.exists(script):
-        await run.remember(
-            [
-                note(
-                    "not-installed",
-                    "zinstall ran from a place that is not copied, so the new system lacks it.",
-                )
-            ]
-        )
-    elif not tree.exists(_INSTALLED_AS):
-        tree.link(_INSTALLED_AS, script)

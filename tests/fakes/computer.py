@@ -3,13 +3,14 @@
 It proves the order and repeatability of the steps. Whether ZFS and GRUB agree is for the guests.
 """
 
+import copy
 import itertools
 import json
 import shutil
 from dataclasses import dataclass
 
-from tests.fakes.programs import Programs
-from zinstall.model.paths import TARGET_EFI, TARGET_ROOT
+from tests.fakes.programs import PACKAGES, Programs
+from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT
 from zinstall.system.host import Host
 from zinstall.system.runner import Result, Runner
 
@@ -43,6 +44,8 @@ LIVE_FILES = {
     "dev/vda": "\0" * 512,
     "dev/vdb": "\0" * 512,
 }
+
+_HARDWARE = ("target", "spares", "pools", "volumes", "arrays", "firmware_entries", "packages")
 
 
 class Crash(BaseException):
@@ -82,10 +85,36 @@ class Computer(Runner):
             "children": [],
         }
         self.pools, self.mounts, self.firmware_entries, self.history = {}, {}, [], []
+        self.spares, self.packages, self.module_info = [], list(PACKAGES), ""
+        # LUKS volumes by their partition's GUID, and md arrays by their UUID.
+        self.volumes, self.arrays = {}, {}
         self.guids = itertools.count(1000)
         self.on_command = lambda words: None
         self._programs, self._boots = Programs(self), itertools.count()
         self.reboot()
+
+    @property
+    def disks(self):
+        """All that are attached, other than the old system's."""
+        return [disk for disk in (self.target, *self.spares) if disk]
+
+    def add_disk(self, name, **fields):
+        minor = 16 * (ord(name[-1]) - ord("a"))
+        disk = {"name": name, "type": "disk", "size": 16 * GIB, "maj:min": f"254:{minor}"}
+        self.spares.append(disk | {"serial": name[-3:].upper(), "children": []} | fields)
+        write_files(self.root, {name[1:]: "\0" * 512, f"run/udev/data/b254:{minor}": ""})
+        return self.spares[-1]
+
+    def unplug(self, disk):
+        self.target = None if disk is self.target else self.target
+        self.spares = [spare for spare in self.spares if spare is not disk]
+        for partition in disk["children"]:
+            self.host.path(partition["name"]).unlink()
+
+    def become(self, other):
+        """Take on another's disks and files, which is quicker than converting again."""
+        self.clone(other.folder, self.folder)
+        vars(self).update(copy.deepcopy({name: getattr(other, name) for name in _HARDWARE}))
 
     def kill_worker(self):
         """Its mounts go with its namespace. Imported pools stay."""
@@ -97,9 +126,21 @@ class Computer(Runner):
     def reboot(self):
         for pool in self.pools.values():
             pool.imported = False
-        self.running = set(SERVICES)
+        self.running, self.is_converted = set(SERVICES), False
+        self._programs.restart_devices()
         write_files(self.root, {"proc/sys/kernel/random/boot_id": f"boot-{next(self._boots)}"})
         self.kill_worker()
+
+    def boot_converted(self):
+        """Start the new system, whose files take the place of the old one's the first time."""
+        self.reboot()
+        if self.pool_files.exists():
+            shutil.rmtree(self.host.path(STATE_FOLDER))
+            shutil.copytree(self.pool_files, self.root, symlinks=True, dirs_exist_ok=True)
+            shutil.rmtree(self.pool_files)
+        self.is_converted = True
+        self._programs.start_from_pools(KERNEL)
+        self.publish()
 
     def mount(self, source, place, files=None):
         if files:
@@ -114,7 +155,11 @@ class Computer(Runner):
 
     def publish(self):
         """Show the state where the kernel would."""
-        table = ["1 0 254:1 / / rw - ext4 /dev/vda1 rw", "2 1 0:2 / /run rw - tmpfs tmpfs rw"]
+        old, new = "254:1 / / rw - ext4 /dev/vda1", "0:8 / / rw - zfs rpool/ROOT/debian"
+        table = [
+            f"1 0 {new if self.is_converted else old} rw",
+            "2 1 0:2 / /run rw - tmpfs tmpfs rw",
+        ]
         table += [
             f"3 1 0:9 / {place} rw - zfs {source} rw"
             for place, (source, _) in self.mounts.items()
@@ -136,7 +181,7 @@ class Computer(Runner):
             "maj:min": "254:1",
             "fstype": "ext4",
             "uuid": "old-root",
-            "mountpoints": ["/"],
+            "mountpoints": [] if self.is_converted else ["/"],
         }
         old = {
             "name": "/dev/vda",
@@ -146,15 +191,23 @@ class Computer(Runner):
             "serial": "OLD",
             "children": [root],
         }
-        return json.dumps({"blockdevices": [old, *filter(None, [self.target])]})
+        return json.dumps({"blockdevices": [old, *self.disks]})
 
     def copy_of(self, name):
+        if self.is_converted:
+            return self.root / name
         return (
             self.host.path(TARGET_ROOT) if TARGET_ROOT in self.mounts else self.pool_files
         ) / name
 
-    def on_efi(self, name):
-        return (self.host.path(TARGET_EFI) if TARGET_EFI in self.mounts else self.efi_files) / name
+    def efi_of(self, disk):
+        """Where the files of a disk's EFI partition are while it is not mounted."""
+        return self.efi_files if disk == "/dev/vdb" else self.folder / f"efi-{disk[-3:]}"
+
+    def on_efi(self, name, disk="/dev/vdb"):
+        own = self.efi_of(disk)
+        places = (place for place, (_, files) in self.mounts.items() if files == own)
+        return next(map(self.host.path, places), own) / name
 
     def clone(self, source, target):
         shutil.rmtree(target, ignore_errors=True)
@@ -171,6 +224,6 @@ class Computer(Runner):
         self.history.append(command.argv)
         if command.argv[0] == "rsync":
             return await super()._execute(command, stdin, on_output, routine)
-        outcome = self._programs.run(command.argv, stdin)
+        outcome = self._programs.run(command, stdin)
         self.publish()
         return outcome if isinstance(outcome, Result) else Result(0, outcome or "")

@@ -6,16 +6,18 @@ import os
 
 from pydantic import SecretStr
 
-from steps.convert import NODES
-from steps.convert.run import Conversion
+from steps.workflows import WORKFLOWS
 from tests.fakes.computer import Crash
-from tests.machines import RUN_ID, answers_for
+from tests.machines import ATTACH_ID, RUN_ID, answers_for
 from zinstall.cli.control import Control
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import StateMachine
 from zinstall.model.event import Request
+from zinstall.planner.attach import plan_attach
 from zinstall.planner.plan import make_plan
 from zinstall.system.lock import try_lock
+
+_CHANGES = {"before": ("pending", "running"), "after": ("running", "done")}
 
 
 class FakeControl(Control):
@@ -27,8 +29,9 @@ class FakeControl(Control):
     async def _start(self, request):
         self._reader = EventReader.from_now(self.state.events_path)
         events, control = EventWriter(self.state.events_path), self
+        workflow = WORKFLOWS[self.state.load().workflow]
 
-        class Watched(Conversion):
+        class Watched(workflow.make_run):
             async def update(self, **changes):
                 if control.computer.dead:
                     raise Crash
@@ -36,7 +39,7 @@ class FakeControl(Control):
                 await super().update(**changes)
 
         run = Watched(self.state, self.state.load(), request, events)
-        self._machine = StateMachine(NODES, run)
+        self._machine = StateMachine(workflow.nodes, run)
         self._worker = asyncio.create_task(self._work(try_lock(self.state.worker_lock), run))
 
     async def _work(self, lock, run):
@@ -45,8 +48,10 @@ class FakeControl(Control):
             with contextlib.suppress(Crash):
                 await self._machine.execute()
         finally:
-            with contextlib.suppress(Crash):
-                await run.scopes.aclose()  # a dead process holds no locks
+            # A dead process holds no locks, and leaves nothing to be unmounted later.
+            for close in (run.scopes.aclose, run.target.close_efi):
+                with contextlib.suppress(Crash):
+                    await close()
             self.computer.log = lambda event: None
             self.computer.kill_worker()
             run.events.close()
@@ -70,6 +75,31 @@ class FakeControl(Control):
             plan, RUN_ID, Request(until=until, passphrase=passphrase and SecretStr(passphrase))
         )
         return await self.ending()
+
+    async def attach(self, disk, run_id=ATTACH_ID, **request):
+        plan = plan_attach(await self.probe(), self.state.load().layout, disk, run_id)
+        await self.begin(plan, run_id, Request(**request))
+        return await self.ending()
+
+    def crash_at(self, node, moment, word=None):
+        """Before or after a node, or inside it: as it starts a command that has `word`."""
+        computer = self.computer
+
+        def crash():
+            computer.dead = True
+            computer.on_command, self.on_update = lambda words: None, lambda before, after: None
+            raise Crash
+
+        def on_update(before, after):
+            change = before.node(node).state, after.node(node).state
+            if change == _CHANGES.get(moment):
+                crash()
+
+        def on_command(words):
+            if moment == "inside" and word in words and self.states().get(node) == "running":
+                crash()
+
+        computer.on_command, self.on_update = on_command, on_update
 
     async def go_on(self, **request):
         await self.resume(Request(**request))

@@ -1,15 +1,18 @@
 """The programs of the pretend computer. They refuse what the real ones would refuse."""
 
+import json
 import re
 import shutil
+import zlib
 from dataclasses import dataclass, field
 
+from tests.fakes.devices import SWAP_UNIT, Devices
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.system.runner import Result
 
 WITHOUT_EFFECT = (
-    "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest rm loginctl "
-    "systemd-inhibit modinfo"
+    "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest loginctl "
+    "systemd-inhibit"
 ).split()
 PACKAGES = (
     "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
@@ -26,32 +29,39 @@ class Pool:
     properties: dict = field(default_factory=dict)
     imported: bool = True
     unlocked: bool = True
+    shape: str = ""
+    members: list = field(default_factory=list)
+    replaced: str = ""
+    """The member that goes once the last one is resilvered."""
+    looks_left: int = 0
+    """How often `zpool status` will still show a resilver."""
+
+
+def member_guid(path):
+    return str(zlib.crc32(path.encode()))
 
 
 def settings(words):
     return dict(word.split("=", 1) for word in words if "=" in word)
 
 
-class Programs:
-    def __init__(self, computer):
-        self.computer, self._stdin = computer, b""
-
-    def run(self, argv, stdin):
-        self._stdin, (name, *words) = stdin, argv
+class Programs(Devices):
+    def run(self, command, stdin):
+        self._stdin, self._root, (name, *words) = stdin, command.root or "", command.argv
         if name in ("zfs", "zpool"):
             name = f"{name}_{words.pop(0)}"
         return None if name in WITHOUT_EFFECT else getattr(self, re.sub("[-.]", "_", name))(*words)
 
-    def _partition(self, path):
-        children = self.computer.target["children"] if self.computer.target else []
-        return next(
-            (
-                c
-                for c in children
-                if path in (c["name"], f"/dev/disk/by-partuuid/{c.get('partuuid')}")
-            ),
-            {},
-        )
+    def start_from_pools(self, kernel):
+        """What the initramfs does, and then systemd."""
+        image = json.loads(self.computer.copy_of(f"boot/initrd.img-{kernel}").read_text())
+        for name, source, *_ in map(str.split, image["cryptroot/crypttab"].splitlines()):
+            if partition := self._device(source):
+                self._open_volume(partition, name)
+        for pool in self.computer.pools.values():
+            assert any(map(self._device, pool.members))
+            pool.imported = pool.unlocked = True
+        self.systemctl("start", SWAP_UNIT)
 
     def _pool(self, name):
         pool = self.computer.pools[re.split("[/@]", name)[0]]
@@ -63,51 +73,23 @@ class Programs:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)
 
+    def rm(self, *words):
+        shutil.rmtree(self.computer.copy_of(words[-1][1:]), ignore_errors=True)
+
     def lsblk(self, *_):
         return self.computer.listing()
 
     def dpkg_query(self, *_):
-        return "".join(f"installed {name} 2.12\n" for name in PACKAGES)
+        return "".join(f"installed {name} 2.12\n" for name in self.computer.packages)
 
-    def blkid(self, *words):
-        found = self._partition(words[-1])
-        return f"TYPE={found['fstype']}\nUUID={found['uuid']}" if found.get("fstype") else Result(2)
-
-    def wipefs(self, _all, *devices):
-        assert not any(pool.imported for pool in self.computer.pools.values())
-        for found in map(self._partition, devices):
-            self.computer.pools.pop(found.get("label"), None)
-            found.update(fstype=None, uuid=None, label=None)
-
-    def sgdisk(self, *words):
-        target = self.computer.target
-        assert words[-1] == target["name"]
-        if "--zap-all" in words:
-            target["children"] = []
-        for option, number, value in re.findall(r"--([\w-]+)=(\d):(\S+)", " ".join(words)):
-            if option == "new":
-                target["children"].append({"name": f"{target['name']}{number}", "type": "part"})
-            target["children"][int(number) - 1][
-                {"partition-guid": "partuuid", "change-name": "partlabel"}.get(option, option)
-            ] = value
-            if option == "partition-guid":
-                link = self.computer.host.path(f"/dev/disk/by-partuuid/{value}")
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.touch()
-
-    def mkfs_vfat(self, *words):
-        self._partition(words[-1]).update(fstype="vfat", uuid=f"{words[-2][:4]}-{words[-2][4:]}")
-        shutil.rmtree(self.computer.efi_files, ignore_errors=True)
-        self.computer.efi_files.mkdir()
-
-    def dd(self, *_):
-        self.computer.host.path(self.computer.target["name"]).write_bytes(bytes(512))
+    def modinfo(self, *_):
+        return self.computer.module_info
 
     def mount(self, *words):
         computer, (source, place) = self.computer, words[-2:]
-        files = (
-            computer.source if source == "/" else computer.efi_files if "vfat" in words else None
-        )
+        files = computer.source if source == "/" else None
+        if "vfat" in words:
+            files = computer.efi_of(self._device(source)["name"][:-1])
         computer.mount(source, place, files)
 
     def umount(self, _recursive, top):
@@ -128,7 +110,14 @@ class Programs:
             wants = self.computer.copy_of("etc/systemd/system/zfs-import.target.wants")
             wants.mkdir()
             return (wants / units[0]).symlink_to(f"/etc/systemd/system/{units[0]}")
+        if verb in ("daemon-reload", "reset-failed"):
+            return None
+        if (verb, units) == ("start", [SWAP_UNIT]) and not self._swap_device():
+            return Result(1, err="A dependency job failed.")
         return running.update(units) if verb == "start" else running.difference_update(units)
+
+    def systemd_escape(self, *words):
+        return SWAP_UNIT if "--suffix=swap" in words else "systemd-cryptsetup@swap.service"
 
     def zpool_version(self):
         return "zfs-2.3"
@@ -137,17 +126,56 @@ class Programs:
         self._pool(name)
 
     def zpool_create(self, *words):
-        name, computer = words[-2], self.computer
+        last_setting = max(n for n, word in enumerate(words) if "=" in word)
+        computer, (name, *members) = self.computer, words[last_setting + 1 :]
+        shape = "" if members[0].startswith("/") else members.pop(0)
         assert name not in computer.pools, "the pool would be made a second time"
+        assert shape or len(members) == 1, "a stripe has no redundancy"
         passphrase = self._stdin if "encryption=on" in words else None
-        pool = computer.pools[name] = Pool(str(next(computer.guids)), passphrase, {name: "none"})
-        self._partition(words[-1]).update(fstype="zfs_member", uuid=pool.guid, label=name)
+        guid = str(next(computer.guids))
+        computer.pools[name] = Pool(guid, passphrase, {name: "none"}, shape=shape)
+        for member in members:
+            self._join(name, member)
         computer.pool_files.mkdir(exist_ok=True)
+
+    def _join(self, name, path):
+        pool, device = self._pool(name), self._device(path)
+        assert device, f"there is no {path}"
+        assert not self._is_busy(device)
+        device.update(fstype="zfs_member", uuid=pool.guid, label=name)
+        pool.members.append(path)
+
+    def _member(self, name, guid):
+        return next(path for path in self._pool(name).members if member_guid(path) == guid)
+
+    def zpool_attach(self, *words):
+        name, guid, path = words[-3:]
+        pool = self._pool(name)
+        assert not pool.shape.startswith("raidz"), "that would widen it"
+        assert self._device(self._member(name, guid))
+        self._join(name, path)
+        pool.shape, pool.looks_left = "mirror", 3
+
+    def zpool_replace(self, *words):
+        name, guid, path = words[-3:]
+        pool = self._pool(name)
+        self._join(name, path)
+        pool.replaced, pool.looks_left = self._member(name, guid), 3
+
+    def zpool_detach(self, name, guid):
+        pool = self._pool(name)
+        assert pool.shape == "mirror" or pool.replaced
+        pool.members.remove(self._member(name, guid))
+        pool.replaced, pool.looks_left = "", 0
+        pool.shape = pool.shape if len(pool.members) > 1 else ""
 
     def zpool_import(self, *words):
         pool = next(pool for pool in self.computer.pools.values() if pool.guid == words[-1])
         assert not pool.imported
+        if not any(self._device(path) for path in pool.members if path in words):
+            return Result(1, err="cannot import: no such pool available")
         pool.imported, pool.unlocked = True, pool.passphrase is None
+        return None
 
     def zpool_export(self, name):
         assert TARGET_ROOT not in self.computer.mounts
@@ -156,13 +184,32 @@ class Programs:
     def zpool_list(self, *words):
         return words[-1]
 
-    def zpool_status(self, flag, name):
-        member = next(c for c in self.computer.target["children"] if c.get("label") == name)
-        shown = "77" if flag == "-g" else f"/dev/disk/by-partuuid/{member['partuuid']}"
-        return f"\tNAME STATE\n\t{name} ONLINE\n\t  {shown} ONLINE\n"
+    def zpool_status(self, *words):
+        name, pool = words[-1], self._pool(words[-1])
+        if words == (name,) and pool.looks_left:
+            pool.looks_left -= 1
+            if pool.replaced and not pool.looks_left:
+                pool.members.remove(pool.replaced)
+                pool.replaced = ""
+
+        def row(path):
+            if not self._device(path):
+                return f"{member_guid(path)}  UNAVAIL  0 0 0  was {path}"
+            return f"{member_guid(path) if '-g' in words else path}  ONLINE  0 0 0"
+
+        pair = [pool.replaced, pool.members[-1]] if pool.replaced else []
+        rows = [row(path) for path in pool.members if path not in pair]
+        if pair:
+            rows += ["replacing-1  DEGRADED  0 0 0", *(f"  {row(path)}" for path in pair)]
+        if pool.shape:
+            rows = [f"{pool.shape}-0  ONLINE  0 0 0", *(f"  {line}" for line in rows)]
+        scan = "  scan: resilver in progress\n\t50.00% done\n" if pool.looks_left else ""
+        table = "".join(f"\t  {line}\n" for line in rows)
+        return f"{scan}config:\n\n\tNAME STATE READ WRITE CKSUM\n\t{name} ONLINE 0 0 0\n{table}"
 
     def zpool_get(self, *words):
-        return {"guid": self._pool(words[-1]).guid, "altroot": TARGET_ROOT}[words[-2]]
+        guid = self._pool(words[-1]).guid
+        return {"guid": guid, "altroot": TARGET_ROOT, "allocated": "1000"}[words[-2]]
 
     def zpool_set(self, setting, name):
         self._pool(name).properties |= settings([setting])
@@ -222,18 +269,18 @@ class Programs:
         self.computer.clone(self.computer.folder / "@copied", self.computer.copy_of(""))
 
     def update_initramfs(self, *words):
-        self._write(f"boot/initrd.img-{words[-1]}", self.computer.copy_of("etc/hostid").read_text())
+        early = (" ".join(row) for row in self._table("crypttab") if "initramfs" in row[-1])
+        image = {
+            **dict.fromkeys(("sbin/zpool", "sbin/zfs", "sbin/mount.zfs", "sbin/cryptsetup"), ""),
+            **dict.fromkeys(("scripts/zfs", "zfs.ko.xz"), ""),
+            "etc/hostid": self.computer.copy_of("etc/hostid").read_text(),
+            "cryptroot/crypttab": "\n".join(early),
+        }
+        self._write(f"boot/initrd.img-{words[-1]}", json.dumps(image))
 
     def unmkinitramfs(self, image, folder):
-        for name in (
-            "sbin/zpool",
-            "sbin/zfs",
-            "sbin/mount.zfs",
-            "scripts/zfs",
-            "zfs.ko.xz",
-            "etc/hostid",
-        ):
-            self._write(f"{folder[1:]}/{name}", self.computer.copy_of(image[1:]).read_text())
+        for name, content in json.loads(self.computer.copy_of(image[1:]).read_text()).items():
+            self._write(f"{folder[1:]}/{name}", content)
 
     def update_grub(self):
         root = re.search(
@@ -254,16 +301,29 @@ class Programs:
         if target == "--target=i386-pc":
             self.computer.host.path(words[0]).write_bytes(b"GRUB".ljust(512))
             return
-        for name in ("EFI/debian/grubx64.efi", "EFI/BOOT/BOOTX64.EFI"):
-            self.computer.on_efi(name).parent.mkdir(parents=True, exist_ok=True)
-            self.computer.on_efi(name).touch()
+        computer, folder = self.computer, settings(words)["--efi-directory"]
+        if self._root:
+            folder, _ = computer.mounts[self._root + folder]  # bound there
+        assert computer.mounts[folder][1], f"{folder} is not an EFI partition"
+        shim = ["EFI/debian/shimx64.efi", "EFI/BOOT/fbx64.efi"]
+        for name in (
+            "EFI/debian/grubx64.efi",
+            "EFI/BOOT/BOOTX64.EFI",
+            *(shim if "shim-signed" in computer.packages else ()),
+        ):
+            path = computer.host.path(folder) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
 
     def efibootmgr(self, *words):
+        def value(option):
+            return words[words.index(option) + 1]
+
         entries = self.computer.firmware_entries
         if "--create-only" in words:
-            entries.append(self.computer.target["children"][1]["partuuid"])
+            entries.append(self._device(value("--disk") + value("--part"))["partuuid"])
         if "--delete-bootnum" in words:
-            entries.pop()
+            entries.pop(int(value("--bootnum"), 16) - 7)
         return "".join(
-            f"Boot000{n}* ZFS\tHD(2,GPT,{guid},0x1000)\n" for n, guid in enumerate(entries, 7)
+            f"Boot{n:04X}* ZFS\tHD(2,GPT,{guid},0x1000)\n" for n, guid in enumerate(entries, 7)
         )

@@ -146,7 +146,7 @@ def services_text(status: RunStatus) -> str | None:
 def next_steps(status: RunStatus) -> list[str]:
     """What to do after a finished run."""
     layout, entry = status.journal.layout, status.journal.firmware_entry
-    disk = printable(layout.disks[0].description)
+    disk = printable(" or ".join(disk.description for disk in layout.disks))
     if layout.attachment:
         steps = ["Both pools are resilvered onto it, and it can boot the system."]
         if replaced := layout.attachment.replaces:

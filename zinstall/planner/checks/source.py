@@ -110,12 +110,14 @@ def _unmounted_findings(machine: Machine, answers: Answers) -> Iterator[Finding]
             "They stay on the old disk.",
         )
     for place, cause in machine.rescue.unmounted.items():
-        if place in SYSTEM_MOUNTS or place in answers.source.mounts:
+        if place in SYSTEM_MOUNTS:
             continue
         behind = machine.disks_behind(sources[place])
         uncertain = hidden_in_own_disk or _KERNEL_NAME.fullmatch(sources[place])
         message = f"{place} cannot be copied: {cause}."
-        if behind & own_disks or (uncertain and not behind):
+        if place in answers.source.mounts:
+            yield warning("unmounted", message, "Its files stay where they are.")
+        elif behind & own_disks or (uncertain and not behind):
             advice = 'Mend that, or set it to "keep" or "skip" in the wizard or in source.mounts.'
             yield blocker("unmounted", message, advice)
         else:
