@@ -22,7 +22,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 dist: $(READY)
-	$(BIN)/python release/build.py
+	$(BIN)/python -m release.build
 
 demo: dist
 	$(BIN)/python -m tests.lab.demo

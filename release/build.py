@@ -1,4 +1,4 @@
-"""Builds dist/zinstall.pyz: zinstall and its libraries, for every supported Python."""
+"""Builds the zipapp and the .deb: zinstall and its libraries, for every supported Python."""
 
 import hashlib
 import shutil
@@ -8,6 +8,8 @@ import tempfile
 import tomllib
 import zipapp
 from pathlib import Path
+
+from release.deb import build_deb
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHONS = ("3.11", "3.12", "3.13")
@@ -49,14 +51,14 @@ def libraries() -> Path:
     return final
 
 
-def build(folder: Path) -> Path:
+def build(folder: Path) -> tuple[Path, Path]:
     archive = folder / "zinstall.pyz"
     with tempfile.TemporaryDirectory() as scratch:
         stage = _staged(Path(scratch, "stage"))
         folder.mkdir(exist_ok=True)
         draft = archive.with_suffix(".new")
         zipapp.create_archive(stage, draft, interpreter="/usr/bin/env python3", compressed=True)
-    return draft.replace(archive)
+        return draft.replace(archive), build_deb(stage, folder)
 
 
 def _staged(stage: Path) -> Path:
@@ -74,4 +76,5 @@ def _staged(stage: Path) -> Path:
 
 
 if __name__ == "__main__":
-    print(build(ROOT / "dist").relative_to(ROOT))
+    for built in build(ROOT / "dist"):
+        print(built.relative_to(ROOT))

@@ -2,10 +2,11 @@ import asyncio
 
 import click
 
+from zinstall.cli.bundle import gather, write_bundle
 from zinstall.cli.control import Control, require_root
 from zinstall.cli.output import json_option, say
 from zinstall.engine.events import EventReader, event_json
-from zinstall.model.errors import Refused
+from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Event
 from zinstall.planner.wording import log_lines
 
@@ -13,10 +14,18 @@ from zinstall.planner.wording import log_lines
 @click.command()
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the worker ends.")
 @click.option("--full", is_flag=True, help="Include the output of routine queries.")
+@click.option("--bundle", metavar="FILE", help="Write what a bug report needs to FILE, a .tar.gz.")
 @json_option
-def log(follow: bool, full: bool, as_json: bool) -> None:
+def log(follow: bool, full: bool, bundle: str | None, as_json: bool) -> None:
     """Show every command of the last run, with its output, status and duration."""
+    if bundle and (follow or as_json):
+        raise BadInput("--bundle goes with neither --follow nor --json.")
     require_root()
+    if bundle:
+        write_bundle(asyncio.run(gather(Control())), bundle)
+        say(f"Wrote {bundle}, without passphrases or serial numbers.")
+        say("It names mount points, and files that gave trouble: read it before you send it.")
+        return
     state = Control().state
     if not state.events_path.exists():
         raise Refused(f"There is no log in {state.folder}.")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 
 from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
 from zinstall.model.tables import FstabEntry, fstab_entries, unescape, unit_entry
@@ -102,4 +103,14 @@ def probe_mount_units(tree: Tree) -> tuple[str, ...]:
 def probe_fstab(system: Installation) -> tuple[FstabEntry, ...]:
     """Of a system that is not running, nothing else would show what its own units mount."""
     entries = fstab_entries(system.tree.read("/etc/fstab"))
-    return (*entries, *_unit_entries(system.tree)) if system.root else entries
+    return tuple(
+        map(_without_secrets, (*entries, *(_unit_entries(system.tree) if system.root else ())))
+    )
+
+
+def _without_secrets(entry: FstabEntry) -> FstabEntry:
+    """A share's options can hold its password, and a Machine gets printed and passed on."""
+    if not any(re.match(r"pass|secret|key=|user(name)?=.*%", option) for option in entry.options):
+        return entry
+    # A password can hold commas too, so only the options that decide something are left.
+    return entry.but(options=tuple(o for o in entry.options if o in ("noauto", "bind", "rbind")))

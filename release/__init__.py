@@ -1,0 +1,1 @@
+"""Builds what is handed to users: the zipapp and the Debian package."""
