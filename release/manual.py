@@ -1,12 +1,13 @@
 """The man page and the shells' completions, from the commands' own help."""
 
 import inspect
+from collections.abc import Iterator
 
 import click
 from click.shell_completion import get_completion_class
 
 from zinstall import __version__
-from zinstall.cli import COMMANDS, cli
+from zinstall.cli import cli
 
 _INTRODUCTION = (
     "zinstall copies a Debian system to one or more spare disks, with / and /boot on ZFS, verifies "
@@ -41,6 +42,16 @@ def _options(command: click.Command) -> list[str]:
     return _items(dict(filter(None, (p.get_help_record(context) for p in command.params))))
 
 
+def _commands(group: click.Group, prefix: str = "") -> Iterator[tuple[str, click.Command]]:
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from _commands(command, f"{name} ")
+        elif command and not command.hidden:
+            yield prefix + name, command
+
+
 def man_page() -> str:
     lines = [
         f'.TH ZINSTALL 8 "" "zinstall {__version__}" "System Administration"\n.nh\n.ad l',
@@ -51,12 +62,10 @@ def man_page() -> str:
         *_options(cli),
         ".SH COMMANDS",
     ]
-    for name in COMMANDS:
-        command = cli.get_command(click.Context(cli), name)
-        if command and not command.hidden:
-            usage = " ".join((name, *command.collect_usage_pieces(click.Context(command))))
-            lines += [f".SS {_roff(usage)}", _roff(inspect.cleandoc(command.help or ""))]
-            lines += _options(command)
+    for name, command in _commands(cli):
+        usage = " ".join((name, *command.collect_usage_pieces(click.Context(command))))
+        lines += [f".SS {_roff(usage)}", _roff(inspect.cleandoc(command.help or ""))]
+        lines += _options(command)
     for heading, pairs in _SECTIONS.items():
         lines += [f".SH {heading}", *_items(pairs)]
     return "\n".join([*lines, ".SH SEE ALSO\n.BR zpool (8),\n.BR zfs (8)\n"])

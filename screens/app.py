@@ -14,7 +14,7 @@ from textual.filter import LineFilter
 
 from screens.ashift import AshiftPage
 from screens.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
-from screens.backend import Backend
+from screens.backend import Backend, ProofBackend, RecoveryBackend
 from screens.console import ConsolePage
 from screens.containers import ContainersPage
 from screens.datasets import DatasetsPage
@@ -35,6 +35,7 @@ from screens.run import LeavePage, RunPage
 from screens.session import Session, Start
 from screens.systems import ChosenSystemPage, SystemsPage
 from screens.topology import TopologyPage
+from screens.wait import WaitPage
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
@@ -67,12 +68,17 @@ class WizardApp(App[str]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c,ctrl+q", "quit", priority=True)]
 
     def __init__(
-        self, backend: Backend, dry_run: bool = False, recorded: Machine | None = None
+        self,
+        backend: Backend,
+        dry_run: bool = False,
+        recorded: Machine | None = None,
+        recovery: RecoveryBackend | None = None,
+        proof: ProofBackend | None = None,
     ) -> None:
         super().__init__()
         self.theme = "ansi-dark"
         self.animation_level = "none"
-        self.session = Session(backend, self, dry_run, recorded)
+        self.session = Session(backend, self, dry_run, recorded, recovery, proof)
         self.crash: BaseException | None = None
 
     def on_mount(self) -> None:
@@ -116,7 +122,7 @@ class WizardApp(App[str]):
             self.switch_screen(RunPage(session, start, request))
 
     async def action_quit(self) -> None:
-        if isinstance(self.screen, RunPage):
+        if isinstance(self.screen, (RunPage, WaitPage)):
             self.screen.action_back()
         elif isinstance(self.screen, EndingPage):
             await self.screen.choose("quit")

@@ -3,6 +3,7 @@ from collections.abc import Mapping
 from textual.content import Content
 
 from screens.ending import EndingPage
+from screens.proving import Proving
 from screens.text import finding_text, heading, lines, text
 from zinstall.model.finding import gravest_first
 from zinstall.planner.wording import finished_text, next_steps
@@ -34,11 +35,24 @@ class DonePage(EndingPage):
         )
 
     def ways(self) -> Mapping[str, Content | str]:
-        return {"quit": "Quit", **self.services_ways()}
+        ways = {"quit": "Quit", **self.services_ways()}
+        if self.session.proof and self.status and not self.status.journal.layout.attachment:
+            ways["rehearse"] = "Rehearse the boot in a virtual machine"
+            if self.status.journal.firmware_entry:
+                ways["trial"] = "Try the new system at the next boot, once"
+        return ways
 
     async def choose(self, key: str) -> None:
+        app, session, layout = self.app, self.session, self.run_layout
+
+        def come_back() -> None:
+            app.switch_screen(DonePage(session, self.status))
+
         if key == "services":
             await self.start_services()
+        elif key == "rehearse" and layout:
+            Proving(app, session).rehearse(layout, come_back)
+        elif key == "trial":
+            Proving(app, session).try_once(come_back)
         else:
-            layout = self.run_layout
             self.leave(finished_text(layout) if layout else "", *self._steps())

@@ -5,7 +5,9 @@ from textual.content import Content
 from screens.abort import AbortPage
 from screens.done import DonePage
 from screens.page import MenuPage
+from screens.proving import Proving
 from screens.question import QuestionPage
+from screens.recover.opening import Opening
 from screens.session import Attaching, Session
 from screens.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
 from zinstall.model.errors import UserError
@@ -124,6 +126,10 @@ class HomePage(MenuPage):
             ways["sync"] = f"Sync again: bring the copy up to date with {original}"
         if not (status and status.resumable and status.journal.touched_disks):
             ways |= self._new_runs()
+        if self.session.proof and self._is_converted:
+            ways["commit"] = "Check this system, and make it the one that starts"
+        if self.session.recovery:
+            ways["recover"] = "Recover a ZFS pool: read its files, or repair its boot"
         if status and (status.resumable if self._is_converted else not status.journal.aborted):
             ways["abort"] = f"Abort the {noun}..."
         return ways | {"quit": "Quit"}
@@ -142,6 +148,10 @@ class HomePage(MenuPage):
         if key in ("convert", "other"):
             session.discovery = Discovery() if key == "other" else None
             session.navigator.turn_page(None, 1)
+        elif key == "recover":
+            Opening(self.app, session).start()
+        elif key == "commit":
+            Proving(self.app, session).commit()
         elif key == "quit" or status is None:
             self.app.exit()
         elif key == "attach":

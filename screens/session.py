@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from pydantic import SecretStr
 
-from screens.backend import Backend
+from screens.backend import Backend, ProofBackend, RecoveryBackend
 from zinstall.model.answers import ANSWERS_VERSION, Answers, Datasets, RunOptions, Source, Target
 from zinstall.model.disk import Disk
 from zinstall.model.event import Request
@@ -44,6 +44,8 @@ class Session:
     navigator: Navigator
     dry_run: bool = False
     recorded: Machine | None = None
+    recovery: RecoveryBackend | None = None
+    proof: ProofBackend | None = None
     machine: Machine = field(default_factory=Machine)
     answers: Answers = field(
         default_factory=lambda: Answers(version=ANSWERS_VERSION, target=Target(disks=()))

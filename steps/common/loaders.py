@@ -1,6 +1,7 @@
 """GRUB on the target disks, and the firmware's entries for them."""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator
 
 import assets
@@ -12,13 +13,15 @@ from zinstall.model.finding import warning
 from zinstall.model.plan import TargetDisk
 from zinstall.planner import bootchain, bootfiles, commands
 from zinstall.planner.identity import partitioned_disk
+from zinstall.planner.sheet import KEPT_SHEET, SHEET, recovery_sheet
 from zinstall.system import block, efi
+from zinstall.system.files import write_atomically
+from zinstall.system.host import Host
 from zinstall.system.mounts import mounted
 
 REMOVABLE_LOADER = "EFI/BOOT/BOOTX64.EFI"
 GRUB_DROP_IN = "/etc/default/grub.d/zz-zinstall.cfg"
 _UPDATER = "/usr/local/sbin/zinstall-update-loaders"
-_VARIABLES = "/sys/firmware/efi/efivars"
 
 
 def efi_loader(run: DiskRun, plan: TargetDisk) -> str | None:
@@ -32,11 +35,14 @@ async def loaders_installed(run: DiskRun) -> bool:
         removable = run.host.path(run.target.efi_folders[plan]) / REMOVABLE_LOADER
         if "uefi" in run.layout.loaders and not (efi_loader(run, plan) and removable.exists()):
             return False
-        if "bios" in run.layout.loaders:
-            with run.host.path(disk.path).open("rb") as device:
-                if b"GRUB" not in device.read(BOOT_CODE_BYTES):
-                    return False
+        if "bios" in run.layout.loaders and not has_boot_code(run.host, disk):
+            return False
     return True
+
+
+def has_boot_code(host: Host, disk: Disk) -> bool:
+    with host.path(disk.path).open("rb") as device:
+        return b"GRUB" in device.read(BOOT_CODE_BYTES)
 
 
 async def configure_grub(run: DiskRun) -> None:
@@ -60,10 +66,19 @@ async def install_loaders(run: DiskRun) -> None:
             )
         # shim's fallback would add a firmware entry of its own and put it first.
         (run.host.path(folder) / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)
+        leave_sheet(run, folder)
         await run.host.query("sync", "--file-system", folder)
         await block.settle(run.host)
     if run.layout.firmware == "uefi":
         await _add_firmware_entries(run, disks)
+
+
+def leave_sheet(run: DiskRun, efi_folder: str) -> None:
+    path = run.host.path(efi_folder) / SHEET
+    path.parent.mkdir(exist_ok=True)
+    sheet = recovery_sheet(run.layout, run.journal.pool_guids)
+    write_atomically(path, os.fsencode(sheet))
+    run.new_system.tree.write(KEPT_SHEET, sheet)
 
 
 @contextlib.asynccontextmanager
@@ -103,7 +118,7 @@ async def _add_firmware_entries(run: DiskRun, disks: dict[TargetDisk, Disk]) -> 
     numbers, complaint = [], "efibootmgr is not installed"
     # The copy's efibootmgr, since the old system may have none.
     if run.new_system.tree.exists("/usr/bin/efibootmgr"):
-        async with _reachable(run, _VARIABLES, _VARIABLES):
+        async with _reachable(run, efi.VARIABLES, efi.VARIABLES):
             for plan, disk in disks.items():
                 guid, loader = plan.partition("efi").guid, efi_loader(run, plan)
                 if loader and not await efi.entries_on(host, guid, root):

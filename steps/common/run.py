@@ -20,7 +20,7 @@ from zinstall.probe.machine import probe_machine
 from zinstall.system.installation import Installation
 
 
-class DiskRun(Run):
+class DiskRun(Run[Journal]):
     machine: Machine
     """As it was when this start of the worker began."""
     new_system: Installation

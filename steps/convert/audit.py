@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from steps.common import initramfs
 from steps.common.loaders import loader_faults
+from steps.common.pool_files import IMPORT_UNIT
 from steps.convert import signing
-from steps.convert.boot import IMPORT_UNIT
 from steps.convert.run import Conversion
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure

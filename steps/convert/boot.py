@@ -1,7 +1,9 @@
 import assets
 from steps.common import initramfs, swap
 from steps.common.loaders import configure_grub, install_loaders, loaders_installed
+from steps.common.pool_files import enable_boot_pool_import, write_mount_cache
 from steps.convert import signing
+from steps.convert.boot_modes import install_boot_modes
 from steps.convert.own_copy import install_zinstall
 from steps.convert.packages import install_in_copy
 from steps.convert.run import Conversion
@@ -10,21 +12,11 @@ from zinstall.model.command import command
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import BOOTED_PROPERTY
 from zinstall.planner import bootfiles, tables
+from zinstall.system import zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
 
-IMPORT_UNIT = "zinstall-import-boot-pool.service"
 MARK_UNIT = "zinstall-mark-booted.service"
-# The columns that zfs-mount-generator expects, in its order.
-_CACHE_COLUMNS = (
-    "name,mountpoint,canmount,atime,relatime,devices,exec,readonly,setuid,nbmand,encroot,keylocation,"
-    + ",".join(
-        f"org.openzfs.systemd:{name}"
-        for name in (
-            "requires requires-mounts-for before after wanted-by required-by nofail ignore"
-        ).split()
-    )
-)
 
 
 class Boot(Node[Conversion]):
@@ -39,7 +31,8 @@ class Boot(Node[Conversion]):
         signing_key = signing.kept_key(run)
         await _start_from_the_copy(run)
         signing.restore_key(run, signing_key)
-        await _order_mounts(run)
+        for pool in run.layout.pools:
+            await write_mount_cache(run.new_system, pool.name, pool.name)
         async with chroot_mounts(run.host, TARGET_ROOT):
             await install_in_copy(run)
             signing.keep_key(run)
@@ -49,12 +42,14 @@ class Boot(Node[Conversion]):
                 tree.write(path, text)
             await swap.create_swap(run.host, run.layout, TARGET_ROOT)
             await swap.stop_array(run.host, run.layout, TARGET_ROOT)
-            await _settle_host_id(run)
+            if not zfs.stored_host_id(tree):
+                await run.execute(command("zgenhostid", "-f", root=TARGET_ROOT))
             await _enable_units(run)
             initramfs.configure(run)
             for kernel in installed_kernels(tree):
                 tree.remove(f"/boot/initrd.img-{kernel.version}")
                 await initramfs.build(run, kernel)
+            install_boot_modes(tree)
             await configure_grub(run)
             await install_loaders(run)
         await install_zinstall(run)
@@ -86,35 +81,9 @@ def _replace_old_storage(run: Conversion) -> None:
             tree.remove(path)
 
 
-async def _order_mounts(run: Conversion) -> None:
-    """With these caches systemd knows the datasets as mount units, and orders them like fstab's."""
-    for pool in run.layout.pools:
-        listing = await run.host.query(
-            "zfs", "list", "-H", "-t", "filesystem", "-o", _CACHE_COLUMNS, "-r", pool.name
-        )
-        run.target.tree.write(
-            f"/etc/zfs/zfs-list.cache/{pool.name}", bootfiles.mount_cache(listing, TARGET_ROOT)
-        )
-
-
-async def _settle_host_id(run: Conversion) -> None:
-    path = run.target.tree.path("/etc/hostid")
-    if not path.exists() or len(host_id := path.read_bytes()) != 4 or not any(host_id):
-        await run.execute(command("zgenhostid", "-f", root=TARGET_ROOT))
-
-
 async def _enable_units(run: Conversion) -> None:
     boot_pool = run.layout.boot_pool.name
-    units = {
-        IMPORT_UNIT: assets.render(
-            IMPORT_UNIT, pool=boot_pool, guid=run.journal.pool_guids[boot_pool]
-        ),
-        MARK_UNIT: assets.render(
-            MARK_UNIT, pool=run.layout.root_pool.name, property=BOOTED_PROPERTY
-        ),
-    }
-    for name, text in units.items():
-        run.target.tree.write(f"/etc/systemd/system/{name}", text)
-    await run.execute(
-        command("systemctl", "enable", *units, "zfs.target", "zfs-import.target", root=TARGET_ROOT)
-    )
+    await enable_boot_pool_import(run.new_system, boot_pool, run.journal.pool_guids[boot_pool])
+    mark = assets.render(MARK_UNIT, pool=run.layout.root_pool.name, property=BOOTED_PROPERTY)
+    run.target.tree.write(f"/etc/systemd/system/{MARK_UNIT}", mark)
+    await run.execute(command("systemctl", "enable", MARK_UNIT, root=TARGET_ROOT))

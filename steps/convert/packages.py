@@ -16,7 +16,7 @@ from zinstall.planner import commands
 from zinstall.planner.commands import PACKAGE_FOLDER
 from zinstall.probe.machine import probe_distribution
 from zinstall.system import apt
-from zinstall.system.chroot import chroot_mounts
+from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
@@ -26,7 +26,6 @@ _FETCHED = f"{PACKAGE_FOLDER}/complete"
 _DRAFT = f"{PACKAGE_FOLDER}/partial"
 _SCRATCH = f"{STATE_FOLDER}/apt"
 _STATE_INSIDE = "/run/state"
-_RESOLVER = "/etc/resolv.conf"
 
 # The source's apt-get with these arguments, run in the folder that takes downloads.
 Apt = Callable[..., Command]
@@ -129,7 +128,7 @@ async def _source_apt(run: Conversion) -> AsyncIterator[Apt]:
         await stack.enter_async_context(chroot_mounts(host, OPENED_SYSTEM))
         inside = run.source.outside(_STATE_INSIDE)
         await stack.enter_async_context(mounted(host, STATE_FOLDER, inside, "--bind"))
-        await stack.enter_async_context(_hosts_resolver(run))
+        await stack.enter_async_context(hosts_resolver(run.source))
         await host.runner.run(apt_get("update"), ok=None)
         yield apt_get
 
@@ -146,22 +145,6 @@ def _prepare_scratch(run: Conversion) -> None:
         sources |= apt.contrib_sources(tree, run.machine.distribution.codename)
     for path, text in sources.items():
         scratch.write(f"/sources/{os.path.basename(path)}", text)
-
-
-@contextlib.asynccontextmanager
-async def _hosts_resolver(run: Conversion) -> AsyncIterator[None]:
-    tree, settings = run.source.tree, run.host.read(_RESOLVER)
-    place = f"/{tree.path(_RESOLVER).relative_to(run.host.root)}"
-    if place.startswith(run.source.outside("/run") + "/"):
-        tree.write(_RESOLVER, settings)  # a link into the chroot's own /run, which is in memory
-    elif settings and tree.exists(_RESOLVER):
-        await run.execute(command("mount", "--bind", "-o", "ro", _RESOLVER, place))
-        try:
-            yield
-        finally:
-            await run.execute(command("umount", place))
-        return
-    yield
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The programs of the pretend computer. They refuse what the real ones would refuse."""
 
+import itertools
 import json
 import re
 import shutil
@@ -48,6 +49,8 @@ def settings(words):
 class Programs(Devices):
     def run(self, command, stdin):
         self._stdin, self._root, (name, *words) = stdin, command.root or "", command.argv
+        if name == "env":
+            name, *words = itertools.dropwhile(lambda word: "=" in word, words)
         if name in ("zfs", "zpool"):
             name = f"{name}_{words.pop(0)}"
         return None if name in WITHOUT_EFFECT else getattr(self, re.sub("[-.]", "_", name))(*words)
@@ -108,7 +111,7 @@ class Programs(Devices):
             return Result(0 if units[0] in running else 3)
         if verb == "enable":
             wants = self.computer.copy_of("etc/systemd/system/zfs-import.target.wants")
-            wants.mkdir()
+            wants.mkdir(exist_ok=True)
             return (wants / units[0]).symlink_to(f"/etc/systemd/system/{units[0]}")
         if verb in ("daemon-reload", "reset-failed"):
             return None

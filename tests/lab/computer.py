@@ -34,6 +34,11 @@ class Computer:
     def _blank_variables(self, name):
         return shutil.copy(blank_variables(self.flavour.secure_boot), self.folder / name)
 
+    def forget_firmware(self):
+        """As a new motherboard would."""
+        self.stop()
+        self._blank_variables(self.variables.name)
+
     def disk(self, serial):
         return Disk(self.folder / f"{serial.lower()}.qcow2", serial)
 

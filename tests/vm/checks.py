@@ -1,7 +1,9 @@
 """What the scenarios do to a guest, and what they expect of it."""
 
+import filecmp
 import json
 import re
+import shutil
 
 import tomli_w
 
@@ -161,3 +163,13 @@ def well_into_the_copy(files):
         "node": "copy",
         "progress": lambda p: p and p.get("total") and p.get("files", 0) > files,
     }
+
+
+def copies_of(disks):
+    """An overlay takes every write, so one that stays the same shows that there were none."""
+    return {disk.path: shutil.copy(disk.path, disk.path.with_suffix(".before")) for disk in disks}
+
+
+def assert_unchanged(copies):
+    for path, copy in copies.items():
+        assert filecmp.cmp(path, copy, shallow=False), f"{path.name} was written to"

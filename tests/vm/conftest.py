@@ -1,6 +1,7 @@
 import pytest
 
 from tests.lab.bench import ZIPAPP, Bench
+from tests.vm.converted import Converted
 
 
 @pytest.fixture
@@ -16,3 +17,14 @@ def make_bench(tmp_path):
     yield make
     for bench in benches:
         bench.stop()
+
+
+@pytest.fixture(scope="session")
+def conversion(tmp_path_factory):
+    return Converted(tmp_path_factory.mktemp("converted"))
+
+
+@pytest.fixture
+def converted(conversion):
+    yield conversion
+    conversion.bench.stop()

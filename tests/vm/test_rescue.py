@@ -1,8 +1,5 @@
 """Debian 12 on LUKS, LVM and XFS, without ZFS, converted from a Debian 13 rescue system."""
 
-import filecmp
-import shutil
-
 import pytest
 
 from tests.lab.computer import RESCUE_ARGUMENT
@@ -53,16 +50,6 @@ def replay_journal_and_take_manifest(guest):
     return files, ledger
 
 
-def copies_of(disks):
-    """An overlay takes every write, so one that stays the same shows that there were none."""
-    return {disk.path: shutil.copy(disk.path, disk.path.with_suffix(".before")) for disk in disks}
-
-
-def assert_unchanged(copies):
-    for path, copy in copies.items():
-        assert filecmp.cmp(path, copy, shallow=False), f"{path.name} was written to"
-
-
 def assert_converted(guest, expected):
     checks.assert_new_system(guest)
     checks.assert_matches(guest, expected)
@@ -97,17 +84,17 @@ def test_from_a_rescue_system(make_bench):
     )
     convert += f" --install-missing {secret}"
 
-    before = copies_of(bench.old_disks)
+    before = checks.copies_of(bench.old_disks)
     find_the_system(guest, unlock)
-    assert_unchanged(before)
+    checks.assert_unchanged(before)
 
     guest.run(OPEN_SOURCE + CRASH + CLOSE_SOURCE)
-    before = copies_of(bench.old_disks)
+    before = checks.copies_of(bench.old_disks)
     assert_refusals(guest, convert, unlock)
-    assert_unchanged(before)
+    checks.assert_unchanged(before)
 
     expected = replay_journal_and_take_manifest(guest)
-    before = copies_of(bench.old_disks)
+    before = checks.copies_of(bench.old_disks)
     guest.run(f"{convert} {unlock} --until copy")
     guest.cut_power()
 
@@ -117,7 +104,7 @@ def test_from_a_rescue_system(make_bench):
     guest.run(f"zinstall resume {secret} {unlock}")
     assert guest.output("zpool list -H") == ""
     guest.power_off()
-    assert_unchanged(before)
+    checks.assert_unchanged(before)
 
     guest = bench.boot_unlocking_over_ssh(*targets, data, passphrase=PASSPHRASE)
     assert_converted(guest, expected)

@@ -60,7 +60,6 @@ def test_wizard_conversion_boots(make_bench):
     terminal.wait_for("Converting", "[ok] Create the pools")
     last_screen = ("What to do next", "Services are still stopped", "Start the services again")
     terminal.wait_for(*last_screen, "Changes made from now on stay on the old disk", timeout=1800)
-    entry = re.search(r"--bootnext\s+(\w{4})", terminal.text)[1]
     terminal.press("enter")
     terminal.wait_for_shell()
 
@@ -70,7 +69,8 @@ def test_wizard_conversion_boots(make_bench):
     guest.run("dpkg -s gdisk && ! dpkg -s zfs-initramfs")
     expected = checks.source_manifest(guest)
     guest.run("zinstall start-services; systemctl is-active ledger cron")
-    guest.run(f"efibootmgr --bootnext {entry}")
+    entry = checks.journal(guest)["firmware_entry"]
+    guest.run("zinstall trial")
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new)

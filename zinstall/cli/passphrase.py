@@ -34,13 +34,18 @@ def _first_line(path: str) -> str:
     return text.partition("\n")[0]
 
 
+def read_passphrase(path: str) -> SecretStr:
+    """One that exists already, and so need not follow the rules for a new one."""
+    if not (passphrase := _first_line(path)):
+        raise BadInput(f"The first line of {path} is empty.")
+    return SecretStr(passphrase)
+
+
 def control_with(source_files: tuple[str, ...], pool_file: str | None = None) -> Control:
     """Without a file of its own, the source is tried with the pool's passphrase."""
     control = Control()
     for path in source_files or filter(None, [pool_file]):
-        if not (passphrase := _first_line(path)):
-            raise BadInput(f"The first line of {path} is empty.")
-        control.add_source_passphrase(SecretStr(passphrase))
+        control.add_source_passphrase(read_passphrase(path))
     return control
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import sys
 
@@ -5,8 +6,12 @@ import click
 
 from zinstall.cli.control import Control
 from zinstall.cli.documents import load_machine
+from zinstall.cli.output import say_wrapped
+from zinstall.cli.proof import Prover
+from zinstall.cli.recovery import Recoverer
 from zinstall.engine.machine import crash_report
-from zinstall.model.errors import BadInput, Failure
+from zinstall.model.errors import BadInput, Failure, UserError
+from zinstall.planner.recovery.wording import opened_text, release_advice
 
 
 def open_wizard(dry_run: bool, machine_file: str | None) -> None:
@@ -18,7 +23,9 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
         )
     from screens.app import WizardApp  # Textual is slow to load, and only needed here
 
-    app = WizardApp(Control(), dry_run=dry_run, recorded=recorded)
+    control, looks_only = Control(), dry_run or recorded or os.geteuid() != 0
+    recoverer = None if looks_only else Recoverer()
+    app = WizardApp(control, dry_run, recorded, recoverer, None if looks_only else Prover(control))
     farewell = app.run()
     if app.crash:
         raise Failure(
@@ -27,4 +34,7 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
         )
     if farewell:
         click.echo(farewell)
+    with contextlib.suppress(UserError):
+        if recoverer and (journal := recoverer.journal()):
+            say_wrapped(f"{opened_text(journal)} {release_advice(journal)}")
     sys.exit(app.return_code)

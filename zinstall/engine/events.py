@@ -19,7 +19,8 @@ def event_json(event: Event) -> str:
 
 
 class EventWriter:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, listener: Callable[[Event], None] = lambda _: None) -> None:
+        self._listener = listener
         self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         self.node = ""
         size = os.fstat(self._fd).st_size
@@ -27,9 +28,9 @@ class EventWriter:
             self._append("")  # a power cut left half a line
 
     def emit(self, event: Event) -> None:
-        self._append(
-            event_json(event.but(time=round(time.time(), 3), node=event.node or self.node))
-        )
+        event = event.but(time=round(time.time(), 3), node=event.node or self.node)
+        self._append(event_json(event))
+        self._listener(event)
         if event.kind in ("node", "end"):
             with contextlib.suppress(OSError):
                 os.fsync(self._fd)

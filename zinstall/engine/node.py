@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from zinstall.engine.events import EventWriter
-from zinstall.engine.state import State
+from zinstall.engine.state import J, State
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import Journal, Question
@@ -33,12 +33,10 @@ class PassphraseNeeded(Refused):
     pass
 
 
-class Run:
+class Run(Generic[J]):
     """One start of the worker."""
 
-    def __init__(
-        self, state: State, journal: Journal, request: Request, events: EventWriter
-    ) -> None:
+    def __init__(self, state: State, journal: J, request: Request, events: EventWriter) -> None:
         self.state, self.journal, self.request, self.events = state, journal, request, events
         self.host = state.host
         asked = journal.current.question if journal.current else None
@@ -82,8 +80,8 @@ class Run:
         return await forever
 
 
-R = TypeVar("R", bound=Run)
-Served = TypeVar("Served", bound=Run, contravariant=True)
+R = TypeVar("R", bound=Run[Any])
+Served = TypeVar("Served", bound=Run[Any], contravariant=True)
 
 
 class Node(ABC, Generic[Served]):

@@ -4,18 +4,20 @@ import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from zinstall.model.base import Frozen
 from zinstall.model.errors import Refused
-from zinstall.model.journal import JOURNAL_VERSION, Journal
-from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
+from zinstall.model.journal import JOURNAL_VERSION, Journal, NodeJournal
+from zinstall.model.paths import RECOVERY_FOLDER, RUNTIME_FOLDER, STATE_FOLDER
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.lock import is_locked
 
 MAX_JOURNAL_BYTES = 16 * 1024 * 1024
+J = TypeVar("J", bound=NodeJournal)
 
 
 class DamagedJournal(Refused):
@@ -39,12 +41,16 @@ def read_json(path: Path) -> object:
 
 
 def read_journal(path: Path) -> Journal | None:
+    return read_as(Journal, path)
+
+
+def read_as(kind: type[J], path: Path) -> J | None:
     try:
         data = read_json(path)
         version = data.get("version") if isinstance(data, dict) else None
         if isinstance(version, int) and version > JOURNAL_VERSION:
             raise Refused(f"The journal {path} was written by a newer zinstall. Use that version.")
-        return Journal.model_validate(data)
+        return kind.model_validate(data)
     except FileNotFoundError:
         return None
     except PermissionError:
@@ -101,14 +107,15 @@ class State:
     def load(self) -> Journal | None:
         return read_journal(self.journal_path)
 
-    def save(self, journal: Journal) -> None:
+    def save(self, journal: NodeJournal) -> None:
         self.create()
         write_atomically(self.journal_path, encode(journal))
 
-    def begin(self, journal: Journal) -> None:
+    def begin(self, journal: NodeJournal) -> None:
         """Start a new run, keeping the last one's journal and log for reference."""
         for leftover in (path for path in self.folder.glob("*") if path.is_dir()):
-            shutil.rmtree(leftover)
+            if leftover != self.host.path(RECOVERY_FOLDER):
+                shutil.rmtree(leftover)
         self.set_aside()
         self.save(journal)
 

@@ -1,5 +1,6 @@
 """What the worker tells front ends, and what they ask of it."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import SecretStr
@@ -43,6 +44,9 @@ class Event(Frozen):
     progress: Progress | None = None
     outcome: Outcome | None = None
     question: Question | None = None
+
+
+Listener = Callable[[Event], None]
 
 
 class Request(Frozen):

@@ -1,6 +1,6 @@
 """The durable record of a run."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import StringConstraints
 
@@ -53,39 +53,25 @@ class Private(Frozen):
     findings: tuple[Finding, ...] = ()
 
 
-class Journal(Frozen):
+class NodeJournal(Frozen):
+    """What the engine needs of any journal."""
+
     version: Literal[1] = 1
-    workflow: Literal["convert", "attach"] = "convert"
-    run_id: Guid
     started: float
     revision: int = 0
-    aborted: bool = False
     nodes: tuple[NodeRecord, ...]
-    layout: Layout
-    pool_guids: dict[PoolName, PoolGuid] = {}
-    stopped_units: tuple[UnitName, ...] = ()
-    quiet_boot_id: Annotated[str, StringConstraints(max_length=64)] = ""
-    """The boot in which the source was made quiet. Empty once it runs again."""
-    in_rescue_mode: bool = False
-    firmware_entry: Annotated[str, StringConstraints(pattern=r"^([0-9A-Fa-f]{4})?$")] = ""
-    has_exclusions: bool = False
-    private: Private | None = None
-    """None in the copy on the EFI partition."""
 
     def node(self, name: str) -> NodeRecord:
         return next(record for record in self.nodes if record.name == name)
 
-    def with_node(self, record: NodeRecord) -> "Journal":
+    def with_node(self, record: NodeRecord) -> Self:
         return self.but(nodes=tuple(record if r.name == record.name else r for r in self.nodes))
 
-    def with_stale_from(self, name: str) -> "Journal":
+    def with_stale_from(self, name: str) -> Self:
         start = self.nodes.index(self.node(name))
         return self.but(
             nodes=(*self.nodes[:start], *(record.outdated() for record in self.nodes[start:]))
         )
-
-    def services_stopped(self, boot_id: str) -> bool:
-        return self.quiet_boot_id == boot_id and bool(self.stopped_units or self.in_rescue_mode)
 
     @property
     def current(self) -> NodeRecord | None:
@@ -97,6 +83,25 @@ class Journal(Frozen):
     @property
     def finished(self) -> bool:
         return self.current is None
+
+
+class Journal(NodeJournal):
+    workflow: Literal["convert", "attach"] = "convert"
+    run_id: Guid
+    aborted: bool = False
+    layout: Layout
+    pool_guids: dict[PoolName, PoolGuid] = {}
+    stopped_units: tuple[UnitName, ...] = ()
+    quiet_boot_id: Annotated[str, StringConstraints(max_length=64)] = ""
+    """The boot in which the source was made quiet. Empty once it runs again."""
+    in_rescue_mode: bool = False
+    firmware_entry: Annotated[str, StringConstraints(pattern=r"^([0-9A-Fa-f]{4})?$")] = ""
+    has_exclusions: bool = False
+    private: Private | None = None
+    """None in the copy on the EFI partition."""
+
+    def services_stopped(self, boot_id: str) -> bool:
+        return self.quiet_boot_id == boot_id and bool(self.stopped_units or self.in_rescue_mode)
 
     @property
     def touched_disks(self) -> bool:

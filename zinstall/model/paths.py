@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 STATE_FOLDER = "/var/lib/zinstall"
+RECOVERY_FOLDER = f"{STATE_FOLDER}/recovery"
 RUNTIME_FOLDER = "/run/zinstall"
 OPENED_SYSTEM = f"{RUNTIME_FOLDER}/system"
 # These three are mounted only inside the worker's own namespace.

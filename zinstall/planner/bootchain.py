@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from zinstall.model.plan import Layout, Selection
-from zinstall.model.tables import crypttab_entries, fstab_entries
+from zinstall.model.tables import fstab_entries
 from zinstall.planner.tables import is_retired
 
 
@@ -54,16 +54,6 @@ def fstab_faults(text: str, layout: Layout, selection: Selection) -> Iterator[st
             yield f"/etc/fstab still uses {entry.source} for {entry.target}."
     if not any(entry.source == efi for entry in entries):
         yield "/etc/fstab does not mount the new EFI partition."
-
-
-def unlock_faults(crypttab: str, layout: Layout, image: str) -> Iterator[str]:
-    """`crypttab` is the one inside the initramfs."""
-    unlocked = {entry.source for entry in crypttab_entries(crypttab)}
-    for disk in layout.disks if layout.luks else ():
-        if f"UUID={disk.partition('rpool').guid}" not in unlocked:
-            yield f"{image} does not unlock {disk.luks_name}."
-    for source in sorted(unlocked & set(layout.retired)):
-        yield f"{image} still waits for {source}, on the old disk."
 
 
 def mount_cache_faults(text: str, layout: Layout) -> Iterator[str]:

@@ -70,11 +70,7 @@ def create_partitions(target: TargetDisk, device: str) -> Command:
 def prepare_partitions(target: TargetDisk) -> list[Command]:
     return [
         command("wipefs", "--all", *(partition.path for partition in target.partitions)),
-        # One sector per cluster, or 512 MiB has too few clusters for FAT32 on a 4Kn disk.
-        command(
-            *("mkfs.vfat", "-F", "32", "-s", "1", "-n", "EFI", "-i", target.efi_volume_id),
-            target.partition("efi").path,
-        ),
+        format_efi(target.partition("efi").path, target.efi_volume_id),
     ]
 
 
@@ -183,7 +179,11 @@ def export(pool: PoolPlan) -> Command:
 
 
 def build_initramfs(layout: Layout, kernel: str, root: str | None = TARGET_ROOT) -> Command:
-    if layout.initramfs == "dracut":
+    return initramfs_command(layout.initramfs, kernel, root)
+
+
+def initramfs_command(tool: str, kernel: str, root: str | None) -> Command:
+    if tool == "dracut":
         return command("dracut", "--force", f"/boot/initrd.img-{kernel}", kernel, root=root)
     return command("update-initramfs", "-c" if root else "-u", "-k", kernel, root=root)
 
@@ -195,18 +195,29 @@ def update_grub(root: str | None = TARGET_ROOT) -> Command:
 def install_loaders(
     layout: Layout, device: str, efi_folder: str = "/boot/efi", root: str | None = TARGET_ROOT
 ) -> list[Command]:
-    options = {
-        # Left to itself, grub-install repoints the firmware's entry for the old system.
-        "uefi": (
-            "--target=x86_64-efi",
-            f"--efi-directory={efi_folder}",
-            f"--bootloader-id={layout.os_name}",
-            "--no-nvram",
-            "--force-extra-removable",
-        ),
-        "bios": ("--target=i386-pc", device),
+    installs = {
+        "uefi": install_efi_grub(layout.os_name, efi_folder, root),
+        "bios": install_bios_grub(device, root),
     }
-    return [command("grub-install", *options[loader], root=root) for loader in layout.loaders]
+    return [installs[loader] for loader in layout.loaders]
+
+
+def install_efi_grub(name: str, folder: str, root: str | None, removable: bool = True) -> Command:
+    # Left to itself, grub-install repoints the firmware's entry for the old system.
+    return command(
+        *("grub-install", "--target=x86_64-efi", f"--efi-directory={folder}"),
+        *(f"--bootloader-id={name}", "--no-nvram", *["--force-extra-removable"] * removable),
+        root=root,
+    )
+
+
+def install_bios_grub(device: str, root: str | None) -> Command:
+    return command("grub-install", "--target=i386-pc", device, root=root)
+
+
+def format_efi(device: str, volume_id: str) -> Command:
+    # One sector per cluster, or 512 MiB has too few clusters for FAT32 on a 4Kn disk.
+    return command("mkfs.vfat", "-F", "32", "-s", "1", "-n", "EFI", "-i", volume_id, device)
 
 
 def create_firmware_entry(

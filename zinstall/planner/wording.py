@@ -6,6 +6,7 @@ from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Progress
 from zinstall.model.journal import RunStatus
 from zinstall.model.plan import Layout, MountPlan
+from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.text import counted, duration_text, printable, size_text
 from zinstall.model.transfer import Survey
 
@@ -152,18 +153,17 @@ def next_steps(status: RunStatus) -> list[str]:
         if replaced := layout.attachment.replaces:
             steps.append(printable(f"The disk that it replaces ({replaced.description}) can go."))
         return [*steps, "The boot order is unchanged. Check that the firmware tries this disk too."]
+    steps = ["`zinstall rehearse` boots the new disk in a virtual machine first, changing nothing."]
     if entry:
-        boot = (
-            "The boot order is unchanged. To try the new system once, run `efibootmgr --bootnext "
-            f"{entry}` and reboot. "
-            f'To keep it, put "{layout.firmware_label}" first in the firmware\'s boot order.'
+        steps.append(
+            "The boot order is unchanged. `zinstall trial` has the next boot, and only that, start "
+            f'the new system. There, `zinstall commit` puts "{layout.firmware_label}" first.'
         )
     else:
-        boot = (
+        steps.append(
             f"The boot order is unchanged. Reboot and choose the new disk ({disk}) in the "
-            "firmware's boot menu."
+            "firmware's boot menu. There, `zinstall commit` checks the new system."
         )
-    steps = [boot]
     if layout.encrypted:
         steps.append(
             "It asks for the passphrase at every boot. Without that, nobody can read the data."
@@ -174,3 +174,26 @@ def next_steps(status: RunStatus) -> list[str]:
     )
     steps.append("The old disk still boots. Keep it until you are sure of the new one.")
     return steps
+
+
+def bios_trial_text(layout: Layout) -> str:
+    return printable(
+        "A BIOS cannot be told to start a disk once. Reboot, open its boot menu (often F12, F11, "
+        f"F8 or Esc), and choose the new disk ({layout.disks_text}). Until you change the order "
+        "of the disks in its set-up, every other boot starts the old system."
+    )
+
+
+TRIAL_TEXT = (
+    "The next boot, and only that, starts the new system. If it fails, the machine restarts into "
+    "the old one; if it hangs, switch it off and on. To keep it, run `zinstall commit` there."
+)
+
+
+def rehearsal_text(result: RehearsalResult) -> str:
+    if not result.passed:
+        return f"The rehearsal failed. {result.cause}"
+    return (
+        f"The rehearsal passed in {duration_text(result.seconds)}: the system started, with / and "
+        "/boot mounted from ZFS. The disks are unchanged."
+    )

@@ -1,9 +1,13 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from zinstall.model.command import command
 from zinstall.system.host import Host
+from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
 from zinstall.system.tree import Tree
+
+_RESOLVER = "/etc/resolv.conf"
 
 
 @contextlib.asynccontextmanager
@@ -27,4 +31,18 @@ async def chroot_mounts(host: Host, root: str) -> AsyncIterator[None]:
         ):
             if not source.startswith("/") or host.path(source).is_dir():
                 await stack.enter_async_context(mounted(host, source, inside(folder), *options))
+        yield
+
+
+@contextlib.asynccontextmanager
+async def hosts_resolver(system: Installation) -> AsyncIterator[None]:
+    """Names resolve as on the host, and no file changes. Call inside `chroot_mounts`."""
+    host, tree = system.host, system.tree
+    settings, place = host.read(_RESOLVER), f"/{tree.path(_RESOLVER).relative_to(host.root)}"
+    async with contextlib.AsyncExitStack() as stack:
+        if place.startswith(system.outside("/run") + "/"):
+            tree.write(_RESOLVER, settings)  # a link into the chroot's own /run, which is in memory
+        elif settings and tree.exists(_RESOLVER):
+            await host.runner.run(command("mount", "--bind", "-o", "ro", _RESOLVER, place))
+            stack.push_async_callback(host.runner.run, command("umount", place))
         yield

@@ -1,8 +1,19 @@
 """The firmware's boot entries."""
 
+import contextlib
+import os
 import re
+import struct
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
 
+from zinstall.model.errors import Failure
 from zinstall.system.host import Host
+
+VARIABLES = "/sys/firmware/efi/efivars"
+_GLOBAL = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_LASTING = struct.pack("<I", 7)  # the attributes that precede a variable's value
 
 
 async def entries_on(host: Host, partition_guid: str, root: str | None = None) -> list[str]:
@@ -17,3 +28,45 @@ async def remove_entries_on(host: Host, partition_guid: str) -> list[str]:
     for number in numbers:
         await host.query("efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
     return numbers
+
+
+# The rest does without efibootmgr, which an old system or a rescue system may not have.
+def is_in_use(host: Host) -> bool:
+    return host.path("/sys/firmware/efi").is_dir()
+
+
+def stored_entries_on(host: Host, partition_guid: str) -> list[str]:
+    with contextlib.suppress(ValueError):
+        signature = uuid.UUID(partition_guid).bytes_le
+        entries = host.path(VARIABLES).glob(f"Boot{'[0-9A-F]' * 4}-{_GLOBAL}")
+        return sorted(path.name[4:8] for path in entries if signature in path.read_bytes())
+    return []
+
+
+def _variable(host: Host, name: str) -> Path:
+    return host.path(f"{VARIABLES}/{name}-{_GLOBAL}")
+
+
+def boot_order(host: Host) -> list[str]:
+    path = _variable(host, "BootOrder")
+    value = path.read_bytes()[len(_LASTING) :] if path.exists() else b""
+    return [f"{number:04X}" for (number,) in struct.iter_unpack("<H", value)]
+
+
+def put_first(host: Host, entries: Sequence[str]) -> None:
+    _set(host, "BootOrder", list(dict.fromkeys((*entries, *boot_order(host)))))
+
+
+def set_boot_next(host: Host, entry: str) -> None:
+    _set(host, "BootNext", [entry])
+
+
+def _set(host: Host, name: str, entries: Sequence[str]) -> None:
+    value = _LASTING + b"".join(struct.pack("<H", int(entry, 16)) for entry in entries)
+    try:
+        with os.fdopen(
+            os.open(_variable(host, name), os.O_WRONLY | os.O_CREAT, 0o644), "wb"
+        ) as file:
+            file.write(value)
+    except OSError as error:
+        raise Failure(f"The firmware does not take {name}: {error.strerror}.") from None

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 
 import psutil
 
+from zinstall.model.paths import is_within
 from zinstall.model.units import Writer
 from zinstall.system.host import Host
+from zinstall.system.mounts import parse_mountinfo
 from zinstall.system.systemd import unit_of
 
 _GONE = (OSError, psutil.Error)
@@ -77,8 +79,8 @@ def holds_tunnel(host: Host, pid: int) -> bool:
     return False
 
 
-def users_of(host: Host, folder: str) -> list[str]:
-    """Other processes that have a mount under `folder`, or a file or directory in it open."""
+def users_of(host: Host, folder: str, by_mount: bool = True) -> list[str]:
+    """Other processes that use a file under `folder`, or have their own copy of a mount there."""
     found = []
     own_namespace = _link(host, "self", "ns/mnt")
     for pid, table in _read_each(host, "mountinfo"):
@@ -87,8 +89,12 @@ def users_of(host: Host, folder: str) -> list[str]:
         links = ["cwd", "root"]
         with contextlib.suppress(OSError):
             links += [f"fd/{fd}" for fd in os.listdir(host.path(f"/proc/{pid}/fd"))]
-        mounts_it = f" {folder}" in table and _link(host, pid, "ns/mnt") != own_namespace
-        if mounts_it or any(_link(host, pid, link).startswith(folder) for link in links):
+        mounts_it = (
+            by_mount
+            and _link(host, pid, "ns/mnt") != own_namespace
+            and any(is_within(mount.target, folder) for mount in parse_mountinfo(table))
+        )
+        if mounts_it or any(is_within(_link(host, pid, link), folder) for link in links):
             found.append(f"{host.read(f'/proc/{pid}/comm').strip()} (process {pid})")
     return found
 

@@ -210,3 +210,18 @@ class _Capture:
             self._logged = len(self._data) - 8192
         self._log_up_to(len(self._data))
         return os.fsdecode(bytes(self._data))
+
+
+async def hand_over_terminal(command: Command) -> int:
+    """Runs a program for the user to work in, and waits for it. Nothing of it is logged."""
+    passed_on = {name: os.environ[name] for name in ("TERM", "LANG") if name in os.environ}
+    environment = {"PATH": PATH, "HOME": "/root", "debian_chroot": "recovered", **passed_on}
+    program = find_program(command.words[0]) or command.words[0]
+    process = await asyncio.create_subprocess_exec(program, *command.words[1:], env=environment)
+    # Ctrl-C is for that program.
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = await process.wait()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return status if status >= 0 else 128 - status

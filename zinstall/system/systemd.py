@@ -21,6 +21,15 @@ async def active_units(host: Host) -> set[str]:
     return set(await _list_units(host, "service", "active"))
 
 
+async def failed_units(host: Host) -> list[str]:
+    return await _list_units(host, "service,mount,swap,socket,timer,path,automount", "failed")
+
+
+async def is_starting(host: Host) -> bool:
+    answer = await host.attempt("systemctl", "is-system-running")
+    return answer.out.strip() in ("initializing", "starting")
+
+
 async def running_units(host: Host) -> list[Unit]:
     """Services with a process, and the timers, sockets and paths that can start one."""
     states = "running,waiting,listening,activating,reloading"

@@ -1,9 +1,11 @@
 """Asking ZFS about pools and datasets."""
 
+import os
 import re
 
 from zinstall.model.machine import Member, Pool
 from zinstall.system.host import Host
+from zinstall.system.tree import Tree
 
 _KSTAT = "/proc/spl/kstat/zfs"
 # Two pairs of an XDR name-value list: each has its name, type, count and value.
@@ -19,6 +21,18 @@ def module_loaded(host: Host) -> bool:
 async def module_version(host: Host) -> str:
     loaded = host.read("/sys/module/zfs/version").strip()
     return loaded or (await host.attempt("modinfo", "--field=version", "zfs")).out.strip()
+
+
+def host_id(host: Host) -> int:
+    """The one that ZFS stamps on the pools that it imports."""
+    chosen = host.read("/sys/module/spl/parameters/spl_hostid").strip()
+    return int(chosen or "0") or stored_host_id(Tree(host.root))
+
+
+def stored_host_id(tree: Tree) -> int:
+    """0 if there is no usable one."""
+    content = os.fsencode(tree.read("/etc/hostid"))
+    return int.from_bytes(content, "little") if len(content) == 4 else 0
 
 
 def cached_pools(cache: bytes) -> tuple[Pool, ...]:

@@ -9,7 +9,7 @@ from zinstall.probe.rescue.layers import Layers
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 
-_IGNORE_JOURNAL = {
+IGNORE_JOURNAL = {
     "ext3": "noload",
     "ext4": "noload",
     "xfs": "norecovery",
@@ -45,7 +45,7 @@ async def mounted_untouched(
         raise Unmountable(writer, "End that first, with umount or swapoff.")
     await layers.freeze(device)
     kind = device.filesystem or "auto"
-    ignoring = [_IGNORE_JOURNAL[kind]] if kind in _IGNORE_JOURNAL else []
+    ignoring = [IGNORE_JOURNAL[kind]] if kind in IGNORE_JOURNAL else []
 
     def mount(*extra: str) -> contextlib.AbstractAsyncContextManager[None]:
         listed = ",".join(("ro", *options, *extra))

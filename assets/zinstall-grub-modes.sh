@@ -1,0 +1,28 @@
+#!/bin/sh
+# Written by zinstall: kernel arguments for `zinstall rehearse` and `zinstall trial`.
+# At any other boot, this does nothing.
+cat <<'END'
+set zinstall_arguments=
+export zinstall_arguments
+if insmod smbios; then
+  smbios --type 1 --get-string 5 --set zinstall_product
+fi
+if [ "$zinstall_product" = {{product}} ]; then
+  terminal_output console
+  set timeout=0
+  set zinstall_arguments="console=ttyS0 systemd.unit=zinstall-rehearsal.service plymouth.enable=0 ip=off"
+elif [ "$grub_platform" = efi -a -s "$cmdpath/{{flag}}" ]; then
+  load_env -f "$cmdpath/{{flag}}" zinstall_trial
+  if [ "$zinstall_trial" = 1 ]; then
+    # Once only, or a disk that comes first in the boot order would restart for ever.
+    set zinstall_trial=0
+    save_env -f "$cmdpath/{{flag}}" zinstall_trial
+    set zinstall_arguments="panic=15 rd.shell=0 rd.emergency=reboot systemd.wants=zinstall-trial.service"
+    menuentry "Give up the trial, and restart" {
+      reboot
+    }
+    set fallback=0
+    set default=1
+  fi
+fi
+END

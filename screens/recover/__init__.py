@@ -1,0 +1,1 @@
+"""The pages that open, repair and close a pool from another machine."""

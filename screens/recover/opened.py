@@ -1,0 +1,77 @@
+"""What can be done with a pool that is mounted."""
+
+import asyncio
+from functools import partial
+
+from textual.app import SuspendNotSupported
+
+from screens.choices import Way
+from screens.recover.guide import RecoveryGuide
+from screens.recover.repairing import Repairing
+from screens.recover.snapshots import Snapshots
+from screens.text import CAUTION, GOOD, finding_text, lines, text
+from zinstall.model.errors import Refused
+from zinstall.model.recovery import RecoveryJournal
+from zinstall.model.text import some_of
+from zinstall.planner.recovery.wording import opened_text
+
+
+class Opened(RecoveryGuide):
+    def show(self) -> None:
+        home, journal = self.session.navigator.go_home, self.backend.journal()
+        if journal is None:
+            home()
+            return
+        ways = self._ways(journal) if journal.is_mounted else {}
+        ways |= {"Release it, so that the disk can go": self._release}
+        state = (
+            text((opened_text(journal), GOOD))
+            if journal.is_mounted
+            else text((f"{journal.opening.pools[0].name} was left half open.", CAUTION))
+        )
+        words = lines(
+            state,
+            *(f"@{view.snapshot} is under {view.at}." for view in journal.opening.views[1:]),
+            *map(finding_text, journal.findings),
+            "",
+            *(f"  {found.place:16} {found.source}" for found in journal.mounted),
+        )
+        self.offer("Recovery", words, ways | {"Quit, and leave it open": self.app.exit}, home)
+
+    def _ways(self, journal: RecoveryJournal) -> dict[str, Way]:
+        ways: dict[str, Way] = {}
+        if journal.locked:
+            mount = partial(self.backend.mount, journal.opening.options)
+            again = partial(self.perform, "Unlocking", mount, self.show, self.show)
+            reason = f"Still locked: {some_of(journal.locked)}."
+            ways["Enter another passphrase..."] = partial(self.locked, reason, again, self.show)
+        if journal.opening.root:
+            repairing = Repairing(self.app, self.session)
+            ways["Find out why it does not boot"] = partial(repairing.start, journal, self.show)
+            ways["Open a shell in it"] = partial(
+                self.wait, "Shell", lambda _: self._shell(), lambda _: self.show(), self.show
+            )
+        snapshots = Snapshots(self.app, self.session)
+        ways["Snapshots: fetch files, or roll back"] = partial(snapshots.start, journal, self.show)
+        return ways
+
+    async def _shell(self) -> None:
+        try:
+            with self.app.suspend():
+                print(
+                    "This shell is inside the recovered system. Type exit to go back.", flush=True
+                )
+                outcome = await asyncio.gather(self.backend.shell(), return_exceptions=True)
+        except SuspendNotSupported:
+            raise Refused(
+                "This terminal cannot be handed over. Use `zinstall recover shell`."
+            ) from None
+        # Only now: Textual does not take the terminal back if the block ends in an error.
+        if isinstance(outcome[0], BaseException):
+            raise outcome[0]
+
+    def _release(self) -> None:
+        home = self.session.navigator.go_home
+        words = text(("Released. ", GOOD), "The disk can go, and boots in its own machine.")
+        done = partial(self.offer, "Recovery", words, {"Quit": self.app.exit, "Home": home}, home)
+        self.perform("Releasing", self.backend.release, done, self.show)

@@ -1,0 +1,51 @@
+from functools import partial
+
+from textual.content import Content
+
+from screens.choices import Way
+from screens.recover.guide import RecoveryGuide
+from screens.text import BAD, CAUTION, GOOD, lines, text
+from zinstall.model.recovery import Fault, RecoveryJournal
+
+_TITLE = "The boot"
+
+
+class Repairing(RecoveryGuide):
+    def start(self, journal: RecoveryJournal, back: Way) -> None:
+        def audit(boots_here: bool) -> None:
+            show = partial(self._show, journal, boots_here, back)
+            self.wait("Auditing the boot", lambda _: self.backend.audit(boots_here), show, back)
+
+        words = text(
+            "Where will this disk boot? If it is here, as with a new motherboard, a repair can "
+            "give it an entry in this machine's firmware. Otherwise the firmware is left alone."
+        )
+        ways = {
+            "In another machine": partial(audit, False),
+            "In this machine": partial(audit, True),
+        }
+        self.offer(_TITLE, words, ways, back)
+
+    def _show(
+        self, journal: RecoveryJournal, boots_here: bool, back: Way, faults: list[Fault]
+    ) -> None:
+        rows, ways = list(map(_fault_text, faults)), dict[str, Way]()
+        if not faults:
+            rows = [text(("The audit finds nothing wrong with the boot.", GOOD))]
+        elif not journal.opening.options.write:
+            rows.insert(
+                0, text(("To repair this, release the pool and open it for writing.", CAUTION))
+            )
+        elif any(fault.repairable for fault in faults):
+            words = text(("The boot is repaired, and passes the audit.", GOOD))
+            done = partial(self.offer, _TITLE, words, {"Go on": back}, back)
+            repair = partial(self.backend.repair, faults, boots_here)
+            ways["Take a snapshot, and repair it"] = partial(
+                self.perform, "Repairing", repair, done, back
+            )
+        self.offer(_TITLE, lines(*rows), ways | {"Back": back}, back)
+
+
+def _fault_text(fault: Fault) -> Content:
+    remedy = f"  {'Repair' if fault.repairable else 'By hand'}: {fault.remedy}"
+    return lines(text(("Wrong: ", BAD), fault.message), remedy)

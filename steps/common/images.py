@@ -1,0 +1,97 @@
+"""Looking into initramfs images."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zinstall.model.command import command
+from zinstall.model.machine import Kernel
+from zinstall.model.tables import crypttab_entries
+from zinstall.system.installation import Installation
+from zinstall.system.kernels import installed_kernels
+from zinstall.system.tree import Tree
+
+_ZFS_TOOLS = ("sbin/zpool", "sbin/zfs", "sbin/mount.zfs")
+_MOUNTS_ROOT = {"initramfs-tools": "scripts/zfs", "dracut": "dracut-zfs-lib.sh"}
+
+
+class Needs(NamedTuple):
+    tool: str
+    drivers: set[str]
+    volumes: Mapping[str, str | None]
+    """The LUKS volumes that it has to open, by name, with their devices where those are known."""
+    retired: Sequence[str] = ()
+    """Devices that it must not wait for."""
+    dropbear: bool = False
+
+
+def kernels_to_boot(tree: Tree) -> list[Kernel]:
+    """Those with a ZFS module, and the newest."""
+    kernels = installed_kernels(tree)
+    return [kernel for kernel in kernels if kernel.has_zfs or kernel is kernels[-1]]
+
+
+async def image_faults(system: Installation, needs: Needs) -> list[str]:
+    versions = (kernel.version for kernel in kernels_to_boot(system.tree))
+    return [fault for version in versions for fault in await _faults_of(system, version, needs)]
+
+
+async def _faults_of(system: Installation, version: str, needs: Needs) -> list[str]:
+    host, tree, root = system.host, system.tree, system.root
+    # The chroot's /run is its own, and large. A running system's can be too small for an image.
+    scratch = "/run" if root else "/var/tmp"
+    image, folder = f"/boot/initrd.img-{version}", f"{scratch}/zinstall-initramfs-{version}"
+    if not tree.exists(image):
+        return [f"{image} is missing."]
+    await host.query("rm", "-rf", "--one-file-system", folder, root=root)
+    unpack = (
+        ("env", f"--chdir={folder}", f"TMPDIR={scratch}", "lsinitrd", "--unpack", image)
+        if needs.tool == "dracut"
+        else ("env", f"TMPDIR={scratch}", "unmkinitramfs", image, folder)
+    )
+    tree.make_folder(scratch)
+    tree.entry(folder).mkdir(0o700, exist_ok=bool(root))
+    try:
+        if not (await host.runner.run(command(*unpack, root=root), ok=None)).ok:
+            return [f"{image} cannot be unpacked."]
+        files = [Path(at, name) for at, _, names in os.walk(tree.path(folder)) for name in names]
+        return [f"{image} {fault}." for fault in _content_faults(tree, version, needs, files)]
+    finally:
+        await host.query("rm", "-rf", "--one-file-system", folder, root=root)
+
+
+def _content_faults(tree: Tree, version: str, needs: Needs, files: list[Path]) -> Iterator[str]:
+    def find(suffix: str) -> Path | None:
+        return next((path for path in files if str(path).endswith(f"/{suffix}")), None)
+
+    def content(suffix: str) -> str:
+        path = find(suffix)
+        return os.fsdecode(path.read_bytes()) if path and not path.is_symlink() else ""
+
+    is_dracut = needs.tool == "dracut"
+    needed = [*_ZFS_TOOLS, _MOUNTS_ROOT[needs.tool]]
+    if needs.volumes:
+        needed.append("systemd-cryptsetup" if is_dracut else "sbin/cryptsetup")
+    if needs.dropbear:
+        needed += ["sbin/dropbear", "bin/cryptroot-unlock", ".ssh/authorized_keys"]
+    if lacking := [name for name in needed if not find(name)]:
+        yield f"lacks {', '.join(lacking)}"
+    modular = _module_names(tree.read(f"/lib/modules/{version}/modules.dep").split())
+    modules = {"zfs"} | (needs.drivers | ({"dm_crypt"} if needs.volumes else set())) & modular
+    for name in sorted(modules - _module_names(list(map(str, files)))):
+        yield f"lacks the {name} module"
+    if not tree.exists("/etc/hostid") or content("etc/hostid") != tree.read("/etc/hostid"):
+        yield "does not have the host id that is in /etc/hostid"
+    volumes = crypttab_entries(content("etc/crypttab" if is_dracut else "cryptroot/crypttab"))
+    for name, source in needs.volumes.items():
+        if not any(entry.name == name and source in (None, entry.source) for entry in volumes):
+            yield f"does not unlock {name}"
+    for source in sorted({entry.source for entry in volumes} & set(needs.retired)):
+        yield f"still waits for {source}, on the old disk"
+
+
+def _module_names(paths: list[str]) -> set[str]:
+    names = (re.search(r"([^/]+)\.ko(\.\w+)?:?$", path) for path in paths)
+    return {match[1].replace("-", "_") for match in names if match}

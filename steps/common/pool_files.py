@@ -1,0 +1,46 @@
+"""The files by which a system imports and mounts its pools."""
+
+import assets
+from zinstall.model.command import command
+from zinstall.planner import bootfiles
+from zinstall.system.installation import Installation
+
+IMPORT_UNIT = "zinstall-import-boot-pool.service"
+MOUNT_CACHES = "/etc/zfs/zfs-list.cache"
+# The columns that zfs-mount-generator expects, in its order.
+_CACHE_COLUMNS = (
+    "name,mountpoint,canmount,atime,relatime,devices,exec,readonly,setuid,nbmand,encroot,keylocation,"
+    + ",".join(
+        f"org.openzfs.systemd:{name}"
+        for name in (
+            "requires requires-mounts-for before after wanted-by required-by nofail ignore"
+        ).split()
+    )
+)
+_NAME_COLUMNS = (0, _CACHE_COLUMNS.split(",").index("encroot"))
+
+
+async def write_mount_cache(system: Installation, pool: str, alias: str) -> None:
+    """With these caches systemd knows the datasets as mount units, and orders them like fstab's."""
+    listing = await system.host.query(
+        "zfs", "list", "-H", "-t", "filesystem", "-o", _CACHE_COLUMNS, "-r", alias
+    )
+    rows = (
+        "\t".join(
+            pool + value[len(alias) :] if n in _NAME_COLUMNS and value.startswith(alias) else value
+            for n, value in enumerate(line.split("\t"))
+        )
+        for line in listing.splitlines()
+    )
+    cache = bootfiles.mount_cache("\n".join(rows), system.root or "")
+    system.tree.write(f"{MOUNT_CACHES}/{pool}", cache)
+
+
+async def enable_boot_pool_import(system: Installation, pool: str, guid: str) -> None:
+    unit = assets.render(IMPORT_UNIT, pool=pool, guid=guid)
+    system.tree.write(f"/etc/systemd/system/{IMPORT_UNIT}", unit)
+    await system.host.runner.run(
+        command(
+            "systemctl", "enable", IMPORT_UNIT, "zfs.target", "zfs-import.target", root=system.root
+        )
+    )

@@ -1,0 +1,1 @@
+"""From the export to the everyday boot: a rehearsal, a trial boot, and the commit."""

@@ -1,0 +1,34 @@
+"""Has the firmware start the new system once. Whatever follows that boot is the old system."""
+
+from steps.common.target import Target
+from steps.proof.disks import require_exported
+from zinstall.model.errors import Refused
+from zinstall.model.journal import Journal
+from zinstall.planner import boot_modes
+from zinstall.planner.wording import bios_trial_text
+from zinstall.system import efi
+from zinstall.system.files import write_atomically
+from zinstall.system.host import Host
+
+
+async def arm_trial(host: Host, journal: Journal) -> None:
+    require_exported(journal)
+    layout = journal.layout
+    if not efi.is_in_use(host):
+        raise Refused(bios_trial_text(layout))
+    first = layout.disks[0]
+    target = Target(host, layout.but(disks=(first,)))
+    await target.disks()
+    if not (entries := efi.stored_entries_on(host, first.partition("efi").guid)):
+        raise Refused(
+            "The firmware has no entry for the new disk. Choose the disk in its boot menu instead."
+        )
+    try:
+        await target.open_efi()
+        loaders = host.path(target.efi_folders[first]) / "EFI" / layout.os_name
+        if not loaders.is_dir():
+            raise Refused("The new disk has no boot loader. `zinstall sync` sets it up again.")
+        write_atomically(loaders / boot_modes.TRIAL_FLAG, boot_modes.trial_flag())
+    finally:
+        await target.close_efi()
+    efi.set_boot_next(host, entries[0])

@@ -1,0 +1,21 @@
+"""Opening, repairing and closing a pool on a machine that is not running from it."""
+
+from steps.recover.keys import Keys
+from steps.recover.mount import Mount
+from steps.recover.pools import Export, Import
+from steps.recover.repair import Caches, Check, Firmware, Grub, HostId, Initramfs, Safeguard
+from steps.recover.rollback import RollBack
+from steps.recover.root import Root
+from steps.recover.run import Recovery
+from steps.recover.unmount import Unmount
+from steps.recover.volumes import Lock, Unlock
+from zinstall.engine.node import Node
+from zinstall.model.recovery import Action
+
+ACTIONS: dict[Action, tuple[Node[Recovery], ...]] = {
+    "mount": (Unlock(), Import(), Root(), Keys(), Mount()),
+    "repair": (Safeguard(), HostId(), Caches(), Initramfs(), Grub(), Firmware(), Check()),
+    # A rollback can detach what is mounted below a dataset.
+    "rollback": (Unmount(), RollBack(), Mount()),
+    "release": (Unmount(), Export(), Lock()),
+}

@@ -1,0 +1,179 @@
+"""Follows a recovered system's boot chain, and says for each fault what a repair would do."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from steps.common.images import Needs, image_faults
+from steps.common.loaders import REMOVABLE_LOADER, has_boot_code
+from steps.common.pool_files import MOUNT_CACHES
+from steps.recover.system import Patient
+from zinstall.model.command import command
+from zinstall.model.disk import BlockDevice
+from zinstall.model.recovery import Fault, OpenPool, Part
+from zinstall.model.tables import crypttab_entries
+from zinstall.model.text import some_of
+from zinstall.planner.recovery import boot
+from zinstall.probe.pools import members_of
+from zinstall.system import block, efi, zfs
+from zinstall.system.kernels import installed_kernels
+
+POOL_CACHE = "/etc/zfs/zpool.cache"
+ZFS_HOOKS = {
+    "initramfs-tools": ("zfs-initramfs", "/usr/share/initramfs-tools/hooks/zfs"),
+    "dracut": ("zfs-dracut", "/usr/lib/dracut/modules.d/90zfs"),
+}
+# Whatever the next motherboard is, its disks are most likely behind one of these.
+_COMMON_DRIVERS = {"ahci", "nvme"}
+_REINSTALL = "Install GRUB on it again."
+
+
+async def audit(patient: Patient) -> list[Fault]:
+    tree, kernels = patient.tree, installed_kernels(patient.tree)
+    faults = [*boot.host_id_faults(zfs.stored_host_id(tree), patient.journal.opening.pools)]
+    if not kernels:
+        advice = "Mount its boot pool with --boot-pool, or install a kernel from `recover shell`."
+        return [*faults, _beyond_repair("initramfs", "There is no kernel in /boot.", advice)]
+    faults += [fault async for fault in _cache_faults(patient)]
+    faults += [fault async for fault in _initramfs_faults(patient)]
+    if patient.uses_grub:
+        faults += _menu_faults(patient, kernels[-1].version)
+        faults += [fault async for fault in _loader_faults(patient)]
+        faults += [fault async for fault in _reading_faults(patient, kernels[-1].version)]
+        faults += [fault async for fault in _firmware_faults(patient)]
+    return faults
+
+
+def _beyond_repair(part: Part, message: str, advice: str) -> Fault:
+    return Fault(part=part, message=message, remedy=advice, repairable=False)
+
+
+def pool_cache_is_wrong(patient: Patient) -> bool:
+    cache = patient.tree.path(POOL_CACHE).read_bytes() if patient.tree.exists(POOL_CACHE) else b""
+    return boot.pool_cache_is_wrong(cache, zfs.cached_pools(cache), patient.journal.opening.pools)
+
+
+def unimported_boot_pool(patient: Patient) -> OpenPool | None:
+    tree, pool, units = patient.tree, patient.boot_pool, "/etc/systemd/system"
+    if pool is None or pool == patient.journal.opening.pools[0]:
+        return None
+    cache = tree.path(POOL_CACHE).read_bytes() if tree.exists(POOL_CACHE) else b""
+    wanted = (f"{units}/{name}" for name in tree.names(units) if name.endswith(".wants"))
+    enabled = [f"{folder}/{name}" for folder in wanted for name in tree.names(folder)]
+    texts = [tree.read(path) for path in enabled if tree.path(path).is_file()]
+    is_imported = (
+        pool.guid in (cached.guid for cached in zfs.cached_pools(cache))
+        or (not cache and any(path.endswith("/zfs-import-scan.service") for path in enabled))
+        or any(
+            "zpool import" in text and {pool.guid, pool.name} & set(text.split()) for text in texts
+        )
+    )
+    return None if is_imported else pool
+
+
+async def _cache_faults(patient: Patient) -> AsyncIterator[Fault]:
+    if pool_cache_is_wrong(patient):
+        yield Fault(
+            part="cache",
+            message="zpool.cache is damaged, or describes another pool of the same name.",
+            remedy="Set it aside, and build the initramfs. Import any data pools once by hand.",
+        )
+    datasets = await patient.opened.datasets()
+    for pool in patient.journal.opening.pools:
+        if stale := boot.stale_mounts(patient.tree.read(f"{MOUNT_CACHES}/{pool.name}"), datasets):
+            message = f"zfs-list.cache is wrong about {some_of(stale)}."
+            yield Fault(part="cache", message=message, remedy="Write it anew.")
+    if pool_left := unimported_boot_pool(patient):
+        message = f"Nothing imports {pool_left.name} at boot, so /boot stays empty."
+        yield Fault(part="cache", message=message, remedy="Add a unit that does.")
+
+
+async def _initramfs_faults(patient: Patient) -> AsyncIterator[Fault]:
+    tree, host, tool = patient.tree, patient.system.host, patient.initramfs_tool
+    package, hook = ZFS_HOOKS[tool]
+    if not tree.exists(hook):
+        remedy = "Install it, which needs the network."
+        yield Fault(part="initramfs", message=f"{package} is not installed.", remedy=remedy)
+    if not (newest := installed_kernels(tree)[-1]).has_zfs:
+        message = f"The newest kernel, {newest.version}, has no ZFS module."
+        yield Fault(part="initramfs", message=message, remedy="Compile it with DKMS.")
+    drivers = set(_COMMON_DRIVERS)
+    for disk in patient.disks if patient.journal.boots_here else ():
+        drivers |= block.drivers_of(host, disk.path)
+    early = {"initramfs", "x-initrd.attach"}
+    entries = crypttab_entries(tree.read("/etc/crypttab"))
+    volumes = dict.fromkeys(entry.name for entry in entries if early & {*entry.options})
+    for message in await image_faults(patient.system, Needs(tool, drivers, volumes)):
+        yield Fault(part="initramfs", message=message, remedy="Build it again.")
+
+
+def _menu_faults(patient: Patient, kernel: str) -> Iterator[Fault]:
+    config = patient.tree.read("/boot/grub/grub.cfg")
+    for message in boot.menu_faults(config, kernel, patient.root, patient.boot_uuid):
+        yield Fault(part="grub", message=message, remedy="Write it anew.")
+
+
+async def efi_trouble(patient: Patient, partition: BlockDevice) -> str | None:
+    """Completes "the EFI partition ..."."""
+    if partition.filesystem != "vfat":
+        return "has no filesystem" if not partition.filesystem else None
+    async with patient.efi_folder(partition) as (_, folder):
+        if not list(folder.glob("EFI/*/grubx64.efi")):
+            return "has no GRUB"
+        if not (folder / REMOVABLE_LOADER).exists():
+            return "lacks the loader that a firmware starts when it has no entry for the disk"
+        stubs = "".join(path.read_text(errors="replace") for path in folder.glob("EFI/*/grub.cfg"))
+        is_astray = "search.fs_uuid" in stubs and (patient.boot_uuid or "") not in stubs
+    return "has a GRUB that looks for another /boot" if is_astray else None
+
+
+async def _loader_faults(patient: Patient) -> AsyncIterator[Fault]:
+    for _, partition in patient.efi_partitions:
+        if trouble := await efi_trouble(patient, partition):
+            remedy = _REINSTALL if partition.filesystem else f"Format it. {_REINSTALL}"
+            message = f"The EFI partition {partition.path} {trouble}."
+            yield Fault(part="grub", message=message, remedy=remedy)
+    for disk in patient.bios_disks:
+        if not has_boot_code(patient.system.host, disk):
+            message = f"{disk.path} has no GRUB for BIOS."
+            yield Fault(part="grub", message=message, remedy=_REINSTALL)
+    if not patient.efi_partitions and not patient.bios_disks:
+        message = "None of the pool's disks has a partition that its GRUB could start from."
+        yield _beyond_repair("grub", message, "If it starts from another disk, all is well.")
+
+
+async def _reading_faults(patient: Patient, kernel: str) -> AsyncIterator[Fault]:
+    host, pool, dataset = patient.system.host, patient.boot_pool, patient.boot_dataset
+    if not pool or not dataset or not patient.tree.exists("/usr/bin/grub-fstest"):
+        return
+    members = [device.path for _, device in members_of(patient.disks, pool.guid)]
+    if patient.journal.opening.options.write:
+        await host.query("zpool", "sync", pool.alias)
+    await host.query("blockdev", "--flushbufs", *members)
+    name, inside = f"/vmlinuz-{kernel}", "/boot" * (dataset == patient.root)
+    paths = (f"/{dataset.partition('/')[2]}@{inside}{name}", f"/boot{name}")
+    compare = ("grub-fstest", f"--diskcount={len(members)}", *members, "cmp", *paths)
+    result = await host.runner.run(command(*compare, root=patient.system.root), ok=None)
+    if not result.ok:
+        yield _beyond_repair(
+            "grub",
+            f"GRUB cannot read the kernel from {pool.name}: {result.err.strip()}",
+            "The pool may have been upgraded beyond GRUB. Install a newer GRUB, or make it anew.",
+        )
+
+
+async def _firmware_faults(patient: Patient) -> AsyncIterator[Fault]:
+    host = patient.system.host
+    if not patient.journal.boots_here:
+        return
+    if not efi.is_in_use(host):
+        if not patient.bios_disks:
+            message = "This machine was started by BIOS, and the system has no GRUB for that."
+            advice = "Switch the firmware to UEFI, or install grub-pc-bin from `recover shell`."
+            yield _beyond_repair("firmware", message, advice)
+    elif not patient.efi_partitions:
+        message = "This machine was started by UEFI, and the system has no GRUB for that."
+        advice = "Install grub-efi-amd64-bin from `recover shell`. It needs an EFI partition."
+        yield _beyond_repair("firmware", message, advice)
+    for _, partition in patient.efi_partitions if efi.is_in_use(host) else ():
+        if not efi.stored_entries_on(host, partition.partition_uuid or ""):
+            message = f"This machine's firmware has no entry for {partition.path}."
+            yield Fault(part="firmware", message=message, remedy="Add one, first in its order.")

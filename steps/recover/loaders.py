@@ -1,0 +1,75 @@
+"""Putting a recovered system's own GRUB back, on its own disks only."""
+
+import re
+import shlex
+import shutil
+
+from steps.common.loaders import REMOVABLE_LOADER, has_boot_code
+from steps.recover.audit import efi_trouble
+from steps.recover.run import Recovery
+from steps.recover.system import Patient, is_own
+from zinstall.model.disk import BlockDevice
+from zinstall.planner import commands
+from zinstall.planner.recovery.boot import menu_faults
+from zinstall.planner.sheet import KEPT_SHEET, SHEET
+from zinstall.system import block
+from zinstall.system.kernels import installed_kernels
+
+_ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
+
+
+async def install_missing(run: Recovery, patient: Patient) -> None:
+    root = run.opening.at
+    patient.tree.make_folder("/boot/grub")
+    partitions = [partition for _, partition in patient.efi_partitions]
+    for partition in [p for p in partitions if await efi_trouble(patient, p)]:
+        if not partition.filesystem:
+            await _format(run, patient, partition, is_first=partition is partitions[0])
+        async with patient.efi_folder(partition) as (inside, folder):
+            # Another system that shares the partition may own the removable path.
+            removable = is_own(partition) or not (folder / REMOVABLE_LOADER).exists()
+            await run.host.runner.run(
+                commands.install_efi_grub(patient.os_name, inside, root, removable)
+            )
+            if removable:
+                (folder / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)
+            if is_own(partition) and (sheet := patient.tree.path(KEPT_SHEET)).is_file():
+                (folder / SHEET).parent.mkdir(exist_ok=True)
+                shutil.copyfile(sheet, folder / SHEET)
+    for disk in patient.bios_disks:
+        if not has_boot_code(run.host, disk):
+            await run.host.runner.run(commands.install_bios_grub(disk.path, root))
+    await block.settle(run.host)
+
+
+async def _format(run: Recovery, patient: Patient, partition: BlockDevice, is_first: bool) -> None:
+    """With the volume id that fstab expects, if no other partition has that."""
+    entry = patient.efi_entry
+    named = re.fullmatch(r"UUID=(\w{4})-(\w{4})", entry.source.replace('"', "")) if entry else None
+    is_taken = entry and any(p.answers_to(entry.source) for _, p in patient.efi_partitions)
+    volume_id = (
+        named[1] + named[2]
+        if named and is_first and not is_taken
+        else (partition.partition_uuid or "").replace("-", "")[:8].upper()
+    )
+    formatting = commands.format_efi(partition.path, volume_id)
+    root = None if run.host.has_program("mkfs.vfat") else run.opening.at
+    await run.host.runner.run(formatting.but(root=root))
+    await block.settle(run.host)
+
+
+async def write_menu(run: Recovery, patient: Patient) -> None:
+    tree, kernel = patient.tree, installed_kernels(patient.tree)[-1].version
+
+    async def is_right() -> bool:
+        await run.host.runner.run(commands.update_grub(run.opening.at))
+        return not any(menu_faults(tree.read("/boot/grub/grub.cfg"), kernel, patient.root, None))
+
+    if not await is_right():
+        argument = shlex.quote(f" root=ZFS={patient.root}")
+        tree.write(
+            _ROOT_DROP_IN,
+            "# Written by zinstall: GRUB's own root= lacks the pool's name if it cannot read it.\n"
+            f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX"{argument}\n',
+        )
+        await is_right()

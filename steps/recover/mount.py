@@ -1,0 +1,94 @@
+"""Mounting the recovered system, without ever leaving the folder that it was given."""
+
+from steps.recover.keys import load_keys, locked_roots, locked_text
+from steps.recover.run import Looking, Recovery
+from zinstall.model.command import command
+from zinstall.model.errors import Failure
+from zinstall.model.finding import note, warning
+from zinstall.model.recovery import Placement, View
+from zinstall.model.tables import fstab_entries
+from zinstall.planner.recovery.placements import place_datasets, place_partitions, placement
+from zinstall.probe.pools import present_disks
+from zinstall.probe.rescue.mounting import IGNORE_JOURNAL
+from zinstall.system.mounts import list_mounts
+from zinstall.system.tree import Tree
+
+# Stands in for the root of a pool without one, so that no folders are made on the host.
+SCAFFOLD = Placement(
+    source="zinstall-recovery", place="/", filesystem="tmpfs", options=("mode=755",)
+)
+
+
+class Mount(Looking):
+    name = "mount"
+    title = "Mount everything"
+
+    async def perform(self, run: Recovery) -> None:
+        live, *snapshots = run.opening.views
+        mounted, skipped = await _mount_view(run, live)
+        locked = await locked_roots(run)
+        await run.update(mounted=tuple(mounted), locked=tuple(root.name for root in locked))
+        for view in snapshots:
+            skipped |= (await _mount_view(run, view))[1]
+        await run.remember(
+            *(warning("skipped", locked_text(root), "") for root in locked),
+            *(note("skipped", f"{name} is not mounted: {why}.") for name, why in skipped.items()),
+            replacing="skipped",
+        )
+
+
+async def _mount_view(run: Recovery, view: View) -> tuple[list[Placement], dict[str, str]]:
+    tree, root = Tree(run.host.path(view.at)), run.opening.root or ""
+    tree.root.mkdir(parents=True, exist_ok=True)
+    roots = [placement(d, "/") for d in await run.opened.datasets() if d.name == root]
+    base = (await _as_in(run, view, roots[0]) if roots else None) or SCAFFOLD
+    if complaint := await _mount(run, view, base):
+        raise Failure(f"{base.source} does not mount: {complaint}")
+    await load_keys(run, tree=tree)
+    fstab = fstab_entries(tree.read("/etc/fstab"))
+    wanted, skipped = place_datasets(await run.opened.datasets(), root, fstab)
+    if root and not view.snapshot:
+        disks = await present_disks(run.host)
+        wanted += place_partitions(fstab, run.opened.own_disks(disks), disks)
+    mounted = [base]
+    for each in sorted(wanted, key=lambda each: (each.filesystem == "bind", each.place)):
+        if (taken := await _as_in(run, view, each)) is None:
+            skipped[f"{each.source}@{view.snapshot}"] = "there is no such snapshot"
+        elif complaint := await _mount(run, view, taken):
+            skipped[taken.source] = complaint
+        else:
+            mounted.append(taken)
+    return mounted, skipped
+
+
+async def _as_in(run: Recovery, view: View, wanted: Placement) -> Placement | None:
+    """None if the view is of a snapshot that this dataset lacks."""
+    if not view.snapshot or wanted.filesystem != "zfs":
+        return wanted
+    name = f"{wanted.source}@{view.snapshot}"
+    exists = (await run.host.attempt("zfs", "list", "-Ho", "name", run.opening.here(name))).ok
+    return wanted.but(source=name, options=()) if exists else None
+
+
+async def _mount(run: Recovery, view: View, wanted: Placement) -> str:
+    """The result is why it could not be done."""
+    host, tree = run.host, Tree(run.host.path(view.at))
+    # Resolved inside the system: one of its symlinks would otherwise lead onto the host.
+    place = f"/{tree.path(wanted.place).relative_to(host.root)}"
+    source = run.opening.here(wanted.source) if wanted.filesystem == "zfs" else wanted.source
+    if present := next((m for m in list_mounts(host) if m.target == place), None):
+        is_same = wanted.filesystem != "zfs" or present.source == source
+        return "" if is_same else f"{present.source} is on {wanted.place}"
+    try:
+        tree.make_folder(wanted.place)
+    except OSError as error:
+        return f"there is no folder {wanted.place} ({error.strerror})"
+    options = [*wanted.options, "nodev", "nosuid"]
+    if wanted.filesystem != "tmpfs" and (view.snapshot or not run.opening.options.write):
+        options += ["ro", *filter(None, [IGNORE_JOURNAL.get(wanted.filesystem)])]
+    kind = ("-t", wanted.filesystem)
+    if wanted.filesystem == "bind":
+        kind, source = ("-o", "bind"), f"/{tree.path(source).relative_to(host.root)}"
+    mounting = command("mount", *kind, "-o", ",".join(options), source, place)
+    result = await host.runner.run(mounting, ok=None)
+    return "" if result.ok else result.err.strip().partition("\n")[0].rstrip(".") or "mount failed"

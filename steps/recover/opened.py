@@ -1,0 +1,55 @@
+"""The opened pools, and the system in them, as they are right now."""
+
+from dataclasses import dataclass
+
+from zinstall.model.disk import Disk
+from zinstall.model.recovery import FoundDataset, Opening, OpenPool
+from zinstall.probe.pools import members_of
+from zinstall.system import zfs
+from zinstall.system.host import Host
+from zinstall.system.installation import Installation
+
+_COLUMNS = "name,mountpoint,canmount,encryptionroot,keystatus,keyformat,keylocation"
+
+
+@dataclass(frozen=True)
+class Opened:
+    host: Host
+    opening: Opening
+
+    @property
+    def system(self) -> Installation:
+        return Installation(self.host, self.opening.at)
+
+    async def imported(self) -> list[OpenPool]:
+        present = {(pool.guid, pool.name) for pool in await zfs.imported_pools(self.host)}
+        return [pool for pool in self.opening.pools if (pool.guid, pool.alias) in present]
+
+    def own_disks(self, disks: tuple[Disk, ...]) -> list[Disk]:
+        holders = (disk for pool in self.opening.pools for disk, _ in members_of(disks, pool.guid))
+        return list({disk.path: disk for disk in holders}.values())
+
+    async def listing(self, kind: str, columns: str) -> list[list[str]]:
+        """Oldest first. The first column is a name, as the pool's own system spells it."""
+        text = await self.host.query(
+            *("zfs", "list", "-Hp", "-t", kind, "-s", "createtxg", "-o", columns, "-r"),
+            *(pool.alias for pool in self.opening.pools),
+        )
+        rows = (line.split("\t") for line in text.splitlines())
+        return [[self.opening.at_home(name), *rest] for name, *rest in rows]
+
+    async def datasets(self) -> list[FoundDataset]:
+        return [
+            FoundDataset(
+                name=name,
+                mountpoint=place.removeprefix(self.opening.at) or "/",
+                canmount=canmount,
+                encryption_root="" if holder == "-" else self.opening.at_home(holder),
+                is_locked=key == "unavailable",
+                key_format=key_format,
+                key_location=location,
+            )
+            for name, place, canmount, holder, key, key_format, location in await self.listing(
+                "filesystem", _COLUMNS
+            )
+        ]

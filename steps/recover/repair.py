@@ -1,0 +1,148 @@
+"""One node for each part of the boot. Each does nothing unless the audit found that part wrong."""
+
+import time
+from abc import abstractmethod
+from typing import ClassVar
+
+from steps.common.firmware import ensure_entry
+from steps.common.images import kernels_to_boot
+from steps.common.pool_files import MOUNT_CACHES, enable_boot_pool_import, write_mount_cache
+from steps.recover import audit, loaders
+from steps.recover.run import Recovery
+from steps.recover.snapshots import essential_datasets
+from steps.recover.system import Patient, examined
+from zinstall.engine.node import Node
+from zinstall.model.errors import Failure
+from zinstall.model.finding import note
+from zinstall.model.recovery import Part
+from zinstall.planner import commands
+from zinstall.system import efi, zfs
+from zinstall.system.kernels import installed_kernels
+
+# Asked to look at the running machine's hardware, both tools would see the wrong one.
+_ALL_DRIVERS = {
+    "initramfs-tools": ("/etc/initramfs-tools/conf.d/zz-zinstall-drivers", "MODULES=most\n"),
+    "dracut": ("/etc/dracut.conf.d/zz-zinstall-drivers.conf", 'hostonly="no"\n'),
+}
+
+
+class Safeguard(Node[Recovery]):
+    name = "snapshot"
+    title = "Take a snapshot"
+
+    async def perform(self, run: Recovery) -> None:
+        name = time.strftime("before-repair-%Y%m%d-%H%M%S")
+        # Not the boot pool's top dataset: a snapshot of that makes it unreadable to older GRUBs.
+        for dataset in essential_datasets(run.journal):
+            await run.execute("zfs", "snapshot", "-r", f"{run.opening.here(dataset)}@{name}")
+        advice = f"`zinstall recover rollback {name}` undoes its changes to files."
+        message = f"The system before the repair is kept as @{name}."
+        await run.remember(note("repaired", message, advice), replacing="repaired")
+
+
+class _Mending(Node[Recovery]):
+    parts: ClassVar[tuple[Part, ...]]
+
+    async def perform(self, run: Recovery) -> None:
+        if any(fault.part in self.parts and fault.repairable for fault in run.journal.faults):
+            async with examined(run.opened, run.journal) as patient:
+                await self.mend(run, patient)
+
+    @abstractmethod
+    async def mend(self, run: Recovery, patient: Patient) -> None: ...
+
+
+class HostId(_Mending):
+    name = "host-id"
+    title = "Settle the host id"
+    parts = ("host-id",)
+
+    async def mend(self, run: Recovery, patient: Patient) -> None:
+        if not zfs.stored_host_id(patient.tree):
+            # The system's data pools carry its old id too, so that one is worth getting back.
+            use, name = run.opening.pools[0].last_use, patient.tree.read("/etc/hostname").strip()
+            old = [f"{use.host_id:08x}"] if use and use.host_id and use.host == name else []
+            await run.execute("zgenhostid", "-f", *old, root=run.opening.at)
+
+
+class Caches(_Mending):
+    name = "cache"
+    title = "Renew the cache files"
+    parts = ("cache",)
+
+    async def mend(self, run: Recovery, patient: Patient) -> None:
+        tree = patient.tree
+        if audit.pool_cache_is_wrong(patient):
+            tree.path(audit.POOL_CACHE).replace(tree.entry(f"{audit.POOL_CACHE}.before-repair"))
+        for pool in run.opening.pools:
+            if tree.exists(f"{MOUNT_CACHES}/{pool.name}"):
+                await write_mount_cache(patient.system, pool.name, pool.alias)
+        if boot_pool := audit.unimported_boot_pool(patient):
+            await enable_boot_pool_import(patient.system, boot_pool.name, boot_pool.guid)
+
+
+class Initramfs(_Mending):
+    name = "initramfs"
+    title = "Build the initramfs"
+    parts = ("initramfs", "cache")  # it holds a copy of zpool.cache
+
+    async def mend(self, run: Recovery, patient: Patient) -> None:
+        tree, root, tool = patient.tree, run.opening.at, patient.initramfs_tool
+        package, hook = audit.ZFS_HOOKS[tool]
+        tree.write(*_ALL_DRIVERS[tool])
+        if not tree.exists(hook):
+            await run.host.attempt("apt-get", "update", root=root)
+            await run.execute(*commands.APT_INSTALL, "--reinstall", package, root=root)
+        if not (newest := installed_kernels(tree)[-1]).has_zfs:
+            run.note(f"Compiling ZFS for {newest.version}, which can take several minutes.")
+            if not newest.has_headers:
+                await run.host.attempt("apt-get", "update", root=root)
+                headers = f"linux-headers-{newest.version}"
+                await run.execute(*commands.APT_INSTALL, headers, root=root)
+            await run.execute("dkms", "autoinstall", "-k", newest.version, root=root)
+        for kernel in kernels_to_boot(tree):
+            run.note(f"Building the initramfs for {kernel.version}.")
+            await run.host.runner.run(commands.initramfs_command(tool, kernel.version, root))
+
+
+class Grub(_Mending):
+    name = "grub"
+    title = "Set up GRUB"
+    parts = ("grub", "initramfs")  # its menu lists only the images that exist
+
+    async def mend(self, run: Recovery, patient: Patient) -> None:
+        if patient.uses_grub:
+            await loaders.install_missing(run, patient)
+            await loaders.write_menu(run, patient)
+
+
+class Firmware(_Mending):
+    name = "firmware"
+    title = "Add the firmware's entry"
+    parts = ("firmware",)
+
+    async def mend(self, run: Recovery, patient: Patient) -> None:
+        label, entries = f"{patient.os_name.capitalize()} on ZFS", []
+        for disk, partition in patient.efi_partitions:
+            async with patient.efi_folder(partition) as (_, folder):
+                found = [*folder.glob("EFI/*/shimx64.efi"), *folder.glob("EFI/*/grubx64.efi")]
+                own = max(found, key=lambda path: path.parent.name == patient.os_name)
+                loader = f"/{own.relative_to(folder)}"
+            entries.append(await ensure_entry(patient.system, disk, partition, label, loader))
+        efi.put_first(run.host, entries)
+
+
+class Check(Node[Recovery]):
+    name = "check"
+    title = "Audit the result"
+
+    async def perform(self, run: Recovery) -> None:
+        # What the labels said is past: this machine has the pools now, and exports them.
+        pools = tuple(pool.but(last_use=None) for pool in run.opening.pools)
+        await run.update(opening=run.opening.but(pools=pools))
+        async with examined(run.opened, run.journal) as patient:
+            faults = await audit.audit(patient)
+        await run.update(faults=tuple(faults))
+        if faults:
+            left = (f"{f.message} {'' if f.repairable else f.remedy}".strip() for f in faults)
+            raise Failure("\n".join(["The repair leaves this:", *left]))

@@ -1,0 +1,37 @@
+import contextlib
+
+from steps.recover.mount import SCAFFOLD
+from steps.recover.run import Looking, Recovery
+from zinstall.model.command import command
+from zinstall.model.errors import Failure
+from zinstall.model.recovery import View, pool_of
+from zinstall.model.text import some_of
+from zinstall.system import processes
+from zinstall.system.mounts import list_mounts
+
+
+class Unmount(Looking):
+    name = "unmount"
+    title = "Unmount everything"
+
+    async def perform(self, run: Recovery) -> None:
+        views = run.opening.views[::-1] if run.opening.boot_id == run.host.boot_id else ()
+        # Asked first, since a recursive umount that stops half way leaves half a system.
+        for view in (view for view in views if _is_mounted(run, view)):
+            if holders := processes.users_of(run.host, view.at, by_mount=False):
+                raise Failure(
+                    f"{view.at} is in use by {some_of(holders)}. End that, or leave the folder, "
+                    "and try again."
+                )
+        for view in views:
+            while _is_mounted(run, view):
+                await run.host.runner.run(command("umount", "--recursive", view.at))
+        for view in (view for view in run.opening.views if view.is_own_folder):
+            with contextlib.suppress(OSError):
+                run.host.path(view.at).rmdir()
+        await run.update(mounted=())
+
+
+def _is_mounted(run: Recovery, view: View) -> bool:
+    own = {SCAFFOLD.source, *(pool.alias for pool in run.opening.pools)}
+    return any(m.target == view.at and pool_of(m.source) in own for m in list_mounts(run.host))

@@ -1,0 +1,85 @@
+"""Pools that zinstall did not make. They hold no bootable system, so nothing is booted."""
+
+import json
+
+import pytest
+
+from tests.lab.flavours import FILES, SMALL_BIOS
+from tests.lab.guest import SHARE
+from tests.vm import checks
+
+pytestmark = pytest.mark.vm
+SECRET = f"--passphrase-file {SHARE}/secret"
+
+
+def mount(guest, options):
+    """Returns what is mounted where, and the rest of the last event."""
+    end = json.loads(
+        guest.output(f"zinstall recover mount --at /r --json {options}").split("\n")[-1]
+    )
+    return {found["place"]: found["source"] for found in end["mounted"]}, end
+
+
+def open_the_guides_layout(guest):
+    assert "locked" in guest.run("zinstall recover mount rpool --at /r", expect=2).output
+    asked = guest.run(f"zinstall recover mount rpool --at /r {SECRET}", expect=4).output
+    assert "rpool/ROOT/debian (the one that boots)" in asked
+    places, _ = mount(guest, f"rpool --root rpool/ROOT/debian --write {SECRET}")
+    assert places.pop("/boot/efi").startswith("/dev/")
+    assert places == {
+        "/": "rpool/ROOT/debian",
+        "/boot": "bpool/BOOT/debian",
+        "/home": "rpool/home",
+        "/var/log": "rpool/log",
+    }
+
+
+def fetch_and_roll_back(guest):
+    states = "cat {0}/etc/state {0}/boot/state {0}/home/state"
+    guest.run("zinstall recover browse good --at /then")
+    assert guest.output(states.format("/then")).split() == ["first"] * 3
+    assert "together" in guest.run("zinstall recover rollback later --yes", expect=3).output
+    losses = guest.run("zinstall recover rollback good", expect=2).output
+    assert ("rpool/ROOT/debian@later" in losses, "changed /etc/state" in losses) == (True, True)
+    guest.run("zinstall recover rollback good --yes")
+    assert guest.output(states.format("/r")).split() == ["first", "first", "second"]
+
+
+def open_the_single_pool(guest):
+    _, end = mount(guest, f"zroot {SECRET}")
+    assert (end["locked"], guest.output("cat /r/vault/file")) == (["zroot/far"], "hidden")
+    assert guest.output("findmnt -no TARGET -S zroot/linked") == "/r/opt"
+    mount(guest, f"zroot --key-file {SHARE}/travelling.key")
+    assert guest.output("cat /r/far/file") == "distant"
+
+
+def rewind(guest, disk):
+    before = checks.copies_of([disk])
+    assert "damaged" in guest.output("zinstall recover list")
+    assert "--rewind" in guest.run("zinstall recover mount tank --at /r", expect=4).output
+    for_good = "zinstall recover mount tank --at /r --rewind --write"
+    assert "--accept-loss" in guest.run(for_good, expect=4).output
+    mount(guest, "tank --rewind")
+    assert guest.output("cat /r/tank/file") == "kept"
+    guest.run("zinstall recover release; sync")
+    checks.assert_unchanged(before)
+    guest.run(f"{for_good} --accept-loss; zinstall recover release; zpool import tank")
+
+
+def test_pools_made_by_others(make_bench):
+    bench = make_bench(SMALL_BIOS)
+    disks = [bench.blank_disk(serial, "1G") for serial in ("GUIDE", "SINGLE", "DAMAGED")]
+    guest = bench.rescue(*disks)
+    checks.keep_unpacked_zipapp(guest)
+    checks.write_secret(guest, "secret", "somebody else's")
+    guest.run((FILES / "foreign-pools.sh").read_text())
+    untouched = "findmnt -no TARGET,SOURCE; ls /dev/mapper /; zpool list -H"
+    before = guest.output(untouched)
+
+    open_the_guides_layout(guest)
+    fetch_and_roll_back(guest)
+    guest.run("zinstall recover release")
+    open_the_single_pool(guest)
+    guest.run("zinstall recover release")
+    assert guest.output(untouched) == before
+    rewind(guest, disks[2])

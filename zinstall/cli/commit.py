@@ -1,0 +1,32 @@
+import asyncio
+import sys
+
+import click
+
+from zinstall.cli.control import Control
+from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
+from zinstall.cli.proof import Prover
+from zinstall.model.errors import Refused
+from zinstall.model.finding import blockers
+
+
+@click.command()
+@click.option("--force", is_flag=True, help="Also if a check fails.")
+@json_option
+def commit(force: bool, as_json: bool) -> None:
+    """In the new system: check its pools, mounts and units, and make it the one that starts."""
+    prover = Prover(Control())
+    findings = asyncio.run(prover.check_new_system())
+    goes_ahead = force or not blockers(findings)
+    message = (
+        asyncio.run(prover.make_default())
+        if goes_ahead
+        else "The boot order is unchanged. Mend that, or add --force."
+    )
+    if as_json:
+        listed = [finding.model_dump() for finding in findings]
+        say_json({"committed": goes_ahead, "message": message, "findings": listed})
+    else:
+        say_findings(findings)
+        say_wrapped(message)
+    sys.exit(0 if goes_ahead else Refused.exit_status)

@@ -1,0 +1,64 @@
+"""Pools as ZFS reports them, and those that a machine could import."""
+
+from zinstall.model.base import Frozen
+
+
+class Vdev(Frozen):
+    """One row of a pool's table: the pool itself, a group, a heading such as "logs", or a disk."""
+
+    name: str
+    depth: int
+    state: str = ""
+    errors: tuple[str, ...] = ()
+    """Read, write and checksum errors, as ZFS abbreviates them."""
+    note: str = ""
+
+
+class PoolReport(Frozen):
+    """One pool in the output of `zpool import` or `zpool status`."""
+
+    name: str
+    guid: str = ""
+    state: str = ""
+    status: str = ""
+    action: str = ""
+    scan: str = ""
+    errors: str = ""
+    rows: tuple[Vdev, ...] = ()
+
+    @property
+    def devices(self) -> tuple[Vdev, ...]:
+        deeper = [row.depth for row in self.rows[1:]] + [0]
+        rows = zip(self.rows, deeper, strict=False)
+        return tuple(row for row, below in rows if row.depth and below <= row.depth)
+
+
+class LastUse(Frozen):
+    """From the pool's own labels."""
+
+    host: str = ""
+    host_id: int = 0
+    exported: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"{self.host or 'an unnamed machine'} (host id {self.host_id:08x})"
+
+
+class FoundPool(PoolReport):
+    disks: dict[str, str] = {}
+    """Descriptions by device name."""
+    volumes: tuple[str, ...] = ()
+    """The UUIDs of the LUKS volumes that have to be opened to reach it."""
+    last_use: LastUse | None = None
+    used_elsewhere: bool = False
+    is_for_boot: bool = False
+
+
+class PoolScan(Frozen):
+    pools: tuple[FoundPool, ...] = ()
+    locked: tuple[str, ...] = ()
+    """LUKS volumes that none of the passphrases opens."""
+    imported: dict[str, str] = {}
+    """The names of this machine's own pools, by GUID."""
+    problems: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Judges the pools and systems that are recovered, whoever made them."""

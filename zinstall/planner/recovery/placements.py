@@ -1,0 +1,106 @@
+"""Where each filesystem of a recovered system belongs."""
+
+from collections.abc import Iterator, Sequence
+
+from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.paths import is_within, is_within_any
+from zinstall.model.recovery import FoundDataset, Placement
+from zinstall.model.tables import FstabEntry
+from zinstall.planner.mounts import EFI_MOUNTS
+
+EFI_TYPES = ("c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "0xef")
+_UNIQUE_TAGS = ("UUID=", "PARTUUID=", "/dev/disk/by-uuid/", "/dev/disk/by-partuuid/")
+_OTHER_TAGS = ("LABEL=", "PARTLABEL=", "/dev/disk/")
+
+
+def root_candidates(datasets: Sequence[FoundDataset], boots: str) -> list[str]:
+    """The one that the pool says it boots comes first."""
+    names = [
+        dataset.name
+        for dataset in datasets
+        if dataset.canmount != "off"
+        and (
+            dataset.mountpoint == "/"
+            or (dataset.name == boots and dataset.mountpoint != "none")
+            or (dataset.mountpoint == "legacy" and _is_environment(dataset.name))
+        )
+    ]
+    return sorted(names, key=lambda name: name != boots)
+
+
+def _is_environment(name: str) -> bool:
+    return name.split("/")[1:-1] == ["ROOT"]
+
+
+def place_datasets(
+    datasets: Sequence[FoundDataset], root: str, fstab: Sequence[FstabEntry]
+) -> tuple[list[Placement], dict[str, str]]:
+    """Those to mount below the root, and the others with the reason why not."""
+    rivals = [name for name in root_candidates(datasets, root) if not is_within(root, name)]
+    in_fstab = {entry.source: entry.target for entry in fstab if entry.filesystem == "zfs"}
+    own_name = root.rpartition("/")[2]
+
+    def preference(dataset: FoundDataset) -> tuple[bool, ...]:
+        is_namesake = own_name in dataset.name.split("/")
+        return not is_within(dataset.name, root), not is_namesake, dataset.canmount != "on"
+
+    placed: dict[str, Placement] = {}
+    skipped = {}
+    for dataset in sorted(datasets, key=preference):
+        place = in_fstab.get(dataset.name, dataset.mountpoint)
+        belongs = dataset.name in in_fstab or place == "/boot" or is_within(dataset.name, root)
+        if dataset.name == root or dataset.canmount == "off" or place == "none":
+            continue
+        if place == "/" or is_within_any(dataset.name, rivals):
+            skipped[dataset.name] = "it belongs to another root dataset"
+        elif not place.startswith("/"):
+            skipped[dataset.name] = "it has a legacy mount point, and no line in fstab"
+        elif dataset.canmount == "noauto" and root and not belongs:
+            skipped[dataset.name] = "its system does not mount it at boot"
+        elif place in placed:
+            skipped[dataset.name] = f"{placed[place].source} is on {place}"
+        elif dataset.is_locked:
+            skipped[dataset.name] = f"the key of {dataset.encryption_root} is not loaded"
+        else:
+            placed[place] = placement(dataset, place)
+    return list(placed.values()), skipped
+
+
+def placement(dataset: FoundDataset, place: str) -> Placement:
+    options = () if dataset.mountpoint == "legacy" else ("zfsutil",)
+    return Placement(source=dataset.name, place=place, options=options)
+
+
+def efi_partitions(disks: Sequence[Disk]) -> list[tuple[Disk, BlockDevice]]:
+    return [(d, part) for d in disks for part in d.children if part.partition_type in EFI_TYPES]
+
+
+def place_partitions(
+    fstab: Sequence[FstabEntry], own_disks: Sequence[Disk], all_disks: Sequence[Disk]
+) -> Iterator[Placement]:
+    """/boot and the EFI partition. Never by a name like /dev/sda1: that is another disk here."""
+    wanted = [e for e in fstab if is_within_any(e.target, ("/boot", *EFI_MOUNTS))]
+    has_efi = False
+    for entry in (entry for entry in wanted if entry.filesystem != "zfs"):
+        if "bind" in entry.options:
+            yield Placement(source=entry.source, place=entry.target, filesystem="bind")
+        elif (device := device_for(entry, own_disks, all_disks)) and device.filesystem:
+            has_efi |= entry.target in EFI_MOUNTS
+            yield Placement(source=device.path, place=entry.target, filesystem=device.filesystem)
+    # The one in fstab may be on the half of a mirror that is gone.
+    usable = [part for _, part in efi_partitions(own_disks) if part.filesystem == "vfat"]
+    if usable and not has_efi:
+        place = next((e.target for e in wanted if e.target in EFI_MOUNTS), EFI_MOUNTS[0])
+        yield Placement(source=usable[0].path, place=place, filesystem="vfat")
+
+
+def device_for(
+    entry: FstabEntry, own_disks: Sequence[Disk], all_disks: Sequence[Disk]
+) -> BlockDevice | None:
+    def on(disks: Sequence[Disk]) -> list[BlockDevice]:
+        return [d for disk in disks for d in disk.tree() if d.answers_to(entry.source)]
+
+    if entry.source.startswith((*_UNIQUE_TAGS, *_OTHER_TAGS)) and (own := on(own_disks)):
+        return own[0]
+    elsewhere = on(all_disks) if entry.source.startswith(_UNIQUE_TAGS) else []
+    return elsewhere[0] if len(elsewhere) == 1 and not elsewhere[0].mountpoints else None

@@ -1,0 +1,125 @@
+"""The pools that this machine could import. Nothing is written to their disks."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+
+from pydantic import SecretStr
+
+from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.errors import Failure, Refused
+from zinstall.model.plan import LABEL_PREFIX
+from zinstall.model.pools import FoundPool, LastUse, PoolReport, PoolScan
+from zinstall.model.text import size_text
+from zinstall.probe.disks import probe_disks
+from zinstall.system import block, luks, zfs
+from zinstall.system.host import Host
+from zinstall.system.zpool_text import parse_reports
+
+_LOOK = f"{LABEL_PREFIX}look-"
+_BOOT_POOL_TYPE = "6a82cb45-1dd2-11b2-99a6-080020736631"
+_EXPORTED = "1"
+
+
+async def require_zfs(host: Host) -> None:
+    if not host.has_program("zpool"):
+        raise Refused("This machine has no ZFS. Install it, or start a rescue system that has it.")
+    if not zfs.module_loaded(host):
+        result = await host.attempt("modprobe", "zfs")
+        if not result.ok:
+            raise Refused(f"The ZFS module does not load: {result.err.strip()}")
+    if suspended := zfs.suspended_pools(host):
+        raise Refused(
+            f"The disk of the pool {suspended[0]} stopped answering, and ZFS cannot let go of it "
+            "until a reboot. Attach the disk firmly, and reboot."
+        )
+
+
+async def present_disks(host: Host) -> tuple[Disk, ...]:
+    await block.settle(host)
+    return await probe_disks(host, with_smart=False)
+
+
+def members_of(disks: Iterable[Disk], guid: str) -> list[tuple[Disk, BlockDevice]]:
+    return [
+        (disk, device)
+        for disk in disks
+        for device in disk.tree()
+        if device.filesystem == "zfs_member" and device.uuid == guid and not device.children
+    ]
+
+
+async def scan_pools(host: Host, passphrases: Sequence[SecretStr]) -> PoolScan:
+    await require_zfs(host)
+    # A zinstall that was killed leaves its volumes open.
+    for leftover in host.path("/dev/mapper").glob(f"{_LOOK}*"):
+        await luks.close_volume(host, leftover.name)
+    problems = []
+    async with contextlib.AsyncExitStack() as opened:
+        for volume in _locked(await present_disks(host)):
+            name = _LOOK + volume.path.rpartition("/")[2]
+            opened.push_async_callback(luks.close_volume, host, name)
+            try:
+                await luks.open_volume(host, volume.path, name, passphrases, read_only=True)
+            except Failure as error:
+                problems.append(f"{volume.path} does not open: {error}")
+        disks = await present_disks(host)
+        result = await host.attempt("zpool", "import")
+        if not result.ok and "no pools available" not in result.err:
+            raise Failure(f"ZFS cannot look for pools: {result.err.strip()}")
+        reports = {report.guid: report for report in parse_reports(result.out)}
+        return PoolScan(
+            pools=tuple([await _described(host, disks, report) for report in reports.values()]),
+            locked=tuple(f"{volume.path} ({size_text(volume.size)})" for volume in _locked(disks)),
+            imported={pool.guid: pool.name for pool in await zfs.imported_pools(host)},
+            problems=tuple(problems),
+        )
+
+
+def _locked(disks: Iterable[Disk]) -> list[BlockDevice]:
+    devices = {device.path: device for disk in disks for device in disk.tree()}
+    return [d for d in devices.values() if d.filesystem == "crypto_LUKS" and not d.children]
+
+
+async def _described(host: Host, disks: Sequence[Disk], report: PoolReport) -> FoundPool:
+    members = members_of(disks, report.guid)
+    devices = [device for _, device in members]
+    use = await last_use(host, devices)
+    own_name = host.read("/proc/sys/kernel/hostname").strip()
+    return FoundPool(
+        **dict(report),
+        disks={disk.path: disk.description for disk, _ in members},
+        volumes=tuple(
+            holder.uuid
+            for disk, _ in members
+            for holder in disk.tree()
+            for inside in holder.children
+            if holder.uuid and _LOOK in inside.path and any(d in devices for d in inside.tree())
+        ),
+        last_use=use,
+        used_elsewhere="another system" in report.status
+        or (
+            use is not None
+            and not use.exported
+            and (use.host_id != zfs.host_id(host) if use.host_id else use.host != own_name)
+        ),
+        is_for_boot=bool(re.search("bpool|boot(?!.*root)", report.name))
+        or any(device.partition_type == _BOOT_POOL_TYPE for device in devices),
+    )
+
+
+async def last_use(host: Host, members: Iterable[BlockDevice]) -> LastUse | None:
+    """A member that was absent for a while tells an older story, so the newest label counts."""
+    labels = []
+    for member in members:
+        shown = (await host.attempt("zdb", "-l", member.path)).out
+        label = dict(reversed(re.findall(r"(?m)^ {4}(\w+): '?(.*?)'?$", shown)))
+        labels += [label] if label.get("txg", "").isdigit() else []
+    if not labels:
+        return None
+    newest = max(labels, key=lambda label: int(label["txg"]))
+    return LastUse(
+        host=newest.get("hostname", ""),
+        host_id=int(newest.get("hostid", "0")),
+        exported=newest.get("state") == _EXPORTED,
+    )
