@@ -26,6 +26,10 @@ class Import(Looking):
     title = "Import the pools"
 
     async def perform(self, run: Recovery) -> None:
+        for pool in await _ours(run) if run.opening.options.write else ():
+            # Cut between the read-only look and the import that follows it.
+            if await zfs.pool_property(run.host, pool.alias, "readonly") == "on":
+                await run.execute("zpool", "export", pool.alias)
         present = await run.opened.imported()
         main, *others = run.opening.pools
         if main not in present:

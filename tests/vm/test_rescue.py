@@ -30,7 +30,7 @@ def find_the_system(guest, unlock):
     assert len(locked["locked"]) == 2
     found = guest.run(f"zinstall systems --json {unlock}").json()
     (system,) = (system for system in found["systems"] if system["hostname"] == "lab")
-    assert (system["root"], system["filesystem"]) == (ROOT, "xfs")
+    assert (system["device"], system["filesystem"]) == (ROOT, "xfs")
     assert "12" in system["name"]
 
 

@@ -1,0 +1,131 @@
+"""A pretend machine with its own rpool, and another machine's disk plugged in."""
+
+import json
+
+from tests.fakes.computer import Crash, FakeHost, write_files
+from zinstall.system.runner import Result, Runner
+
+PASSPHRASE = "the owner's words"
+GUIDS = {"rpool": "11", "bpool": "22"}
+DATASETS = {
+    "rpool": ("/", "off"),
+    "rpool/ROOT/debian": ("/", "noauto"),
+    "rpool/home": ("/home", "on"),
+    "bpool": ("/boot", "off"),
+    "bpool/BOOT/debian": ("/boot", "on"),
+}
+OWN_HOST_ID, OWNERS_HOST_ID = 1, 2
+
+
+class Bystander(Runner):
+    def __init__(self, root):
+        super().__init__()
+        self.host, self.history, self.crash_at = FakeHost(self, root), [], None
+        self.datasets = dict(DATASETS)
+        # Who has each pool open, as its labels say. None once it is exported.
+        self.stamps = dict.fromkeys(GUIDS, OWNERS_HOST_ID)
+        self.writes = 0
+        write_files(root, {"sys/module/zfs/version": "2.3", "run/udev/data/b8:16": ""})
+        write_files(root, {"sys/module/spl/parameters/spl_hostid": str(OWN_HOST_ID)})
+        self._boots = 0
+        self.reboot()
+
+    def reboot(self):
+        self._boots += 1
+        self.imported, self.mounts, self.has_key, self.dead = {}, {}, False, False
+        write_files(self.host.root, {"proc/sys/kernel/random/boot_id": str(self._boots)})
+        self._publish()
+
+    def _publish(self):
+        for state in self.host.root.glob("proc/spl/kstat/zfs/*/state"):
+            state.unlink()
+        table = (f"1 0 0:9 / {place} rw - zfs {source} rw" for place, source in self.mounts.items())
+        states = {f"proc/spl/kstat/zfs/{n}/state": "ONLINE" for n in ("rpool", *self.imported)}
+        write_files(self.host.root, {"proc/self/mountinfo": "\n".join(table), **states})
+
+    async def _execute(self, command, stdin, on_output, routine):
+        self.dead |= len(self.history) == self.crash_at
+        if self.dead:
+            self.crash_at = None
+            raise Crash
+        self.history.append(command.argv)
+        name, *words = command.argv
+        if name in ("zfs", "zpool"):
+            name = f"{name}_{words.pop(0).replace('-', '_')}"
+        self._stdin = stdin
+        outcome = getattr(self, name)(*words)
+        self._publish()
+        return outcome if isinstance(outcome, Result) else Result(0, outcome or "")
+
+    def udevadm(self, *_):
+        pass
+
+    def lsblk(self, *_):
+        members = [
+            {"name": f"/dev/sdb{n}", "type": "part", "fstype": "zfs_member", "uuid": guid}
+            for n, guid in enumerate(GUIDS.values())
+        ]
+        disk = {"name": "/dev/sdb", "type": "disk", "size": 9, "maj:min": "8:16"}
+        return json.dumps({"blockdevices": [disk | {"children": members}]})
+
+    def zdb(self, _option, device):
+        stamp = self.stamps[list(GUIDS)[int(device[-1])]]
+        return f"    state: {int(stamp is None)}\n    txg: 9\n    hostid: {stamp or 0}\n"
+
+    def zpool_import(self, *words):
+        if not words:
+            return "".join(
+                f"  pool: {name}\n    id: {guid}\n state: ONLINE\n" for name, guid in GUIDS.items()
+            )
+        assert {"-N", "-R"} <= set(words)
+        name = next(name for name, guid in GUIDS.items() if guid in words)
+        alias = words[-1] if "-t" in words else name
+        assert alias not in ("rpool", *self.imported)
+        if self.stamps[name] not in (None, OWN_HOST_ID) and "-f" not in words:
+            return Result(1, err="pool was previously in use from another system.")
+        is_writable = "readonly=on" not in words
+        self.imported[alias] = name, words[words.index("-R") + 1], is_writable
+        if is_writable:
+            self.stamps[name], self.writes = OWN_HOST_ID, self.writes + 1
+        return None
+
+    def zpool_export(self, alias):
+        assert not [source for source in self.mounts.values() if source.startswith(alias)]
+        name, _, is_writable = self.imported.pop(alias)
+        self.has_key &= name != "rpool"
+        if is_writable:
+            self.stamps[name] = None
+
+    def zpool_list(self, *words):
+        return words[-1]
+
+    def zpool_get(self, *words):
+        name, altroot, is_writable = self.imported.get(words[-1], (None, "-", True))
+        values = {"guid": GUIDS.get(name, "99"), "altroot": altroot, "bootfs": "-"}
+        return (values | {"readonly": "off" if is_writable else "on"})[words[-2]]
+
+    def zfs_list(self, *words):
+        rows = []
+        for alias in words[words.index("-r") + 1 :]:
+            name, altroot, _ = self.imported[alias]
+            key = (alias, "available" if self.has_key else "unavailable", "passphrase", "prompt")
+            rows += [
+                (alias + dataset[len(name) :], altroot + place.rstrip("/"), canmount)
+                + (key if name == "rpool" else ("-", "-", "none", "none"))
+                for dataset, (place, canmount) in self.datasets.items()
+                if dataset.startswith(name)
+            ]
+        return "\n".join(map("\t".join, rows))
+
+    def zfs_load_key(self, *_):
+        self.has_key = self._stdin == f"{PASSPHRASE}\n".encode()
+        return Result(0 if self.has_key else 255)
+
+    def mount(self, *words):
+        source, place = words[-2:]
+        assert place not in self.mounts
+        assert self.has_key
+        self.mounts[place] = source
+
+    def umount(self, _recursive, top):
+        self.mounts = {p: s for p, s in self.mounts.items() if not f"{p}/".startswith(f"{top}/")}

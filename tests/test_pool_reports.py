@@ -1,0 +1,113 @@
+"""What ZFS says about a pool, and what zinstall makes of that."""
+
+import pytest
+
+from tests.machines import CAPTURES, needs_captures
+from zinstall.model.pools import FoundPool, LastUse
+from zinstall.planner.recovery.states import explain_import_error, pool_findings
+from zinstall.system.zpool_text import parse_reports
+
+# Each pool's name, state and number of devices, and what is said about it.
+CAPTURED = {
+    "import-faulted-metadata-corrupt": [("storage", "FAULTED", 2, ["damaged"])],
+    "import-foreign-host": [("tank", "ONLINE", 2, ["elsewhere"])],
+    "import-online-empty-comment": [("t2", "ONLINE", 1, ["healthy"])],
+    "import-online-two-devices": [("naked_test", "ONLINE", 2, ["healthy"])],
+    "import-same-name-same-id-twice": [("test", "ONLINE", 2, ["healthy"])] * 2,
+    "import-unsupported-features-readonly-possible": [
+        ("zfs", "UNAVAIL", 1, ["read-only-features"])
+    ],
+    "status-degraded-solaris-style": [("tank", "DEGRADED", 2, ["degraded"])],
+    "status-features-not-enabled": [("pool1", "ONLINE", 4, ["healthy"])],
+    "status-hostid-mismatch": [("rpool", "ONLINE", 1, ["healthy"])],
+    "status-io-suspended-single-disk": [("pool1", "UNAVAIL", 1, ["missing"])],
+    "status-online-mirrors-spare": [("tank", "ONLINE", 9, ["healthy"])],
+    "status-three-pools": [
+        (name, "ONLINE", 1, ["healthy"]) for name in ("zhgstera6", "zint500", "zsam53")
+    ],
+    "status-unavail-permanent-errors": [("tank", "UNAVAIL", 2, ["missing"])],
+}
+ERRORS = {
+    "stderr-import-more-than-one-matching": "by its GUID",
+    "stderr-import-previously-in-use": "examplehost (hostid=00c0ffee)",
+}
+
+
+def captured(name):
+    return (CAPTURES / f"zpool/{name}.txt").read_text()
+
+
+def said(report, **fields):
+    return {f.code: f for f in pool_findings(FoundPool(**dict(report), **fields))}
+
+
+def report_of(state, status, *rows):
+    table = "".join(f"\t{row}\n" for row in rows)
+    text = f"  pool: p\n    id: 7\n state: {state}\nstatus: {status}\nconfig:\n\n{table}"
+    return parse_reports(text)[0]
+
+
+@needs_captures
+def test_no_capture_is_left_out():
+    assert {path.stem for path in CAPTURES.glob("zpool/*")} == {*CAPTURED, *ERRORS}
+
+
+@needs_captures
+@pytest.mark.parametrize("name", CAPTURED)
+def test_captured_reports(name):
+    reports = parse_reports(captured(name))
+    assert [(r.name, r.state, len(r.devices), list(said(r))) for r in reports] == CAPTURED[name]
+    assert all(report.guid.isdigit() == name.startswith("import") for report in reports)
+
+
+@needs_captures
+@pytest.mark.parametrize("name", ERRORS)
+def test_captured_errors(name):
+    assert ERRORS[name] in explain_import_error(captured(name))
+
+
+def test_a_row_keeps_its_counters_and_its_note():
+    report = report_of(
+        "DEGRADED",
+        "One or more devices\n\tcould not be used.",
+        "NAME  STATE  READ WRITE CKSUM",
+        "p  DEGRADED  0 0 0",
+        "  mirror-0  DEGRADED  0 0 0",
+        "    my disk  ONLINE  0 0 1.2K",
+        "    4711  UNAVAIL  0 0 0  was /dev/sdb1",
+        "logs",
+        "  sdc  ONLINE  0 0 0",
+    )
+    assert report.status == "One or more devices could not be used."
+    assert [(d.name, d.errors[2], d.note) for d in report.devices] == [
+        ("my disk", "1.2K", ""),
+        ("4711", "0", "was /dev/sdb1"),
+        ("sdc", "0", ""),
+    ]
+    assert "4711 is missing" in said(report)["degraded"].message
+
+
+def test_another_hosts_use_does_not_hide_unsupported_features():
+    status = "The pool was last accessed by another system."
+    report = report_of("UNAVAIL", status, "p  UNAVAIL  unsupported feature(s)", "  sda  ONLINE")
+    found = said(report, last_use=LastUse(host="attic", host_id=0xC0FFEE))
+    assert list(found) == ["elsewhere", "read-only-features"]
+    assert "attic (host id 00c0ffee)" in found["elsewhere"].message
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict", "code"),
+    [
+        (
+            "The pool uses the following feature(s) not supported: a.b:c",
+            "unsupported feature(s)",
+            "features",
+        ),
+        ("One or more devices are missing from the system.", "missing device", "missing"),
+        ("The pool is currently imported by another system.", "currently in use", "in-use"),
+        ("Something new.", "", "unavailable"),
+    ],
+)
+def test_a_pool_that_will_not_open_is_never_called_safe(status, verdict, code):
+    report = report_of("UNAVAIL", status, f"p  UNAVAIL  {verdict}", "  sda  ONLINE", "", "More.")
+    assert [(f.code, f.level) for f in said(report).values()] == [(code, "blocker")]

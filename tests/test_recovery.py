@@ -1,0 +1,138 @@
+"""Mounting and releasing another machine's pools, with the real nodes on a pretend machine."""
+
+import contextlib
+import os
+
+import pytest
+from pydantic import SecretStr
+
+from tests.fakes.bystander import OWNERS_HOST_ID, PASSPHRASE, Bystander
+from tests.fakes.computer import Crash, write_files
+from zinstall.cli.recovery import Recoverer
+from zinstall.model.errors import BadInput, Refused
+from zinstall.model.recovery import MountOptions
+
+AT = "/zinstall-test/at"
+READING = MountOptions(pool="rpool", at=AT)
+WRITING = READING.but(write=True, force=True)
+MOUNTED = {
+    AT: "recovered-rpool/ROOT/debian",
+    f"{AT}/boot": "bpool/BOOT/debian",
+    f"{AT}/home": "recovered-rpool/home",
+}
+
+
+def ignore(_):
+    pass
+
+
+@pytest.fixture
+def machine(scratch, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    return Bystander(scratch)
+
+
+def recoverer_on(machine, passphrase=PASSPHRASE):
+    recoverer = Recoverer(machine.host)
+    recoverer.add_passphrase(SecretStr(passphrase))
+    return recoverer
+
+
+async def test_reading_changes_nothing_and_leaves_nothing(machine):
+    recoverer = recoverer_on(machine)
+    assert (await recoverer.mount(READING, ignore)).outcome == "done"
+    assert list(machine.mounts.items()) == list(MOUNTED.items())
+    assert (await recoverer.release(ignore)).outcome == "done"
+    assert (machine.mounts, machine.imported, machine.writes) == ({}, {}, 0)
+    assert await recoverer.release(ignore) is None
+    records = "".join(path.read_text() for path in recoverer.state.folder.iterdir())
+    assert "load-key" in records
+    assert PASSPHRASE not in records + repr(machine.history)
+
+
+async def test_a_wrong_passphrase_is_asked_for_again(machine):
+    recoverer = recoverer_on(machine, "a guess")
+    assert (await recoverer.mount(READING, ignore)).question.key == "passphrase"
+    recoverer.add_passphrase(SecretStr(PASSPHRASE))
+    assert (await recoverer.mount(READING, ignore)).outcome == "done"
+
+
+async def test_of_several_roots_the_user_picks_one(machine):
+    machine.datasets["rpool/ROOT/older"] = "/", "noauto"
+    recoverer = recoverer_on(machine)
+    question = (await recoverer.mount(READING, ignore)).question
+    assert [choice.key for choice in question.choices] == ["rpool/ROOT/debian", "rpool/ROOT/older"]
+    await recoverer.mount(READING.but(root="rpool/ROOT/older"), ignore)
+    assert machine.mounts[AT] == "recovered-rpool/ROOT/older"
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "words"),
+    [
+        ({"write": True}, Refused, "--force"),
+        ({"at": "/proc/x"}, BadInput, "plain folder"),
+        ({"at": "/"}, Refused, "not an empty folder"),
+        ({"pool": "99"}, Refused, "itself"),
+        ({"pool": "tank"}, BadInput, "no pool tank"),
+        ({"key_files": ("/no/such/key",)}, BadInput, "key file"),
+    ],
+)
+async def test_what_is_refused_imports_nothing(machine, changes, error, words):
+    recoverer = recoverer_on(machine)
+    with pytest.raises(error, match=words):
+        await recoverer.mount(READING.but(**changes), ignore)
+    assert (machine.imported, recoverer.journal()) == ({}, None)
+
+
+async def test_one_pool_at_a_time_and_no_repair_while_read_only(machine):
+    recoverer = recoverer_on(machine)
+    await recoverer.mount(READING, ignore)
+    with pytest.raises(Refused, match="release"):
+        await recoverer.mount(WRITING, ignore)
+    with pytest.raises(Refused, match="--write"):
+        await recoverer.repair([], False, ignore)
+
+
+async def test_a_link_in_the_recovered_system_leads_nowhere_on_the_host(machine):
+    recoverer = recoverer_on(machine)
+
+    def plant(event):
+        if (event.node, event.state) == ("mount", "running"):
+            write_files(machine.host.path(AT), {"etc/fstab": ""})
+            machine.host.path(f"{AT}/home").symlink_to("/../../etc")
+
+    await recoverer.mount(READING, plant)
+    assert machine.mounts[f"{AT}/etc"] == "recovered-rpool/home"
+
+
+@pytest.mark.parametrize("reboots", [False, True])
+async def test_after_a_crash_at_any_command_release_frees_the_pools(scratch, machine, reboots):
+    await recoverer_on(machine).mount(WRITING, ignore)
+    await recoverer_on(machine).release(ignore)
+    moments = [n for n, argv in enumerate(machine.history) if argv[0] not in ("udevadm", "lsblk")]
+    assert len(moments) > 30
+    for moment in moments:
+        crashing = Bystander(scratch / str(moment))
+        crashing.crash_at = moment
+        with contextlib.suppress(Crash):
+            await recoverer_on(crashing).mount(WRITING, ignore)
+            await recoverer_on(crashing).release(ignore)
+        crashing.dead = False
+        if reboots:
+            crashing.reboot()
+        elif moment % 2:
+            assert (await recoverer_on(crashing).mount(WRITING, ignore)).outcome == "done"
+            assert crashing.mounts == MOUNTED
+            assert [is_writable for *_, is_writable in crashing.imported.values()] == [True] * 2
+        end = await recoverer_on(crashing).release(ignore)
+        assert end is None or end.outcome == "done", end.text
+        assert (crashing.mounts, crashing.imported) == ({}, {})
+        assert set(crashing.stamps.values()) <= {None, OWNERS_HOST_ID}
+
+
+async def test_a_pool_that_its_owner_has_taken_back_is_left_alone(machine):
+    await recoverer_on(machine).mount(WRITING, ignore)
+    machine.reboot()
+    machine.stamps, machine.writes = dict.fromkeys(machine.stamps, OWNERS_HOST_ID), 0
+    assert (await recoverer_on(machine).release(ignore)).outcome == "done"
+    assert machine.writes == 0

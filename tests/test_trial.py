@@ -1,0 +1,59 @@
+"""The trial boot and the commit, on the pretend computer and its firmware's variables."""
+
+import shutil
+import uuid
+
+import pytest
+
+from zinstall.cli.proof import Prover
+from zinstall.model.errors import Refused
+from zinstall.planner import boot_modes
+from zinstall.system import efi
+
+LASTING = b"\x07\0\0\0"
+
+
+def variable(computer, name):
+    return computer.host.path(f"{efi.VARIABLES}/{name}-8be4df61-93ca-11d2-aa0d-00e098032b8c")
+
+
+@pytest.fixture
+async def prover(computer, control):
+    await control.convert()
+    guid = control.state.load().layout.disks[0].partition("efi").guid
+    variable(computer, "Boot000A").write_bytes(LASTING + uuid.UUID(guid).bytes_le)
+    variable(computer, "BootOrder").write_bytes(LASTING + b"\x01\0\x02\x01")
+    return Prover(control)
+
+
+async def test_a_trial_sets_the_next_boot_and_not_the_order(computer, prover):
+    await prover.arm_trial()
+    assert variable(computer, "BootNext").read_bytes() == LASTING + b"\x0a\0"
+    assert efi.boot_order(computer.host) == ["0001", "0102"]
+    flag = computer.on_efi(f"EFI/debian/{boot_modes.TRIAL_FLAG}").read_bytes()
+    assert (len(flag), flag.startswith(b"# GRUB Environment Block\n")) == (1024, True)
+    assert "zpool import" in computer.on_efi("zinstall/RECOVERY.txt").read_text()
+
+
+async def test_under_bios_the_disk_order_is_explained(computer, prover):
+    shutil.rmtree(computer.host.path("/sys/firmware/efi"))
+    with pytest.raises(Refused, match="boot menu"):
+        await prover.arm_trial()
+
+
+async def test_an_unfinished_copy_is_neither_tried_nor_rehearsed(control):
+    await control.convert(until="boot")
+    with pytest.raises(Refused, match="finished"):
+        await Prover(control).arm_trial()
+    with pytest.raises(Refused, match="finished"):
+        await Prover(control).rehearse(None, print)
+
+
+async def test_a_commit_keeps_the_other_entries_and_ends_the_notice(computer, prover):
+    with pytest.raises(Refused, match="not the new system"):
+        await prover.check_new_system()
+    computer.boot_converted()
+    assert computer.host.path(boot_modes.NOTICE).exists()
+    await prover.make_default()
+    assert efi.boot_order(computer.host) == ["000A", "0001", "0102"]
+    assert not computer.host.path(boot_modes.NOTICE).exists()
