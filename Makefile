@@ -6,7 +6,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
 need = $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update; $(SUDO) apt-get install -y $(2); }
 
-.PHONY: run test lint dist demo test-vm
+.PHONY: run test lint dist screenshots demo test-vm
 
 run: $(READY)
 	@$(BIN)/zinstall $(ARGS)
@@ -23,6 +23,9 @@ lint: $(READY)
 
 dist: $(READY)
 	$(BIN)/python -m release.build
+
+screenshots: $(READY)
+	$(BIN)/python -m tests.gallery $(ARGS)
 
 demo: dist
 	$(BIN)/python -m tests.lab.demo

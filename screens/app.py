@@ -23,7 +23,7 @@ from screens.downtime import DowntimePage
 from screens.ending import EndingPage
 from screens.exclusions import ExclusionsPage
 from screens.filesystems import FilesystemsPage
-from screens.glyphs import PlainGlyphs
+from screens.glyphs import PlainGlyphs, shows_only_ascii
 from screens.home import HomePage
 from screens.memory import MemoryPage
 from screens.page import Page
@@ -34,6 +34,7 @@ from screens.review import ReviewPage
 from screens.run import LeavePage, RunPage
 from screens.session import Session, Start
 from screens.systems import ChosenSystemPage, SystemsPage
+from screens.terminal import tolerate_line_noise
 from screens.topology import TopologyPage
 from screens.wait import WaitPage
 from zinstall.model.event import Request
@@ -59,7 +60,6 @@ CONVERT_PAGES: tuple[type[Page], ...] = (
     ReviewPage,
 )
 ATTACH_PAGES: tuple[type[Page], ...] = (AttachDiskPage, AttachPassphrasePage, AttachReviewPage)
-_GLYPHS = PlainGlyphs()
 
 
 class WizardApp(App[str]):
@@ -75,6 +75,8 @@ class WizardApp(App[str]):
         recovery: RecoveryBackend | None = None,
         proof: ProofBackend | None = None,
     ) -> None:
+        self._glyphs = PlainGlyphs(shows_only_ascii())
+        tolerate_line_noise()
         super().__init__()
         self.theme = "ansi-dark"
         self.animation_level = "none"
@@ -130,7 +132,7 @@ class WizardApp(App[str]):
             self.exit()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), _GLYPHS]
+        return [*super().get_line_filters(), self._glyphs]
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash = self.crash or getattr(error, "error", error)

@@ -10,6 +10,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from screens.page import Page, Scroller
+from screens.pictures import disk_bars
 from screens.session import Session
 from screens.text import BAD, CAUTION, finding_text, heading, lines, text
 from screens.widgets import Entry
@@ -64,7 +65,9 @@ class ConfirmationPage(Page):
         self.query_one("#details", Static).update(self._details())
 
     def _details(self) -> Content:
-        rows = [*map(finding_text, self.plan.findings), *self.plan_rows()]
+        grave = [finding_text(f) for f in self.plan.findings if f.level != "note"]
+        notes = [finding_text(f) for f in self.plan.findings if f.level == "note"]
+        rows = [*grave, *[""] * bool(grave), *self._bars(), *notes, *self.plan_rows()]
         if len(self._disks) > _MOST_IN_FULL:
             rows += ["", heading("The disks to erase"), *_in_full(self._disks)]
         for stage in (stage for stage in self.plan.stages if stage.commands):
@@ -74,6 +77,12 @@ class ConfirmationPage(Page):
                 *(f"$ {command}" for command in stage.commands),
             ]
         return lines(*rows)
+
+    def _bars(self) -> Iterator[Content | str]:
+        if layout := self.plan.layout:
+            for disk, planned in zip(self._disks, layout.new_disks, strict=True):
+                yield from disk_bars(layout, disk, planned)
+            yield ""
 
     def action_scroll_line(self, step: int) -> None:
         self.query_one(Scroller).scroll_relative(y=step, animate=False)

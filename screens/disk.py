@@ -6,7 +6,7 @@ from textual.content import Content
 
 from screens.disk_list import DiskListPage
 from screens.session import Session
-from screens.text import CAUTION, STRONG, lines, text
+from screens.text import CAUTION, STRONG, hanging, lines, text
 from screens.widgets import Menu
 from zinstall.model.disk import Disk
 from zinstall.model.text import some_of
@@ -42,7 +42,7 @@ class DiskPage(DiskListPage):
     def words_without_disk(self) -> Content:
         return lines(
             text(("No disk can be the target. ", CAUTION), "Do one of these, then press R."),
-            *(f"- {option}" for option in NO_DISK_OPTIONS),
+            *(hanging(option, "- ") for option in NO_DISK_OPTIONS),
         )
 
     def present_way(self) -> str | None:

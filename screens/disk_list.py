@@ -11,7 +11,7 @@ from textual.widgets import Static
 
 from screens.page import MenuPage
 from screens.prompt import Prompt
-from screens.text import BAD, CAUTION, GOOD, STRONG, lines, text
+from screens.text import BAD, CAUTION, GOOD, STRONG, hanging, lines, text
 from screens.widgets import Menu
 from zinstall.model.disk import Disk
 from zinstall.model.errors import UserError
@@ -58,10 +58,10 @@ class DiskListPage(MenuPage):
                 printable(f"  serial {disk.serial or 'none'}, health "),
                 (health + notes, _HEALTH_STYLES.get(health, "")),
             ),
-            text(f"  contents: {contents(disk)}"),
+            hanging(contents(disk), "  contents: "),
         ]
         if reasons := self.obstacles(disk):
-            rows.append(text((f"  cannot be chosen: it {' and '.join(reasons)}", CAUTION)))
+            rows.append(hanging(f"it {' and '.join(reasons)}", "  cannot be chosen: ", CAUTION))
         return lines(*rows)
 
     def eligible_disk(self, path: str) -> Disk | None:

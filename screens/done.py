@@ -4,7 +4,7 @@ from textual.content import Content
 
 from screens.ending import EndingPage
 from screens.proving import Proving
-from screens.text import finding_text, heading, lines, text
+from screens.text import finding_text, hanging, heading, lines, text
 from zinstall.model.finding import gravest_first
 from zinstall.planner.wording import finished_text, next_steps
 
@@ -13,7 +13,7 @@ class DonePage(EndingPage):
     HEADING = "Finished"
 
     def _steps(self) -> list[str]:
-        return [f"- {step}" for step in next_steps(self.status)] if self.status else []
+        return next_steps(self.status) if self.status else []
 
     def words(self) -> Content:
         private = self.status.journal.private if self.status else None
@@ -29,7 +29,7 @@ class DonePage(EndingPage):
             *self.services_rows(),
             "",
             heading("What to do next"),
-            *self._steps(),
+            *(hanging(step, "- ") for step in self._steps()),
             "",
             *map(finding_text, findings),
         )
@@ -55,4 +55,6 @@ class DonePage(EndingPage):
         elif key == "trial":
             Proving(app, session).try_once(come_back)
         else:
-            self.leave(finished_text(layout) if layout else "", *self._steps())
+            self.leave(
+                finished_text(layout) if layout else "", *(f"- {step}" for step in self._steps())
+            )

@@ -18,6 +18,8 @@ from zinstall.planner.checks.machine import is_rescue_system
 from zinstall.planner.identity import runs_on
 from zinstall.planner.wording import run_title, services_text
 
+_SLOW_SECONDS = 8
+_SLOW = "A disk is slow to answer. It may be waking up, or failing. Still waiting for it..."
 _NOTHING_YET = "nothing is erased until you have seen the whole plan and typed a confirmation."
 _CONVERT = (
     "zinstall copies this system to another disk, with / and /boot on ZFS. The disk that it runs "
@@ -46,6 +48,7 @@ class HomePage(MenuPage):
 
     def on_mount(self) -> None:
         self.run_worker(self._look())
+        self._slow = self.set_timer(_SLOW_SECONDS, lambda: self.hint(text((_SLOW, CAUTION))))
 
     async def _look(self) -> None:
         session = self.session
@@ -59,6 +62,7 @@ class HomePage(MenuPage):
             return
         await session.look()
         self._looked = True
+        self._slow.stop()
         await self.redraw()
 
     @property

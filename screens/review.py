@@ -5,6 +5,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from screens.confirmation import ConfirmationPage
+from screens.pictures import dataset_tree
 from screens.prompt import Prompt
 from screens.session import Session
 from screens.text import GOOD, heading, lines, text
@@ -12,7 +13,7 @@ from zinstall.model.errors import UserError
 from zinstall.model.finding import blocker
 from zinstall.model.text import printable
 from zinstall.planner.checks.target import with_survey
-from zinstall.planner.wording import layout_lines, mount_text, survey_text
+from zinstall.planner.wording import mount_text, storage_lines, survey_text
 
 
 class ReviewPage(ConfirmationPage):
@@ -24,6 +25,7 @@ class ReviewPage(ConfirmationPage):
         scans = self.plan.layout and not session.look_only_reason
         self._scan = "Scanning the files for the room that they need..." if scans else ""
         self._saved_as = ""
+        self._sizes: dict[str, int] = {}
 
     def on_mount(self) -> None:
         if self._scan:
@@ -41,6 +43,7 @@ class ReviewPage(ConfirmationPage):
             self.plan, self._scan = self.plan.but(findings=(failure, *self.plan.findings)), ""
         else:
             self.plan, self._scan = with_survey(self.plan, survey), survey_text(survey)
+            self._sizes = survey.sizes
         self.show_details()
 
     def plan_rows(self) -> Iterator[Content | str]:
@@ -49,7 +52,8 @@ class ReviewPage(ConfirmationPage):
             yield self._scan
         if layout:
             title = "Each new disk" if len(layout.disks) > 1 else "The new disk"
-            yield lines("", heading(title), *layout_lines(layout))
+            yield lines("", heading(title), *storage_lines(layout))
+            yield lines("", heading("Datasets"), *dataset_tree(layout, self._sizes))
         yield lines("", heading("Filesystems"))
         yield from (mount_text(mount) for mount in selection.mounts if not mount.virtual)
         yield from (f"skipped {printable(path)}" for path in selection.omitted)

@@ -6,17 +6,18 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Log, Static
+from textual.widgets import Static
 
 from screens.done import DonePage
+from screens.log import SearchableLog
 from screens.page import MenuPage, Page
 from screens.passphrase import UnlockPage
+from screens.pictures import speed_graph
 from screens.question import QuestionPage
 from screens.session import Session, Start
 from screens.source_passphrase import SourcePassphrasePage
 from screens.stopped import StoppedPage
 from screens.text import BAD, CAUTION, GOOD, STRONG, lines, text
-from screens.widgets import FollowingLog
 from zinstall.model.errors import UserError
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord
@@ -25,6 +26,7 @@ from zinstall.planner.wording import log_lines, progress_text
 
 LOG_LINES = 5000
 _NODE_WIDTH = 33
+_GRAPHED = 400
 _MARKS = {
     "done": ("ok", GOOD),
     "running": (">>", STRONG),
@@ -41,7 +43,7 @@ def _node_cell(record: NodeRecord) -> Content:
 
 
 class RunPage(Page):
-    KEYS = "Up/Down, PgUp/PgDn scroll the log   Ctrl+C stop or leave"
+    KEYS = "Up/Down, PgUp/PgDn scroll the log   / search   Ctrl+C stop or leave"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
 
     def __init__(
@@ -52,6 +54,7 @@ class RunPage(Page):
         self._start, self._request = start, request or Request()
         self._records: dict[str, NodeRecord] = {}
         self._last_lines: deque[str] = deque(maxlen=LOG_LINES)
+        self._speeds: deque[float] = deque(maxlen=_GRAPHED)
         self._attaches = session.attaching is not None
 
     def title_words(self) -> str:
@@ -60,7 +63,8 @@ class RunPage(Page):
     def body(self) -> Iterable[Widget]:
         yield Static(id="nodes")
         yield Static(text("Starting..."), id="progress")
-        yield FollowingLog(max_lines=LOG_LINES)
+        yield Static(id="graph")
+        yield SearchableLog(LOG_LINES)
 
     def on_mount(self) -> None:
         self.run_worker(self._follow())
@@ -122,7 +126,7 @@ class RunPage(Page):
             self.hint(text((event.text, CAUTION if event.kind == "warning" else "")))
         if shown := log_lines(event):
             self._last_lines += shown
-            self.query_one(Log).write_lines(shown)
+            self.query_one(SearchableLog).write_lines(shown)
 
     def _show_nodes(self) -> None:
         cells = [_node_cell(record) for record in self._records.values()]
@@ -140,6 +144,11 @@ class RunPage(Page):
         self.query_one("#progress", Static).update(
             lines(text((progress_text(progress), STRONG)), bar)
         )
+        if progress.total:
+            self._speeds.append(progress.speed or 0)
+        graph = self.query_one("#graph", Static)
+        graph.display = bool(progress.total)
+        graph.update(lines(*speed_graph(self._speeds, self.size.width - 2, self.size.height // 8)))
 
     def action_back(self) -> None:
         self.app.push_screen(LeavePage(self.session))

@@ -2,13 +2,15 @@ from collections.abc import Iterable, Mapping
 
 from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Log
 
 from screens.abort import AbortPage
 from screens.ending import EndingPage
+from screens.log import SearchableLog
 from screens.page import Page
 from screens.session import Session
+from screens.terminal import in_the_terminal
 from screens.text import BAD, lines, run_noun, text
+from zinstall.model.errors import UserError
 from zinstall.model.event import EXIT_STATUS, Event, Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.text import printable
@@ -40,6 +42,7 @@ class StoppedPage(EndingPage):
         return {
             **({"retry": "Try again from here"} if resumable else {"home": "Back to the start"}),
             **({"log": "Show the log"} if self._lines else {}),
+            "shell": "Open a shell, and come back here",
             **self.services_ways(),
             **({"abort": f"Abort the {run_noun(self.run_layout)}..."} if resumable else {}),
             "quit": "Quit, and resume later" if resumable else "Quit",
@@ -50,6 +53,13 @@ class StoppedPage(EndingPage):
             await self.start_services()
         elif key == "log":
             self.app.push_screen(LogPage(self.session, self._lines))
+        elif key == "shell":
+            try:
+                await in_the_terminal(
+                    self.app, "A shell on this machine.", self.session.backend.shell
+                )
+            except UserError as error:
+                self.complain(str(error))
         elif key == "retry" and self.status:
             self.session.navigator.resume_run(self.status, Request())
         elif key == "abort" and self.status:
@@ -65,17 +75,17 @@ class StoppedPage(EndingPage):
 
 class LogPage(Page):
     HEADING = "Log"
-    KEYS = "Arrows, PgUp/PgDn scroll   Esc back"
+    KEYS = "Arrows, PgUp/PgDn scroll   / search   Esc back"
 
     def __init__(self, session: Session, log: list[str]) -> None:
         super().__init__(session)
         self._lines = log
 
     def body(self) -> Iterable[Widget]:
-        yield Log()
+        yield SearchableLog(len(self._lines) + 1)
 
     def on_mount(self) -> None:
-        self.call_after_refresh(self.query_one(Log).write_lines, self._lines)
+        self.call_after_refresh(self.query_one(SearchableLog).write_lines, self._lines)
 
     def action_back(self) -> None:
         self.app.pop_screen()

@@ -1,5 +1,7 @@
 """Building what is shown. Outside text is never read as markup, nor passed on as escapes."""
 
+import textwrap
+
 from textual.content import Content
 
 from zinstall.model.finding import Finding
@@ -7,6 +9,7 @@ from zinstall.model.plan import Layout
 from zinstall.model.text import printable
 
 GOOD, CAUTION, BAD, STRONG = "ansi_green", "ansi_yellow", "bold ansi_red", "bold"
+_NARROWEST = 72
 _LEVELS = {
     "blocker": ("Stop: ", BAD),
     "warning": ("Warning: ", CAUTION),
@@ -24,6 +27,12 @@ def text(*parts: str | tuple[str, str]) -> Content:
 
 def lines(*rows: Content | str) -> Content:
     return Content("\n").join(text(row) if isinstance(row, str) else row for row in rows)
+
+
+def hanging(words: str, lead: str, style: str = "") -> Content:
+    """Wrapped beforehand, since Textual starts a wrapped line at the margin."""
+    rows = textwrap.wrap(words, _NARROWEST - len(lead), break_on_hyphens=False)
+    return text((lead + f"\n{' ' * len(lead)}".join(rows), style))
 
 
 def heading(words: str) -> Content:

@@ -2,12 +2,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
 from textual.widget import Widget
-from textual.widgets import Log, Static
+from textual.widgets import Static
 
+from screens.log import SearchableLog
 from screens.page import Page
 from screens.session import Session
 from screens.text import STRONG, text
-from screens.widgets import FollowingLog
 from zinstall.model.event import Event
 from zinstall.model.text import printable
 from zinstall.planner.wording import log_lines
@@ -18,7 +18,7 @@ _LOG_LINES = 2000
 class WaitPage(Page):
     """Shown while this process itself does some work, which ends by turning to another page."""
 
-    KEYS = "Up/Down, PgUp/PgDn scroll   Esc stop"
+    KEYS = "Up/Down, PgUp/PgDn scroll   / search   Esc stop"
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class WaitPage(Page):
 
     def body(self) -> Iterable[Widget]:
         yield Static(text(("Please wait...", STRONG)), id="progress")
-        yield FollowingLog(max_lines=_LOG_LINES)
+        yield SearchableLog(_LOG_LINES)
 
     def on_mount(self) -> None:
         self.run_worker(self._do())
@@ -49,12 +49,12 @@ class WaitPage(Page):
     def show(self, event: Event) -> None:
         if (event.kind, event.state) == ("node", "running") or event.kind == "note":
             self.query_one("#progress", Static).update(text((event.text, STRONG)))
-        self.query_one(Log).write_lines(log_lines(event))
+        self.query_one(SearchableLog).write_lines(log_lines(event))
 
     def show_line(self, line: str) -> None:
         if line != self._last_line:
             self._last_line = line
-            self.query_one(Log).write_line(printable(line))
+            self.query_one(SearchableLog).write_lines([printable(line)])
 
     def action_back(self) -> None:
         if self._doing:

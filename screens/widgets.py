@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Input, Log, OptionList, Static
+from textual.widgets import Input, OptionList, Static
 
 from screens.text import text
 from zinstall.model.text import printable
@@ -89,6 +89,9 @@ class Field(Horizontal):
         yield Static(text(f"  {self._label}"), classes="label")
         yield self._entry
 
+    def relabel(self, label: str) -> None:
+        self.query_one(Static).update(text(f"  {label}"))
+
 
 class Menu(OptionList):
     """The highlighted row is also marked with >, for terminals without colour."""
@@ -118,10 +121,3 @@ class Menu(OptionList):
         previous, self._marked = self._marked, event.option_index
         for index in {previous, self._marked}:
             self.replace_option_prompt_at_index(index, self._prompt(index))
-
-
-class FollowingLog(Log):
-    """Log stops following once it has been made shorter, as if the user had scrolled up."""
-
-    def on_resize(self) -> None:
-        self.scroll_end(animate=False, immediate=True, x_axis=False)

@@ -38,7 +38,7 @@ TO_THE_REVIEW = (
 
 class User:
     def __init__(self, app, pilot):
-        self.app, self.press = app, pilot.press
+        self.app, self.press, self.settle = app, pilot.press, pilot.pause
 
     @property
     def answers(self):

@@ -1,19 +1,18 @@
 """What can be done with a pool that is mounted."""
 
-import asyncio
 from functools import partial
-
-from textual.app import SuspendNotSupported
 
 from screens.choices import Way
 from screens.recover.guide import RecoveryGuide
 from screens.recover.repairing import Repairing
 from screens.recover.snapshots import Snapshots
+from screens.terminal import in_the_terminal
 from screens.text import CAUTION, GOOD, finding_text, lines, text
-from zinstall.model.errors import Refused
 from zinstall.model.recovery import RecoveryJournal
 from zinstall.model.text import some_of
 from zinstall.planner.recovery.wording import opened_text
+
+_GREETING = "This shell is inside the recovered system."
 
 
 class Opened(RecoveryGuide):
@@ -49,26 +48,15 @@ class Opened(RecoveryGuide):
             repairing = Repairing(self.app, self.session)
             ways["Find out why it does not boot"] = partial(repairing.start, journal, self.show)
             ways["Open a shell in it"] = partial(
-                self.wait, "Shell", lambda _: self._shell(), lambda _: self.show(), self.show
+                self.wait,
+                "Shell",
+                lambda _: in_the_terminal(self.app, _GREETING, self.backend.shell),
+                lambda _: self.show(),
+                self.show,
             )
         snapshots = Snapshots(self.app, self.session)
         ways["Snapshots: fetch files, or roll back"] = partial(snapshots.start, journal, self.show)
         return ways
-
-    async def _shell(self) -> None:
-        try:
-            with self.app.suspend():
-                print(
-                    "This shell is inside the recovered system. Type exit to go back.", flush=True
-                )
-                outcome = await asyncio.gather(self.backend.shell(), return_exceptions=True)
-        except SuspendNotSupported:
-            raise Refused(
-                "This terminal cannot be handed over. Use `zinstall recover shell`."
-            ) from None
-        # Only now: Textual does not take the terminal back if the block ends in an error.
-        if isinstance(outcome[0], BaseException):
-            raise outcome[0]
 
     def _release(self) -> None:
         home = self.session.navigator.go_home

@@ -59,10 +59,7 @@ def assert_converted(guest, expected):
     assert guest.output("zpool get -Ho value compatibility rpool") == "openzfs-2.1-linux"
     assert guest.output("hostid") == "0badf00d"
     assert RESCUE_ARGUMENT not in guest.output("cat /proc/cmdline")
-    assert guest.output("findmnt -no SOURCE,FSTYPE /data").split() == [
-        "/dev/mapper/data_crypt",
-        "btrfs",
-    ]
+    assert guest.output("lsblk -no FSTYPE,MOUNTPOINT /dev/mapper/data_crypt") == "btrfs  /data"
     assert guest.output("cat /data/file") == "elsewhere"
     assert "old_crypt" not in guest.output("sed '/^#/d' /etc/crypttab")
 

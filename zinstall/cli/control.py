@@ -22,6 +22,7 @@ from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import new_records
 from zinstall.engine.state import DamagedJournal, State
 from zinstall.model.answers import Answers, Source
+from zinstall.model.command import command
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.finding import blockers
@@ -37,6 +38,7 @@ from zinstall.probe.rescue.opening import open_system
 from zinstall.system import block, systemd
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
+from zinstall.system.runner import hand_over_terminal
 
 STOP_SECONDS = 120
 
@@ -206,6 +208,9 @@ class Control:
 
     async def stop(self) -> None:
         await launch.stop_worker(self.state)
+
+    async def shell(self) -> int:
+        return await hand_over_terminal(command("bash" if self.host.has_program("bash") else "sh"))
 
     async def start_services(self) -> str:
         require_root()

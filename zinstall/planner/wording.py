@@ -33,7 +33,7 @@ def mount_text(mount: MountPlan) -> str:
     )
 
 
-def layout_lines(layout: Layout) -> list[str]:
+def storage_lines(layout: Layout) -> list[str]:
     lines = partition_lines(layout)
     pool = layout.root_pool
     shape = f"{layout.topology} of {len(layout.disks)} disks, " if len(layout.disks) > 1 else ""
@@ -45,12 +45,16 @@ def layout_lines(layout: Layout) -> list[str]:
         lines.append(f"swap: {size_text(layout.swap.size)}, {_swap_text(layout)}")
     if layout.arc_max:
         lines.append(f"ARC limit: {size_text(layout.arc_max)}")
+    return lines
+
+
+def layout_lines(layout: Layout) -> list[str]:
     width = max(map(len, layout.mounted_datasets.values()))
     tunings = {
         dataset.name: "".join(f"  {k}={v}" for k, v in dataset.properties.items() if k in _TUNED)
         for dataset in layout.datasets
     }
-    return lines + [
+    return storage_lines(layout) + [
         f"{name:{width}}  {place}{tunings[name]}" for place, name in layout.mounted_datasets.items()
     ]
 
@@ -153,7 +157,7 @@ def next_steps(status: RunStatus) -> list[str]:
         if replaced := layout.attachment.replaces:
             steps.append(printable(f"The disk that it replaces ({replaced.description}) can go."))
         return [*steps, "The boot order is unchanged. Check that the firmware tries this disk too."]
-    steps = ["`zinstall rehearse` boots the new disk in a virtual machine first, changing nothing."]
+    steps = ["`zinstall rehearse` tries the new disk in a virtual machine first."]
     if entry:
         steps.append(
             "The boot order is unchanged. `zinstall trial` has the next boot, and only that, start "
@@ -196,4 +200,13 @@ def rehearsal_text(result: RehearsalResult) -> str:
     return (
         f"The rehearsal passed in {duration_text(result.seconds)}: the system started, with / and "
         "/boot mounted from ZFS. The disks are unchanged."
+    )
+
+
+def downtime_text(last_pass_seconds: float, reads_content: bool) -> str:
+    """The final pass is much like the last live one, and the verification walks as far again."""
+    reading = ", the time to read every file on both disks" if reads_content else ""
+    return (
+        f"Expected downtime: about {duration_text(2 * last_pass_seconds)} for the last changes and "
+        f"their check{reading}, then a few minutes to set up the boot."
     )

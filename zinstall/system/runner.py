@@ -215,7 +215,8 @@ class _Capture:
 async def hand_over_terminal(command: Command) -> int:
     """Runs a program for the user to work in, and waits for it. Nothing of it is logged."""
     passed_on = {name: os.environ[name] for name in ("TERM", "LANG") if name in os.environ}
-    environment = {"PATH": PATH, "HOME": "/root", "debian_chroot": "recovered", **passed_on}
+    prompt = {"debian_chroot": "recovered"} if command.root else {}
+    environment = {"PATH": PATH, "HOME": "/root", **prompt, **passed_on}
     program = find_program(command.words[0]) or command.words[0]
     process = await asyncio.create_subprocess_exec(program, *command.words[1:], env=environment)
     # Ctrl-C is for that program.

@@ -13,6 +13,7 @@ from zinstall.model.text import counted, some_of
 from zinstall.planner import disks, pools
 from zinstall.planner.subvolumes import sort_subvolumes
 
+_GOING_ON = ' To go on, say so in the wizard, or with `containers = "continue"` under [source].'
 _KERNEL_NAME = re.compile(r"/dev/((sd|vd|hd|xvd)[a-z]+\d*|(nvme\d+n|mmcblk)\d+(p\d+)?)")
 
 
@@ -23,13 +24,12 @@ def selection_findings(
     yield from _unmounted_findings(machine, answers)
     yield from subvolume_findings(machine, copied)
     for store, cause in stranded_stores(machine, selection).items():
-        level = blocker if answers.source.containers == "ask" else warning
-        yield level(
+        is_open = answers.source.containers == "ask"
+        yield (blocker if is_open else warning)(
             "containers",
             f"{store.engine}'s store in {store.path} uses the {store.driver} driver, {cause}. "
             "Its files are copied, but its images and containers will be hidden.",
-            'Save them first. To go on, say so in the wizard, or with `containers = "continue"` '
-            "under [source].",
+            "Save them first." + _GOING_ON * is_open,
         )
     if selection.swap_files:
         yield note(
