@@ -77,7 +77,8 @@ class WizardApp(App[str]):
     ) -> None:
         self._glyphs = PlainGlyphs(shows_only_ascii())
         tolerate_line_noise()
-        super().__init__()
+        # Told only by the theme, Textual would answer NO_COLOR with black on black.
+        super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
         self.animation_level = "none"
         self.session = Session(backend, self, dry_run, recorded, recovery, proof)
