@@ -11,8 +11,11 @@ if [ "$zinstall_product" = {{product}} ]; then
   terminal_output console
   set timeout=0
   set zinstall_arguments="console=ttyS0 systemd.unit=zinstall-rehearsal.service plymouth.enable=0 ip=off"
-elif [ "$grub_platform" = efi -a -s "$cmdpath/{{flag}}" ]; then
-  load_env -f "$cmdpath/{{flag}}" zinstall_trial
+elif [ "$grub_platform" = efi ]; then
+  insmod fat
+  if [ -f "$cmdpath/{{flag}}" ]; then
+    load_env -f "$cmdpath/{{flag}}" zinstall_trial
+  fi
   if [ "$zinstall_trial" = 1 ]; then
     # Once only, or a disk that comes first in the boot order would restart for ever.
     set zinstall_trial=0

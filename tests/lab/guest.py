@@ -155,16 +155,19 @@ class Guest:
     def login(self, passphrase=None):
         """Wait for the root shell, typing the passphrase if the boot asks for it."""
         if passphrase:
-            self.console.expect(PASSPHRASE_PROMPT, timeout=BOOT_SECONDS)
+            self._await_boot(PASSPHRASE_PROMPT, PROMPT)
             time.sleep(1)
             self.console.sendline(passphrase)
+        self._await_boot(PROMPT)
+        self.mount_share()
+        return self
+
+    def _await_boot(self, wanted, *unwanted):
         stuck = [r"\(initramfs\) ", "emergency mode", "grub rescue>", "grub> ", "Shell> "]
-        if self.console.expect([PROMPT, *stuck], timeout=BOOT_SECONDS) != 0:
+        if self.console.expect([wanted, *unwanted, *stuck], timeout=BOOT_SECONDS) != 0:
             raise AssertionError(
                 f"The boot stopped at {self.console.after!r}:\n{self.console.before[-3000:]}"
             )
-        self.mount_share()
-        return self
 
     def mount_share(self):
         mount = f"mount -m -t 9p -o trans=virtio,msize=512000 lab {SHARE}"

@@ -28,7 +28,7 @@ def convert_onto_one_half(guest, half, secret):
         pool={"encryption": "luks", "compression": "lz4"},
         swap={"kind": "partition", "size": "256M"},
     )
-    guest.run(f"{convert} --install-missing {secret}")
+    guest.run(f"{convert} --install-missing {secret}; zinstall trial")
     return checks.source_manifest(guest)
 
 
@@ -64,6 +64,7 @@ def test_from_md_raid_to_a_mirror(make_bench):
     guest = bench.boot(kept, freed, passphrase=PASSPHRASE)
     checks.assert_new_system(guest, swap=[checks.ENCRYPTED_SWAP])
     checks.assert_matches(guest, expected)
+    guest.run("zinstall commit")
     attach(guest, kept, secret)
     upgrade_grub_and_initramfs(guest, kept)
     guest.power_off()

@@ -79,16 +79,15 @@ def test_opened_on_another_machine(converted):
     assert guest.output(f"cat /mnt/recovered/{THESIS}") == "the only copy"
     follow_sheet(guest, sheet, "C")
 
-    guest.unplug(new[0])
-    guest.run(f"while [ -e {new[0].by_id} ]; do sleep 1; done; udevadm settle")
+    controller = f"/sys/block/$(lsblk -ndo NAME {new[0].by_id})/device/.."
+    guest.run(f"echo 1 >{controller}/remove; udevadm settle")
     assert "It is degraded" in guest.output("zinstall recover list")
     guest.run(f"zinstall recover mount rpool --at {AT} {converted.secret}")
     assert guest.output(f"mountpoint -q {AT}/boot/efi; cat {AT}/{THESIS}") == "the only copy"
     guest.run("zinstall recover release; sync")
     checks.assert_unchanged(before)
 
-    guest.plug_in(new[0])
-    guest.run(f"until [ -e {new[0].by_id}-part4 ]; do sleep 1; done; udevadm settle")
+    guest.run("echo 1 >/sys/bus/pci/rescan; udevadm settle")
     follow_sheet(guest, sheet, "B")
     follow_sheet(guest, sheet, "C")
     guest.power_off()
@@ -98,14 +97,14 @@ def test_opened_on_another_machine(converted):
 def test_a_wrong_host_id_and_a_wiped_efi_partition(converted):
     bench, (_, *new) = converted.bench, converted.fresh()
     guest = converted.boot_new(*new)
-    guest.run("zgenhostid -f 0x0ddba11; zpool set comment=stamped rpool; zpool sync")
+    guest.run("zgenhostid -f 0x00ddba11; update-initramfs -u")
     guest.power_off()
     bench.start(*new).console.expect("in use from another system", timeout=BOOT_SECONDS)
 
     guest = converted.rescue(*new)
     guest.run(OWN_POOL)
     converted.open_for_writing(guest)
-    assert repair(guest) == {"initramfs"}
+    assert repair(guest) == {"host-id"}
     guest.run("zinstall recover release")
     guest.power_off()
 

@@ -42,6 +42,7 @@ def make_data_pool(guest, disk):
 def assert_secure_boot(guest):
     assert guest.output("mokutil --sb-state") == "SecureBoot enabled"
     assert "[none]" not in guest.output("cat /sys/kernel/security/lockdown")
+    assert "panic=" in guest.output("cat /proc/cmdline")
     assert "DKMS" in guest.output("modinfo -F signer zfs")
 
 
@@ -92,6 +93,7 @@ def test_under_secure_boot(make_bench):
     checks.keep_unpacked_zipapp(guest)
     assert "/.snapshots/yesterday" in guest.output("zinstall resume")
     expected = checks.source_manifest(guest)
+    guest.run("zinstall trial")
     guest.power_off()
 
     # The old disk stays in, since firmware may drop the entries of a disk that has gone.

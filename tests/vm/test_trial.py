@@ -13,12 +13,8 @@ from tests.vm import checks
 from tests.vm.converted import AT, repair
 
 pytestmark = pytest.mark.vm
-ZFS_PARTS = "/usr/share/initramfs-tools/hooks/zfs /usr/share/initramfs-tools/scripts/zfs"
-BUILD_WITHOUT_ZFS = f"""
-    for part in {ZFS_PARTS}; do mv {AT}$part {AT}/root/$(basename $(dirname $part)); done
-    zinstall recover shell update-initramfs -u
-    for part in {ZFS_PARTS}; do mv {AT}/root/$(basename $(dirname $part)) {AT}$part; done
-"""
+HOOK = f"{AT}/usr/share/initramfs-tools/hooks/zfs"
+BUILD_WITHOUT_ZFS = f"chmod -x {HOOK}; zinstall recover shell update-initramfs -u; chmod +x {HOOK}"
 
 
 def rehearse_on_the_host(converted, disks):
@@ -65,7 +61,9 @@ def test_trial_fallback_and_commit(converted):
     guest = converted.boot_new(old, *new)
     checks.assert_matches(guest, converted.expected)
     assert "panic=" in guest.output("cat /proc/cmdline")
-    assert "zinstall commit" in (bench.folder / "console.log").read_text().rpartition("login:")[2]
+    assert (
+        "zinstall commit" in (bench.folder / "console.log").read_text().rpartition("(automatic")[2]
+    )
     guest.run("timeout 60 sh -c 'while systemctl -q is-active zinstall-trial; do sleep 1; done'")
     guest.cut_power()
 

@@ -26,7 +26,7 @@ _CAUSES = (
     (r"Failed to boot both|load the kernel first", "GRUB cannot load the kernel or initramfs."),
     (r"in use from another system", "The pool was last used under another host id."),
     (r"Failed to load ZFS modules|Module zfs not found", "The initramfs has no ZFS module."),
-    (r"ALERT! +ZFS=|mounting ZFS=", "The initramfs knows nothing of ZFS."),
+    (r"ALERT! +ZFS=|mounting ZFS=|open .?/scripts/zfs", "The initramfs knows nothing of ZFS."),
     (
         r"no such pool|No pool imported|Failed to import pool",
         "The initramfs does not find the pool. It may lack the disk's driver.",
