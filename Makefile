@@ -6,7 +6,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
 need = $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update; $(SUDO) apt-get install -y $(2); }
 
-.PHONY: run test lint dist screenshots demo test-vm
+.PHONY: run test lint dist screenshots bench demo test-vm
 
 run: $(READY)
 	@$(BIN)/zinstall $(ARGS)
@@ -26,6 +26,9 @@ dist: $(READY)
 
 screenshots: $(READY)
 	$(BIN)/python -m tests.gallery $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m tests.benchmarks.interface
 
 demo: dist
 	$(BIN)/python -m tests.lab.demo

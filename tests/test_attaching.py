@@ -88,6 +88,7 @@ async def test_a_single_disk_becomes_a_mirror_that_boots_from_the_new_one(
     assert all(boots_from(computer, disk) for disk in computer.disks)
     assert SWAP_UNIT in computer.running
     assert new["children"][3]["fstype"] == "linux_raid_member"
+    assert "mdadm --run" in boot_files(computer)["etc/systemd/system/zinstall-swap-array.service"]
     events = EventReader(control.state.events_path).new_events()
     progress = [event.progress for event in events if event.kind == "progress"]
     assert ("Resilvering rpool", 500, 1000) in [(p.activity, p.done, p.total) for p in progress]

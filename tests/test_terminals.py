@@ -7,7 +7,10 @@ import sys
 import pexpect
 import pytest
 
+import assets
 from tests.machines import debian, disk
+from tests.test_wizard import wizard
+from zinstall.cli.documents import load_machine
 from zinstall.engine.state import encode
 
 MODEL = "Caf\u00e9 \u78c1\u76d8 [b] \x1b]0;title\x07"
@@ -67,3 +70,11 @@ def test_line_noise_and_resizes_do_not_end_it(start):
     child.sendcontrol("c")
     child.expect(pexpect.EOF)
     assert child.wait() == 0
+
+
+@pytest.mark.parametrize("name", assets.machines())
+async def test_a_shipped_machine_is_toured_to_the_review(name):
+    async with wizard(None, recorded=load_machine(name)) as user:
+        await user.sees("Tour the wizard")
+        await user.accepts_until("Review")
+        await user.sees("will be erased", "The tour ends here")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
+from steps.common.swap import start_array_at_boot
 from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import tables
 from zinstall.system.files import write_atomically
@@ -27,4 +28,5 @@ async def update_tables(
             path = tree.path(name)
             mode = path.stat().st_mode & 0o777 if path.exists() else 0o644
             write_atomically(path, os.fsencode(text), mode)
+    start_array_at_boot(tree, layout)
     await host.query("systemctl", "daemon-reload")

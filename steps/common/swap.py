@@ -1,14 +1,17 @@
 """The swap partitions, and the md mirror that joins them."""
 
+import assets
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import commands
-from zinstall.planner.tables import swap_source
+from zinstall.planner.tables import array_uuid, swap_source
 from zinstall.system import block
 from zinstall.system.host import Host
+from zinstall.system.tree import Tree
 
 _HIGHEST_ARRAY = 127
+_ARRAY_UNIT = "zinstall-swap-array.service"
 
 
 def swap_disks(host: Host, layout: Layout) -> list[TargetDisk]:
@@ -36,3 +39,10 @@ async def create_swap(host: Host, layout: Layout, root: str | None = None) -> No
         for each in commands.create_swap(layout, disks, f"/dev/md{free}", root):
             await host.runner.run(each)
             await block.settle(host)
+
+
+def start_array_at_boot(tree: Tree, layout: Layout) -> None:
+    if swap_source(layout) and len(layout.disks) > 1:
+        path = f"/etc/systemd/system/{_ARRAY_UNIT}"
+        tree.write(path, assets.render(_ARRAY_UNIT, uuid=array_uuid(layout)))
+        tree.link(f"/etc/systemd/system/swap.target.wants/{_ARRAY_UNIT}", path)

@@ -40,6 +40,7 @@ class Boot(Node[Conversion]):
             _replace_old_storage(run)
             for path, text in bootfiles.memory_settings(run.layout).items():
                 tree.write(path, text)
+            swap.start_array_at_boot(tree, run.layout)
             await swap.create_swap(run.host, run.layout, TARGET_ROOT)
             await swap.stop_array(run.host, run.layout, TARGET_ROOT)
             if not zfs.stored_host_id(tree):

@@ -8,6 +8,7 @@ SECRET = "tangerine dream 47"
 STORAGE_PACKAGES = ("cryptsetup", "cryptsetup-initramfs", "keyutils", "mdadm")
 _BOOT_FILES = (
     *("etc/fstab", "etc/crypttab", "etc/mdadm/mdadm.conf", "etc/dpkg/dpkg.cfg.d/zinstall"),
+    "etc/systemd/system/zinstall-swap-array.service",
     f"boot/initrd.img-{KERNEL}",
 )
 

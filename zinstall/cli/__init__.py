@@ -36,7 +36,11 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option("--dry-run", is_flag=True, help="Only look: needs no root, and ends at the review.")
-@click.option("--machine", metavar="FILE", help="Tour a machine recorded by `zinstall probe`.")
+@click.option(
+    "--machine",
+    metavar="FILE",
+    help="Tour a machine recorded by `zinstall probe`, or an example such as md-raid.",
+)
 @click.version_option(__version__, prog_name="zinstall")
 @click.pass_context
 def cli(context: click.Context, dry_run: bool, machine: str | None) -> None:

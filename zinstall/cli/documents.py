@@ -11,6 +11,7 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+import assets
 from zinstall.model.answers import Answers, Tuning
 from zinstall.model.errors import BadInput
 from zinstall.model.machine import Machine
@@ -118,6 +119,14 @@ def save_answers(answers: Answers, path: str) -> None:
 
 
 def load_machine(path: str) -> Machine:
+    """`path` can also be the name of one that comes with zinstall."""
+    shipped = assets.machines()
+    if not Path(path).exists() and re.fullmatch(r"[a-z0-9][a-z0-9-]*", path):
+        if path not in shipped:
+            raise BadInput(
+                f"There is no file {path}. These come with zinstall: {', '.join(shipped)}."
+            )
+        path = shipped[path]
     text = read_text(path, "machine file", MAX_MACHINE_BYTES)
     problem = f"{path} is not the output of `zinstall probe`"
     try:

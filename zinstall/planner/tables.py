@@ -68,7 +68,7 @@ def _replacing(text: str, is_own: Callable[[str], bool], own_lines: Iterable[str
     return _edit_lines(others, str) + "".join(f"{line}\n" for line in own_lines)
 
 
-def _array_uuid(layout: Layout) -> str:
+def array_uuid(layout: Layout) -> str:
     assert layout.swap
     return ":".join(re.findall(".{8}", plain_uuid(layout.swap.uuid)))
 
@@ -119,7 +119,7 @@ def with_own_volumes(
     own = member_volumes(layout.but(disks=members or layout.disks))
     if swap_source(layout) and layout.encrypted:
         device = (
-            f"/dev/disk/by-id/md-uuid-{_array_uuid(layout)}"
+            f"/dev/disk/by-id/md-uuid-{array_uuid(layout)}"
             if len(layout.disks) > 1
             else f"PARTUUID={layout.disks[0].partition('swap').guid}"
         )
@@ -129,7 +129,7 @@ def with_own_volumes(
 
 
 def rewrite_arrays(text: str, layout: Layout) -> str:
-    own = _array_uuid(layout) if swap_source(layout) and len(layout.disks) > 1 else None
+    own = array_uuid(layout) if swap_source(layout) and len(layout.disks) > 1 else None
     lines: list[str] = []
     # An indented line continues the one before it.
     for line in re.split(r"\n(?![ \t]+[^\s#])", text):
