@@ -39,7 +39,8 @@ def _items(pairs: dict[str, str]) -> list[str]:
 
 def _options(command: click.Command) -> list[str]:
     context = click.Context(command)
-    return _items(dict(filter(None, (p.get_help_record(context) for p in command.params))))
+    options = (found for found in command.params if isinstance(found, click.Option))
+    return _items(dict(filter(None, (option.get_help_record(context) for option in options))))
 
 
 def _commands(group: click.Group, prefix: str = "") -> Iterator[tuple[str, click.Command]]:

@@ -4,6 +4,8 @@ import json
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from steps.convert import NODES
 from zinstall.cli.documents import load_answers
 from zinstall.engine.state import read_journal
@@ -28,6 +30,6 @@ def test_a_journal_recorded_in_a_guest():
     assert [record.name for record in journal.nodes] == [node.name for node in NODES]
 
 
-def test_saved_answers():
-    path = FORMAT_1 / "answers.toml"
+@pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.toml")), ids=lambda path: path.name)
+def test_saved_answers(path):
     assert_holds(load_answers(str(path)).model_dump(), tomllib.loads(path.read_text()))

@@ -26,7 +26,8 @@ _FIRMWARES = (
     ("/usr/share/edk2/x64/OVMF_CODE.4m.fd", "/usr/share/edk2/x64/OVMF_VARS.4m.fd"),
 )
 _KVM = ("-accel", "kvm", "-cpu", "host")
-_EMULATED = ("-accel", "tcg,thread=multi", "-cpu", "Westmere")
+# One processor: of two emulated ones, one now and then loses its timer and hangs the boot.
+_EMULATED = ("-accel", "tcg", "-cpu", "Westmere")
 _SECONDS = {_KVM: 300, _EMULATED: 1200}
 _KVM_TRIAL_SECONDS = 5
 # A prompt that is answered at once can lose the first keys, and an error's last words come late.

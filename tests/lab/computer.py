@@ -1,11 +1,12 @@
 """The hardware that a flavour runs on: disks to plug in, and firmware that remembers."""
 
+import contextlib
 import dataclasses
 import itertools
 import shutil
 
 from tests.lab import host
-from tests.lab.guest import Disk, Guest, blank_variables
+from tests.lab.guest import Disk, EmulatorStalled, Guest, blank_variables
 from tests.lab.network import Network
 
 FAST_KERNEL = "console=ttyS0 quiet mitigations=off init_on_alloc=0 nokaslr"
@@ -76,6 +77,8 @@ class Computer:
         return ["-virtfs", f"local,path={self.folder}/served,mount_tag=server,security_model=none"]
 
     def boot(self, *disks, passphrase=None, **options):
+        with contextlib.suppress(EmulatorStalled):
+            return self.start(*disks, **options).login(passphrase)
         return self.start(*disks, **options).login(passphrase)
 
     def boot_rescue(self, plain, *disks):

@@ -78,6 +78,10 @@ class Result:
         return json.loads(self.output)
 
 
+class EmulatorStalled(Exception):
+    """Rarely, an emulated processor loses its timer as the kernel starts, and never wakes."""
+
+
 @functools.cache
 def accelerator():
     """KVM only if firmware really gets to its end under it: /dev/kvm existing proves nothing."""
@@ -164,7 +168,11 @@ class Guest:
 
     def _await_boot(self, wanted, *unwanted):
         stuck = [r"\(initramfs\) ", "emergency mode", "grub rescue>", "grub> ", "Shell> "]
-        if self.console.expect([wanted, *unwanted, *stuck], timeout=BOOT_SECONDS) != 0:
+        stall = "Possible timer handling issue on cpu"
+        found = self.console.expect([wanted, stall, *unwanted, *stuck], timeout=BOOT_SECONDS)
+        if found == 1:
+            raise EmulatorStalled
+        if found:
             raise AssertionError(
                 f"The boot stopped at {self.console.after!r}:\n{self.console.before[-3000:]}"
             )

@@ -48,7 +48,7 @@ def qemu_command(
     """`machine` holds the options for the processor and the firmware."""
     return command(
         *(QEMU, "-nodefaults", "-no-user-config", "-machine", "q35,graphics=off", *machine),
-        *("-m", MEMORY_MIB, "-smp", 2, "-nic", "none", "-display", "none", "-no-reboot"),
+        *("-m", MEMORY_MIB, "-nic", "none", "-display", "none", "-no-reboot"),
         *("-vga", "std", "-device", "virtio-rng-pci", "-device", "qemu-xhci"),
         *("-smbios", f"type=1,product={REHEARSAL_PRODUCT},serial={token}"),
         *("-chardev", f"socket,id=console,path={quoted(socket)}", "-serial", "chardev:console"),
