@@ -11,6 +11,8 @@ depends() {
 
 install() {
     inst_simple /etc/hostid
+    # dracut itself takes these, the ARC limit among them, only in host-only mode.
+    inst_multiple -o /etc/modprobe.d/*.conf
     # A cache that lists only data pools would keep the root pool from being looked for.
     rm -f "$initdir/etc/zfs/zpool.cache"
     local settings="$initdir/etc/systemd/system/zfs-import-scan.service.d"

@@ -13,13 +13,20 @@ if [ "$zinstall_product" = {{product}} ]; then
   set zinstall_arguments="console=ttyS0 systemd.unit=zinstall-rehearsal.service plymouth.enable=0 ip=off"
 elif [ "$grub_platform" = efi ]; then
   insmod fat
-  if [ -f "$cmdpath/{{flag}}" ]; then
-    load_env -f "$cmdpath/{{flag}}" zinstall_trial
-  fi
-  if [ "$zinstall_trial" = 1 ]; then
-    # Once only, or a disk that comes first in the boot order would restart for ever.
-    set zinstall_trial=0
-    save_env -f "$cmdpath/{{flag}}" zinstall_trial
+  insmod regexp
+  # Debian's GRUB does not say which partition it came from.
+  for zinstall_efi in (*,gpt2); do
+    if [ -f "$zinstall_efi{{flag}}" ]; then
+      load_env -f "$zinstall_efi{{flag}}" zinstall_trial
+      if [ "$zinstall_trial" = 1 ]; then
+        # Once only, or a disk that comes first in the boot order would restart for ever.
+        set zinstall_trial=0
+        save_env -f "$zinstall_efi{{flag}}" zinstall_trial
+        set zinstall_is_trial=yes
+      fi
+    fi
+  done
+  if [ "$zinstall_is_trial" = yes ]; then
     set zinstall_arguments="panic=15 rd.shell=0 rd.emergency=reboot systemd.wants=zinstall-trial.service"
     menuentry "Give up the trial, and restart" {
       reboot

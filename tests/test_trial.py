@@ -30,7 +30,7 @@ async def test_a_trial_sets_the_next_boot_and_not_the_order(computer, prover):
     await prover.arm_trial()
     assert variable(computer, "BootNext").read_bytes() == LASTING + b"\x0a\0"
     assert efi.boot_order(computer.host) == ["0001", "0102"]
-    flag = computer.on_efi(f"EFI/debian/{boot_modes.TRIAL_FLAG}").read_bytes()
+    flag = computer.on_efi(boot_modes.TRIAL_FLAG.lstrip("/")).read_bytes()
     assert (len(flag), flag.startswith(b"# GRUB Environment Block\n")) == (1024, True)
     assert "zpool import" in computer.on_efi("zinstall/RECOVERY.txt").read_text()
 

@@ -58,7 +58,7 @@ class _Console:
 
     @property
     def has_passed(self) -> bool:
-        return rules.has_passed(rules.plain_text(self._raw), self._token)
+        return rules.has_passed(self._raw, self._token)
 
     async def attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -84,7 +84,7 @@ class _Console:
         self._show(next(reversed(self.last_lines), ""))
         if _REJECTED.search(fresh):
             self.complaint = "That passphrase does not unlock the system."
-        elif any(rules.PASSPHRASE_PROMPT.search(line) for line in fresh.split("\n")):
+        elif rules.PASSPHRASE_PROMPT.search(fresh):
             if self._passphrase is None:
                 self.complaint = "The system asks for a passphrase. Use --passphrase-file."
             else:

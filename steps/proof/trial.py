@@ -25,10 +25,12 @@ async def arm_trial(host: Host, journal: Journal) -> None:
         )
     try:
         await target.open_efi()
-        loaders = host.path(target.efi_folders[first]) / "EFI" / layout.os_name
-        if not loaders.is_dir():
+        folder = target.efi_folders[first]
+        if not host.path(f"{folder}/EFI/{layout.os_name}").is_dir():
             raise Refused("The new disk has no boot loader. `zinstall sync` sets it up again.")
-        write_atomically(loaders / boot_modes.TRIAL_FLAG, boot_modes.trial_flag())
+        flag = host.path(folder + boot_modes.TRIAL_FLAG)
+        flag.parent.mkdir(exist_ok=True)
+        write_atomically(flag, boot_modes.trial_flag())
     finally:
         await target.close_efi()
     efi.set_boot_next(host, entries[0])

@@ -17,6 +17,6 @@ def enrol(guest, password):
     """The guest is off afterwards, since MokManager ends with a reboot."""
     terminal = Terminal(guest.console, rows=40, columns=128)
     for phrase, keys in (*DIALOGUE, ("Password:", (*password, "enter")), ("Reboot", ("enter",))):
-        terminal.wait_for(phrase, unless="Booting")
+        terminal.wait_for(phrase, unless="Loading Linux")
         terminal.press(*keys)
     guest.console.expect(pexpect.EOF, timeout=60)

@@ -27,7 +27,8 @@ def convert_until_enrolment(guest, targets):
             "tune": {"/srv/database": TUNING},
         },
     )
-    assert "mokutil --import" in guest.run(f"{convert} --install-missing", expect=4).output
+    report = guest.run(f"{convert} --install-missing", expect=4).output
+    assert ("mokutil --import" in report, "/.snapshots/yesterday" in report) == (True, True)
     assert guest.output("wipefs " + " ".join(disk.by_id for disk in targets)) == ""
     guest.run(
         f"mokutil --generate-hash={MOK_PASSWORD} >/run/hash; "
@@ -91,7 +92,7 @@ def test_under_secure_boot(make_bench):
     guest = bench.boot(*disks)
     make_data_pool(guest, tank)
     checks.keep_unpacked_zipapp(guest)
-    assert "/.snapshots/yesterday" in guest.output("zinstall resume")
+    assert "signed by an enrolled key" in guest.output("zinstall resume")
     expected = checks.source_manifest(guest)
     guest.run("zinstall trial")
     guest.power_off()

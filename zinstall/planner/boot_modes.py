@@ -1,7 +1,7 @@
 """What GRUB's script in the new system looks for, to tell a rehearsal or a trial from any boot."""
 
 REHEARSAL_PRODUCT = "zinstall-rehearsal"
-TRIAL_FLAG = "zinstall-trial"
+TRIAL_FLAG = "/zinstall/trial"
 TRIAL_SECONDS = 900
 NOTICE = "/etc/motd.d/zinstall"
 NOTICE_TEXT = (

@@ -9,9 +9,7 @@ from zinstall.planner.boot_modes import REHEARSAL_PRODUCT
 QEMU = "qemu-system-x86_64"
 # LUKS alone can ask for 1 GiB to derive its key.
 MEMORY_MIB = 2048
-PASSPHRASE_PROMPT = re.compile(
-    r"(?i)(unlock disk|passphrase for|zfs password for|enter passphrase)[^\n]*(:|echo\))[ \t]*$"
-)
+PASSPHRASE_PROMPT = re.compile(r"(?i)(unlock disk|passphrase for|zfs password for).*:")
 _SATA_PORTS = 6
 _ESCAPES = re.compile(r"\x1b(\[[0-9;?=!]*[ -/]*[@-~]|[P\]][^\x07\x1b]*(\x07|\x1b\\)|[()].|.)")
 _REPAIR = "`zinstall recover repair` looks for the fault."
