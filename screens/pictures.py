@@ -11,7 +11,7 @@ from zinstall.model.plan import Layout, TargetDisk
 from zinstall.model.text import printable, size_text
 
 BAR_WIDTH = 60
-_OLD, _NEW = "ansi_white on ansi_red", "ansi_bright_white on ansi_blue"
+_OLD, _NEW = "ansi_bright_white on ansi_red", "ansi_bright_white on ansi_blue"
 _NAMES = {
     "zfs_member": "ZFS",
     "crypto_LUKS": "LUKS",

@@ -198,6 +198,7 @@ def main():
             (SNAPSHOTS / f"{name}.txt").write_text(text)
             # Without the web font, so that showing a picture fetches nothing.
             svg = re.sub(r"(?s)@font-face \{.*?\}", "", svg)
+            svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
             for folder in filter(None, (everything, name in IN_THE_README and SCREENSHOTS)):
                 (folder / f"{name}.svg").write_text(svg)
 
