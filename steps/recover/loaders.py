@@ -9,6 +9,7 @@ from steps.recover.audit import efi_trouble
 from steps.recover.run import Recovery
 from steps.recover.system import Patient, is_own
 from zinstall.model.disk import BlockDevice
+from zinstall.model.errors import Refused
 from zinstall.planner import commands
 from zinstall.planner.recovery.boot import menu_faults
 from zinstall.planner.sheet import KEPT_SHEET, SHEET
@@ -44,6 +45,12 @@ async def install_missing(run: Recovery, patient: Patient) -> None:
 
 async def _format(run: Recovery, patient: Patient, partition: BlockDevice, is_first: bool) -> None:
     """With the volume id that fstab expects, if no other partition has that."""
+    # udev also reports no filesystem where it finds two, or has not looked again.
+    if (await run.host.query("wipefs", "--noheadings", partition.path)).strip():
+        raise Refused(
+            f"{partition.path} is not formatted, since it has traces of a filesystem. "
+            f"`wipefs {partition.path}` shows them."
+        )
     entry = patient.efi_entry
     named = re.fullmatch(r"UUID=(\w{4})-(\w{4})", entry.source.replace('"', "")) if entry else None
     is_taken = entry and any(p.answers_to(entry.source) for _, p in patient.efi_partitions)
