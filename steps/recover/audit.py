@@ -150,7 +150,9 @@ async def _reading_faults(patient: Patient, kernel: str) -> AsyncIterator[Fault]
     await host.query("blockdev", "--flushbufs", *members)
     name, inside = f"/vmlinuz-{kernel}", "/boot" * (dataset == patient.root)
     paths = (f"/{dataset.partition('/')[2]}@{inside}{name}", f"/boot{name}")
-    compare = ("grub-fstest", f"--diskcount={len(members)}", *members, "cmp", *paths)
+    # Given several disks, it would look for an md array on them.
+    disks = ("--root=loop0", f"--diskcount={len(members)}", *members)
+    compare = ("grub-fstest", *disks, "cmp", *paths)
     result = await host.runner.run(command(*compare, root=patient.system.root), ok=None)
     if not result.ok:
         yield _beyond_repair(
