@@ -96,7 +96,8 @@ async def test_the_review_of_eight_disks_fits():
             f'nvme{n}n1 100 GiB Samsung SSD 990 P~ S6Z2NF0W12345{n}X ext4 "old{n}"'
             for n in range(8)
         )
-        await user.sees("these 8 disks will be erased", *rows, f'"{phrase}"', "entries to copy")
+        await user.sees("these 8 disks will be erased", *rows, f'"{phrase}"')
+        await user.scrolls_to("entries to copy")
         await user.scrolls_to("nvme7n1: Samsung SSD 990 PRO with Heatsink 2TB")
         await user.types(phrase)
         await user.sees("What to do next")
