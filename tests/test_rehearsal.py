@@ -22,9 +22,11 @@ class Qemu(Runner):
 
     def __init__(self, *script):
         super().__init__()
-        self.script, self.argv = script, ()
+        self.script, self.argv, self.kvm_stalls = script, (), False
 
     async def _execute(self, command, stdin, on_output, routine):
+        if self.kvm_stalls and "kvm" in command.argv:
+            return Result(0) if "reboot-timeout=0" in command.argv else await asyncio.Future()
         if "reboot-timeout=0" in command.argv or not self.script:
             return Result(1, err="no such accelerator")
         self.argv, words = command.argv, " ".join(command.argv)
@@ -90,3 +92,10 @@ async def test_a_fault_of_the_host_is_no_verdict(rehearse):
         await rehearse(Qemu())
     with pytest.raises(Refused, match="ovmf"):
         await rehearse(Qemu(PASSED), plan=PLAN.but(firmware="uefi"))
+
+
+async def test_kvm_that_stalls_gives_way_to_emulation(rehearse):
+    qemu = Qemu(PASSED)
+    qemu.kvm_stalls = True
+    result = await rehearse(qemu)
+    assert (result.passed, result.accelerated) == (True, False)

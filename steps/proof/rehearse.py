@@ -7,6 +7,7 @@ import secrets
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 
 from pydantic import SecretStr
 
@@ -29,7 +30,8 @@ _KVM = ("-accel", "kvm", "-cpu", "host")
 # One processor: of two emulated ones, one now and then loses its timer and hangs the boot.
 _EMULATED = ("-accel", "tcg", "-cpu", "Westmere")
 _SECONDS = {_KVM: 300, _EMULATED: 1200}
-_KVM_TRIAL_SECONDS = 5
+_KVM_TRIAL_SECONDS = 2
+_FIRST_WORDS_SECONDS = 15
 # A prompt that is answered at once can lose the first keys, and an error's last words come late.
 _QUIET_SECONDS = 1
 _KEPT_CHARACTERS = 64 * 1024
@@ -98,7 +100,22 @@ async def rehearse(
 ) -> RehearsalResult:
     """`show` gets the console's latest line now and then."""
     firmware = _firmware_options(host, plan.firmware)
-    processor = _KVM if await _kvm_works(host) else _EMULATED
+    # Nested in another virtual machine, KVM can pass its trial and then stall without a word.
+    if await _kvm_works(host):
+        result = await _boot(host, plan, (_KVM, firmware), passphrase, show)
+        if result.console:
+            return result
+    return await _boot(host, plan, (_EMULATED, firmware), passphrase, show)
+
+
+async def _boot(
+    host: Host,
+    plan: Rehearsal,
+    options: tuple[tuple[str, ...], tuple[str, ...]],
+    passphrase: SecretStr | None,
+    show: Callable[[str], None],
+) -> RehearsalResult:
+    processor, firmware = options
     token, limit = secrets.token_hex(8), plan.seconds or _SECONDS[processor]
     console, started = _Console(token, passphrase, show), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="zinstall-") as folder:
@@ -108,7 +125,11 @@ async def rehearse(
         machine = asyncio.create_task(host.runner.run(qemu, ok=None))
         ending = asyncio.create_task(console.ended.wait())
         try:
-            await asyncio.wait([machine, ending], timeout=limit, return_when="FIRST_COMPLETED")
+            wait = partial(asyncio.wait, [machine, ending], return_when="FIRST_COMPLETED")
+            first = min(limit, _FIRST_WORDS_SECONDS)
+            await wait(timeout=first)
+            if console.last_lines or processor == _EMULATED:
+                await wait(timeout=limit - first)
             seconds, in_time = time.monotonic() - started, machine.done() or ending.done()
             await asyncio.wait([machine], timeout=_QUIET_SECONDS)
         finally:

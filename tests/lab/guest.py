@@ -89,7 +89,7 @@ def accelerator():
     trial = ["qemu-system-x86_64", *kvm, "-display", "none", "-nic", "none", "-no-reboot"]
     try:
         subprocess.run(
-            [*trial, "-boot", "reboot-timeout=0"], timeout=3, check=True, capture_output=True
+            [*trial, "-boot", "reboot-timeout=0"], timeout=1.5, check=True, capture_output=True
         )
     except subprocess.SubprocessError:
         return ["-accel", "tcg,thread=multi", "-cpu", "Westmere"]
