@@ -29,7 +29,7 @@ _FIRMWARES = (
 _KVM = ("-accel", "kvm", "-cpu", "host")
 # One processor: of two emulated ones, one now and then loses its timer and hangs the boot.
 _EMULATED = ("-accel", "tcg", "-cpu", "Westmere")
-_SECONDS = {_KVM: 300, _EMULATED: 1200}
+_SECONDS: dict[tuple[str, ...], int] = {_KVM: 300, _EMULATED: 1200}
 _KVM_TRIAL_SECONDS = 2
 _FIRST_WORDS_SECONDS = 15
 # A prompt that is answered at once can lose the first keys, and an error's last words come late.
