@@ -50,6 +50,11 @@ async def test_reading_changes_nothing_and_leaves_nothing(machine):
     assert PASSPHRASE not in records + repr(machine.history)
 
 
+async def test_a_root_pools_last_host_is_named_by_its_boot_pool(machine):
+    scan = await recoverer_on(machine).scan()
+    assert [(p.last_use.host, p.used_elsewhere) for p in scan.pools] == [("attic", True)] * 2
+
+
 async def test_a_wrong_passphrase_is_asked_for_again(machine):
     recoverer = recoverer_on(machine, "a guess")
     assert (await recoverer.mount(READING, ignore)).question.key == "passphrase"

@@ -69,8 +69,10 @@ class Bystander(Runner):
         return json.dumps({"blockdevices": [disk | {"children": members}]})
 
     def zdb(self, _option, device):
-        stamp = self.stamps[list(GUIDS)[int(device[-1])]]
-        return f"    state: {int(stamp is None)}\n    txg: 9\n    hostid: {stamp or 0}\n"
+        pool = list(GUIDS)[int(device[-1])]
+        stamp, name = self.stamps[pool], "'(none)'" if pool == "rpool" else "'attic'"
+        label = {"state": int(stamp is None), "txg": 9, "hostid": stamp or 0, "hostname": name}
+        return "".join(f"    {key}: {value}\n" for key, value in label.items())
 
     def zpool_import(self, *words):
         if not words:

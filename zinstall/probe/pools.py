@@ -68,12 +68,22 @@ async def scan_pools(host: Host, passphrases: Sequence[SecretStr]) -> PoolScan:
         if not result.ok and "no pools available" not in result.err:
             raise Failure(f"ZFS cannot look for pools: {result.err.strip()}")
         reports = {report.guid: report for report in parse_reports(result.out)}
+        pools = [await _described(host, disks, report) for report in reports.values()]
         return PoolScan(
-            pools=tuple([await _described(host, disks, report) for report in reports.values()]),
+            pools=tuple(_with_host_name(pool, pools) for pool in pools),
             locked=tuple(f"{volume.path} ({size_text(volume.size)})" for volume in _locked(disks)),
             imported={pool.guid: pool.name for pool in await zfs.imported_pools(host)},
             problems=tuple(problems),
         )
+
+
+def _with_host_name(pool: FoundPool, pools: Sequence[FoundPool]) -> FoundPool:
+    """A root pool is imported before its machine has a name. Its boot pool knows that."""
+    if not (use := pool.last_use) or use.host or not use.host_id:
+        return pool
+    uses = (other.last_use for other in pools if other.last_use)
+    name = next((other.host for other in uses if other.host and other.host_id == use.host_id), "")
+    return pool.but(last_use=use.but(host=name))
 
 
 def _locked(disks: Iterable[Disk]) -> list[BlockDevice]:
@@ -119,7 +129,7 @@ async def last_use(host: Host, members: Iterable[BlockDevice]) -> LastUse | None
         return None
     newest = max(labels, key=lambda label: int(label["txg"]))
     return LastUse(
-        host=newest.get("hostname", ""),
+        host=newest.get("hostname", "").removeprefix("(none)"),
         host_id=int(newest.get("hostid", "0")),
         exported=newest.get("state") == _EXPORTED,
     )
