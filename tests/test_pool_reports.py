@@ -1,10 +1,13 @@
 """What ZFS says about a pool, and what zinstall makes of that."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.machines import CAPTURES, needs_captures
 from zinstall.model.pools import FoundPool, LastUse
 from zinstall.planner.recovery.states import explain_import_error, pool_findings
+from zinstall.system.zfs import cached_pools
 from zinstall.system.zpool_text import parse_reports
 
 # Each pool's name, state and number of devices, and what is said about it.
@@ -111,3 +114,11 @@ def test_another_hosts_use_does_not_hide_unsupported_features():
 def test_a_pool_that_will_not_open_is_never_called_safe(status, verdict, code):
     report = report_of("UNAVAIL", status, f"p  UNAVAIL  {verdict}", "  sda  ONLINE", "", "More.")
     assert [(f.code, f.level) for f in said(report).values()] == [(code, "blocker")]
+
+
+def test_a_cache_file_recorded_in_a_guest():
+    cache = (Path(__file__).parent / "fixtures/zpool.cache").read_bytes()
+    found = cached_pools(cache + cache.replace(b"rpool", b"other"))
+    assert [(p.name, p.guid) for p in found] == [
+        (name, "14602913531999774347") for name in ("rpool", "other")
+    ]

@@ -84,9 +84,9 @@ def test_a_host_id_matters_only_while_the_pool_is_not_exported(own, use, count):
 
 def test_caches_that_would_mislead_the_boot():
     pools = [OpenPool(name="rpool", guid="1", alias="other")]
-    assert boot.pool_cache_is_wrong(b"x", [Pool(name="rpool", guid="2")], pools)
+    assert boot.pool_cache_is_wrong(b"\0\1\0\0", [Pool(name="rpool", guid="2")], pools)
     assert boot.pool_cache_is_wrong(b"garbage", [], pools)
-    assert not boot.pool_cache_is_wrong(b"x", [Pool(name="tank", guid="2")], pools)
+    assert not boot.pool_cache_is_wrong(b"\0\1\0\0", [Pool(name="tank", guid="2")], pools)
     cache = "rpool/home\t/mnt/home\ton\nrpool/gone\t/gone\ton\nrpool/srv\t/srv\ton\n"
     found = datasets("rpool/home /home on", "rpool/srv /srv on")
     assert boot.stale_mounts(cache, found) == ["rpool/home", "rpool/gone"]

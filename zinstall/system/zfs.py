@@ -8,10 +8,8 @@ from zinstall.system.host import Host
 from zinstall.system.tree import Tree
 
 _KSTAT = "/proc/spl/kstat/zfs"
-# Two pairs of an XDR name-value list: each has its name, type, count and value.
-_CACHED_POOL = re.compile(
-    rb"\0{3}\x04name\0{3}\x09\0{3}\x01\0{3}.([^\0]+).*?pool_guid\0{6}\x08\0{3}\x01(.{8})", re.DOTALL
-)
+# Two pairs of a name-value list in x86's native encoding: each has its type, name and value.
+_CACHED_POOL = re.compile(rb"\x09\0{3}name\0{4}([^\0]+).*?\x08\0{3}pool_guid\0{7}(.{8})", re.DOTALL)
 
 
 def module_loaded(host: Host) -> bool:
@@ -38,7 +36,7 @@ def stored_host_id(tree: Tree) -> int:
 def cached_pools(cache: bytes) -> tuple[Pool, ...]:
     """Read without ZFS's tools, which a machine being probed may lack."""
     return tuple(
-        Pool(name=name.decode(errors="replace"), guid=str(int.from_bytes(guid)))
+        Pool(name=name.decode(errors="replace"), guid=str(int.from_bytes(guid, "little")))
         for name, guid in _CACHED_POOL.findall(cache)
     )
 

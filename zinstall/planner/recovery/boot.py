@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 from zinstall.model.machine import Pool
 from zinstall.model.recovery import Fault, FoundDataset, OpenPool
 
+# How one begins, in either encoding.
+_NAME_VALUE_LIST = (b"\0\1\0\0", b"\1\1\0\0")
+
 
 def host_id_faults(own: int, pools: Sequence[OpenPool]) -> Iterator[Fault]:
     if not own:
@@ -26,7 +29,7 @@ def host_id_faults(own: int, pools: Sequence[OpenPool]) -> Iterator[Fault]:
 
 def pool_cache_is_wrong(cache: bytes, cached: Sequence[Pool], pools: Sequence[OpenPool]) -> bool:
     guids = {pool.name: pool.guid for pool in pools}
-    is_garbled = bool(cache.strip(b"\0")) and not cached
+    is_garbled = bool(cache) and not cache.startswith(_NAME_VALUE_LIST)
     return is_garbled or any(guids.get(pool.name, pool.guid) != pool.guid for pool in cached)
 
 
