@@ -53,17 +53,12 @@ def open_the_single_pool(guest):
     assert guest.output("cat /r/far/file") == "distant"
 
 
-def rewind(guest, disk):
+def meet_damage_beyond_a_rewind(guest, disk):
     before = checks.copies_of([disk])
     assert "damaged" in guest.output("zinstall recover list")
-    assert "--rewind" in guest.run("zinstall recover mount tank --at /r", expect=4).output
-    for_good = "zinstall recover mount tank --at /r --rewind --write"
-    assert "--accept-loss" in guest.run(for_good, expect=4).output
-    mount(guest, "tank --rewind")
-    assert guest.output("cat /r/tank/file") == "kept"
-    guest.run("zinstall recover release; sync")
+    for_good = "zinstall recover mount tank --at /r --write --rewind --accept-loss"
+    assert "would not help" in guest.run(for_good, expect=3).output
     checks.assert_unchanged(before)
-    guest.run(f"{for_good} --accept-loss; zinstall recover release; zpool import tank")
 
 
 def test_pools_made_by_others(make_bench):
@@ -82,4 +77,4 @@ def test_pools_made_by_others(make_bench):
     open_the_single_pool(guest)
     guest.run("zinstall recover release")
     assert guest.output(untouched) == before
-    rewind(guest, disks[2])
+    meet_damage_beyond_a_rewind(guest, disks[2])

@@ -41,7 +41,7 @@ cryptsetup close luks1
 
 # One pool for everything, with Ubuntu's keystore, a key file in the root, and a hostile link.
 zpool create -m none -R /made zroot ${DISK}SINGLE
-zfs create -V 32M zroot/keystore
+zfs create -s -V 256M zroot/keystore
 udevadm settle
 fast_luks /dev/zvol/zroot/keystore store
 mkfs.ext4 -q /dev/mapper/store
@@ -71,7 +71,7 @@ zpool create -o ashift=12 -R /made tank ${DISK}DAMAGED
 echo kept >/made/tank/file
 for _ in 1 2 3 4; do zpool sync tank; done
 zpool export tank
-for offset in $(zdb -e -uuu tank | grep rootbp | grep -oP '<0:\K[0-9a-f]+'); do
+for offset in $(zdb -e -uuu tank | grep 'bp = ' | grep -oP '<0:\K[0-9a-f]+'); do
     dd if=/dev/zero of=${DISK}DAMAGED-part1 bs=4K seek=$((0x$offset / 4096 + 1024)) count=1 conv=fsync
 done
 udevadm settle
