@@ -35,7 +35,6 @@ def one_run(machine_file):
         return {
             "First paint": first_paint,
             f"Listing {DISKS} disks": seconds_until(child, "\r", "/dev/disk0"),
-            "Moving down one disk": seconds_until(child, "\x1b[B", "/dev/disk1"),
         }
 
 
