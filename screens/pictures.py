@@ -9,6 +9,7 @@ from zinstall.model.disk import Disk
 from zinstall.model.paths import nearest
 from zinstall.model.plan import Layout, TargetDisk
 from zinstall.model.text import printable, size_text
+from zinstall.planner.wording import TUNED
 
 BAR_WIDTH = 60
 _OLD, _NEW = "ansi_bright_white on ansi_red", "ansi_bright_white on ansi_blue"
@@ -20,7 +21,6 @@ _NAMES = {
 }
 _ROLES = {"efi": "EFI", "swap": "swap"}
 _LEAST_CELLS = 5
-_TUNED = ("recordsize", "compression", "quota")
 
 
 def bar(parts: Sequence[tuple[str, int]], style: str) -> Content:
@@ -78,7 +78,7 @@ def dataset_tree(layout: Layout, sizes: Mapping[str, int]) -> Iterator[str]:
             yield drawn
             continue
         dataset, size_column = datasets[name], f"{size_text(held[name]):>9}  " if sizes else ""
-        tuning = "".join(f"  {k}={v}" for k, v in dataset.properties.items() if k in _TUNED)
+        tuning = "".join(f"  {k}={v}" for k, v in dataset.properties.items() if k in TUNED)
         yield f"{drawn:{width}}  {size_column}{dataset.mountpoint}{tuning}"
 
 

@@ -7,9 +7,8 @@ from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import commands
 from zinstall.system import block
 from zinstall.system.host import Host
+from zinstall.system.luks import WRONG_PASSPHRASE
 from zinstall.system.runner import Result
-
-_WRONG_PASSPHRASE = 2
 
 
 def is_open(host: Host, layout: Layout, disk: TargetDisk) -> bool:
@@ -33,13 +32,13 @@ async def unlock(host: Host, layout: Layout, passphrase: bytes) -> None:
             )
         if not is_open(host, layout, disk):
             opening = commands.open_luks(layout, disk)
-            _judge(await host.runner.run(opening, stdin=passphrase, ok=(0, _WRONG_PASSPHRASE)))
+            _judge(await host.runner.run(opening, stdin=passphrase, ok=(0, WRONG_PASSPHRASE)))
             await block.settle(host)
 
 
 async def check_passphrase(host: Host, disk: TargetDisk, passphrase: bytes) -> None:
     trial = command("cryptsetup", "open", "--test-passphrase", disk.partition("rpool").path)
-    _judge(await host.runner.run(trial, stdin=passphrase, ok=(0, _WRONG_PASSPHRASE)))
+    _judge(await host.runner.run(trial, stdin=passphrase, ok=(0, WRONG_PASSPHRASE)))
 
 
 def _judge(result: Result) -> None:

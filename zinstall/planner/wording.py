@@ -19,7 +19,7 @@ _ROLES = {
     "rpool": "root pool",
 }
 _ENCRYPTED = {"none": "not encrypted", "native": "encrypted", "luks": "encrypted with LUKS"}
-_TUNED = ("recordsize", "compression", "quota")
+TUNED = ("recordsize", "compression", "quota")
 
 
 def health_text(disk: Disk) -> str:
@@ -51,7 +51,7 @@ def storage_lines(layout: Layout) -> list[str]:
 def layout_lines(layout: Layout) -> list[str]:
     width = max(map(len, layout.mounted_datasets.values()))
     tunings = {
-        dataset.name: "".join(f"  {k}={v}" for k, v in dataset.properties.items() if k in _TUNED)
+        dataset.name: "".join(f"  {k}={v}" for k, v in dataset.properties.items() if k in TUNED)
         for dataset in layout.datasets
     }
     return storage_lines(layout) + [

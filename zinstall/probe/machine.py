@@ -13,7 +13,7 @@ from zinstall.probe import filesystems, initramfs
 from zinstall.probe.containers import probe_container_stores
 from zinstall.probe.disks import probe_disks
 from zinstall.probe.session import probe_session
-from zinstall.system import apt, secure_boot, zfs
+from zinstall.system import apt, efi, secure_boot, zfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
@@ -69,7 +69,7 @@ async def probe_machine(
     flags = re.search(r"(?m)^flags\s*:(.*)", host.read("/proc/cpuinfo"))
     return Machine(
         architecture=platform.machine(),
-        firmware="uefi" if host.path("/sys/firmware/efi").is_dir() else "bios",
+        firmware="uefi" if efi.is_in_use(host) else "bios",
         secure_boot=secure_boot.is_enforced(host),
         memory=int(memory[1]) * 1024 if memory else 0,
         has_aes=flags is None or "aes" in flags[1].split(),

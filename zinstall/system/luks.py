@@ -9,7 +9,7 @@ from zinstall.model.command import command
 from zinstall.system import block
 from zinstall.system.host import Host
 
-_WRONG_PASSPHRASE = 2
+WRONG_PASSPHRASE = 2
 
 
 def as_typed(passphrase: SecretStr) -> bytes:
@@ -27,7 +27,7 @@ async def open_volume(
     opening = command("cryptsetup", "open", *["--readonly"] * read_only, device, name)
     for passphrase in passphrases:
         result = await host.runner.run(
-            opening, stdin=as_typed(passphrase), ok=(0, _WRONG_PASSPHRASE)
+            opening, stdin=as_typed(passphrase), ok=(0, WRONG_PASSPHRASE)
         )
         if result.ok:
             await block.settle(host)

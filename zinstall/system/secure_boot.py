@@ -3,15 +3,15 @@
 import contextlib
 from typing import NamedTuple
 
+from zinstall.system.efi import VARIABLES
 from zinstall.system.host import Host
 
 DKMS_KEY, DKMS_CERTIFICATE = "/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub"
-_VARIABLES = "/sys/firmware/efi/efivars"
-_ENFORCED = f"{_VARIABLES}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_ENFORCED = f"{VARIABLES}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _CERTIFICATE_LISTS = (
     "/sys/firmware/efi/mok-variables/MokListRT",
-    f"{_VARIABLES}/MokListRT-605dab50-e046-4300-abb6-3dd810dd8b23",
-    f"{_VARIABLES}/db-d719b2cb-3d3a-4596-a3bc-dad00e67656f",
+    f"{VARIABLES}/MokListRT-605dab50-e046-4300-abb6-3dd810dd8b23",
+    f"{VARIABLES}/db-d719b2cb-3d3a-4596-a3bc-dad00e67656f",
 )
 
 

@@ -18,11 +18,11 @@ from zinstall.probe.disks import probe_disks
 from zinstall.system import block
 from zinstall.system.host import Host
 from zinstall.system.lock import try_lock
+from zinstall.system.luks import WRONG_PASSPHRASE
 from zinstall.system.mounts import list_mounts
 
 VOLUME_PREFIX = f"{LABEL_PREFIX}source-"
 LOCK_SECONDS = 60
-_WRONG_PASSPHRASE = 2
 _NEEDS = {
     "linux_raid_member": ("mdadm", "mdadm"),
     "crypto_LUKS": ("cryptsetup", "cryptsetup-bin"),
@@ -157,7 +157,7 @@ class Layers:
         name = f"{VOLUME_PREFIX}{os.path.basename(device.path)}"
         unlock = command("cryptsetup", "open", "--readonly", *options, device.path, name)
         result = await self.host.runner.run(unlock, ok=None, stdin=os.fsencode(stdin))
-        if result.status not in (0, _WRONG_PASSPHRASE):
+        if result.status not in (0, WRONG_PASSPHRASE):
             self.problems.append(f"{device.path} does not open: {result.err.strip()}")
         return result.ok
 
