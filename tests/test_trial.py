@@ -1,7 +1,6 @@
 """The trial boot and the commit, on the pretend computer and its firmware's variables."""
 
 import shutil
-import uuid
 
 import pytest
 
@@ -20,15 +19,13 @@ def variable(computer, name):
 @pytest.fixture
 async def prover(computer, control):
     await control.convert()
-    guid = control.state.load().layout.disks[0].partition("efi").guid
-    variable(computer, "Boot000A").write_bytes(LASTING + uuid.UUID(guid).bytes_le)
     variable(computer, "BootOrder").write_bytes(LASTING + b"\x01\0\x02\x01")
     return Prover(control)
 
 
 async def test_a_trial_sets_the_next_boot_and_not_the_order(computer, prover):
     await prover.arm_trial()
-    assert variable(computer, "BootNext").read_bytes() == LASTING + b"\x0a\0"
+    assert variable(computer, "BootNext").read_bytes() == LASTING + b"\x07\0"
     assert efi.boot_order(computer.host) == ["0001", "0102"]
     flag = computer.on_efi(boot_modes.TRIAL_FLAG.lstrip("/")).read_bytes()
     assert (len(flag), flag.startswith(b"# GRUB Environment Block\n")) == (1024, True)
@@ -55,5 +52,5 @@ async def test_a_commit_keeps_the_other_entries_and_ends_the_notice(computer, pr
     computer.boot_converted()
     assert computer.host.path(boot_modes.NOTICE).exists()
     await prover.make_default()
-    assert efi.boot_order(computer.host) == ["000A", "0001", "0102"]
+    assert efi.boot_order(computer.host) == ["0007", "0001", "0102"]
     assert not computer.host.path(boot_modes.NOTICE).exists()

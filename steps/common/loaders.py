@@ -121,12 +121,12 @@ async def _add_firmware_entries(run: DiskRun, disks: dict[TargetDisk, Disk]) -> 
         async with _reachable(run, efi.VARIABLES, efi.VARIABLES):
             for plan, disk in disks.items():
                 guid, loader = plan.partition("efi").guid, efi_loader(run, plan)
-                if loader and not await efi.entries_on(host, guid, root):
+                if loader and not efi.entries_on(host, guid):
                     create = commands.create_firmware_entry(
                         run.layout, plan, disk.path, loader, root
                     )
                     complaint = (await host.runner.run(create, ok=None)).err.strip()
-                numbers += (await efi.entries_on(host, guid, root))[:1]
+                numbers += efi.entries_on(host, guid)[:1]
     await run.update(firmware_entry=numbers[0] if numbers else "")
     missing = warning(
         "no-entry",

@@ -19,7 +19,7 @@ async def arm_trial(host: Host, journal: Journal) -> None:
     first = layout.disks[0]
     target = Target(host, layout.but(disks=(first,)))
     await target.disks()
-    if not (entries := efi.stored_entries_on(host, first.partition("efi").guid)):
+    if not (entries := efi.entries_on(host, first.partition("efi").guid)):
         raise Refused(
             "The firmware has no entry for the new disk. Choose the disk in its boot menu instead."
         )

@@ -16,7 +16,6 @@ from zinstall.probe.pools import members_of
 from zinstall.system import block, efi, zfs
 from zinstall.system.kernels import installed_kernels
 
-POOL_CACHE = "/etc/zfs/zpool.cache"
 ZFS_HOOKS = {
     "initramfs-tools": ("zfs-initramfs", "/usr/share/initramfs-tools/hooks/zfs"),
     "dracut": ("zfs-dracut", "/usr/lib/dracut/modules.d/90zfs"),
@@ -47,7 +46,7 @@ def _beyond_repair(part: Part, message: str, advice: str) -> Fault:
 
 
 def pool_cache_is_wrong(patient: Patient) -> bool:
-    cache = patient.tree.path(POOL_CACHE).read_bytes() if patient.tree.exists(POOL_CACHE) else b""
+    cache = zfs.pool_cache(patient.tree)
     return boot.pool_cache_is_wrong(cache, zfs.cached_pools(cache), patient.journal.opening.pools)
 
 
@@ -55,7 +54,7 @@ def unimported_boot_pool(patient: Patient) -> OpenPool | None:
     tree, pool, units = patient.tree, patient.boot_pool, "/etc/systemd/system"
     if pool is None or pool == patient.journal.opening.pools[0]:
         return None
-    cache = tree.path(POOL_CACHE).read_bytes() if tree.exists(POOL_CACHE) else b""
+    cache = zfs.pool_cache(tree)
     wanted = (f"{units}/{name}" for name in tree.names(units) if name.endswith(".wants"))
     enabled = [f"{folder}/{name}" for folder in wanted for name in tree.names(folder)]
     texts = [tree.read(path) for path in enabled if tree.path(path).is_file()]
@@ -176,6 +175,6 @@ async def _firmware_faults(patient: Patient) -> AsyncIterator[Fault]:
         advice = "Install grub-efi-amd64-bin from `recover shell`. It needs an EFI partition."
         yield _beyond_repair("firmware", message, advice)
     for _, partition in patient.efi_partitions if efi.is_in_use(host) else ():
-        if not efi.stored_entries_on(host, partition.partition_uuid or ""):
+        if not efi.entries_on(host, partition.partition_uuid or ""):
             message = f"This machine's firmware has no entry for {partition.path}."
             yield Fault(part="firmware", message=message, remedy="Add one, first in its order.")

@@ -18,6 +18,7 @@ from zinstall.model.recovery import Part
 from zinstall.planner import commands
 from zinstall.system import efi, zfs
 from zinstall.system.kernels import installed_kernels
+from zinstall.system.zfs import POOL_CACHE
 
 # Asked to look at the running machine's hardware, both tools would see the wrong one.
 _ALL_DRIVERS = {
@@ -73,7 +74,7 @@ class Caches(_Mending):
     async def mend(self, run: Recovery, patient: Patient) -> None:
         tree = patient.tree
         if audit.pool_cache_is_wrong(patient):
-            tree.path(audit.POOL_CACHE).replace(tree.entry(f"{audit.POOL_CACHE}.before-repair"))
+            tree.path(POOL_CACHE).replace(tree.entry(f"{POOL_CACHE}.before-repair"))
         for pool in run.opening.pools:
             if tree.exists(f"{MOUNT_CACHES}/{pool.name}"):
                 await write_mount_cache(patient.system, pool.name, pool.alias)

@@ -1,7 +1,6 @@
 """What the audit and the repair both need to know about how an opened system boots."""
 
 import contextlib
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +51,7 @@ class Patient:
 
     @property
     def os_name(self) -> str:
-        return re.sub(r"[^a-z0-9]", "", probe_distribution(self.tree).id.lower()) or "linux"
+        return probe_distribution(self.tree).os_name
 
     @property
     def initramfs_tool(self) -> str:

@@ -4,11 +4,13 @@ import itertools
 import json
 import re
 import shutil
+import uuid
 import zlib
 from dataclasses import dataclass, field
 
 from tests.fakes.devices import SWAP_UNIT, Devices
 from zinstall.model.paths import TARGET_ROOT
+from zinstall.system import efi
 from zinstall.system.runner import Result
 
 WITHOUT_EFFECT = (
@@ -327,6 +329,9 @@ class Programs(Devices):
             entries.append(self._device(value("--disk") + value("--part"))["partuuid"])
         if "--delete-bootnum" in words:
             entries.pop(int(value("--bootnum"), 16) - 7)
-        return "".join(
-            f"Boot{n:04X}* ZFS\tHD(2,GPT,{guid},0x1000)\n" for n, guid in enumerate(entries, 7)
-        )
+        variables = self.computer.host.path(efi.VARIABLES)
+        for outdated in variables.glob("Boot000[7-9A-F]-*"):
+            outdated.unlink()
+        for number, guid in enumerate(entries, 7):
+            name = f"Boot{number:04X}-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+            (variables / name).write_bytes(b"\x07\0\0\0" + uuid.UUID(guid).bytes_le)

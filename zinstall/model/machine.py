@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -32,6 +33,11 @@ class Distribution(Frozen):
     version: str = ""
     codename: str = ""
     name: str = "an unknown system"
+
+    @property
+    def os_name(self) -> str:
+        """What its datasets and its folder on the EFI partition are called."""
+        return re.sub(r"[^a-z0-9]", "", self.id.lower()) or "linux"
 
 
 class Kernel(Frozen):

@@ -1,7 +1,5 @@
 """The planner's entry: a Machine and Answers in, a Plan out."""
 
-import re
-
 from zinstall.model.answers import Answers
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first
@@ -59,7 +57,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     ashift = max(map(disks.ashift_of, targets), key=lambda found: found.value)
     chosen_ashift = ashift.value if answers.pool.ashift == "auto" else answers.pool.ashift
     boot_pool, root_pool = plan_pools(machine, answers.pool, targets, chosen_ashift)
-    os_name = re.sub(r"[^a-z0-9]", "", machine.distribution.id.lower()) or "linux"
+    os_name = machine.distribution.os_name
     layout = Layout(
         os_name=os_name,
         firmware=machine.firmware,

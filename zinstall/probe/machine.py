@@ -25,7 +25,6 @@ _PACKAGES = (
     *("cryptsetup*", "keyutils", "mdadm", "systemd", "systemd-cryptsetup", "systemd-zram-*"),
 )
 _PROGRAMS = ("zpool", "zfs", "sgdisk", "mkfs.vfat", "rsync", "smartctl", "udevadm", "cryptsetup")
-_POOL_CACHE = "/etc/zfs/zpool.cache"
 
 Device = TypeVar("Device", bound=BlockDevice)
 
@@ -111,7 +110,7 @@ async def _disks(system: Installation, with_smart: bool) -> tuple[Disk, ...]:
 async def _zfs(system: Installation) -> Zfs:
     host, tree = system.host, system.tree
     scan_unit = "/etc/systemd/system/zfs-import.target.wants/zfs-import-scan.service"
-    cache = tree.path(_POOL_CACHE).read_bytes() if tree.exists(_POOL_CACHE) else b""
+    cache = zfs.pool_cache(tree)
     suspended = zfs.suspended_pools(host)
     return Zfs(
         loaded=zfs.module_loaded(host),

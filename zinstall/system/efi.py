@@ -1,8 +1,7 @@
-"""The firmware's boot entries."""
+"""The firmware's boot entries, read without efibootmgr, which a rescue system may not have."""
 
 import contextlib
 import os
-import re
 import struct
 import uuid
 from collections.abc import Sequence
@@ -16,31 +15,25 @@ _GLOBAL = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _LASTING = struct.pack("<I", 7)  # the attributes that precede a variable's value
 
 
-async def entries_on(host: Host, partition_guid: str, root: str | None = None) -> list[str]:
-    """The numbers of the entries that start something from one partition."""
-    listing = await host.attempt("efibootmgr", "--verbose", root=root)
-    pattern = rf"(?mi)^Boot([0-9A-F]{{4}})\b.*HD\(\d+,GPT,{partition_guid},"
-    return re.findall(pattern, listing.out)
-
-
-async def remove_entries_on(host: Host, partition_guid: str) -> list[str]:
-    numbers = await entries_on(host, partition_guid)
-    for number in numbers:
-        await host.query("efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
-    return numbers
-
-
-# The rest does without efibootmgr, which an old system or a rescue system may not have.
 def is_in_use(host: Host) -> bool:
     return host.path("/sys/firmware/efi").is_dir()
 
 
-def stored_entries_on(host: Host, partition_guid: str) -> list[str]:
+def entries_on(host: Host, partition_guid: str) -> list[str]:
+    """The numbers of the entries that start something from one partition."""
     with contextlib.suppress(ValueError):
         signature = uuid.UUID(partition_guid).bytes_le
         entries = host.path(VARIABLES).glob(f"Boot{'[0-9A-F]' * 4}-{_GLOBAL}")
         return sorted(path.name[4:8] for path in entries if signature in path.read_bytes())
     return []
+
+
+async def remove_entries_on(host: Host, partition_guid: str) -> list[str]:
+    """Removes none where efibootmgr is missing."""
+    numbers = entries_on(host, partition_guid) if host.has_program("efibootmgr") else []
+    for number in numbers:
+        await host.query("efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
+    return numbers
 
 
 def _variable(host: Host, name: str) -> Path:

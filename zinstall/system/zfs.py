@@ -7,6 +7,7 @@ from zinstall.model.machine import Member, Pool
 from zinstall.system.host import Host
 from zinstall.system.tree import Tree
 
+POOL_CACHE = "/etc/zfs/zpool.cache"
 _KSTAT = "/proc/spl/kstat/zfs"
 # Two pairs of a name-value list in x86's native encoding: each has its type, name and value.
 _CACHED_POOL = re.compile(rb"\x09\0{3}name\0{4}([^\0]+).*?\x08\0{3}pool_guid\0{7}(.{8})", re.DOTALL)
@@ -31,6 +32,10 @@ def stored_host_id(tree: Tree) -> int:
     """0 if there is no usable one."""
     content = os.fsencode(tree.read("/etc/hostid"))
     return int.from_bytes(content, "little") if len(content) == 4 else 0
+
+
+def pool_cache(tree: Tree) -> bytes:
+    return tree.path(POOL_CACHE).read_bytes() if tree.exists(POOL_CACHE) else b""
 
 
 def cached_pools(cache: bytes) -> tuple[Pool, ...]:
