@@ -11,6 +11,7 @@ from tests.fakes.computer import Crash, write_files
 from zinstall.cli.recovery import Recoverer
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.recovery import MountOptions
+from zinstall.planner.sheet import KEPT_SHEET
 
 AT = "/zinstall-test/at"
 READING = MountOptions(pool="rpool", at=AT)
@@ -141,3 +142,62 @@ async def test_a_pool_that_its_owner_has_taken_back_is_left_alone(machine):
     machine.stamps, machine.writes = dict.fromkeys(machine.stamps, OWNERS_HOST_ID), 0
     assert (await recoverer_on(machine).release(ignore)).outcome == "done"
     assert machine.writes == 0
+
+
+async def test_a_pool_that_this_machine_imported_after_a_crash_is_not_called_released(machine):
+    await recoverer_on(machine).mount(WRITING, ignore)
+    machine.reboot()
+    machine.imported["bpool"] = "bpool", "-", True
+    machine.publish()
+    end = await recoverer_on(machine).release(ignore)
+    assert (end.outcome, "`zpool export bpool`" in end.text) == ("failed", True)
+    await machine.host.query("zpool", "export", "bpool")
+    assert (await recoverer_on(machine).release(ignore)).outcome == "done"
+
+
+async def test_a_disk_beside_its_image_is_only_read(machine):
+    machine.has_clone = True
+    with pytest.raises(Refused, match=r"/dev/sdb0.*/dev/sdc0 are copies"):
+        await recoverer_on(machine).mount(WRITING, ignore)
+    assert (await recoverer_on(machine).mount(READING, ignore)).outcome == "done"
+
+
+async def test_consent_to_one_rewind_is_none_to_another(machine):
+    machine.damaged, recoverer = {"rpool", "bpool"}, recoverer_on(machine)
+    end = await recoverer.mount(WRITING.but(rewind=True), ignore)
+    assert ("as of noon" in end.question.details[0], machine.writes) == (True, 0)
+    end = await recoverer.mount(WRITING.but(rewind=True, accept_loss=True), ignore)
+    assert (end.outcome, list(machine.imported)) == ("done", ["recovered-rpool"])
+    assert "bpool is damaged" in str(recoverer.journal().findings)
+
+
+def take_snapshots(machine, name, clones="", holds=0):
+    for dataset in ("rpool/ROOT/debian", "bpool/BOOT/debian"):
+        machine.snapshots[f"{dataset}@{name}"] = f"{clones}\t{holds}"
+
+
+@pytest.mark.parametrize(
+    ("keeper", "words"),
+    [({"clones": "rpool/ROOT/x"}, "clone rpool/ROOT/x"), ({"holds": 1}, "hold")],
+)
+async def test_a_rollback_that_would_stop_half_way_does_not_begin(machine, keeper, words):
+    take_snapshots(machine, "good")
+    take_snapshots(machine, "later", **keeper)
+    recoverer = recoverer_on(machine)
+    await recoverer.mount(WRITING, ignore)
+    assert (await recoverer.losses("later")).later_snapshots == ()
+    with pytest.raises(Refused, match=words):
+        await recoverer.losses("good")
+
+
+@pytest.mark.parametrize(
+    ("name", "damaged", "words"),
+    [("copied", set(), "plain copy"), ("good", {"bpool"}, "/boot is not mounted")],
+)
+async def test_no_rollback_leads_to_a_system_that_cannot_boot(machine, name, damaged, words):
+    take_snapshots(machine, name)
+    machine.damaged, recoverer = damaged, recoverer_on(machine)
+    await recoverer.mount(WRITING, ignore)
+    write_files(machine.host.path(AT), {"etc/default/grub": "", KEPT_SHEET[1:]: ""})
+    with pytest.raises(Refused, match=words):
+        await recoverer.losses(name)

@@ -2,11 +2,13 @@
 
 import pytest
 
+from steps.common.pool_files import MOUNT_CACHES, write_mount_cache
 from steps.recover import audit
 from steps.recover.opened import Opened
-from steps.recover.system import Patient
+from steps.recover.system import GRUB_MODULES, Patient
 from tests.fakes.computer import FakeHost, write_files
-from tests.machines import part
+from tests.machines import disk, part
+from zinstall.model.disk import EFI_TYPES
 from zinstall.model.recovery import (
     MountOptions,
     Opening,
@@ -15,6 +17,7 @@ from zinstall.model.recovery import (
     RecoveryJournal,
     View,
 )
+from zinstall.system.installation import Installation
 
 WANTS = "etc/systemd/system/zfs-import.target.wants"
 GRUB = {"boot/efi/EFI/debian/grubx64.efi": ""}
@@ -86,3 +89,22 @@ def test_a_system_with_another_loader_keeps_it(patient):
     assert patient.uses_grub
     write_files(patient.tree.root, {"etc/kernel/proxmox-boot-uuids": ""})
     assert not patient.uses_grub
+
+
+@pytest.mark.parametrize(("places", "count"), [((), 1), (("/at",), 1), (("/",), 0)])
+def test_the_loaders_of_the_running_system_are_left_alone(patient, places, count):
+    write_files(patient.tree.root, {f"{folder[1:]}/x.mod": "" for folder in GRUB_MODULES.values()})
+    efi = part("/dev/sda1", "vfat", partition_type=EFI_TYPES[0])
+    patient.disks.append(disk("/dev/sda", efi, part("/dev/sda2", mountpoints=places), table="dos"))
+    assert (len(patient.efi_partitions), len(patient.bios_disks)) == (count, count)
+
+
+async def test_the_recoverys_own_mount_options_stay_out_of_the_cache(patient):
+    class Listing(FakeHost):
+        async def query(self, *_):
+            return "other/home\t/at/home\ton\ton\ton\toff\ton\toff\toff\n"
+
+    system = Installation(Listing(root=patient.system.host.root), "/at")
+    await write_mount_cache(system, "rpool", "other", {("other/home", "setuid")})
+    row = system.tree.read(f"{MOUNT_CACHES}/rpool").split()
+    assert (row[:2], row[5], row[8]) == (["rpool/home", "/home"], "off", "on")

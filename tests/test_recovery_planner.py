@@ -5,12 +5,13 @@ import shlex
 import pytest
 
 from tests.machines import blank_disks, debian, disk, part, plan_onto_all
+from zinstall.model.disk import EFI_TYPES
 from zinstall.model.machine import Pool
 from zinstall.model.pools import LastUse
 from zinstall.model.recovery import FoundDataset, OpenPool
 from zinstall.model.tables import fstab_entries
 from zinstall.planner.recovery import boot
-from zinstall.planner.recovery.placements import EFI_TYPES, place_datasets, place_partitions
+from zinstall.planner.recovery.placements import place_datasets, place_partitions
 from zinstall.planner.sheet import recovery_sheet
 
 MENU = """

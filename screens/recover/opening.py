@@ -13,7 +13,7 @@ from zinstall.model.pools import FoundPool, PoolScan
 from zinstall.model.recovery import ROOT, MountOptions
 from zinstall.model.text import some_of
 from zinstall.planner.recovery.opening import boot_pool_of
-from zinstall.planner.recovery.states import pool_findings
+from zinstall.planner.recovery.states import READ_ONLY_CODES, pool_findings
 from zinstall.planner.recovery.wording import pool_lines
 
 DEFAULT_FOLDER = "/mnt/recovered"
@@ -61,7 +61,7 @@ class Opening(RecoveryGuide):
         options = MountOptions(pool=pool.guid, at=DEFAULT_FOLDER)
         if not blockers(findings):
             ways["Open it read-only: nothing on the disk changes"] = partial(self._place, options)
-        if ways and all(finding.code != "read-only-features" for finding in findings):
+        if ways and all(finding.code not in READ_ONLY_CODES for finding in findings):
             promise = ": no other machine is using it now" if pool.used_elsewhere else ""
             writable = options.but(write=True, force=pool.used_elsewhere)
             ways[f"Open it for writing{promise}"] = partial(self._place, writable)

@@ -35,7 +35,7 @@ class Snapshots(RecoveryGuide):
             "Mount it, to fetch files": partial(self.ask_folder, folder, browse)
         }
         if not snapshot.can_roll_back:
-            remark = "The root and /boot go back only together, and this is not a snapshot of both."
+            remark = snapshot.why_not
         elif not journal.opening.options.write:
             remark = "To roll back, release the pool and open it for writing."
         else:

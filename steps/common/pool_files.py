@@ -1,5 +1,8 @@
 """The files by which a system imports and mounts its pools."""
 
+from collections.abc import Container
+from functools import partial
+
 import assets
 from zinstall.model.command import command
 from zinstall.planner import bootfiles
@@ -17,20 +20,28 @@ _CACHE_COLUMNS = (
         ).split()
     )
 )
-_NAME_COLUMNS = (0, _CACHE_COLUMNS.split(",").index("encroot"))
+_OPPOSITE = {"on": "off", "off": "on"}
 
 
-async def write_mount_cache(system: Installation, pool: str, alias: str) -> None:
-    """With these caches systemd knows the datasets as mount units, and orders them like fstab's."""
+async def write_mount_cache(
+    system: Installation, pool: str, alias: str, overridden: Container[tuple[str, str]] = ()
+) -> None:
+    """With these caches systemd knows the datasets as mount units, and orders them like fstab's.
+
+    `overridden` has the datasets and properties that a mount option makes ZFS misreport for now.
+    """
+
+    def own_value(dataset: str, column: str, value: str) -> str:
+        if column in ("name", "encroot") and value.startswith(alias):
+            return pool + value[len(alias) :]
+        return _OPPOSITE[value] if (dataset, column) in overridden else value
+
     listing = await system.host.query(
         "zfs", "list", "-H", "-t", "filesystem", "-o", _CACHE_COLUMNS, "-r", alias
     )
     rows = (
-        "\t".join(
-            pool + value[len(alias) :] if n in _NAME_COLUMNS and value.startswith(alias) else value
-            for n, value in enumerate(line.split("\t"))
-        )
-        for line in listing.splitlines()
+        "\t".join(map(partial(own_value, row[0]), _CACHE_COLUMNS.split(","), row))
+        for row in (line.split("\t") for line in listing.splitlines())
     )
     cache = bootfiles.mount_cache("\n".join(rows), system.root or "")
     system.tree.write(f"{MOUNT_CACHES}/{pool}", cache)

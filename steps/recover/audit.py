@@ -134,7 +134,10 @@ async def _loader_faults(patient: Patient) -> AsyncIterator[Fault]:
         if not has_boot_code(patient.system.host, disk):
             message = f"{disk.path} has no GRUB for BIOS."
             yield Fault(part="grub", message=message, remedy=_REINSTALL)
-    if not patient.efi_partitions and not patient.bios_disks:
+    if not patient.loader_disks:
+        message = "The pool shares its disk with the running system, whose GRUB is left alone."
+        yield _beyond_repair("grub", message, "To have that checked, start a rescue system.")
+    elif not patient.efi_partitions and not patient.bios_disks:
         message = "None of the pool's disks has a partition that its GRUB could start from."
         yield _beyond_repair("grub", message, "If it starts from another disk, all is well.")
 

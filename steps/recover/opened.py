@@ -38,6 +38,14 @@ class Opened:
         rows = (line.split("\t") for line in text.splitlines())
         return [[self.opening.at_home(name), *rest] for name, *rest in rows]
 
+    async def overridden(self, pool: OpenPool) -> set[tuple[str, str]]:
+        """The datasets and properties that the recovery's nodev and nosuid have turned off."""
+        text = await self.host.query(
+            *("zfs", "get", "-Hr", "-t", "filesystem", "-s", "temporary", "-o", "name,property"),
+            *("devices,setuid", pool.alias),
+        )
+        return {(row[0], row[1]) for row in (line.split("\t") for line in text.splitlines())}
+
     async def datasets(self) -> list[FoundDataset]:
         return [
             FoundDataset(

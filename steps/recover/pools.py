@@ -10,11 +10,12 @@ from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
-from zinstall.model.recovery import REWIND, OpenPool
+from zinstall.model.recovery import REWIND, OpenPool, pool_of
 from zinstall.model.text import some_of
 from zinstall.planner.recovery.states import explain_import_error
 from zinstall.probe.pools import last_use, members_of, present_disks
 from zinstall.system import processes, zfs
+from zinstall.system.mounts import list_mounts
 from zinstall.system.runner import Result
 
 _EXPORT_TRIES = 5
@@ -61,6 +62,20 @@ class Export(Looking):
                     advice = f"It is held by {holders}. End or restart that, then release again."
                     raise Failure(f"{result.err.strip()}\n{advice if holders else ''}".strip())
                 await asyncio.sleep(1)
+        if opening.options.write:
+            await _require_exported(run)
+
+
+async def _require_exported(run: Recovery) -> None:
+    """After a crash, this machine may have imported the pools by itself."""
+    guids = {pool.guid for pool in run.opening.pools}
+    names = [pool.name for pool in await zfs.imported_pools(run.host) if pool.guid in guids]
+    roots = {pool_of(mount.source) for mount in list_mounts(run.host) if mount.target == "/"}
+    if names and not roots & set(names):
+        raise Failure(
+            f"This machine has imported {' and '.join(names)} since, so the disk cannot go yet. "
+            f"Run `zpool export {' '.join(names)}`, then release again."
+        )
 
 
 async def _ours(run: Recovery) -> list[OpenPool]:
@@ -123,6 +138,11 @@ async def _import(run: Recovery, pool: OpenPool) -> None:
         result = await _try_import(run, pool, *mode)
     elif not result.ok and any(sign in result.err + result.out for sign in _DAMAGED):
         cost = await _rewind_cost(run, pool, result, read_only)
+        if pool != run.opening.pools[0]:
+            # The consent to a rewind is for the pool whose cost was shown.
+            raise Refused(
+                f"{pool.name} is damaged. To try a rewind, release, and mount it by itself."
+            )
         if not options.rewind or (options.write and not options.accept_loss):
             raise Waiting(_rewind_question(pool, cost, options.rewind))
         result = await _try_import(run, pool, "-F", *mode)

@@ -77,7 +77,8 @@ class Caches(_Mending):
             tree.path(POOL_CACHE).replace(tree.entry(f"{POOL_CACHE}.before-repair"))
         for pool in run.opening.pools:
             if tree.exists(f"{MOUNT_CACHES}/{pool.name}"):
-                await write_mount_cache(patient.system, pool.name, pool.alias)
+                overridden = await run.opened.overridden(pool)
+                await write_mount_cache(patient.system, pool.name, pool.alias, overridden)
         if boot_pool := audit.unimported_boot_pool(patient):
             await enable_boot_pool_import(patient.system, boot_pool.name, boot_pool.guid)
 

@@ -15,7 +15,7 @@ from zinstall.model.recovery import OpenPool, RecoveryJournal, pool_of
 from zinstall.model.tables import FstabEntry, fstab_entries
 from zinstall.planner.bootchain import grub_uuid
 from zinstall.planner.mounts import EFI_MOUNTS
-from zinstall.planner.recovery.placements import efi_partitions
+from zinstall.planner.recovery.placements import efi_partitions, starts_this_machine
 from zinstall.probe.machine import probe_distribution
 from zinstall.probe.pools import present_disks
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
@@ -93,14 +93,18 @@ class Patient:
         return next((entry for entry in entries if entry.target in EFI_MOUNTS), None)
 
     @property
+    def loader_disks(self) -> list[Disk]:
+        return [disk for disk in self.disks if not starts_this_machine(disk)]
+
+    @property
     def efi_partitions(self) -> list[tuple[Disk, BlockDevice]]:
-        return efi_partitions(self.disks) if "uefi" in self.loaders else []
+        return efi_partitions(self.loader_disks) if "uefi" in self.loaders else []
 
     @property
     def bios_disks(self) -> list[Disk]:
         return [
             disk
-            for disk in (self.disks if "bios" in self.loaders else ())
+            for disk in (self.loader_disks if "bios" in self.loaders else ())
             if (disk.logical_sector or 512) == 512
             and (
                 disk.table == "dos"

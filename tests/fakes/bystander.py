@@ -24,7 +24,9 @@ class Bystander(Runner):
         self.datasets = dict(DATASETS)
         # Who has each pool open, as its labels say. None once it is exported.
         self.stamps = dict.fromkeys(GUIDS, OWNERS_HOST_ID)
-        self.writes = 0
+        self.writes, self.damaged, self.has_clone = 0, set(), False
+        # Oldest first, each with its clones and its number of holds.
+        self.snapshots = {}
         write_files(root, {"sys/module/zfs/version": "2.3", "run/udev/data/b8:16": ""})
         write_files(root, {"sys/module/spl/parameters/spl_hostid": str(OWN_HOST_ID)})
         self._boots = 0
@@ -34,9 +36,9 @@ class Bystander(Runner):
         self._boots += 1
         self.imported, self.mounts, self.has_key, self.dead = {}, {}, False, False
         write_files(self.host.root, {"proc/sys/kernel/random/boot_id": str(self._boots)})
-        self._publish()
+        self.publish()
 
-    def _publish(self):
+    def publish(self):
         for state in self.host.root.glob("proc/spl/kstat/zfs/*/state"):
             state.unlink()
         table = (f"1 0 0:9 / {place} rw - zfs {source} rw" for place, source in self.mounts.items())
@@ -54,7 +56,7 @@ class Bystander(Runner):
             name = f"{name}_{words.pop(0).replace('-', '_')}"
         self._stdin = stdin
         outcome = getattr(self, name)(*words)
-        self._publish()
+        self.publish()
         return outcome if isinstance(outcome, Result) else Result(0, outcome or "")
 
     def udevadm(self, *_):
@@ -66,12 +68,15 @@ class Bystander(Runner):
             for n, guid in enumerate(GUIDS.values())
         ]
         disk = {"name": "/dev/sdb", "type": "disk", "size": 9, "maj:min": "8:16"}
-        return json.dumps({"blockdevices": [disk | {"children": members}]})
+        disks = [disk | {"children": members}]
+        text = json.dumps(disks).replace("sdb", "sdc") if self.has_clone else "[]"
+        return json.dumps({"blockdevices": disks + json.loads(text)})
 
     def zdb(self, _option, device):
         pool = list(GUIDS)[int(device[-1])]
         stamp, name = self.stamps[pool], "'(none)'" if pool == "rpool" else "'attic'"
         label = {"state": int(stamp is None), "txg": 9, "hostid": stamp or 0, "hostname": name}
+        label["guid"] = f"7{GUIDS[pool]}"
         return "".join(f"    {key}: {value}\n" for key, value in label.items())
 
     def zpool_import(self, *words):
@@ -85,6 +90,10 @@ class Bystander(Runner):
         assert alias not in ("rpool", *self.imported)
         if self.stamps[name] not in (None, OWN_HOST_ID) and "-f" not in words:
             return Result(1, err="pool was previously in use from another system.")
+        if "-n" in words:
+            return f"Would be able to return {name} to its state as of noon."
+        if name in self.damaged and "-F" not in words:
+            return Result(1, err=f"cannot import '{name}': I/O error")
         is_writable = "readonly=on" not in words
         self.imported[alias] = name, words[words.index("-R") + 1], is_writable
         if is_writable:
@@ -107,6 +116,8 @@ class Bystander(Runner):
         return (values | {"readonly": "off" if is_writable else "on"})[words[-2]]
 
     def zfs_list(self, *words):
+        if "snapshot" in words:
+            return self._snapshot_rows(words[words.index("-o") + 1])
         rows = []
         for alias in words[words.index("-r") + 1 :]:
             name, altroot, _ = self.imported[alias]
@@ -118,6 +129,18 @@ class Bystander(Runner):
                 if dataset.startswith(name)
             ]
         return "\n".join(map("\t".join, rows))
+
+    def _snapshot_rows(self, columns):
+        return "".join(
+            f"{name}\t{number if 'creation' in columns else clones_and_holds}\n"
+            for number, (name, clones_and_holds) in enumerate(self.snapshots.items())
+        )
+
+    def zfs_get(self, *_):
+        return "0"
+
+    def zfs_diff(self, *_):
+        pass
 
     def zfs_load_key(self, *_):
         self.has_key = self._stdin == f"{PASSPHRASE}\n".encode()

@@ -39,6 +39,9 @@ def fetch_and_roll_back(guest):
     guest.run("zinstall recover browse good --at /then")
     assert guest.output(states.format("/then")).split() == ["first"] * 3
     assert "together" in guest.run("zinstall recover rollback later --yes", expect=3).output
+    guest.run("zfs hold keep rpool/ROOT/debian@later")
+    assert "has a hold" in guest.run("zinstall recover rollback good --yes", expect=3).output
+    guest.run("zfs release keep rpool/ROOT/debian@later")
     losses = guest.run("zinstall recover rollback good", expect=2).output
     assert ("rpool/ROOT/debian@later" in losses, "changed /etc/state" in losses) == (True, True)
     guest.run("zinstall recover rollback good --yes")
@@ -61,9 +64,15 @@ def meet_damage_beyond_a_rewind(guest, disk):
     checks.assert_unchanged(before)
 
 
+def meet_a_disk_beside_its_image(guest, disk, image):
+    guest.run(f"dd if={disk.by_id} of={image.by_id} bs=4M conv=sparse,fsync; udevadm settle")
+    refusal = guest.run("zinstall recover mount zroot --at /r --write --force", expect=3)
+    assert "copies of one another" in " ".join(refusal.output.split())
+
+
 def test_pools_made_by_others(make_bench):
     bench = make_bench(SMALL_BIOS)
-    disks = [bench.blank_disk(serial, "1G") for serial in ("GUIDE", "SINGLE", "DAMAGED")]
+    disks = [bench.blank_disk(serial, "1G") for serial in ("GUIDE", "SINGLE", "DAMAGED", "IMAGE")]
     guest = bench.rescue(*disks)
     checks.keep_unpacked_zipapp(guest)
     checks.write_secret(guest, "secret", "somebody else's")
@@ -78,3 +87,4 @@ def test_pools_made_by_others(make_bench):
     guest.run("zinstall recover release")
     assert guest.output(untouched) == before
     meet_damage_beyond_a_rewind(guest, disks[2])
+    meet_a_disk_beside_its_image(guest, disks[1], disks[3])

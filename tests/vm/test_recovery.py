@@ -104,7 +104,11 @@ def test_a_wrong_host_id_and_a_wiped_efi_partition(converted):
     guest = converted.rescue(*new)
     guest.run(OWN_POOL)
     converted.open_for_writing(guest)
-    assert repair(guest) == {"host-id"}
+    cache = f"{AT}/etc/zfs/zfs-list.cache/rpool"
+    sound = guest.output(f"cut -f 1,2,6,9 {cache}; printf 'rpool/gone\\t/gone\\ton\\n' >>{cache}")
+    assert repair(guest) == {"host-id", "cache"}
+    assert guest.output(f"cut -f 1,2,6,9 {cache}") == sound
+    assert "plain copy" in guest.run("zinstall recover rollback copied --yes", expect=3).output
     guest.run("zinstall recover release")
     guest.power_off()
 

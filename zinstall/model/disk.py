@@ -1,8 +1,13 @@
+import re
 from collections.abc import Iterator
 
 from zinstall.model.base import Frozen
 from zinstall.model.smart import SmartReport
 from zinstall.model.text import size_text
+
+EFI_TYPES = ("c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "0xef")
+KERNEL_NAME = re.compile(r"(/dev/(?:[sv]d|hd|xvd)[a-z]+|/dev/(?:nvme\d+n|mmcblk)\d+)p?(\d*)")
+"""A name that can mean another disk at the next boot: the disk, and the partition's number."""
 
 
 class BlockDevice(Frozen):

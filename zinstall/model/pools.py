@@ -53,6 +53,8 @@ class FoundPool(PoolReport):
     last_use: LastUse | None = None
     used_elsewhere: bool = False
     is_for_boot: bool = False
+    twins: tuple[str, ...] = ()
+    """Devices that claim to be one and the same member, as a disk and its image do."""
 
 
 class PoolScan(Frozen):

@@ -107,7 +107,7 @@ class SystemSnapshot(Frozen):
     created: int
     datasets: tuple[str, ...]
     can_roll_back: bool = False
-    """Whether the root and /boot both have it."""
+    why_not: str = ""
 
 
 class Losses(Frozen):
@@ -121,6 +121,8 @@ class Losses(Frozen):
     change_count: int | None = None
     """None if the changed files could not be listed."""
     untouched: tuple[str, ...] = ()
+    boot_stays: bool = False
+    """/boot is not on ZFS."""
 
 
 class RecoveryJournal(NodeJournal):

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pydantic import SecretStr
@@ -94,7 +95,8 @@ def _locked(disks: Iterable[Disk]) -> list[BlockDevice]:
 async def _described(host: Host, disks: Sequence[Disk], report: PoolReport) -> FoundPool:
     members = members_of(disks, report.guid)
     devices = [device for _, device in members]
-    use = await last_use(host, devices)
+    labels = await _labels(host, devices)
+    use, guids = _last_use(labels.values()), Counter(label.get("guid") for label in labels.values())
     own_name = host.read("/proc/sys/kernel/hostname").strip()
     return FoundPool(
         **dict(report),
@@ -105,6 +107,9 @@ async def _described(host: Host, disks: Sequence[Disk], report: PoolReport) -> F
             for holder in disk.tree()
             for inside in holder.children
             if holder.uuid and _LOOK in inside.path and any(d in devices for d in inside.tree())
+        ),
+        twins=tuple(
+            p for p, label in labels.items() if "guid" in label and guids[label["guid"]] > 1
         ),
         last_use=use,
         used_elsewhere="another system" in report.status
@@ -118,16 +123,22 @@ async def _described(host: Host, disks: Sequence[Disk], report: PoolReport) -> F
     )
 
 
-async def last_use(host: Host, members: Iterable[BlockDevice]) -> LastUse | None:
-    """A member that was absent for a while tells an older story, so the newest label counts."""
-    labels = []
+async def _labels(host: Host, members: Iterable[BlockDevice]) -> dict[str, dict[str, str]]:
+    labels = {}
     for member in members:
         shown = (await host.attempt("zdb", "-l", member.path)).out
-        label = dict(reversed(re.findall(r"(?m)^ {4}(\w+): '?(.*?)'?$", shown)))
-        labels += [label] if label.get("txg", "").isdigit() else []
-    if not labels:
+        labels[member.path] = dict(reversed(re.findall(r"(?m)^ {4}(\w+): '?(.*?)'?$", shown)))
+    return {path: label for path, label in labels.items() if label.get("txg", "").isdigit()}
+
+
+async def last_use(host: Host, members: Iterable[BlockDevice]) -> LastUse | None:
+    return _last_use((await _labels(host, members)).values())
+
+
+def _last_use(labels: Iterable[dict[str, str]]) -> LastUse | None:
+    """A member that was absent for a while tells an older story, so the newest label counts."""
+    if (newest := max(labels, key=lambda label: int(label["txg"]), default=None)) is None:
         return None
-    newest = max(labels, key=lambda label: int(label["txg"]))
     return LastUse(
         host=newest.get("hostname", "").removeprefix("(none)"),
         host_id=int(newest.get("hostid", "0")),

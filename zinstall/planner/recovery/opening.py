@@ -7,7 +7,7 @@ from zinstall.model.pools import FoundPool, PoolScan
 from zinstall.model.recovery import MountOptions, OpenPool
 from zinstall.model.text import some_of
 from zinstall.planner.pools import free_pool_name
-from zinstall.planner.recovery.states import pool_findings
+from zinstall.planner.recovery.states import READ_ONLY_CODES, pool_findings
 
 _LIST_THEM = "`zinstall recover list` shows the pools."
 
@@ -59,7 +59,7 @@ def _check(pool: FoundPool, options: MountOptions, scan: PoolScan) -> None:
         text = f"{pool.name}: {finding}"
         if finding.code == "missing" and scan.locked:
             raise SourceLocked(f"Part of {pool.name} may lie in {some_of(scan.locked)}, locked.")
-        if finding.level == "blocker" or (options.write and finding.code == "read-only-features"):
+        if finding.level == "blocker" or (options.write and finding.code in READ_ONLY_CODES):
             raise Refused(text)
         if options.write and finding.code == "elsewhere" and not options.force:
             raise Refused(f"{text} If it is not, add --force.")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.disk import EFI_TYPES, BlockDevice, Disk
 from zinstall.model.paths import is_within, is_within_any
 from zinstall.model.recovery import FoundDataset, Placement
 from zinstall.model.tables import FstabEntry
 from zinstall.planner.mounts import EFI_MOUNTS
 
-EFI_TYPES = ("c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "0xef")
+_HOSTS_OWN = ("/", "/boot", *EFI_MOUNTS, "/run/live/medium")
 _UNIQUE_TAGS = ("UUID=", "PARTUUID=", "/dev/disk/by-uuid/", "/dev/disk/by-partuuid/")
 _OTHER_TAGS = ("LABEL=", "PARTLABEL=", "/dev/disk/")
 
@@ -75,6 +75,11 @@ def efi_partitions(disks: Sequence[Disk]) -> list[tuple[Disk, BlockDevice]]:
     return [(d, part) for d in disks for part in d.children if part.partition_type in EFI_TYPES]
 
 
+def starts_this_machine(disk: Disk) -> bool:
+    """A pool can share a disk with the running system, whose loaders are not the pool's."""
+    return any(place in _HOSTS_OWN for device in disk.tree() for place in device.mountpoints)
+
+
 def place_partitions(
     fstab: Sequence[FstabEntry], own_disks: Sequence[Disk], all_disks: Sequence[Disk]
 ) -> Iterator[Placement]:
@@ -88,7 +93,8 @@ def place_partitions(
             has_efi |= entry.target in EFI_MOUNTS
             yield Placement(source=device.path, place=entry.target, filesystem=device.filesystem)
     # The one in fstab may be on the half of a mirror that is gone.
-    usable = [part for _, part in efi_partitions(own_disks) if part.filesystem == "vfat"]
+    apart = [disk for disk in own_disks if not starts_this_machine(disk)]
+    usable = [part for _, part in efi_partitions(apart) if part.filesystem == "vfat"]
     if usable and not has_efi:
         place = next((e.target for e in wanted if e.target in EFI_MOUNTS), EFI_MOUNTS[0])
         yield Placement(source=usable[0].path, place=place, filesystem="vfat")

@@ -7,6 +7,7 @@ from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.pools import FoundPool
 from zinstall.model.text import some_of
 
+READ_ONLY_CODES = ("read-only-features", "twins")
 _ABSENT = ("UNAVAIL", "REMOVED", "OFFLINE", "FAULTED")
 _NEWER_ZFS = "Use a rescue system with a newer ZFS."
 
@@ -17,6 +18,9 @@ def pool_findings(pool: FoundPool) -> list[Finding]:
     if pool.state not in ("ONLINE", "DEGRADED") and all(f.code == "elsewhere" for f in found):
         cause = pool.status or pool.action
         found.append(blocker("unavailable", f"ZFS calls it {pool.state}.", cause))
+    if pool.twins:
+        message = f"{some_of(pool.twins)} are copies of one another, and ZFS would take either."
+        found.append(warning("twins", message, "Reading is safe. To write, detach one of them."))
     return found or [note("healthy", "It is whole, and safe to open.")]
 
 

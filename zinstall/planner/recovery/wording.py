@@ -44,6 +44,11 @@ def loss_lines(losses: Losses) -> list[str]:
         lines.append(f"Later snapshots are destroyed: {some_of(losses.later_snapshots, 12)}.")
     if losses.untouched:
         lines.append(f"These stay as they are: {some_of(losses.untouched, 12)}.")
+    if losses.boot_stays:
+        lines.append(
+            "/boot is not on ZFS, and stays as it is. A kernel that was installed since loses its "
+            "modules: start an older one."
+        )
     if losses.change_count is None:
         return [*lines, "The changed files could not be listed."]
     lines.append(f"{counted(losses.change_count, 'change')} to files would be undone.")
