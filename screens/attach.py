@@ -11,8 +11,7 @@ from screens.session import Attaching, Session
 from screens.text import CAUTION, heading, lines, text
 from zinstall.model.disk import Disk
 from zinstall.model.plan import Plan
-from zinstall.planner.attach import attach_obstacles, holds_old_system, plan_attach
-from zinstall.planner.disks import other_systems
+from zinstall.planner.attach import attach_obstacles, holds_old_system, never_copied, plan_attach
 from zinstall.planner.wording import partition_lines
 
 
@@ -24,6 +23,9 @@ class AttachDiskPage(DiskListPage):
 
     def obstacles(self, disk: Disk) -> list[str]:
         return attach_obstacles(self.session.machine, disk, self._holds_old_system(disk))
+
+    def at_risk(self, disk: Disk) -> list[str]:
+        return [*super().at_risk(disk), *never_copied(disk, _attaching(self.session).present)]
 
     def words(self) -> Content:
         return text(
@@ -91,5 +93,5 @@ def _plan(session: Session, disk: Disk) -> Plan:
         disk.stable_path,
         session.run_id,
         install=True,
-        erase_other_systems=bool(other_systems(disk)),
+        erase_other_systems=True,
     )

@@ -29,6 +29,9 @@ class DiskListPage(MenuPage):
     def obstacles(self, disk: Disk) -> list[str]:
         raise NotImplementedError
 
+    def at_risk(self, disk: Disk) -> list[str]:
+        return other_systems(disk)
+
     def words_without_disk(self) -> Content:
         raise NotImplementedError
 
@@ -78,9 +81,9 @@ class DiskListPage(MenuPage):
 
     def take_with_consent(self, disks: Sequence[Disk]) -> None:
         rows: list[Content | str] = []
-        for disk in filter(other_systems, disks):
+        for disk in filter(self.at_risk, disks):
             rows += [
-                text((f"{disk.path} holds {' and '.join(other_systems(disk))}.", BAD)),
+                text((f"{disk.path} holds {' and '.join(self.at_risk(disk))}.", BAD)),
                 printable(f"{disk.description}: {contents(disk)}"),
             ]
         if not rows:

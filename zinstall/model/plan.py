@@ -114,6 +114,8 @@ class Selection(Frozen):
     """btrfs snapshots, second views of a subvolume, and initramfs images that may hold keys."""
     dispensable: tuple[str, ...] = ()
     """Devices in fstab or crypttab that stay in use but lie on the old disk, which may go."""
+    orphaned: tuple[str, ...] = ()
+    """Bind mounts in fstab whose folder the new system may lack."""
 
 
 class SwapPlan(Frozen):
@@ -159,6 +161,10 @@ class Layout(Frozen):
     arc_max: int | None = None
     initramfs: Literal["initramfs-tools", "dracut"] = "initramfs-tools"
     retired_arrays: tuple[Word, ...] = ()
+    source_stack: tuple[str, ...] = ()
+    """The UUIDs under the old root, by which its disk is known when that is locked or idle."""
+    uncopied: tuple[str, ...] = ()
+    """Volumes on the old disk that the old system did not mount."""
     rescue: RescueSource | None = None
     """Set when the source is not running, and is opened read-only."""
     attachment: Attachment | None = None

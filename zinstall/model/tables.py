@@ -20,10 +20,14 @@ class CrypttabEntry(Frozen):
     options: tuple[str, ...] = ()
 
     @property
+    def key_path(self) -> str | None:
+        """A file that holds the key, or what a script makes the key from."""
+        return self.key if self.key.startswith("/") and not self.key.startswith("/dev/") else None
+
+    @property
     def key_file(self) -> str | None:
         has_script = any(option.startswith("keyscript=") for option in self.options)
-        is_file = self.key.startswith("/") and not self.key.startswith("/dev/")
-        return self.key if is_file and not has_script else None
+        return None if has_script else self.key_path
 
 
 def unescape(field: str) -> str:

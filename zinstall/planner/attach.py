@@ -1,10 +1,13 @@
 """Plans how one more disk joins a converted system: as a mirror, or in place of a dead member."""
 
+import re
+from collections.abc import Iterable
+
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
 from zinstall.model.machine import Machine, Member
 from zinstall.model.plan import Attachment, Layout, Packages, Plan, PoolRole, Selection, TargetDisk
-from zinstall.model.text import size_text
+from zinstall.model.text import size_text, some_of
 from zinstall.planner import disks
 from zinstall.planner.checks.target import disk_findings
 from zinstall.planner.identity import is_member, runs_on
@@ -14,6 +17,7 @@ from zinstall.planner.stages import attach_stages
 from zinstall.planner.topology import find_disk, target_disk, unusable
 
 Members = dict[TargetDisk, dict[PoolRole, Member]]
+_HARM = {"ONLINE": 0, "DEGRADED": 1}
 _BY_HAND = "zinstall attaches disks only to pools whose members it made. Use `zpool attach`."
 
 
@@ -39,13 +43,30 @@ def pool_members(machine: Machine, layout: Layout) -> Members | Finding:
 
 
 def holds_old_system(disk: Disk, layout: Layout) -> bool:
-    return layout.source_uuid is not None and any(d.uuid == layout.source_uuid for d in disk.tree())
+    return any(d.uuid and d.uuid in (layout.source_uuid, *layout.source_stack) for d in disk.tree())
+
+
+def never_copied(disk: Disk, layout: Layout) -> list[str]:
+    """Like another system, this takes a confirmation of its own."""
+    is_at_risk = layout.uncopied and holds_old_system(disk, layout)
+    return [f"{some_of(layout.uncopied, 12)}, which was never copied"] if is_at_risk else []
+
+
+def _volume_groups(devices: Iterable[BlockDevice]) -> set[str]:
+    # The mapper doubles the dashes within a group's name, and puts a single one after it.
+    names = (re.match(r"/dev/mapper/((?:[^-]|--)+)", d.path) for d in devices if d.kind == "lvm")
+    return {name[1].replace("--", "-") for name in names if name}
 
 
 def attach_obstacles(machine: Machine, disk: Disk, is_old_system: bool) -> list[str]:
     """The old system's arrays and volumes start by themselves. Idle, they are no obstacle."""
     layers = [device for device in disk.tree() if device.kind not in ("disk", "loop", "part")]
-    elsewhere = {d.path for other, d in machine.devices() if other is not disk}
+    elsewhere = {d.path: d for other, d in machine.devices() if other is not disk}
+    if shared := _volume_groups(layers) & _volume_groups(elsewhere.values()):
+        return [
+            f"is part of the volume group {some_of(sorted(shared))}, which is on another disk too "
+            "(take it out with lvremove and vgreduce)"
+        ]
     in_tables = [*(e.source for e in machine.fstab), *(e.source for e in machine.crypttab)]
     if (
         not is_old_system
@@ -91,7 +112,7 @@ def plan_attach(
         else f.but(advice="A pool's ashift cannot change, so choose a disk that suits it.")
         if f.code == "ashift"
         else f
-        for f in disk_findings(disk, ashift, erase_other_systems)
+        for f in disk_findings(disk, ashift, erase_other_systems, never_copied(disk, present))
     ]
     findings += [
         blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
@@ -143,9 +164,11 @@ def _joined_layout(
     is_old_system = holds_old_system(disk, present)
     if reasons := attach_obstacles(machine, disk, is_old_system):
         return unusable(name, reasons)
-    sick = [d for d, roles in members.items() if any(m.state != "ONLINE" for m in roles.values())]
+    # A degraded member still serves reads, and may be the last that does.
+    harm = {d: sum(_HARM.get(m.state, 3) for m in roles.values()) for d, roles in members.items()}
+    worst = max(harm, key=harm.__getitem__)
     # The only disk of a pool has nothing to be replaced from but itself, so it gets a mirror.
-    replaced = sick[0] if sick and len(members) > 1 else None
+    replaced = worst if harm[worst] and len(members) > 1 else None
     if replaced is None and present.topology.startswith("raidz"):
         return blocker(
             "raidz-whole",
@@ -163,7 +186,7 @@ def _joined_layout(
         )
     joining = target_disk(disk, matching_partitions(model, disk.size, f"{run_id}/0"))
     # Working disks first: fstab mounts the first one's EFI partition.
-    staying = sorted((d for d in members if d is not replaced), key=lambda d: d in sick)
+    staying = sorted((d for d in members if d is not replaced), key=harm.__getitem__)
     layout = present.but(
         disks=(*staying, joining),
         topology="mirror" if present.topology == "single" else present.topology,

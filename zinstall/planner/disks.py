@@ -1,6 +1,6 @@
 """Which disks can be a target, and what erasing one would destroy."""
 
-from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.disk import KERNEL_NAME, BlockDevice, Disk
 from zinstall.model.machine import Machine
 from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.smart import Ashift
@@ -110,6 +110,13 @@ def _claims(machine: Machine, disk: Disk) -> list[str]:
         if disk.path in machine.disks_behind(entry.source)
     ]
     reasons += [
+        f"may be what the system calls {name} (if it is not, clear {device.path} with wipefs)"
+        for name, filesystem in _untraceable(machine).items()
+        for device in devices
+        if device.filesystem and filesystem in (device.filesystem, "auto")
+        if _partition_number(device.path) == _partition_number(name)
+    ]
+    reasons += [
         f"is part of the pool {pool.name}, which this system imports at boot"
         for pool in machine.zfs.cached
         if any(device.uuid == pool.guid for device in devices)
@@ -120,6 +127,22 @@ def _claims(machine: Machine, disk: Disk) -> list[str]:
         if device.filesystem in _MEMBERS
     ]
     return reasons
+
+
+def _partition_number(name: str) -> str | None:
+    match = KERNEL_NAME.fullmatch(name)
+    return match[2] if match else None
+
+
+def _untraceable(machine: Machine) -> dict[str, str]:
+    """From a rescue shell: names like /dev/sdb1 that lead to no device, with what they hold."""
+    wanted = {e.source: e.filesystem for e in machine.fstab if e.filesystem != "swap"}
+    wanted |= {entry.source: "crypto_LUKS" for entry in machine.crypttab}
+    return {
+        name: filesystem
+        for name, filesystem in (wanted.items() if machine.rescue else ())
+        if KERNEL_NAME.fullmatch(name) and not machine.named(name)
+    }
 
 
 def other_systems(disk: Disk) -> list[str]:

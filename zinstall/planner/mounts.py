@@ -1,15 +1,12 @@
 """Decides for every mount whether it is copied, kept where it is, or skipped."""
 
-from collections.abc import Iterable
-
 from zinstall.model.answers import Source, Treatment
-from zinstall.model.disk import BlockDevice
 from zinstall.model.machine import Machine, Mount
 from zinstall.model.paths import is_within, is_within_any, nearest
 from zinstall.model.plan import MountPlan, Selection
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
-from zinstall.model.tables import plain_uuid
-from zinstall.planner.disks import boot_is_encrypted, stack_under, system_disks
+from zinstall.planner.disks import boot_is_encrypted, system_disks
+from zinstall.planner.leftovers import old_storage, orphaned_binds, treated
 from zinstall.planner.subvolumes import sort_subvolumes
 
 EFI_MOUNTS = ("/boot/efi", "/boot/EFI", "/efi")
@@ -27,8 +24,9 @@ def select(machine: Machine, source: Source) -> Selection:
         exclude=source.exclude,
         mounts=mounts,
         swap_files=_swap_files(machine, mounts),
-        omitted=omitted_paths(machine, _treated(mounts, "copy")),
+        omitted=omitted_paths(machine, treated(mounts, "copy")),
         dispensable=old_storage(machine, mounts)[1],
+        orphaned=orphaned_binds(machine, mounts, source.exclude),
     )
 
 
@@ -37,10 +35,6 @@ def omitted_paths(machine: Machine, copied: tuple[str, ...]) -> tuple[str, ...]:
     # They may hold the keys to the old disk, and the boot pool is in the clear.
     images = machine.boot_images if boot_is_encrypted(machine) else ()
     return (*subvolumes.snapshots, *subvolumes.second_views, *images)
-
-
-def _treated(mounts: tuple[MountPlan, ...], treatment: Treatment) -> tuple[str, ...]:
-    return tuple(mount.target for mount in mounts if mount.treatment == treatment)
 
 
 def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
@@ -164,53 +158,3 @@ def _swap_files(machine: Machine, mounts: tuple[MountPlan, ...]) -> tuple[str, .
     treatments = {mount.target: mount.treatment for mount in mounts}
     files = (path for path in paths if not path.startswith("/dev/"))
     return tuple(sorted(p for p in files if treatments.get(nearest(p, treatments)) == "copy"))
-
-
-def old_storage(
-    machine: Machine, mounts: tuple[MountPlan, ...]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """fstab and crypttab sources on the old disk: those to retire, and those that stay."""
-    own_disks = system_disks(machine, ("/",))
-    kept, copied = set(_treated(mounts, "keep")), set(_treated(mounts, "copy"))
-    staying = {
-        e.source
-        for e in machine.fstab
-        if e.target in kept and machine.disks_behind(e.source) & own_disks
-    }
-    retired = {
-        e.source
-        for e in machine.fstab
-        if e.filesystem == "swap" and machine.disks_behind(e.source) & own_disks
-    }
-    for entry in machine.crypttab:
-        inside = [d for _, holder in machine.named(entry.source) for d in holder.tree()]
-        places = {place for device in inside for place in device.mountpoints}
-        is_own = bool(machine.disks_behind(entry.source) & own_disks)
-        if places & kept or any(d in inside for s in staying for _, d in machine.named(s)):
-            staying |= {entry.source} if is_own else set()
-        elif is_own or places & copied:
-            retired.add(entry.source)
-    # Swap in a volume that is locked now, or gets a new key at each boot, has no device to find.
-    closed = {f"/dev/mapper/{e.name}" for e in machine.crypttab if e.source in retired}
-    retired |= {e.source for e in machine.fstab if e.filesystem == "swap" and e.source in closed}
-    return tuple(sorted(retired)), tuple(sorted(staying))
-
-
-def retired_arrays(machine: Machine, mounts: tuple[MountPlan, ...]) -> tuple[str, ...]:
-    """The UUIDs of md arrays from which the new system mounts nothing."""
-
-    def arrays(devices: Iterable[BlockDevice]) -> set[str]:
-        members = (d for d in devices if d.filesystem == "linux_raid_member")
-        return {plain_uuid(member.uuid) for member in members if member.uuid}
-
-    def holding(sources: Iterable[str]) -> set[str]:
-        used = [device for source in sources for _, device in machine.named(source)]
-        return arrays(d for _, d in machine.devices() if any(i in used for i in d.tree()))
-
-    def under(places: Iterable[str]) -> set[str]:
-        return arrays(device for place in places for device in stack_under(machine, place))
-
-    kept = _treated(mounts, "keep")
-    replaced = under(_treated(mounts, "copy")) | holding(old_storage(machine, mounts)[0])
-    needed = under(kept) | holding(e.source for e in machine.fstab if e.target in kept)
-    return tuple(sorted(replaced - needed))

@@ -7,7 +7,7 @@ from zinstall.model.machine import Firmware, Machine
 from zinstall.model.plan import Layout, Packages, Plan, RescueSource, Selection
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import size_text
-from zinstall.planner import disks, mounts
+from zinstall.planner import disks, leftovers, mounts
 from zinstall.planner.checks.choices import choice_findings
 from zinstall.planner.checks.encryption import encryption_findings
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
@@ -73,7 +73,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         copied_mounts=tuple(
             mount.target for mount in selection.mounts if mount.treatment == "copy"
         ),
-        retired=mounts.old_storage(machine, selection.mounts)[0],
+        retired=leftovers.old_storage(machine, selection.mounts)[0],
         loaders=_loaders(machine, targets),
         packages=packages if answers.prerequisites.install else Packages(),
         run=answers.run,
@@ -82,7 +82,9 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         swap=swap,
         arc_max=parse_size(answers.pool.arc_max) if answers.pool.arc_max else None,
         initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",
-        retired_arrays=mounts.retired_arrays(machine, selection.mounts),
+        retired_arrays=leftovers.retired_arrays(machine, selection.mounts),
+        source_stack=tuple(sorted({d.uuid for d in disks.stack_under(machine, "/") if d.uuid})),
+        uncopied=leftovers.unlisted_volumes(machine),
         rescue=_rescue_source(machine, selection),
     )
     for disk in targets:

@@ -56,7 +56,7 @@ def rewrite_fstab(text: str, layout: Layout, selection: Selection) -> str:
         entry = fstab_entry(line)
         if entry and is_retired(entry, layout, selection):
             return _retired(line)
-        if entry and entry.source in selection.dispensable:
+        if entry and (entry.source in selection.dispensable or entry.target in selection.orphaned):
             return _with_nofail(line, ["", "", "", "defaults"])
         return line
 

@@ -20,5 +20,5 @@ def probe_hooked_keys(tree: Tree) -> tuple[str, ...]:
         for name in tree.names(folder):
             with contextlib.suppress(OSError):
                 texts.append(re.sub(r"(?m)^\s*#.*", "", tree.read(f"{folder}/{name}")))
-    keys = (entry.key_file for entry in crypttab_entries(tree.read("/etc/crypttab")))
+    keys = (entry.key_path for entry in crypttab_entries(tree.read("/etc/crypttab")))
     return tuple(sorted({key for key in keys if key and any(key in text for text in texts)}))

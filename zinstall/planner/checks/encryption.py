@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from zinstall.model.answers import Answers
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
-from zinstall.model.paths import is_within
+from zinstall.model.paths import is_within, nearest
 from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
-from zinstall.planner import disks, mounts
+from zinstall.planner import disks, leftovers
 from zinstall.planner.packages import uses_dracut
 
 
@@ -34,6 +34,13 @@ def encryption_findings(
                 "Choose native or LUKS encryption to keep it so.",
             )
         return
+    if clear := _swap_in_the_clear(machine, selection):
+        yield warning(
+            "clear-swap",
+            f"The swap space {some_of(clear)} stays in use and is not encrypted, so the pool's "
+            "contents can reach it in the clear.",
+            "Take it out of /etc/fstab, and choose a swap partition or zram here.",
+        )
     if not machine.has_aes:
         yield warning(
             "no-aes",
@@ -55,8 +62,23 @@ def encryption_findings(
             )
 
 
+def _swap_in_the_clear(machine: Machine, selection: Selection) -> list[str]:
+    gone = (*leftovers.old_storage(machine, selection.mounts)[0], *selection.swap_files)
+    hidden = [inner for _, d in machine.devices() if d.kind == "crypt" for inner in d.tree()]
+    places = {mount.target for mount in selection.mounts}
+
+    def is_clear(source: str) -> bool:
+        if found := machine.named(source):
+            return any(device not in hidden for _, device in found)
+        is_file = source.startswith("/") and not source.startswith("/dev/")
+        return is_file and not disks.is_encrypted(machine, nearest(source, places))
+
+    spaces = (entry.source for entry in machine.fstab if entry.filesystem == "swap")
+    return [source for source in spaces if source not in gone and is_clear(source)]
+
+
 def _key_findings(machine: Machine, selection: Selection) -> Iterator[Finding]:
-    retired = mounts.old_storage(machine, selection.mounts)[0]
+    retired = leftovers.old_storage(machine, selection.mounts)[0]
     staying = [entry for entry in machine.crypttab if entry.source not in retired]
     gone = {entry.name for entry in machine.crypttab if entry.source in retired}
     for entry in staying:
@@ -71,11 +93,11 @@ def _key_findings(machine: Machine, selection: Selection) -> Iterator[Finding]:
         return
     exposed = {
         *machine.hooked_keys,
-        *(e.key_file for e in staying if e.key_file and "initramfs" in e.options),
+        *(e.key_path for e in staying if e.key_path and "initramfs" in e.options),
         *(
-            e.key_file
+            e.key_path
             for e in machine.crypttab
-            if e.key_file and is_within(e.key_file, "/boot") and e.key_file not in selection.exclude
+            if e.key_path and is_within(e.key_path, "/boot") and e.key_path not in selection.exclude
         ),
     }
     if exposed:

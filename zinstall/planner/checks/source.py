@@ -1,26 +1,26 @@
 """What on the source will not arrive, or will not work as it did."""
 
-import re
 from collections.abc import Iterator
 
 from zinstall.model.answers import Answers
+from zinstall.model.disk import KERNEL_NAME
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import ContainerStore, Machine
 from zinstall.model.paths import is_within_any, nearest
 from zinstall.model.plan import Selection
-from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
+from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import counted, some_of
 from zinstall.planner import disks, pools
+from zinstall.planner.leftovers import treated, unlisted_volumes
 from zinstall.planner.subvolumes import sort_subvolumes
 
 _GOING_ON = ' To go on, say so in the wizard, or with `containers = "continue"` under [source].'
-_KERNEL_NAME = re.compile(r"/dev/((sd|vd|hd|xvd)[a-z]+\d*|(nvme\d+n|mmcblk)\d+(p\d+)?)")
 
 
 def selection_findings(
     machine: Machine, answers: Answers, selection: Selection
 ) -> Iterator[Finding]:
-    copied = tuple(mount.target for mount in selection.mounts if mount.treatment == "copy")
+    copied = treated(selection.mounts, "copy")
     yield from _unmounted_findings(machine, answers)
     yield from subvolume_findings(machine, copied)
     for store, cause in stranded_stores(machine, selection).items():
@@ -43,9 +43,21 @@ def selection_findings(
             f"{some_of(selection.dispensable)} stays on the old disk.",
             "It gets the nofail option, so that the new system boots without that disk.",
         )
-    kept = (mount.target for mount in selection.mounts if mount.treatment == "keep")
+    if selection.orphaned:
+        yield warning(
+            "orphaned-bind",
+            f"{some_of(selection.orphaned)} is a bind mount of a folder that is not copied.",
+            "It gets the nofail option, so that the new system boots without that folder.",
+        )
+    if unlisted := unlisted_volumes(machine):
+        yield warning(
+            "unlisted",
+            f"Not in the system's fstab, and so not copied: {some_of(unlisted, 12)}.",
+            "They stay on the old disk.",
+        )
+    kept = treated(selection.mounts, "keep")
     sources = {entry.target: entry.source for entry in machine.fstab}
-    if fickle := [s for place in kept if _KERNEL_NAME.fullmatch(s := sources.get(place, ""))]:
+    if fickle := [s for place in kept if KERNEL_NAME.fullmatch(s := sources.get(place, ""))]:
         yield warning(
             "kernel-name",
             f"/etc/fstab names {some_of(fickle)}, which can mean another disk once disks are "
@@ -97,23 +109,11 @@ def _unmounted_findings(machine: Machine, answers: Answers) -> Iterator[Finding]
         for disk, device in machine.devices()
     )
     sources = {entry.target: entry.source for entry in machine.fstab}
-    listed = [device for entry in machine.fstab for _, device in machine.named(entry.source)]
-    if unlisted := {
-        device.path
-        for disk, device in machine.devices()
-        if disk.path in own_disks and device.filesystem in COPYABLE
-        if not device.mountpoints and not any(device.uuid == other.uuid for other in listed)
-    }:
-        yield warning(
-            "unlisted",
-            f"Not in the system's fstab, and so not copied: {some_of(sorted(unlisted))}.",
-            "They stay on the old disk.",
-        )
     for place, cause in machine.rescue.unmounted.items():
         if place in SYSTEM_MOUNTS:
             continue
         behind = machine.disks_behind(sources[place])
-        uncertain = hidden_in_own_disk or _KERNEL_NAME.fullmatch(sources[place])
+        uncertain = hidden_in_own_disk or KERNEL_NAME.fullmatch(sources[place])
         message = f"{place} cannot be copied: {cause}."
         if place in answers.source.mounts:
             yield warning("unmounted", message, "Its files stay where they are.")

@@ -18,10 +18,13 @@ from zinstall.planner.topology import LEAST_DISKS
 
 
 def disk_findings(
-    disk: Disk, chosen: Literal["auto"] | int, erase_other_systems: bool
+    disk: Disk,
+    chosen: Literal["auto"] | int,
+    erase_other_systems: bool,
+    also_held: Sequence[str] = (),
 ) -> Iterator[Finding]:
     ashift = disks.ashift_of(disk)
-    if (others := disks.other_systems(disk)) and not erase_other_systems:
+    if (others := [*disks.other_systems(disk), *also_held]) and not erase_other_systems:
         yield blocker(
             "other-system",
             f"{disk.path} holds {' and '.join(others)}.",

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from zinstall.model.disk import BlockDevice
+from zinstall.model.disk import KERNEL_NAME, BlockDevice
 from zinstall.model.tables import array_entry, crypttab_entries, plain_uuid
 from zinstall.probe.filesystems import probe_fstab
 from zinstall.probe.rescue.layers import Layers
 from zinstall.system.installation import Installation
 
-_KERNEL_NAME = re.compile(r"(/dev/(?:[sv]d|hd|xvd)[a-z]+|/dev/(?:nvme\d+n|mmcblk)\d+)p?(\d*)")
 _ARRAY_NAME = re.compile(r"/dev/md/?(\d+)(p\d+)?")
 NOT_KNOWN = ""
 
@@ -51,7 +50,7 @@ def _partitions(
     layers: Layers, wanted: dict[str, str], root: BlockDevice
 ) -> Iterator[tuple[str, str]]:
     """/dev/sda1 is taken for a partition of the root's disk only if nothing else fits."""
-    kernel_names = {name: match for name in wanted if (match := _KERNEL_NAME.fullmatch(name))}
+    kernel_names = {name: match for name in wanted if (match := KERNEL_NAME.fullmatch(name))}
     own = [disk for disk in layers.disks if any(d.path == root.path for d in disk.tree())]
     spoken_for = {
         d.path for name in wanted.keys() - kernel_names.keys() for d in layers.named(name)
@@ -61,7 +60,7 @@ def _partitions(
         fitting = (
             part.path
             for part in (own[0].children if is_clear else ())
-            if (number := _KERNEL_NAME.fullmatch(part.path))
+            if (number := KERNEL_NAME.fullmatch(part.path))
             and number[2] == match[2]
             and part.path not in spoken_for
             and (part.filesystem or "") in (wanted[name] or "crypto_LUKS", wanted[name])
