@@ -58,6 +58,7 @@ class AbortPage(MenuPage):
             self.app.push_screen(
                 Prompt(
                     self.session,
+                    "Wipe the target",
                     words,
                     "Confirm",
                     _needs_wipe,

@@ -29,8 +29,8 @@ class AshiftPage(Form):
             *(f"  {line}" for line in found.evidence),
             found.reason,
         ]
-        if others := [f"{d.path}: {ashift_of(d).value}" for d in disks if d is not disk]:
-            rows += ["", f"The largest value suits every disk. The others: {some_of(others, 7)}."]
+        if others := [f"{ashift_of(d).value} for {d.path}" for d in disks if d is not disk]:
+            rows += ["", f"Also detected: {some_of(others, 7)}. The largest suits every disk."]
         if doubtful := [d.path for d in disks if ashift_of(d).sector_mismatch]:
             advice = "Connect it the way it will stay."
             rows.append(

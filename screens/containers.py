@@ -4,9 +4,8 @@ from textual.content import Content
 
 from screens.page import MenuPage
 from screens.session import Session
-from screens.text import CAUTION, lines, text
+from screens.text import CAUTION, hanging, lines, text
 from zinstall.model.machine import ContainerStore
-from zinstall.model.text import printable
 from zinstall.planner.checks.source import stranded_stores
 from zinstall.planner.mounts import select
 
@@ -23,7 +22,9 @@ class ContainersPage(MenuPage):
         return lines(
             text(("These stores will not work on the pool as they are.", CAUTION)),
             *(
-                printable(f"- {s.engine}'s store in {s.path} uses the {s.driver} driver, {cause}.")
+                hanging(
+                    f"{s.engine}'s store in {s.path} uses the {s.driver} driver, {cause}.", "- "
+                )
                 for s, cause in _stranded(self.session).items()
             ),
             "",

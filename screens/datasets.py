@@ -99,6 +99,7 @@ class DatasetsPage(Form):
         self.app.push_screen(
             Prompt(
                 self.session,
+                "Add a dataset",
                 words,
                 "Folder",
                 accept,

@@ -93,7 +93,14 @@ class DiskListPage(MenuPage):
             *rows, "", "Type yes if that is to be erased too. Nothing is erased before the review."
         )
         self.app.push_screen(
-            Prompt(self.session, words, "Erase that too?", _needs_yes, partial(self.take, disks))
+            Prompt(
+                self.session,
+                "This disk holds more",
+                words,
+                "Erase that too?",
+                _needs_yes,
+                partial(self.take, disks),
+            )
         )
 
     def action_look_again(self) -> None:

@@ -71,6 +71,7 @@ class DowntimePage(Form):
                 " ".join(options.keep_running),
                 "Units to leave alone, separated by spaces, such as nginx.service.",
                 "keep",
+                when_empty="nothing",
             ),
         )
         yield Picker("If others write", _WRITERS, options.writers, "writers")

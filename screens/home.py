@@ -78,6 +78,9 @@ class HomePage(MenuPage):
     def _is_rescue(self) -> bool:
         return self._can_open_systems and is_rescue_system(self.session.machine)
 
+    def title_words(self) -> str:
+        return "This system is on ZFS" if self._looked and self._is_converted else self.HEADING
+
     def words(self) -> Content:
         if not self._looked:
             return text("Looking at this machine and its disks...")

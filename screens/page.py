@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.content import Content
+from textual.geometry import Size
 from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input, OptionList, Static
@@ -18,6 +19,18 @@ from screens.widgets import Entry, Menu, Picker
 
 class Scroller(VerticalScroll, can_focus=False):
     """Scrolled by the page's keys, so the focus stays on what is being answered."""
+
+
+class Passage(Scroller):
+    """Text with its question right below it. It scrolls only once that would leave the screen."""
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        most = container.height * 3 // 4  # the stylesheet's limit for a menu
+        below = sum(
+            min(other.get_content_height(container, viewport, width), most) + 1
+            for other in self.siblings
+        )
+        return min(super().get_content_height(container, viewport, width), container.height - below)
 
 
 class Page(Screen[None]):
@@ -134,7 +147,7 @@ class MenuPage(Page):
         raise NotImplementedError
 
     def body(self) -> Iterable[Widget]:
-        yield Scroller(Static(self.words()))
+        yield Passage(Static(self.words()))
         yield Menu(self.ways(), self.present_way())
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:

@@ -4,7 +4,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
-from screens.page import Form, Scroller
+from screens.page import Form, Passage
 from screens.session import Session
 from screens.widgets import Entry, Field
 
@@ -12,12 +12,12 @@ from screens.widgets import Entry, Field
 class Prompt(Form):
     """One line to type, over the page that asked for it."""
 
-    HEADING = "Type an answer"
     KEYS = "Enter accept   Esc cancel"
 
     def __init__(
         self,
         session: Session,
+        title: str,
         words: Content,
         label: str,
         accept: Callable[[str], str | None],
@@ -27,10 +27,13 @@ class Prompt(Form):
         """`accept` acts on the line, or says what is wrong with it."""
         super().__init__(session)
         self._words, self._label, self._accept, self._value = words, label, accept, value
-        self._then = then
+        self._title, self._then = title, then
+
+    def title_words(self) -> str:
+        return self._title
 
     def body(self) -> Iterable[Widget]:
-        yield Scroller(Static(self._words))
+        yield Passage(Static(self._words))
         yield Field(self._label, Entry(self._value, name="line"))
 
     def keep(self) -> str | None:

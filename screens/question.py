@@ -56,6 +56,7 @@ class QuestionPage(MenuPage):
             self.app.push_screen(
                 Prompt(
                     self.session,
+                    "Paths to leave out",
                     words,
                     "Exclude",
                     self._take_paths,

@@ -69,7 +69,15 @@ class ReviewPage(ConfirmationPage):
             self.hint(text((f"Saved as {self._saved_as}.", GOOD)))
 
         self.app.push_screen(
-            Prompt(self.session, words, "Save as", self._save, saved, "zinstall.toml")
+            Prompt(
+                self.session,
+                "Save the answers",
+                words,
+                "Save as",
+                self._save,
+                saved,
+                "zinstall.toml",
+            )
         )
 
     def _save(self, path: str) -> str | None:

@@ -25,7 +25,7 @@ from zinstall.model.text import duration_text
 from zinstall.planner.wording import log_lines, progress_text
 
 LOG_LINES = 5000
-_NODE_WIDTH = 33
+_NODE_WIDTH = 32
 _GRAPHED = 400
 _MARKS = {
     "done": ("ok", GOOD),
@@ -39,7 +39,7 @@ _MARKS = {
 def _node_cell(record: NodeRecord) -> Content:
     took = f" {duration_text(record.seconds)}" if record.state == "done" else ""
     room = _NODE_WIDTH - len(took)
-    return text("[", _MARKS.get(record.state, ("  ", "")), f"] {record.title:{room}.{room}}{took} ")
+    return text("[", _MARKS.get(record.state, ("  ", "")), f"] {record.title:{room}.{room}}{took}")
 
 
 class RunPage(Page):
@@ -132,7 +132,7 @@ class RunPage(Page):
         cells = [_node_cell(record) for record in self._records.values()]
         half = -(-len(cells) // 2)
         self.query_one("#nodes", Static).update(
-            lines(*(Content("").join(cells[row::half]) for row in range(half)))
+            lines(*(Content("   ").join(cells[row::half]) for row in range(half)))
         )
 
     def _show_progress(self, progress: Progress) -> None:

@@ -38,7 +38,7 @@ class TuningPage(Form):
         tuning = self._tuning
         yield Static(
             lines(
-                heading(printable(self._folder)),
+                heading(printable(f"The dataset at {self._folder}")),
                 "All of these can be changed later, though files that are already written keep "
                 "their recordsize and compression.",
             ),

@@ -1,5 +1,6 @@
 """Form rows. They use no glyph that the Linux console or a serial line lacks."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -49,11 +50,11 @@ class Picker(Static, can_focus=True):
     def render(self) -> Content:
         value = f"< {self.value} >" if len(self._choices) > 1 else f"  {self.value}"
         marker = ">" if self.has_focus else " "
-        return text(
-            f"{marker} {printable(self._label):{self._width - 2}}",
-            (f"{value:10}", "bold"),
-            f" {self.detail}",
+        start = text(
+            f"{marker} {printable(self._label):{self._width - 2}}", (f"{value:10} ", "bold")
         )
+        rows = textwrap.wrap(self.detail, max(self.app.size.width - 3 - start.cell_length, 20))
+        return start + text(f"\n{' ' * start.cell_length}".join(rows))
 
     def action_turn(self, step: int) -> None:
         values = list(self._choices)
@@ -115,6 +116,9 @@ class Menu(OptionList):
     def _prompt(self, index: int) -> Content:
         first, *rest = self._rows[index].split("\n")
         marker = "> " if index == self._marked else "  "
+        if index == self._marked:
+            # Red and yellow cannot be read on the highlight's blue.
+            first, rest = Content(first.plain), [Content(row.plain) for row in rest]
         return Content("\n").join([marker + first, *("  " + row for row in rest)])
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:

@@ -11,6 +11,8 @@ import pexpect
 import pytest
 
 from screens.app import WizardApp
+from screens.choices import ChoicesPage
+from screens.text import lines
 from tests.fakes.computer import SERVICES
 from tests.machines import RUN_ID, debian, disk, mount, part, plan_for
 from tests.test_conversion import SECRET, THESIS, fail, unreadable
@@ -388,3 +390,13 @@ def test_the_terminal_is_restored_and_no_crash_report_holds_the_passphrase(tmp_p
     assert b"\x1b[?1049l" in child.before
     assert b"tangerine" not in child.before
     assert (b"KeyError" in child.before) == (ending == "crash")
+
+
+async def test_a_long_text_and_a_long_menu_share_the_screen():
+    async with wizard(StubBackend(debian())) as user:
+        await user.sees("Convert this system")
+        words, ways = lines(*map("line {}.".format, range(90))), map("way {}.".format, range(90))
+        page = ChoicesPage(user.app.session, "Long", words, dict.fromkeys(ways, print), print)
+        await user.app.push_screen(page)
+        await user.press("end")
+        await user.sees("line 0.", "line 2.", "> way 89.")

@@ -54,5 +54,13 @@ class RecoveryGuide(Guide):
 
         words = text("Name an empty or new folder to mount it on.")
         self.app.push_screen(
-            Prompt(self.session, words, "Folder", accept, lambda: then(chosen[0]), default)
+            Prompt(
+                self.session,
+                "Where to mount it",
+                words,
+                "Folder",
+                accept,
+                lambda: then(chosen[0]),
+                default,
+            )
         )

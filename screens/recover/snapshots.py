@@ -51,4 +51,6 @@ class Snapshots(RecoveryGuide):
         roll_back = partial(self.backend.roll_back, losses)
         go = partial(self.perform, "Rolling back", roll_back, back, back)
         back()
-        self.app.push_screen(Prompt(self.session, words, f'Type "{_PHRASE}"', accept, go))
+        self.app.push_screen(
+            Prompt(self.session, "Roll back", words, f'Type "{_PHRASE}"', accept, go)
+        )

@@ -31,12 +31,12 @@ class Keys(Looking):
         datasets = {dataset.name: dataset for dataset in await run.opened.datasets()}
         needed = datasets[run.opening.root or run.opening.pools[0].name]
         if needed.is_locked:
-            raise PassphraseNeeded(locked_text(datasets[needed.encryption_root]))
+            raise PassphraseNeeded(locked_text(run, datasets[needed.encryption_root]))
 
 
-def locked_text(root: FoundDataset) -> str:
+def locked_text(run: Recovery, root: FoundDataset) -> str:
     if root.key_format == "passphrase" or "/run/keystore/" in root.key_location:
-        return f"{root.name} is encrypted, and no passphrase given opens it."
+        return f"{root.name} is encrypted, and {run.passphrase_trouble}."
     return f"{root.name} is encrypted with the key in {root.key_location}. Use --key-file."
 
 

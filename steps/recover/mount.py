@@ -31,7 +31,7 @@ class Mount(Looking):
         for view in snapshots:
             skipped |= (await _mount_view(run, view))[1]
         await run.remember(
-            *(warning("skipped", locked_text(root), "") for root in locked),
+            *(warning("skipped", locked_text(run, root), "") for root in locked),
             *(note("skipped", f"{name} is not mounted: {why}.") for name, why in skipped.items()),
             replacing="skipped",
         )

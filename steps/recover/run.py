@@ -44,6 +44,11 @@ class Recovery(Run[RecoveryJournal]):
     def opened(self) -> Opened:
         return Opened(self.host, self.opening)
 
+    @property
+    def passphrase_trouble(self) -> str:
+        has_tried = self.request.source_passphrases
+        return "no passphrase given opens it" if has_tried else "needs its passphrase"
+
     async def open(self) -> None:
         await require_zfs(self.host)
 

@@ -38,4 +38,4 @@ async def open_volumes(run: Recovery) -> None:
     for uuid, device in locked.items():
         name = volume_name(uuid)
         if not await luks.open_volume(run.host, device.path, name, passphrases, read_only):
-            raise PassphraseNeeded(f"{device.path} is locked, and no passphrase given opens it.")
+            raise PassphraseNeeded(f"{device.path} is locked, and {run.passphrase_trouble}.")

@@ -115,7 +115,7 @@ def missing_packages(machine: Machine, storage: Storage) -> Packages:
 def describe_packages(packages: Packages) -> list[str]:
     lines = []
     if packages.enable_contrib:
-        lines.append("Debian's contrib section, which holds ZFS, in apt's sources")
+        lines.append("in apt's sources: Debian's contrib section, which holds ZFS")
     if packages.host:
         lines.append(f"on this system: {', '.join(packages.host)}")
     if packages.target or packages.target_optional:
@@ -136,10 +136,10 @@ def package_findings(packages: Packages, consent: bool) -> Iterator[Finding]:
     summary = "; ".join(describe_packages(packages))
     if consent and summary:
         yield note(
-            "install", f"To be installed: {summary}.", "All is fetched before a disk is erased."
+            "install", f"To be installed {summary}.", "All is fetched before a disk is erased."
         )
     elif packages.host or packages.target:
-        yield blocker("packages-missing", f"Missing: {summary}.", _CONSENT)
+        yield blocker("packages-missing", f"Missing {summary}.", _CONSENT)
     elif packages.target_optional:
         costs = [
             "the firmware gets no entry for the new disk"

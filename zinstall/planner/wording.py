@@ -160,8 +160,8 @@ def next_steps(status: RunStatus) -> list[str]:
     steps = ["`zinstall rehearse` tries the new disk in a virtual machine first."]
     if entry:
         steps.append(
-            "The boot order is unchanged. `zinstall trial` has the next boot, and only that, start "
-            f'the new system. There, `zinstall commit` puts "{layout.firmware_label}" first.'
+            "The boot order is unchanged. `zinstall trial` starts the new system once, at the "
+            f'next boot. There, `zinstall commit` puts "{layout.firmware_label}" first.'
         )
     else:
         steps.append(

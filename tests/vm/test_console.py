@@ -1,0 +1,38 @@
+"""The wizard on a real Linux console. Pictures of its screens stay in the test's folder."""
+
+import pytest
+
+from tests.lab.console import Console
+from tests.lab.flavours import SMALL_BIOS
+
+pytestmark = pytest.mark.vm
+SCREENS = (
+    ("home", "Convert this system", ["enter"]),
+    ("disks", "cannot be chosen", ["enter"]),
+    ("ashift", "Detected for", ["enter"]),
+    ("pool", "Pool options", ["enter"]),
+    ("memory", "Swap and memory", ["enter"]),
+    ("filesystems", "Filesystems", ["enter"]),
+    ("exclusions", "Paths to leave out", ["enter"]),
+    ("datasets", "rpool/var/log", ["enter"]),
+    ("downtime", "The final pass", ["enter"]),
+    ("review", "entries to copy", ["pagedown"]),
+    ("review-datasets", "/var/log", [*"erase vdb", "enter"]),
+    ("run", "MiB/s", ["ctrl+c"]),
+    ("leave", "Stop it for now", ["down", "down", "enter"]),
+    ("stopped", "Quit, and resume later", ["ctrl+c"]),
+)
+
+
+def test_on_the_linux_console(make_bench, tmp_path):
+    bench = make_bench(SMALL_BIOS)
+    guest = bench.boot(bench.old, bench.new)
+    console = Console(guest, tmp_path)
+    modes = guest.output("stty -F /dev/tty1 -g")
+    console.start("zinstall")
+    for name, phrase, keys in SCREENS:
+        assert console.look(name, phrase).isascii()
+        console.press(*keys)
+    guest.run("while systemctl is-active -q console; do sleep 1; done", timeout=60)
+    assert guest.output("stty -F /dev/tty1 -g") == modes
+    assert guest.run("zinstall status --json").json()["state"] == "interrupted"
