@@ -71,7 +71,7 @@ async def test_unlike_disks_get_their_warnings_and_the_largest_ashift():
         await user.sees("/dev/sdd holds Windows")
         await user.types("yes")
         await user.accepts("The disks differ in size")
-        await user.sees("Detected for /dev/sdc: 13", "/dev/sdb: 12, /dev/sdd: 12")
+        await user.sees("Detected for /dev/sdc: 13", "12 for /dev/sdb, 12 for /dev/sdd")
         await user.press("right")
         await user.sees("< 12 >", "slow for good")
         assert user.answers.target.erase_other_systems
