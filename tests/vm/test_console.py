@@ -17,7 +17,7 @@ SCREENS = (
     ("datasets", "rpool/var/log", ["enter"]),
     ("downtime", "The final pass", ["enter"]),
     ("review", "entries to copy", ["pagedown"]),
-    ("review-datasets", "/var/log", [*"erase vdb", "enter"]),
+    ("review-datasets", "Datasets rpool", [*"erase vdb", "enter"]),
     ("run", "MiB/s", ["ctrl+c"]),
     ("leave", "Stop it for now", ["down", "down", "enter"]),
     ("stopped", "Quit, and resume later", ["ctrl+c"]),
