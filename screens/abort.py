@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from functools import partial
 
 from textual.content import Content
 
@@ -6,7 +7,7 @@ from screens.page import MenuPage
 from screens.prompt import Prompt
 from screens.session import Session
 from screens.text import BAD, lines, run_noun, text
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.journal import RunStatus
 
 _ENDS_CONVERSION = (
@@ -62,18 +63,20 @@ class AbortPage(MenuPage):
                     words,
                     "Confirm",
                     _needs_wipe,
-                    lambda: self.run_worker(self._abort(wipe=True)),
+                    lambda: self.work_on(partial(self._abort, wipe=True)),
                 )
             )
 
     async def _abort(self, wipe: bool) -> None:
         self.hint("Aborting...")
+        self.unfinished = "The abort"
         try:
             # The typed confirmation has named the work that a booted system may hold.
             await self.session.backend.abort(self._report.append, wipe, even_if_booted=True)
             self._report.append("The run is ended.")
-        except UserError as error:
-            self._report.append(text((str(error), BAD)))
+        except EXPLAINABLE as error:
+            self._report.append(text((explain(error), BAD)))
+        self.unfinished = ""
         await self.redraw()
 
     def action_back(self) -> None:

@@ -20,7 +20,6 @@ from screens.containers import ContainersPage
 from screens.datasets import DatasetsPage
 from screens.disk import DiskPage
 from screens.downtime import DowntimePage
-from screens.ending import EndingPage
 from screens.exclusions import ExclusionsPage
 from screens.filesystems import FilesystemsPage
 from screens.glyphs import PlainGlyphs, shows_only_ascii
@@ -31,12 +30,11 @@ from screens.passphrase import PassphrasePage, UnlockPage
 from screens.pool import PoolPage
 from screens.prerequisites import PrerequisitesPage
 from screens.review import ReviewPage
-from screens.run import LeavePage, RunPage
+from screens.run import RunPage
 from screens.session import Session, Start
 from screens.systems import ChosenSystemPage, SystemsPage
 from screens.terminal import tolerate_line_noise
 from screens.topology import TopologyPage
-from screens.wait import WaitPage
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
@@ -125,11 +123,9 @@ class WizardApp(App[str]):
             self.switch_screen(RunPage(session, start, request))
 
     async def action_quit(self) -> None:
-        if isinstance(self.screen, (RunPage, WaitPage)):
-            self.screen.action_back()
-        elif isinstance(self.screen, EndingPage):
-            await self.screen.choose("quit")
-        elif not isinstance(self.screen, LeavePage):
+        if isinstance(page := self.screen, Page):
+            page.leave_by(page.quit)
+        else:
             self.exit()
 
     def get_line_filters(self) -> Sequence[LineFilter]:

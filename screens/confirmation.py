@@ -89,6 +89,8 @@ class ConfirmationPage(Page):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         session, layout = self.session, self.plan.layout
+        if not self.is_active:
+            return
         if obstacles := blockers(self.plan.findings):
             self.complain(f"It cannot begin. {obstacles[0].message}")
         elif event.value.split() != self._phrase.split():

@@ -14,7 +14,7 @@ from screens.prompt import Prompt
 from screens.text import BAD, CAUTION, GOOD, STRONG, hanging, lines, text
 from screens.widgets import Menu
 from zinstall.model.disk import Disk
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.text import printable, size_text
 from zinstall.planner.disks import contents, other_systems
 from zinstall.planner.wording import health_text
@@ -110,8 +110,8 @@ class DiskListPage(MenuPage):
     async def look_again(self) -> None:
         try:
             await self.session.look()
-        except UserError as error:
-            self.complain(str(error))
+        except EXPLAINABLE as error:
+            self.complain(explain(error))
             return
         await self.recompose()
         self.focus_next()

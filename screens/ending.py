@@ -5,7 +5,7 @@ from textual.content import Content
 from screens.page import MenuPage
 from screens.session import Session
 from screens.text import CAUTION, GOOD, text
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.journal import RunStatus
 from zinstall.model.plan import Layout
 from zinstall.planner.wording import services_text
@@ -34,11 +34,13 @@ class EndingPage(MenuPage):
 
     async def start_services(self) -> None:
         self.hint("Starting the services...")
+        self.unfinished = "Starting the services"
         try:
             complaint = await self.session.backend.start_services()
             self.status = await self.session.backend.status()
-        except UserError as error:
-            complaint = str(error)
+        except EXPLAINABLE as error:
+            complaint = explain(error)
+        self.unfinished = ""
         await self.redraw()
         self.complain(complaint) if complaint else self.hint(
             text(("The services are running.", GOOD))
@@ -47,6 +49,9 @@ class EndingPage(MenuPage):
     def leave(self, *last_words: str, status: int = 0) -> None:
         services = services_text(self.status) if self.status else None
         self.app.exit("\n".join(filter(None, (*last_words, services))), return_code=status)
+
+    def quit(self) -> None:
+        self.run_worker(self.choose("quit"))
 
     def action_back(self) -> None:
         self.session.navigator.go_home()

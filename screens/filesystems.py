@@ -6,6 +6,7 @@ from textual.widgets import Static
 from screens.page import Form, Scroller
 from screens.text import CAUTION, text
 from screens.widgets import Picker
+from zinstall.model.paths import is_within_any
 from zinstall.model.plan import MountPlan
 from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import size_text, some_of
@@ -30,7 +31,8 @@ class FilesystemsPage(Form):
         mounts = plan_mounts(self.session.machine, self.session.answers.source)
         stored = [mount for mount in mounts if not mount.virtual]
         width = min(max((len(mount.target) for mount in stored), default=0) + 4, 34)
-        virtual = ", ".join(mount.target for mount in mounts if mount.virtual)
+        places = {mount.target for mount in mounts if mount.virtual}
+        virtual = ", ".join(p for p in sorted(places) if not is_within_any(p, places - {p}))
         yield Static(
             text("Each filesystem is copied to the pool, kept where it is, or skipped."),
             classes="intro",

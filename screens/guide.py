@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import SecretStr
@@ -13,7 +14,7 @@ from screens.secret import SecretPage
 from screens.session import Session
 from screens.text import BAD, CAUTION, lines, text
 from screens.wait import WaitPage
-from zinstall.model.errors import SourceLocked, UserError, explain_os_error
+from zinstall.model.errors import EXPLAINABLE, SourceLocked, explain
 
 T = TypeVar("T")
 
@@ -47,6 +48,7 @@ class Guide:
         work: Callable[[WaitPage], Awaitable[T]],
         then: Callable[[T], object],
         back: Way,
+        changes_things: bool = False,
     ) -> None:
         is_stopped = False
 
@@ -63,12 +65,13 @@ class Guide:
                     raise
                 back()
             except SourceLocked as error:
-                self.locked(str(error), lambda: self.wait(title, work, then, back), back)
-            except UserError as error:
-                self.trouble(str(error), back)
-            except OSError as error:
-                self.trouble(explain_os_error(error), back)
+                again = partial(self.wait, title, work, then, back, changes_things)
+                self.locked(str(error), again, back)
+            except EXPLAINABLE as error:
+                self.trouble(explain(error), back)
             else:
                 then(result)
 
-        self.app.switch_screen(WaitPage(self.session, title, attend, stop))
+        page = WaitPage(self.session, title, attend, stop)
+        page.unfinished = "This step" if changes_things else ""
+        self.app.switch_screen(page)

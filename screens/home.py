@@ -10,7 +10,7 @@ from screens.question import QuestionPage
 from screens.recover.opening import Opening
 from screens.session import Attaching, Session
 from screens.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.systems import Discovery
@@ -55,8 +55,8 @@ class HomePage(MenuPage):
         if not session.recorded and not session.dry_run:
             try:
                 self._status = await session.backend.status()
-            except UserError as error:
-                self._trouble = str(error)
+            except EXPLAINABLE as error:
+                self._trouble = explain(error)
         if self._status and self._status.running:
             session.navigator.watch_run(None)
             return
@@ -84,13 +84,13 @@ class HomePage(MenuPage):
     def words(self) -> Content:
         if not self._looked:
             return text("Looking at this machine and its disks...")
-        machine = self.session.machine
+        machine, cautions = self.session.machine, list(self._cautions())
         return lines(
             heading(f"{machine.distribution.name}, booted by {machine.firmware.upper()}"),
             "",
             *self._situation(),
-            "",
-            *self._cautions(),
+            *[""] * bool(cautions),
+            *cautions,
         )
 
     def _situation(self) -> Iterator[Content | str]:

@@ -1,6 +1,7 @@
 """The frame that every screen shares, and its two kinds: forms and menus."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -11,9 +12,10 @@ from textual.geometry import Size
 from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input, OptionList, Static
+from textual.worker import Worker
 
 from screens.session import Session
-from screens.text import BAD, text
+from screens.text import BAD, CAUTION, text
 from screens.widgets import Entry, Menu, Picker
 
 
@@ -37,7 +39,8 @@ class Page(Screen[None]):
     HEADING: ClassVar[str]
     KEYS: ClassVar[str] = "Up/Down choose   Enter select   Esc back"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "back"),
+        Binding("escape", "escape"),
+        Binding("y,Y", "leave_all_the_same"),
         Binding("pageup", "scroll_text(-1)", priority=True),
         Binding("pagedown", "scroll_text(1)", priority=True),
     ]
@@ -47,6 +50,9 @@ class Page(Screen[None]):
         self.session = session
         self.place = ""
         """Such as "2/8", in the wizard."""
+        self.unfinished = ""
+        """Work that leaving the page would cut short."""
+        self._way_out: Callable[[], object] | None = None
 
     @classmethod
     def applies(cls, session: Session) -> bool:
@@ -74,7 +80,26 @@ class Page(Screen[None]):
         self.hint(text((words, BAD)))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "scroll_text" or bool(self.query(Scroller))
+        # A repeated key can arrive after the first has turned the page.
+        return self.is_active and (action != "scroll_text" or bool(self.query(Scroller)))
+
+    def leave_by(self, way_out: Callable[[], object]) -> None:
+        if self.unfinished:
+            self._way_out = way_out
+            question = f"{self.unfinished} is under way, and is best left to finish."
+            self.hint(text((f"{question} Press Y to stop it half way all the same.", CAUTION)))
+        else:
+            way_out()
+
+    def action_leave_all_the_same(self) -> None:
+        if self.unfinished and self._way_out:
+            self._way_out()
+
+    def action_escape(self) -> None:
+        self.leave_by(self.action_back)
+
+    def quit(self) -> None:
+        self.app.exit()
 
     def action_scroll_text(self, pages: int) -> None:
         scroller = self.query(Scroller).first()
@@ -124,7 +149,8 @@ class Form(Page):
         self.hint(event.picker.explanation)
 
     def on_input_submitted(self) -> None:
-        self.action_submit()
+        if self.is_active:
+            self.action_submit()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.value and isinstance(event.input, Entry) and event.input.has_focus:
@@ -133,6 +159,8 @@ class Form(Page):
 
 class MenuPage(Page):
     """Some text, and below it the ways on."""
+
+    _choice: Worker[None] | None = None
 
     def words(self) -> Content:
         raise NotImplementedError
@@ -151,9 +179,13 @@ class MenuPage(Page):
         yield Menu(self.ways(), self.present_way())
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        # In a worker, so that a slow choice does not freeze the screen; and only one at a time.
-        if not any(worker.node is self and worker.is_running for worker in self.workers):
-            self.run_worker(self.choose(self.query_one(Menu).keys[event.option_index]))
+        if self.is_active:
+            self.work_on(partial(self.choose, self.query_one(Menu).keys[event.option_index]))
+
+    def work_on(self, choice: Callable[[], Awaitable[None]]) -> None:
+        """In a worker, so that a slow choice does not freeze the screen; and only one at a time."""
+        if self._choice is None or self._choice.is_finished:
+            self._choice = self.run_worker(choice())
 
     async def redraw(self) -> None:
         await self.recompose()

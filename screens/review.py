@@ -1,3 +1,5 @@
+import time
+from collections import deque
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -9,11 +11,15 @@ from screens.pictures import dataset_tree
 from screens.prompt import Prompt
 from screens.session import Session
 from screens.text import GOOD, heading, lines, text
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
+from zinstall.model.event import Progress
 from zinstall.model.finding import blocker
-from zinstall.model.text import printable
+from zinstall.model.text import counted, printable
 from zinstall.planner.checks.target import with_survey
-from zinstall.planner.wording import mount_text, storage_lines, survey_text
+from zinstall.planner.wording import downtime_text, mount_text, storage_lines, survey_text
+
+_SCANNING = "Scanning the files for the room that they need"
+_LEAST_PASS_SECONDS = 5
 
 
 class ReviewPage(ConfirmationPage):
@@ -23,7 +29,7 @@ class ReviewPage(ConfirmationPage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, session.plan(), session.disks)
         scans = self.plan.layout and not session.look_only_reason
-        self._scan = "Scanning the files for the room that they need..." if scans else ""
+        self._scan = f"{_SCANNING}..." if scans else ""
         self._saved_as = ""
         self._sizes: dict[str, int] = {}
 
@@ -32,18 +38,36 @@ class ReviewPage(ConfirmationPage):
             self.run_worker(self._survey())
 
     async def _survey(self) -> None:
+        # The scan reports from another thread.
+        latest: deque[Progress] = deque(maxlen=1)
+
+        def show_count() -> None:
+            if latest:
+                self._scan = (
+                    f"{_SCANNING}: {counted(latest[0].files, 'entry', 'entries')} so far..."
+                )
+                self.show_details()
+
+        began, counter = time.monotonic(), self.set_interval(1, show_count)
         try:
-            survey = await self.session.backend.survey(self.plan, lambda _: None)
-        except UserError as error:
+            survey = await self.session.backend.survey(self.plan, latest.append)
+        except EXPLAINABLE as error:
             failure = blocker(
                 "survey-failed",
-                f"The files could not be scanned: {error}",
+                f"The files could not be scanned: {explain(error)}",
                 "To try again, go back a page and return.",
             )
             self.plan, self._scan = self.plan.but(findings=(failure, *self.plan.findings)), ""
         else:
             self.plan, self._scan = with_survey(self.plan, survey), survey_text(survey)
             self._sizes = survey.sizes
+            if not self.session.machine.rescue:
+                # A pass with little to copy walks the source as the scan did, and the target too.
+                seconds = max(2 * (time.monotonic() - began), _LEAST_PASS_SECONDS)
+                self._scan += (
+                    f"\n{downtime_text(seconds, self.session.answers.run.verify == 'content')}"
+                )
+        counter.stop()
         self.show_details()
 
     def plan_rows(self) -> Iterator[Content | str]:
@@ -83,7 +107,7 @@ class ReviewPage(ConfirmationPage):
     def _save(self, path: str) -> str | None:
         try:
             self.session.backend.save_answers(self.session.answers, path)
-        except UserError as error:
-            return str(error)
+        except EXPLAINABLE as error:
+            return explain(error)
         self._saved_as = path
         return None

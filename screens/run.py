@@ -1,9 +1,8 @@
+import asyncio
 from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import ClassVar
 
-from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
@@ -18,7 +17,7 @@ from screens.session import Session, Start
 from screens.source_passphrase import SourcePassphrasePage
 from screens.stopped import StoppedPage
 from screens.text import BAD, CAUTION, GOOD, STRONG, lines, text
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord
 from zinstall.model.text import duration_text
@@ -44,7 +43,6 @@ def _node_cell(record: NodeRecord) -> Content:
 
 class RunPage(Page):
     KEYS = "Up/Down, PgUp/PgDn scroll the log   / search   Ctrl+C stop or leave"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
 
     def __init__(
         self, session: Session, start: Start | None, request: Request | None = None
@@ -56,6 +54,7 @@ class RunPage(Page):
         self._last_lines: deque[str] = deque(maxlen=LOG_LINES)
         self._speeds: deque[float] = deque(maxlen=_GRAPHED)
         self._attaches = session.attaching is not None
+        self._has_started = asyncio.Event()
 
     def title_words(self) -> str:
         return "Attaching a disk" if self._attaches else "Converting"
@@ -74,6 +73,7 @@ class RunPage(Page):
         try:
             if self._start:
                 await self._start()
+            self._has_started.set()
             if status := await backend.status():
                 self._attaches = status.journal.layout.attachment is not None
                 self.query_one("#title", Static).update(self.title_text())
@@ -82,8 +82,8 @@ class RunPage(Page):
             async for event in backend.follow():
                 self._show(event)
             status = await backend.status()
-        except UserError as error:
-            event, status = Event(kind="end", outcome="refused", text=str(error)), None
+        except EXPLAINABLE as error:
+            event, status = Event(kind="end", outcome="refused", text=explain(error)), None
         await self._close_dialogs()
         session = self.session
         if status and event.question and event.question.key == SOURCE_PASSPHRASE:
@@ -150,12 +150,19 @@ class RunPage(Page):
         graph.display = bool(progress.total)
         graph.update(lines(*speed_graph(self._speeds, self.size.width - 2, self.size.height // 8)))
 
+    def quit(self) -> None:
+        self.action_back()
+
     def action_back(self) -> None:
-        self.app.push_screen(LeavePage(self.session))
+        self.app.push_screen(LeavePage(self.session, self._has_started))
 
 
 class LeavePage(MenuPage):
     HEADING = "The run is under way"
+
+    def __init__(self, session: Session, has_started: asyncio.Event) -> None:
+        super().__init__(session)
+        self._has_started = has_started
 
     def words(self) -> Content:
         return text(
@@ -171,12 +178,19 @@ class LeavePage(MenuPage):
         }
 
     async def choose(self, key: str) -> None:
+        if key != "stay":
+            # Until the worker is there, it can be neither stopped nor left.
+            self.hint("One moment...")
+            await self._has_started.wait()
         if key == "leave":
             self.app.exit("It goes on. Run `zinstall` to watch it again.")
             return
         if key == "stop":
             await self.session.backend.stop()
         self.action_back()
+
+    def quit(self) -> None:
+        self.hint("Choose one of these.")
 
     def action_back(self) -> None:
         if self.is_current:

@@ -10,7 +10,7 @@ from screens.page import Page
 from screens.session import Session
 from screens.terminal import in_the_terminal
 from screens.text import BAD, lines, run_noun, text
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import EXIT_STATUS, Event, Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.text import printable
@@ -58,8 +58,8 @@ class StoppedPage(EndingPage):
                 await in_the_terminal(
                     self.app, "A shell on this machine.", self.session.backend.shell
                 )
-            except UserError as error:
-                self.complain(str(error))
+            except EXPLAINABLE as error:
+                self.complain(explain(error))
         elif key == "retry" and self.status:
             self.session.navigator.resume_run(self.status, Request())
         elif key == "abort" and self.status:

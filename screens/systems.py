@@ -1,6 +1,7 @@
 """Choosing an installed system that is not running."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from textual.content import Content
 
@@ -9,7 +10,7 @@ from screens.session import Session
 from screens.source_passphrase import SourcePassphrasePage
 from screens.text import BAD, CAUTION, GOOD, finding_text, heading, lines, text
 from zinstall.model.answers import Source
-from zinstall.model.errors import SourceLocked, UserError
+from zinstall.model.errors import EXPLAINABLE, SourceLocked, explain
 from zinstall.model.finding import blockers
 from zinstall.model.systems import Discovery, InstalledSystem
 from zinstall.model.text import printable, some_of
@@ -34,15 +35,15 @@ class SystemsPage(MenuPage):
 
     def on_mount(self) -> None:
         if self._searching:
-            self.run_worker(self._search())
+            self.work_on(self._search)
 
     async def _search(self) -> None:
         self._searching, self._trouble = True, ""
         await self.redraw()
         try:
             self.session.discovery = await self.session.backend.find_systems()
-        except UserError as error:
-            self._trouble = str(error)
+        except EXPLAINABLE as error:
+            self._trouble = explain(error)
         self._searching = False
         await self.redraw()
 
@@ -90,7 +91,7 @@ class SystemsPage(MenuPage):
 
     def _ask_to_unlock(self, reason: str) -> None:
         self.app.push_screen(
-            SourcePassphrasePage(self.session, reason, lambda: self.run_worker(self._unlock()))
+            SourcePassphrasePage(self.session, reason, lambda: self.work_on(self._unlock))
         )
 
     async def _unlock(self) -> None:
@@ -107,11 +108,11 @@ class SystemsPage(MenuPage):
             self.hint("")
             self.app.push_screen(
                 SourcePassphrasePage(
-                    self.session, str(error), lambda: self.run_worker(self._open(system))
+                    self.session, str(error), lambda: self.work_on(partial(self._open, system))
                 )
             )
-        except UserError as error:
-            self._trouble = str(error)
+        except EXPLAINABLE as error:
+            self._trouble = explain(error)
             await self.redraw()
         else:
             self.go_on()

@@ -8,7 +8,8 @@ from zinstall.model.finding import Finding
 from zinstall.model.plan import Layout
 from zinstall.model.text import printable
 
-GOOD, CAUTION, BAD, STRONG = "ansi_green", "ansi_yellow", "bold ansi_red", "bold"
+# The Linux console's plain yellow is brown.
+GOOD, CAUTION, BAD, STRONG = "ansi_green", "bold ansi_yellow", "bold ansi_red", "bold"
 _NARROWEST = 72
 _LEVELS = {
     "blocker": ("Stop: ", BAD),

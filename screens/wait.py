@@ -56,6 +56,9 @@ class WaitPage(Page):
             self._last_line = line
             self.query_one(SearchableLog).write_lines([printable(line)])
 
+    def quit(self) -> None:
+        self.action_back()
+
     def action_back(self) -> None:
         if self._doing:
             self.hint("Stopping...")

@@ -17,6 +17,7 @@ from tests.test_wizard_attach import OLD_DISK, converted
 from tests.test_wizard_recovery import Doctor, StubProver
 from tests.test_wizard_rescue import OLD_SECRET, OTHER, RescueBackend
 from zinstall.engine.machine import new_records
+from zinstall.model.errors import Refused
 from zinstall.model.event import Event, Progress
 from zinstall.model.finding import note
 from zinstall.model.journal import Choice, Question
@@ -74,7 +75,9 @@ def server():
 async def converting(take):
     backend = Staged(server())
     failed = RehearsalResult(passed=False, cause="GRUB cannot read /boot.", console=("grub> ",))
-    async with wizard(backend, proof=StubProver(failed)) as user:
+    async with wizard(
+        backend, proof=StubProver(failed, None, Refused("QEMU is not installed."))
+    ) as user:
         user.app.session.run_id = RUN_ID
         await take(user, "home", "Convert this system", "enter")
         await user.press("space", "down", "space")
@@ -92,7 +95,8 @@ async def converting(take):
         await take(user, "exclusions", "leave out", "enter")
         await take(user, "containers", "Container stores")
         await user.picks("Go on")
-        await take(user, "datasets", "Datasets", "t")
+        await take(user, "datasets", "Datasets", "a")
+        await take(user, "datasets-add", "Add a dataset", "escape", "t")
         await take(user, "tuning", "Tune", "escape", "enter")
         await take(user, "downtime", "final pass", "enter")
         await take(user, "packages", "Missing packages", "enter")
@@ -100,7 +104,8 @@ async def converting(take):
         await user.scrolls_to("412,000 entries")
         await take(user, "review", "after")
         await user.scrolls_to("debian 180 MiB")
-        await take(user, "review-datasets", "41.0 GiB")
+        await take(user, "review-datasets", "41.0 GiB", "f2")
+        await take(user, "review-save", "Save as", "escape")
         await user.types("erase sdb sdc")
         await take(user, "run", "39%", "slash", *"rsync", "enter")
         await take(user, "run-search", "1/1", "escape", "ctrl+c")
@@ -118,12 +123,21 @@ async def converting(take):
         await user.picks("Show the log")
         await take(user, "log", "rsync -a", "escape")
         await user.picks("Abort")
-        await take(user, "abort", "wipe", "escape")
-        await user.picks("Resume")
+        await take(user, "abort", "wipe", "end", "enter")
+        await take(user, "abort-wipe", "Type wipe", "escape", "escape")
+        user.app.session.passphrase = None
+        await take(user, "home-unfinished", "is unfinished", "enter")
+        await take(user, "unlock", "Passphrase")
+        for _ in range(2):
+            await user.types("tangerine dream")
         backend.ending.put_nowait(Event(kind="end", outcome="done"))
         await take(user, "done", "What to do next")
         await user.picks("Rehearse")
         await take(user, "rehearsal", "grub>", "escape")
+        await user.picks("Rehearse")
+        await take(user, "wait", "Booting", "escape")
+        await user.picks("Rehearse")
+        await take(user, "trouble", "did not work", "escape")
         await user.picks("Try the new system")
         await take(user, "trial", "Reboot now")
 
@@ -149,6 +163,13 @@ async def attaching(take):
         await user.picks("Attach a disk")
         await take(user, "attach-disk", "before the conversion", "enter")
         await take(user, "attach-review", "will be erased")
+    async with wizard(
+        converted(disk("/dev/sdc", part("/dev/sdc1", "ntfs")), encryption="luks")
+    ) as user:
+        await user.accepts("> Attach a disk", "> /dev/sdc")
+        await take(user, "other-system", "Windows")
+        await user.types("yes")
+        await take(user, "attach-passphrase", "that it has now")
 
 
 async def recovering(take):

@@ -102,6 +102,41 @@ async def test_a_repair_and_a_rollback_that_needs_typing(doctor):
     assert doctor.calls[1:] == [("rollback", "[good]")]
 
 
+async def test_a_damaged_pool_is_rewound_only_when_asked(doctor):
+    doctor.machine.damaged = {"rpool"}
+    async with wizard(StubBackend(debian()), recovery=doctor) as user:
+        for way in ("Recover a ZFS pool", "rpool", "Open it read-only"):
+            await user.picks(way)
+        await user.accepts("empty or new folder")
+        await user.sees("as of noon", "> Leave it closed")
+        await user.picks("Try that")
+        await user.sees("needs its passphrase")
+        await user.types(PASSPHRASE)
+        await user.sees("rpool is rewound", "The disk is unchanged")
+    assert doctor.machine.writes == 0
+
+
+async def test_a_snapshot_is_mounted_and_that_stops_only_when_asked(doctor):
+    async def browse(snapshot, at, listener):
+        doctor.calls.append((snapshot, at))
+        await asyncio.Future()
+
+    doctor.browse = browse
+    async with wizard(StubBackend(debian()), recovery=doctor) as user:
+        await reach_the_passphrase(user, "Open it for writing")
+        await user.types(PASSPHRASE)
+        await user.picks("Open a shell")
+        await user.accepts("cannot be handed over")
+        await user.picks("Snapshots")
+        await user.accepts("[good]", "Mount it", "empty or new folder")
+        await user.sees("Please wait")
+        await user.press("escape", "ctrl+c")
+        await user.sees("Press Y")
+        await user.press("y")
+        await user.sees("Release it")
+    assert doctor.calls == [("[good]", "/mnt/recovered-1")]
+
+
 class StubProver:
     def __init__(self, *outcomes):
         self.outcomes, self.calls = list(outcomes), []

@@ -40,7 +40,7 @@ class RecoveryGuide(Guide):
             else:
                 self.trouble(end.text, back)
 
-        self.wait(title, lambda page: action(page.show), ended, back)
+        self.wait(title, lambda page: action(page.show), ended, back, changes_things=True)
 
     def ask_folder(self, default: str, then: Callable[[str], object]) -> None:
         chosen: list[str] = []

@@ -6,7 +6,7 @@ from screens.choices import Way
 from screens.recover.guide import RecoveryGuide
 from screens.recover.opened import Opened
 from screens.text import CAUTION, finding_text, heading, lines, text
-from zinstall.model.errors import UserError
+from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.finding import blockers
 from zinstall.model.journal import Question
 from zinstall.model.pools import FoundPool, PoolScan
@@ -24,8 +24,8 @@ class Opening(RecoveryGuide):
         home = self.session.navigator.go_home
         try:
             journal = self.backend.journal()
-        except UserError as error:
-            self.trouble(str(error), home)
+        except EXPLAINABLE as error:
+            self.trouble(explain(error), home)
             return
         if journal:
             Opened(self.app, self.session).show()

@@ -18,7 +18,7 @@ _SERIAL = re.compile(r'"(?:serial|serial_number|wwn)": *"([^"]+)"|, serial ([^,\
 _LINK = re.compile(
     r"""(?<=/dev/disk/by-id/)([a-z]+-)([^\s"',:]+?(?::\d+)?)(?=(-part\d+)?([\s"',:]|$))"""
 )
-_CREDENTIALS = re.compile(r"(?<=//)[^/\s@]+:[^/\s@]+@")
+_CREDENTIALS = re.compile(r"""(?:(?<=//)|(?<=\w#))[^\s"']+@""")
 
 
 def without_identities(texts: dict[str, str]) -> dict[str, str]:

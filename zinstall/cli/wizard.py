@@ -29,7 +29,8 @@ class _UnblockingControl(Control):
 
 def open_wizard(dry_run: bool, machine_file: str | None) -> None:
     recorded = load_machine(machine_file) if machine_file else None
-    if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+    streams = sys.stdin, sys.stdout, sys.stderr  # Textual draws on the last
+    if not all(stream.isatty() for stream in streams) or os.environ.get("TERM") == "dumb":
         raise BadInput(
             "The wizard needs a terminal. Without one, use `zinstall disks`, `plan`, `convert` "
             "and `resume`; see --help."

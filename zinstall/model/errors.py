@@ -27,3 +27,10 @@ def explain_os_error(error: OSError) -> str:
     return (
         f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     )
+
+
+EXPLAINABLE = (UserError, OSError)
+
+
+def explain(error: Exception) -> str:
+    return explain_os_error(error) if isinstance(error, OSError) else str(error)

@@ -9,6 +9,7 @@ from zinstall.model.smart import SmartReport
 from zinstall.probe.smart import parse_smartctl
 from zinstall.system import block
 from zinstall.system.host import Host
+from zinstall.system.threads import in_thread
 
 SMART_SECONDS = 20
 SMART_AT_ONCE = 8
@@ -24,7 +25,9 @@ async def probe_disks(host: Host, with_smart: bool = True) -> tuple[Disk, ...]:
             smart = await probe_smart(host, disk) if with_smart else None
             if not host.path(f"/run/udev/data/b{disk.number}").exists():
                 disk = await _examined(host, disk)
-        return disk.but(smart=smart, held=block.is_held(host, disk.path))
+            # Opening a dying disk can hang, and must not take the caller's screen with it.
+            held = await in_thread(lambda _: block.is_held(host, disk.path))
+        return disk.but(smart=smart, held=held)
 
     return tuple(await asyncio.gather(*map(complete, await block.list_disks(host))))
 
