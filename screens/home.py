@@ -4,6 +4,7 @@ from textual.content import Content
 
 from screens.abort import AbortPage
 from screens.done import DonePage
+from screens.health import Checkup
 from screens.page import MenuPage
 from screens.proving import Proving
 from screens.question import QuestionPage
@@ -135,6 +136,8 @@ class HomePage(MenuPage):
             ways |= self._new_runs()
         if self.session.proof and self._is_converted:
             ways["commit"] = "Check this system, and make it the one that starts"
+        if self.session.machine.zfs.imported and not self.session.recorded:
+            ways["health"] = "See how the pools and their disks are doing"
         if self.session.recovery:
             ways["recover"] = "Recover a ZFS pool: read its files, or repair its boot"
         if status and (status.resumable if self._is_converted else not status.journal.aborted):
@@ -157,6 +160,8 @@ class HomePage(MenuPage):
             session.navigator.turn_page(None, 1)
         elif key == "recover":
             Opening(self.app, session).start()
+        elif key == "health":
+            Checkup(self.app, session).start()
         elif key == "commit":
             Proving(self.app, session).commit()
         elif key == "quit" or status is None:

@@ -12,6 +12,7 @@ from unittest import mock
 from steps.convert import NODES
 from tests.fakes.bystander import PASSPHRASE, Bystander
 from tests.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part
+from tests.test_health import mirror_report
 from tests.test_wizard import StubBackend, run_status, wizard
 from tests.test_wizard_attach import OLD_DISK, converted
 from tests.test_wizard_recovery import Doctor, StubProver
@@ -156,8 +157,12 @@ async def rescuing(take):
 
 async def attaching(take):
     prover = StubProver([note("checked", "The pools are healthy.")])
-    async with wizard(converted(OLD_DISK), proof=prover) as user:
+    backend = converted(OLD_DISK)
+    backend.health = mock.AsyncMock(return_value=mirror_report())
+    async with wizard(backend, proof=prover) as user:
         await take(user, "converted-home", "Attach a disk")
+        await user.picks("See how the pools")
+        await take(user, "health", "needs attention", "escape")
         await user.picks("Check this system")
         await take(user, "commit", "healthy", "escape")
         await user.picks("Attach a disk")

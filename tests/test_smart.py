@@ -31,6 +31,7 @@ REPORTS = {
         physical_sector=4096,
         rotation_rate=7200,
         passed=True,
+        reallocated=8,
         health="warning",
         health_notes=(
             "1 pending sector that could not be read",
@@ -46,6 +47,10 @@ REPORTS = {
         size=SIZE,
         logical_sector=4096,
         passed=True,
+        hours=9100,
+        bytes_written=42_000_000 * 512_000,
+        percent_worn=93,
+        media_errors=1024,
         health="warning",
         health_notes=(
             "1,024 media errors",
@@ -62,6 +67,9 @@ REPORTS = {
         physical_sector=4096,
         rotation_rate=10000,
         passed=True,
+        bytes_written=9_876_500_000_000,
+        reallocated=12,
+        media_errors=3,
         health="warning",
         health_notes=(
             "3 uncorrected errors",
@@ -118,7 +126,9 @@ DOCUMENTS = {
             "available_spare_threshold": 10,
             "percentage_used": 93,
             "media_errors": 1024,
+            "data_units_written": 42_000_000,
         },
+        power_on_time={"hours": 9100},
         nvme_self_test_log={"table": [{"self_test_result": {"value": 7}}]},
     ),
     "sas": document(
@@ -132,6 +142,7 @@ DOCUMENTS = {
         scsi_grown_defect_list=12,
         scsi_error_counter_log={
             "read": {"total_uncorrected_errors": 2},
+            "write": {"gigabytes_processed": "9876.500"},
             "verify": {"total_uncorrected_errors": 1},
         },
         scsi_self_test_0={"code": {"value": 2}, "result": {"value": 7}},

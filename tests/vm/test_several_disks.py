@@ -1,6 +1,7 @@
 """A live system under BIOS onto several disks, with a swap partition."""
 
 import dataclasses
+import re
 
 import pytest
 
@@ -44,6 +45,16 @@ def test_luks_mirror_with_a_disk_from_a_usb_enclosure(make_bench):
     checks.assert_degraded_system(guest, expected)
 
 
+def corrupt_and_scrub(guest, disk):
+    assert "All is well" in guest.output("zinstall health")
+    guest.run(f"dd if=/dev/zero of={disk.by_id}-part3 bs=1M seek=5 count=2000 oflag=direct")
+    guest.run("zpool scrub -w bpool")
+    report = guest.run("zinstall health", expect=1).output
+    (warning,) = re.findall("warning: .*", report)
+    assert re.search(f"serial {disk.serial}, .* in bpool has had .* checksum errors", warning)
+    assert ("last scrub: within the last hour" in report, "@install" in report) == (True, True)
+
+
 def test_raidz2_in_the_clear(make_bench):
     bench = make_bench(SMALL_BIOS)
     disks = [bench.new, *(bench.blank_disk(f"NEW{number}", "8G") for number in (2, 3, 4))]
@@ -58,3 +69,4 @@ def test_raidz2_in_the_clear(make_bench):
     checks.assert_shape(guest, "rpool", "raidz2", 4)
     checks.assert_shape(guest, "bpool", "mirror", 4)
     assert guest.output("zfs get -Ho value encryption rpool/home") == "off"
+    corrupt_and_scrub(guest, disks[2])

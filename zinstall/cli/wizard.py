@@ -13,18 +13,23 @@ from zinstall.cli.recovery import Recoverer
 from zinstall.engine.machine import crash_report
 from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Failure, UserError
+from zinstall.model.health import HealthReport
 from zinstall.model.machine import Machine
 from zinstall.planner.recovery.wording import opened_text, release_advice
+from zinstall.probe.health import probe_health
 from zinstall.system.threads import in_thread
 
 
-class _UnblockingControl(Control):
+class _WizardControl(Control):
     async def probe(self, source: Source | None = None) -> Machine:
         """Opening a disk that hangs would otherwise freeze the screen."""
         look = super().probe
         if source and source.root != "/":
             return await look(source)  # what that opens must be closed even if the user quits
         return await in_thread(lambda _: asyncio.run(look(source)))
+
+    async def health(self) -> HealthReport:
+        return await probe_health(self.host)
 
 
 def open_wizard(dry_run: bool, machine_file: str | None) -> None:
@@ -37,7 +42,7 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
         )
     from screens.app import WizardApp  # Textual is slow to load, and only needed here
 
-    control, looks_only = _UnblockingControl(), dry_run or recorded or os.geteuid() != 0
+    control, looks_only = _WizardControl(), dry_run or recorded or os.geteuid() != 0
     recoverer = None if looks_only else Recoverer()
     app = WizardApp(control, dry_run, recorded, recoverer, None if looks_only else Prover(control))
     farewell = app.run()

@@ -21,6 +21,11 @@ class SmartReport(Frozen):
     rotation_rate: int | None = None  # 0 is solid state
     passed: bool | None = None  # the disk's own verdict, which ignores most early signs
     exit_status: int | None = None  # a bit mask: nonzero often comes with good data
+    hours: int | None = None
+    bytes_written: int | None = None
+    percent_worn: int | None = None
+    reallocated: int | None = None
+    media_errors: int | None = None
     health: Health = "unknown"
     health_notes: tuple[str, ...] = ()  # gravest first
     error: str | None = None  # why there is no data, in smartctl's words where it gave any

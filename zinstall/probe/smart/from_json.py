@@ -5,6 +5,7 @@ import re
 from zinstall.model.smart import DiskProtocol
 from zinstall.probe.smart.readings import (
     DEVICE_LIST,
+    NVME_DATA_UNIT,
     Attribute,
     Measure,
     Readings,
@@ -64,6 +65,7 @@ def read_json(document: object, readings: Readings) -> None:
     root = _Node(document)
     for read in (_read_run, _read_identity, _read_sizes, _read_ata, _read_nvme, _read_scsi):
         read(root, readings)
+    _read_use(root, readings)
     readings.passed.see(root["smart_status"]["passed"].flag)
     readings.measure(Measure.PERCENT_WORN, root["endurance_used"]["current_percent"].number)
 
@@ -78,6 +80,18 @@ def _read_run(root: _Node, readings: Readings) -> None:
             readings.errors.append(text)
     if root["devices"].rows:
         readings.errors.append(DEVICE_LIST)
+
+
+def _read_use(root: _Node, readings: Readings) -> None:
+    if (hours := root["power_on_time"]["hours"].number) is not None:
+        readings.hours = hours
+    if (
+        units := root["nvme_smart_health_information_log"]["data_units_written"].number
+    ) is not None:
+        readings.bytes_written = units * NVME_DATA_UNIT
+    gigabytes = root["scsi_error_counter_log"]["write"]["gigabytes_processed"].text
+    if re.fullmatch(r"[0-9]{1,12}\.[0-9]+", gigabytes):
+        readings.bytes_written = round(float(gigabytes) * 10**9)
 
 
 def _read_identity(root: _Node, readings: Readings) -> None:

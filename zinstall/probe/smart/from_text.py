@@ -8,6 +8,7 @@ from zinstall.model.smart import DiskProtocol
 from zinstall.probe.smart.numbers import NUMBER, ROUNDED_SIZE, rounded_size, whole_number
 from zinstall.probe.smart.readings import (
     DEVICE_LIST,
+    NVME_DATA_UNIT,
     Attribute,
     Measure,
     Readings,
@@ -175,6 +176,10 @@ def _read_health(search: _Search, readings: Readings) -> None:
             readings.measure(measure, count)
     for match in search.matches(r"Critical Warning: ?0x([0-9a-f]{1,2})"):
         readings.critical_warning |= int(match[1], 16)
+    for hours in search.numbers("Power On Hours:"):
+        readings.hours = hours
+    for units in search.numbers("Data Units Written:"):
+        readings.bytes_written = units * NVME_DATA_UNIT
     for spare in search.numbers("Available Spare:", " ?%"):
         readings.spare = spare
     for threshold in search.numbers("Available Spare Threshold:", " ?%"):
@@ -186,6 +191,8 @@ def _read_tables(search: _Search, readings: Readings) -> None:
     error_rows = search.matches(r"(read|write|verify): (?:\d+ ){5}[\d.,]+ (\d{1,20})")
     if uncorrected := {row[1]: int(row[2]) for row in error_rows}:
         readings.measure(Measure.UNCORRECTED_ERRORS, sum(uncorrected.values()))
+    for row in search.matches(r"write: (?:\d+ ){5}(\d{1,12})[.,](\d{3}) "):
+        readings.bytes_written = int(row[1] + row[2]) * 10**6
     for log in _self_test_logs(search):
         readings.see_self_tests(log)
 

@@ -84,7 +84,7 @@ def _failures(readings: Readings) -> Iterator[str]:
 
 
 def _warnings(readings: Readings) -> Iterator[str]:
-    measures = _all_measures(readings)
+    measures = all_measures(readings)
     for measure, (noun, remark) in _COUNT_NOTES.items():
         if count := measures.get(measure):
             yield counted(count, noun) + remark
@@ -106,7 +106,7 @@ def _warnings(readings: Readings) -> Iterator[str]:
         yield "the disk's error log holds errors"
 
 
-def _all_measures(readings: Readings) -> dict[Measure, int]:
+def all_measures(readings: Readings) -> dict[Measure, int]:
     measures = dict(readings.measures)
     for attribute in readings.attributes:
         for measure, value in _measured_by(attribute):
@@ -115,7 +115,7 @@ def _all_measures(readings: Readings) -> dict[Measure, int]:
 
 
 def _measured_by(attribute: Attribute) -> Iterator[tuple[Measure, int]]:
-    if attribute.id in _COUNTING_ATTRIBUTES and attribute.raw:
+    if attribute.id in _COUNTING_ATTRIBUTES and attribute.raw is not None:
         name, measure = _COUNTING_ATTRIBUTES[attribute.id]
         if re.search(name, attribute.name, re.IGNORECASE):
             yield measure, attribute.raw

@@ -12,6 +12,7 @@ from zinstall.model.text import printable, some_of
 
 T = TypeVar("T")
 
+NVME_DATA_UNIT = 512_000
 DEVICE_LIST = "This is smartctl's list of devices, which says nothing about any one disk."
 _PARTITION_OR_NAMESPACE = re.compile(r"(/dev/(?:nvme\d+|[shv]d[a-z]+))(?:n\d+)?p?\d*")
 
@@ -83,6 +84,8 @@ class Readings:
     rough_size: int | None = None  # stands in where the exact size is missing
     protocol: DiskProtocol | None = None
     exit_status: int | None = None
+    hours: int | None = None
+    bytes_written: int | None = None
     failure_cause: str | None = None
     critical_warning: int = 0
     spare: int | None = None

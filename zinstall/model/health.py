@@ -1,0 +1,25 @@
+"""How the pools in use, and their disks, are doing."""
+
+from zinstall.model.base import Frozen
+from zinstall.model.disk import Disk
+from zinstall.model.pools import PoolReport
+
+
+class PoolHealth(PoolReport):
+    """Sizes are in bytes, and times in seconds since 1970. None means not known."""
+
+    used: int | None = None
+    available: int | None = None
+    latest_snapshot: str = ""
+    latest_snapshot_time: int | None = None
+    holders: dict[str, str] = {}
+    """The disk under each device that is attached."""
+    made_by_zinstall: bool = False
+    trouble: str = ""
+    """Why ZFS could not be asked."""
+
+
+class HealthReport(Frozen):
+    time: float
+    pools: tuple[PoolHealth, ...] = ()
+    disks: tuple[Disk, ...] = ()

@@ -1,0 +1,1 @@
+"""The pools in use and their disks, judged and described."""
