@@ -4,6 +4,7 @@ import asyncio
 import os
 
 import pytest
+from pydantic import SecretStr
 
 from tests.fakes.bystander import PASSPHRASE, Bystander
 from tests.machines import debian, plan_for
@@ -12,7 +13,7 @@ from zinstall.cli.recovery import Recoverer
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event
 from zinstall.model.finding import blocker, note
-from zinstall.model.recovery import Fault, Losses, SystemSnapshot
+from zinstall.model.recovery import Fault, Losses, MountOptions, SystemSnapshot
 from zinstall.model.rehearsal import RehearsalResult
 
 SNAPSHOT = SystemSnapshot(name="[good]", created=0, datasets=("rpool/ROOT",), can_roll_back=True)
@@ -102,6 +103,18 @@ async def test_a_repair_and_a_rollback_that_needs_typing(doctor):
     assert doctor.calls[1:] == [("rollback", "[good]")]
 
 
+async def test_what_is_still_locked_gets_another_passphrase(doctor):
+    doctor.add_passphrase(SecretStr(PASSPHRASE))
+    await doctor.mount(MountOptions(pool="rpool", at="/mnt/recovered"), lambda _: None)
+    doctor.state.save(doctor.journal().but(locked=("rpool/vault",)))
+    async with wizard(StubBackend(debian()), recovery=doctor) as user:
+        await user.picks("Recover a ZFS pool")
+        await user.picks("Enter another passphrase")
+        await user.sees("Still locked: rpool/vault")
+        await user.types("the vault's own")
+        await user.sees("> Find out why")
+
+
 async def test_a_damaged_pool_is_rewound_only_when_asked(doctor):
     doctor.machine.damaged = {"rpool"}
     async with wizard(StubBackend(debian()), recovery=doctor) as user:
@@ -151,6 +164,9 @@ class StubProver:
     async def arm_trial(self):
         self.calls.append("trial")
 
+    async def reboot(self):
+        self.calls.append("reboot")
+
     async def check_new_system(self):
         return self.outcomes.pop(0)
 
@@ -171,7 +187,8 @@ async def test_rehearsals_and_a_trial_after_the_export():
             await user.press("escape")
         await user.picks("Try the new system")
         await user.sees("The next boot, and only that", "> Quit, and reboot later")
-    assert prover.calls == ["trial"]
+        await user.picks("Reboot now")
+    assert prover.calls == ["trial", "reboot"]
 
 
 async def test_enter_does_not_commit_past_a_failed_check(control, computer):
