@@ -1,6 +1,7 @@
 """Mounting and releasing another machine's pools, with the real nodes on a pretend machine."""
 
 import contextlib
+import itertools
 import os
 
 import pytest
@@ -12,6 +13,7 @@ from zinstall.cli.recovery import Recoverer
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.recovery import MountOptions
 from zinstall.planner.sheet import KEPT_SHEET
+from zinstall.system.runner import Result
 
 AT = "/zinstall-test/at"
 READING = MountOptions(pool="rpool", at=AT)
@@ -201,3 +203,14 @@ async def test_no_rollback_leads_to_a_system_that_cannot_boot(machine, name, dam
     write_files(machine.host.path(AT), {"etc/default/grub": "", KEPT_SHEET[1:]: ""})
     with pytest.raises(Refused, match=words):
         await recoverer.losses(name)
+
+
+async def test_a_pool_that_is_busy_for_a_moment_is_waited_for(machine, monkeypatch):
+    monkeypatch.setattr("steps.recover.pools.EXPORT_PAUSE_SECONDS", 0)
+    busy = Result(1, err="cannot export 'rpool': pool is busy")
+    export, is_busy = machine.zpool_export, itertools.cycle([True, False])
+    machine.zpool_export = lambda *words: busy if next(is_busy) else export(*words)
+    recoverer = recoverer_on(machine)
+    assert (await recoverer.mount(WRITING, ignore)).outcome == "done"
+    assert (await recoverer.release(ignore)).outcome == "done"
+    assert machine.imported == {}

@@ -18,6 +18,7 @@ from zinstall.system import processes, zfs
 from zinstall.system.mounts import list_mounts
 from zinstall.system.runner import Result
 
+EXPORT_PAUSE_SECONDS = 1
 _EXPORT_TRIES = 5
 _DAMAGED = ("I/O error", "corrupt", "Recovery is possible", "one or more devices is currently")
 
@@ -30,7 +31,7 @@ class Import(Looking):
         for pool in await _ours(run) if run.opening.options.write else ():
             # Cut between the read-only look and the import that follows it.
             if await zfs.pool_property(run.host, pool.alias, "readonly") == "on":
-                await run.execute("zpool", "export", pool.alias)
+                await _export(run, pool)
         present = await run.opened.imported()
         main, *others = run.opening.pools
         if main not in present:
@@ -53,17 +54,22 @@ class Export(Looking):
         if opening.boot_id != run.host.boot_id and opening.options.write:
             await _take_back(run)
         for pool in reversed(await _ours(run)):
-            for tries_left in reversed(range(_EXPORT_TRIES)):
-                result = await run.host.runner.run(command("zpool", "export", pool.alias), ok=None)
-                if result.ok:
-                    break
-                if not tries_left:
-                    holders = some_of(processes.users_of(run.host, opening.at))
-                    advice = f"It is held by {holders}. End or restart that, then release again."
-                    raise Failure(f"{result.err.strip()}\n{advice if holders else ''}".strip())
-                await asyncio.sleep(1)
+            await _export(run, pool)
         if opening.options.write:
             await _require_exported(run)
+
+
+async def _export(run: Recovery, pool: OpenPool) -> None:
+    """A pool is busy for a moment after its import, while zed's scripts look at it."""
+    for tries_left in reversed(range(_EXPORT_TRIES)):
+        result = await run.host.runner.run(command("zpool", "export", pool.alias), ok=None)
+        if result.ok:
+            return
+        if tries_left:
+            await asyncio.sleep(EXPORT_PAUSE_SECONDS)
+    holders = some_of(processes.users_of(run.host, run.opening.at))
+    advice = f"It is held by {holders}. End or restart that, then release again."
+    raise Failure(f"{result.err.strip()}\n{advice if holders else ''}".strip())
 
 
 async def _require_exported(run: Recovery) -> None:
@@ -134,7 +140,7 @@ async def _import(run: Recovery, pool: OpenPool) -> None:
     # Read-only first, so that a damaged pool is not written to while ZFS finds that out.
     result = await _try_import(run, pool, *read_only)
     if result.ok and options.write:
-        await run.execute("zpool", "export", pool.alias)
+        await _export(run, pool)
         result = await _try_import(run, pool, *mode)
     elif not result.ok and any(sign in result.err + result.out for sign in _DAMAGED):
         cost = await _rewind_cost(run, pool, result, read_only)
@@ -158,7 +164,7 @@ async def _rewind_cost(
 ) -> str:
     trial = await _try_import(run, pool, "-F", "-n", *read_only)
     if pool in await run.opened.imported():
-        await run.execute("zpool", "export", pool.alias)
+        await _export(run, pool)
     if "Would be able" not in trial.out:
         raise Refused(
             f"{pool.name} does not open, and a rewind would not help. Nothing was written. "
