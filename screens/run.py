@@ -55,6 +55,7 @@ class RunPage(Page):
         self._speeds: deque[float] = deque(maxlen=_GRAPHED)
         self._attaches = session.attaching is not None
         self._has_started = asyncio.Event()
+        self._noted_in: str | None = None
 
     def title_words(self) -> str:
         return "Attaching a disk" if self._attaches else "Converting"
@@ -122,7 +123,11 @@ class RunPage(Page):
             self._show_nodes()
             if event.state == "running":
                 self._show_progress(Progress(activity=f"{event.text}..."))
+            elif self._noted_in not in (None, event.node):
+                # "Erasing" under a later node would frighten. The log keeps it.
+                self.hint("")
         elif event.kind in ("note", "warning"):
+            self._noted_in = event.node if event.kind == "note" else None
             self.hint(text((event.text, CAUTION if event.kind == "warning" else "")))
         if shown := log_lines(event):
             self._last_lines += shown
