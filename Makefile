@@ -27,8 +27,9 @@ dist: $(READY)
 screenshots: $(READY)
 	$(BIN)/python -m tests.gallery $(ARGS)
 
-bench: $(READY)
-	$(BIN)/python -m tests.benchmarks.interface
+bench: dist
+	@$(call need,command -v rsync,rsync)
+	$(SUDO) $(BIN)/python -m tests.benchmarks $(ARGS)
 
 demo: dist
 	$(BIN)/python -m tests.lab.demo

@@ -8,6 +8,8 @@ from screens.page import Form
 from screens.text import text
 from screens.widgets import Entry, Field, Picker
 from zinstall.model.names import UNIT_NAME
+from zinstall.model.sizes import is_size_or_empty
+from zinstall.model.transfer import WORKERS
 from zinstall.planner.checks.choices import rescue_obstacle
 
 _SERVICES = "Stops the services that write. SSH, the network and your login stay up."
@@ -20,8 +22,15 @@ _WRITERS = {
 }
 _VERIFY = {
     "metadata": "Compares every file's size, times, owner and attributes. Quick.",
-    "content": "Also reads every byte on both disks, while the services are stopped.",
+    "content": "Also reads every byte on both disks, nearly all before the services stop.",
 }
+_WORKERS = (
+    f"How many rsyncs copy side by side, up to {WORKERS[-1]}. "
+    "Left empty, one for each core, or just one if the source is a spinning disk."
+)
+_LIMIT = (
+    "The most to copy in a second, such as 20M, to keep the machine usable. Not for the final pass."
+)
 _VERIFY_IDLE = _VERIFY | {"content": "Also reads every byte on both sides. Surer, and slower."}
 _RESTART = {
     "no": "They stay stopped, so nothing new is left behind before you reboot.",
@@ -33,7 +42,12 @@ class DowntimePage(Form):
     HEADING = "The final pass"
 
     def body(self) -> Iterable[Widget]:
-        return self._verification_only() if self.session.machine.rescue else self._all_rows()
+        yield from self._verification_only() if self.session.machine.rescue else self._all_rows()
+        options = self.session.answers.run
+        workers = str(options.chosen_workers or "")
+        yield Field("Workers", Entry(workers, _WORKERS, "workers", when_empty="automatic"))
+        limit = options.bandwidth_limit or ""
+        yield Field("Speed limit", Entry(limit, _LIMIT, "limit", when_empty="none"))
 
     def _verification_only(self) -> Iterable[Widget]:
         yield Static(
@@ -81,6 +95,24 @@ class DowntimePage(Form):
         )
 
     def keep(self) -> str | None:
+        problems = self._keep_quiet(), self._keep_workers(), self._keep_limit()
+        return next(filter(None, problems), None)
+
+    def _keep_workers(self) -> str | None:
+        workers = self.value("workers").strip()
+        if workers and workers not in map(str, WORKERS):
+            return f"Workers must be a number from 1 to {WORKERS[-1]}, or empty."
+        self.session.answer("run", workers=int(workers) if workers else "auto")
+        return None
+
+    def _keep_limit(self) -> str | None:
+        limit = self.value("limit").strip()
+        if not is_size_or_empty(limit):
+            return "The speed limit needs its unit, such as 20M."
+        self.session.answer("run", bandwidth_limit=limit or None)
+        return None
+
+    def _keep_quiet(self) -> str | None:
         if self.session.machine.rescue:
             self.session.answer("run", verify=self.value("verify"))
             return None

@@ -9,7 +9,7 @@ from screens.text import lines
 from screens.widgets import Entry, Field, Picker
 from zinstall.model.answers import SwapOptions
 from zinstall.model.finding import blockers
-from zinstall.model.sizes import parse_size, short_size
+from zinstall.model.sizes import is_size_or_empty, short_size
 from zinstall.model.text import size_text
 from zinstall.planner.memory import suggested_arc_limit, swap_size
 
@@ -71,13 +71,13 @@ class MemoryPage(Form):
     def _keep_swap(self) -> str | None:
         kind = self.value("kind")
         size = "" if kind == "none" else self.value("size").strip()
-        if not _is_size_or_empty(size):
+        if not is_size_or_empty(size):
             return "The swap size needs its unit, such as 512M or 2G."
         return self._answer_unless("swap-size", "swap", kind=kind, size=size or None)
 
     def _keep_arc_limit(self) -> str | None:
         limit = self.value("arc").strip()
-        if not _is_size_or_empty(limit):
+        if not is_size_or_empty(limit):
             return "The ARC limit needs its unit, such as 512M or 2G."
         problem = self._answer_unless("arc-limit", "pool", arc_max=limit or None)
         if problem is None:
@@ -93,10 +93,3 @@ class MemoryPage(Form):
             return None
         session.answers = before
         return str(problem)
-
-
-def _is_size_or_empty(line: str) -> bool:
-    try:
-        return not line or parse_size(line) > 0
-    except ValueError:
-        return False

@@ -62,11 +62,9 @@ class ReviewPage(ConfirmationPage):
             self.plan, self._scan = with_survey(self.plan, survey), survey_text(survey)
             self._sizes = survey.sizes
             if not self.session.machine.rescue:
-                # A pass with little to copy walks the source as the scan did, and the target too.
-                seconds = max(2 * (time.monotonic() - began), _LEAST_PASS_SECONDS)
-                self._scan += (
-                    f"\n{downtime_text(seconds, self.session.answers.run.verify == 'content')}"
-                )
+                # The final pass and its check together do less than this scan did.
+                seconds = max(time.monotonic() - began, _LEAST_PASS_SECONDS)
+                self._scan += f"\n{downtime_text(seconds)}"
         counter.stop()
         self.show_details()
 

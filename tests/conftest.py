@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.fakes.computer import Computer
 from tests.fakes.control import FakeControl
+from tests.folders import Folders
+from zinstall.transfer.shards import ENTRY_COST
 
 settings.register_profile(
     "seeded",
@@ -34,6 +36,24 @@ def scratch():
         subprocess.run(["chattr", "-R", "-f", "-ia", folder], check=False)
     subprocess.run(["chmod", "-R", "-f", "u+rwx", folder], check=False)
     subprocess.run(["rm", "-rf", "--one-file-system", folder], check=True)
+
+
+@pytest.fixture
+def folders(scratch, monkeypatch):
+    # Fresh files are always distrusted, which would hide whether the inventory does its job.
+    monkeypatch.setattr("zinstall.transfer.inventory._RACY_NS", 0)
+    return Folders(scratch)
+
+
+@pytest.fixture
+def in_small_pieces(folders, monkeypatch):
+    """A few dozen files are then treated as millions are: in parts, turns and shards."""
+    monkeypatch.setattr("zinstall.transfer.listing.MOST_NAMES", 4)
+    monkeypatch.setattr("zinstall.transfer.listing._PARTS", 3)
+    monkeypatch.setattr("zinstall.transfer.listing.TURN_SECONDS", 0)
+    monkeypatch.setattr("zinstall.transfer.shards.LEAST_COST", 5 * ENTRY_COST)
+    monkeypatch.setattr("zinstall.transfer.shards._PARCEL_COST", 2 * ENTRY_COST)
+    folders.workers = 3
 
 
 @pytest.fixture

@@ -169,3 +169,14 @@ def test_folders_that_cannot_be_are_refused(tmp_path, name, source, target, mess
         CliRunner().invoke(cli, [name, str(tmp_path / source), str(tmp_path / target)]).exception
     )
     assert (error.exit_status, message in str(error)) == (2, True)
+
+
+def test_copy_takes_workers_and_a_limit(zinstall, scratch):
+    (scratch / "from").mkdir()
+    (scratch / "from/file").write_bytes(b"x" * 300_000)
+    copy = ("copy", scratch / "from", scratch / "to")
+    assert "such as 20M" in zinstall(*copy, "--bandwidth-limit", "20", expect=2)
+    assert "--workers" in zinstall(*copy, "--workers", "0", expect=2)
+    assert not (scratch / "to").exists()
+    assert "Copied 1 " in zinstall(*copy, "--workers=3", "--bandwidth-limit=9M", "--low-priority")
+    assert "no differences" in zinstall("verify", *copy[1:], "--content", "--workers=3")

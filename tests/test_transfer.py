@@ -2,57 +2,20 @@ import mmap
 import os
 import random
 import stat
-import time
 
 import pytest
 
 from tests import trees
+from tests.folders import tick
 from tests.trees import IS_ROOT, MIB
 from zinstall.model.transfer import Volume
 from zinstall.system.flags import APPEND_ONLY, IMMUTABLE, get_flags, set_flags
-from zinstall.system.host import Host
 from zinstall.system.threads import Stop
-from zinstall.transfer import prepare
-from zinstall.transfer.passes import Copier
+from zinstall.transfer import clearing, prepare
 from zinstall.transfer.rsync import read_complaints
 from zinstall.transfer.survey import survey
-from zinstall.transfer.verify import verify
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
-
-
-class Folders:
-    def __init__(self, scratch):
-        self.scratch, self.source, self.target = scratch, scratch / "source", scratch / "target"
-        self.source.mkdir()
-        self.volume = Volume(name="/", source=str(self.source), target=str(self.target))
-
-    async def copy(self, delete=True):
-        copier = Copier(
-            Host(),
-            self.scratch / "inventories",
-            str(self.scratch / "rules"),
-            lambda _: None,
-            delete,
-        )
-        return await copier.copy([self.volume])
-
-    def differences(self, content=True):
-        return {
-            d.path: d.what
-            for d in verify([self.volume], content, None, lambda _: None, Stop()).differences
-        }
-
-
-@pytest.fixture
-def folders(scratch, monkeypatch):
-    # Fresh files are always distrusted, which would hide whether the inventory does its job.
-    monkeypatch.setattr("zinstall.transfer.inventory._RACY_NS", 0)
-    return Folders(scratch)
-
-
-def tick():
-    time.sleep(0.015)  # ctime moves in steps of the kernel's clock tick
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -179,7 +142,7 @@ async def test_what_has_arrived_is_not_copied_again(folders, monkeypatch, invent
     inodes = [path.lstat().st_ino for path in trees.paths_in(folders.target)]
     database = next((folders.scratch / "inventories").iterdir())
     if inventory == "kept":
-        monkeypatch.setattr(prepare, "same_content", None)  # nor is it read again
+        monkeypatch.setattr(clearing, "same_content", None)  # nor is it read again
     else:
         database.unlink() if inventory == "lost" else database.write_bytes(b"garbage" * 999)
     assert (await folders.copy()).files == 0

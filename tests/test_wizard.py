@@ -400,3 +400,36 @@ async def test_a_long_text_and_a_long_menu_share_the_screen():
         await user.app.push_screen(page)
         await user.press("end")
         await user.sees("line 0.", "line 2.", "> way 89.")
+
+
+async def test_a_note_does_not_outlast_the_next_node(computer, control, monkeypatch):
+    execute = computer._execute
+
+    async def slow(command, *rest):
+        await asyncio.sleep(60 if command.argv[0] == "rsync" else 0)
+        return await execute(command, *rest)
+
+    await control.convert(until="prerequisites")
+    monkeypatch.setattr(computer, "_execute", slow)
+    async with wizard(control) as user:
+        await user.picks("Resume the conversion")
+        await user.sees("[>>] Copy while running", "$ rsync")
+        assert "Erasing" not in user.screen
+        await user.press("ctrl+c")
+        await user.picks("Stop it for now")
+        await user.sees("Stopped on request")
+
+
+async def test_workers_and_speed_limit_are_checked_and_kept(control):
+    async with wizard(control) as user:
+        await user.picks("Convert this system")
+        await user.accepts_until("The final pass")
+        await user.press(*["down"] * 5)
+        await user.types("99")
+        await user.sees("from 1 to 16, or empty")
+        await user.press("ctrl+u", "3", "down")
+        await user.types("fast")
+        await user.sees("needs its unit")
+        await user.types("20M")
+        await user.sees("To begin")
+        assert (user.answers.run.workers, user.answers.run.bandwidth_limit) == (3, "20M")

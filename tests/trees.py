@@ -19,6 +19,8 @@ NAMES = [
     b" ",
     b"caf\xc3\xa9",
     b"n" * 255,
+    b"#comment",
+    b";comment",
 ]
 IS_ROOT = os.geteuid() == 0
 MIB = 1024**2

@@ -1,6 +1,7 @@
-"""What the live and the final copy share: a pass, and the user's say on files that fail."""
+"""What the copying nodes share: a pass, its check, and the user's say on files that fail."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
@@ -10,7 +11,9 @@ from zinstall.model.text import counted, size_text, some_of
 from zinstall.model.transfer import Difference
 from zinstall.planner.checks.choices import exclusion_findings
 from zinstall.planner.commands import RULES_FILE
+from zinstall.system.threads import in_thread
 from zinstall.transfer.passes import Copier, PassResult
+from zinstall.transfer.verify import Verdict, verify
 
 PROBLEMS = "copy-problems"
 _MOST_PATHS = 2000
@@ -62,8 +65,24 @@ async def begin_copying(run: Conversion) -> None:
         await run.target.destroy_snapshots(name)
 
 
-async def copy_pass(run: Conversion, activity: str) -> PassResult:
-    copier = Copier(run.host, run.state.inventories, str(run.host.path(RULES_FILE)), run.report)
+async def compare(run: Conversion) -> Verdict:
+    """All that has not been compared since it was copied."""
+    options = run.layout.run
+    check = partial(verify, workers=options.chosen_workers, holder=run.holder)
+    content, volumes = options.verify == "content", await run.volumes()
+    return await in_thread(partial(check, volumes, content, run.state.inventories, run.report))
+
+
+async def copy_pass(run: Conversion, activity: str, limit: int | None = None) -> PassResult:
+    copier = Copier(
+        run.host,
+        run.state.inventories,
+        str(run.host.path(RULES_FILE)),
+        run.report,
+        workers=run.layout.run.chosen_workers,
+        bytes_per_second=limit,
+        holder=run.holder,
+    )
     result = await copier.copy(await run.volumes(), activity)
     if result.target_full:
         text = "The target is full. These are the largest files that have not arrived."

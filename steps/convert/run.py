@@ -5,6 +5,7 @@ import contextlib
 import os
 import shutil
 import time
+import uuid
 from collections.abc import Iterable
 
 from steps.common.run import DiskRun
@@ -80,6 +81,8 @@ class Conversion(DiskRun):
         self.new_system = Installation(self.host, TARGET_ROOT)
         self.holds_apt_lock = False
         self._views_bound = self._disk_lost = False
+        self.holder = uuid.uuid4().hex
+        """The same while only the passes write to the target, which only this worker can see."""
 
     async def open(self) -> None:
         self.require_passphrase()
@@ -162,6 +165,10 @@ class Conversion(DiskRun):
     def forget_inventories(self) -> None:
         """Make the next pass compare the content of every file that it would otherwise trust."""
         shutil.rmtree(self.state.inventories, ignore_errors=True)
+
+    def end_hold(self) -> None:
+        """Before other nodes write to the target, so that a later pass looks at all of it."""
+        self.holder = uuid.uuid4().hex
 
     async def mount_target(self) -> None:
         if not self.target.is_mounted:

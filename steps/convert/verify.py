@@ -1,14 +1,10 @@
-from functools import partial
-
-from steps.convert.passes import apply_decision, problem_question
+from steps.convert.passes import apply_decision, compare, problem_question
 from steps.convert.run import Conversion
 from zinstall.engine.node import GoBack, Node, Waiting
 from zinstall.model.event import Event
 from zinstall.model.finding import note
 from zinstall.model.text import counted, printable, some_of
-from zinstall.system.threads import in_thread
 from zinstall.transfer.inventory import pass_has_ended
-from zinstall.transfer.verify import verify
 
 _DIFFERENCES = "differences"
 
@@ -33,7 +29,7 @@ class Verify(Node[Conversion]):
         if not all(pass_has_ended(inventories, volume) for volume in volumes):
             # Without the final pass's inventory, every fault would pass for a later change.
             raise GoBack("final-copy")
-        verdict = await in_thread(partial(verify, volumes, content, inventories, run.report))
+        verdict = await compare(run)
         if differences := [d for d in verdict.differences if d.path not in run.private.accepted]:
             count = verdict.difference_count - len(verdict.differences) + len(differences)
             text = f"The copy differs from the source in {counted(count, 'path')}."
@@ -64,4 +60,5 @@ class Verify(Node[Conversion]):
                 )
             )
         await run.remember(findings, replacing=("left-behind",))
+        run.end_hold()
         await run.target.take_snapshots("copied")

@@ -46,7 +46,3 @@ def main():
         runs = [one_run(str(path)) for _ in range(REPEATS)]
     for name in runs[0]:
         print(f"{name}: {statistics.median(run[name] for run in runs):.2f} s")
-
-
-if __name__ == "__main__":
-    main()

@@ -11,14 +11,16 @@ from pathlib import Path
 
 import click
 
-from zinstall.cli.folders import folder_volume
+from zinstall.cli.folders import folder_volume, workers_option
 from zinstall.cli.output import ProgressLine, json_option, say, say_json
-from zinstall.model.errors import Failure, Refused
+from zinstall.model.errors import BadInput, Failure, Refused
 from zinstall.model.event import Progress
 from zinstall.model.paths import is_within_any
+from zinstall.model.sizes import parse_size
 from zinstall.model.text import counted, printable, size_text
 from zinstall.model.transfer import Volume
 from zinstall.system.host import Host
+from zinstall.system.load import low_io_priority
 from zinstall.system.lock import try_lock
 from zinstall.transfer.passes import Copier, PassResult
 
@@ -27,9 +29,24 @@ from zinstall.transfer.passes import Copier, PassResult
 @click.argument("source")
 @click.argument("target")
 @click.option("--delete", is_flag=True, help="Remove from TARGET whatever SOURCE does not have.")
+@workers_option
+@click.option("--bandwidth-limit", metavar="SIZE", help="Copy at most this much a second, as 20M.")
+@click.option("--low-priority", is_flag=True, help="Let other programs use the disks first.")
 @json_option
-def copy(source: str, target: str, delete: bool, as_json: bool) -> None:
+def copy(
+    source: str,
+    target: str,
+    delete: bool,
+    workers: int | None,
+    bandwidth_limit: str | None,
+    low_priority: bool,
+    as_json: bool,
+) -> None:
     """Make the contents of TARGET an exact copy of the folder SOURCE."""
+    try:
+        limit = None if bandwidth_limit is None else parse_size(bandwidth_limit)
+    except ValueError:
+        raise BadInput("--bandwidth-limit must be a size with its unit, such as 20M.") from None
     volume, host, line = (
         folder_volume(source, target, target_must_exist=False),
         Host(),
@@ -43,11 +60,11 @@ def copy(source: str, target: str, delete: bool, as_json: bool) -> None:
             {"kind": "progress", "progress": progress.model_dump()}, None
         ) if as_json else line.show(progress)
 
-    with _memory_of(volume) as memory:
+    priority = low_io_priority() if low_priority else contextlib.nullcontext()
+    with _memory_of(volume) as memory, priority:
+        copier = Copier(host, memory, str(memory / "rules"), report, delete, workers, limit)
         try:
-            result = asyncio.run(
-                _copy(Copier(host, memory, str(memory / "rules"), report, delete), volume)
-            )
+            result = asyncio.run(_copy(copier, volume))
         except (KeyboardInterrupt, asyncio.CancelledError):
             raise Failure("Stopped. The same command goes on from here.") from None
         finally:

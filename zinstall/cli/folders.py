@@ -3,11 +3,20 @@
 import os
 from pathlib import Path
 
+import click
+
 from zinstall.model.errors import BadInput
 from zinstall.model.paths import is_within, nearest, relative
-from zinstall.model.transfer import Volume
+from zinstall.model.transfer import WORKERS, Volume
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
+
+workers_option = click.option(
+    "--workers",
+    type=click.IntRange(WORKERS[0], WORKERS[-1]),
+    metavar="N",
+    help="How many work side by side. By default one per core, or one for a spinning source.",
+)
 
 
 def folder_volume(source: str, target: str, target_must_exist: bool) -> Volume:

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from zinstall.cli.folders import folder_volume
+from zinstall.cli.folders import folder_volume, workers_option
 from zinstall.cli.output import ProgressLine, json_option, say, say_json
 from zinstall.model.text import counted, printable
 from zinstall.system.threads import Stop
@@ -13,11 +13,12 @@ from zinstall.transfer import verify as verification
 @click.argument("source")
 @click.argument("target")
 @click.option("--content", is_flag=True, help="Also compare every byte.")
+@workers_option
 @json_option
-def verify(source: str, target: str, content: bool, as_json: bool) -> None:
+def verify(source: str, target: str, content: bool, workers: int | None, as_json: bool) -> None:
     """List every difference between the folders SOURCE and TARGET."""
     volume, line = folder_volume(source, target, target_must_exist=True), ProgressLine()
-    verdict = verification.verify([volume], content, None, line.show, Stop())
+    verdict = verification.verify([volume], content, None, line.show, Stop(), workers=workers)
     line.clear()
     if as_json:
         differences = [difference.model_dump() for difference in verdict.differences]

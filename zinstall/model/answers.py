@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, PlainValidator, StrictBool, model_va
 from zinstall.model.base import Frozen
 from zinstall.model.names import AbsolutePath, PoolName, Subvolume, UnitName
 from zinstall.model.sizes import KIB, Size, parse_size
+from zinstall.model.transfer import WORKERS
 
 ANSWERS_VERSION = 1
 ASHIFTS = range(9, 17)
@@ -29,6 +30,14 @@ def _check_version(value: object) -> int:
 def _check_ashift(value: object) -> object:
     if value != "auto" and (type(value) is not int or value not in ASHIFTS):
         raise ValueError('must be "auto" or a whole number from 9 to 16, without quotes')
+    return value
+
+
+def _check_workers(value: object) -> object:
+    if value != "auto" and (type(value) is not int or value not in WORKERS):
+        raise ValueError(
+            f'must be "auto" or a whole number from 1 to {WORKERS[-1]}, without quotes'
+        )
     return value
 
 
@@ -105,6 +114,12 @@ class RunOptions(Frozen):
     writers: Literal["ask", "continue"] = "ask"
     verify: Literal["metadata", "content"] = "metadata"
     restart_services: StrictBool = False
+    workers: Annotated[Literal["auto"] | int, PlainValidator(_check_workers)] = "auto"
+    bandwidth_limit: Size | None = None
+
+    @property
+    def chosen_workers(self) -> int | None:
+        return None if self.workers == "auto" else self.workers
 
 
 class Answers(Frozen):

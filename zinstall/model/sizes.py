@@ -17,6 +17,13 @@ def parse_size(text: object) -> int:
     return int(float(match[1]) * KIB ** ("KMGT".index(match[2].upper()) + 1))
 
 
+def is_size_or_empty(line: str) -> bool:
+    try:
+        return not line or parse_size(line) > 0
+    except ValueError:
+        return False
+
+
 def short_size(size: int) -> str:
     """A size that `parse_size` reads back, to the KiB."""
     unit = next((n for n in (4, 3, 2) if size % KIB**n == 0), 1)

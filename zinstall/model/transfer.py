@@ -1,13 +1,21 @@
 """What to copy, and what a look at the files found."""
 
+from collections.abc import Sequence
 from pathlib import PurePosixPath
+from typing import Literal
 
 from zinstall.model.base import Frozen
 from zinstall.model.command import Command, command
 from zinstall.model.finding import Finding
+from zinstall.model.sizes import KIB
 
 EVERYTHING = ""
 """As a path that is left out: all that is in the volume's folder."""
+WORKERS = range(1, 17)
+
+Cargo = Literal["linked", "any", "plain"]
+"""What one rsync carries. Plain files have no holes and no attributes."""
+_NEEDLESS = {"linked": [], "any": ["--no-H"], "plain": ["--no-H", "--no-A", "--no-X", "--no-S"]}
 
 
 class Volume(Frozen):
@@ -45,7 +53,15 @@ class Survey(Frozen):
         return sum(self.sizes.values())
 
 
-def rsync_command(volume: Volume, rules_file: str, delete: bool = True) -> Command:
+def rsync_command(
+    volume: Volume,
+    rules_file: str,
+    delete: bool = True,
+    options: Sequence[str] = (),
+    paths: Sequence[str] = (),
+) -> Command:
+    """For the whole volume, or else for these paths in it."""
+    source = volume.source.rstrip("/")
     return command(
         "rsync",
         "-aHAXXS",
@@ -55,6 +71,17 @@ def rsync_command(volume: Volume, rules_file: str, delete: bool = True) -> Comma
         "--info=progress2",
         "--from0",
         f"--filter=merge {rules_file}",
-        volume.source.rstrip("/") + "/",
+        *options,
+        *([f"{source}/./{path}" for path in paths] or [f"{source}/"]),
         volume.target.rstrip("/") + "/",
     )
+
+
+def shard_options(cargo: Cargo, bytes_per_second: int | None = None) -> list[str]:
+    return [
+        "--relative",
+        "--no-implied-dirs",
+        "--checksum-choice=none",  # the data goes through a pipe, and never leaves this machine
+        *_NEEDLESS[cargo],
+        *([f"--bwlimit={max(1, bytes_per_second // KIB)}"] if bytes_per_second else []),
+    ]

@@ -6,7 +6,7 @@ from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout, Selection, Stage
-from zinstall.model.transfer import rsync_command
+from zinstall.model.transfer import rsync_command, shard_options
 from zinstall.planner import commands
 from zinstall.planner.volumes import plan_volumes
 
@@ -14,7 +14,10 @@ from zinstall.planner.volumes import plan_volumes
 def plan_stages(
     layout: Layout, selection: Selection, disks: Sequence[Disk], kernels: list[str]
 ) -> tuple[Stage, ...]:
-    copy = [rsync_command(v, commands.RULES_FILE) for v in plan_volumes(layout, selection)]
+    copy = [
+        rsync_command(volume, commands.RULES_FILE, False, shard_options("linked"), ["PATHS"])
+        for volume in plan_volumes(layout, selection)
+    ]
     names = layout.packages.target + layout.packages.target_optional
     files = [f"{commands.PACKAGE_FOLDER}/{name}_VERSION.deb" for name in names]
     stops_services = layout.run.quiesce == "services" and not layout.rescue

@@ -203,10 +203,8 @@ def rehearsal_text(result: RehearsalResult) -> str:
     )
 
 
-def downtime_text(last_pass_seconds: float, reads_content: bool) -> str:
-    """The final pass is much like the last live one, and the verification walks as far again."""
-    reading = ", the time to read every file on both disks" if reads_content else ""
+def downtime_text(seconds: float) -> str:
     return (
-        f"Expected downtime: about {duration_text(2 * last_pass_seconds)} for the last changes and "
-        f"their check{reading}, then a few minutes to set up the boot."
+        f"Expected downtime: about {duration_text(seconds)} for the last changes and their check, "
+        "then a few minutes to set up the boot."
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -30,6 +31,8 @@ NOT_FOUND = 127
 LOGGED_BYTES = 256 * 1024
 KEPT_BYTES = 32 * 1024 * 1024
 GRACE_SECONDS = 3
+PROGRESS_SECONDS = 0.1
+_PIPE_BYTES = 1024 * 1024
 
 Sink = Callable[[bytes], None]
 
@@ -69,13 +72,17 @@ class Runner:
         timeout: float | None = None,
         on_output: Sink | None = None,
         routine: bool = False,
+        in_full: Command | None = None,
     ) -> Result:
-        """Run to the end. `ok=None` takes any status; `on_output` takes over standard output."""
+        """Run to the end. `ok=None` takes any status; `on_output` takes over standard output.
+
+        `in_full` is what runs, where its arguments are too many to log and `command` counts them.
+        """
         self.log(Event(kind="command", text=str(command), argv=command.words))
         started, status = time.monotonic(), None
         try:
             async with asyncio.timeout(timeout):
-                result = await self._execute(command, stdin, on_output, routine)
+                result = await self._execute(in_full or command, stdin, on_output, routine)
             status = result.status
         except TimeoutError:
             raise Failure(f"`{command}` gave no answer within {timeout:.0f} s.") from None
@@ -103,7 +110,8 @@ class Runner:
             # Inputs are far smaller than a pipe's buffer, so this cannot block.
             with contextlib.suppress(BrokenPipeError), feed:
                 feed.write(stdin)
-            pumps = [ours.enter_context(_Pump(from_out, on_output or out.add))]
+            pause = PROGRESS_SECONDS if on_output else 0
+            pumps = [ours.enter_context(_Pump(from_out, on_output or out.add, pause))]
             pumps.append(ours.enter_context(_Pump(from_err, err.add)))
             status = await _wait(process)
             for pump in pumps:
@@ -157,17 +165,32 @@ async def _wait(process: Any) -> int:
 
 
 class _Pump(contextlib.AbstractContextManager["_Pump"]):
-    """Hands what arrives on a pipe to a sink, through the event loop."""
+    """Hands what arrives on a pipe to a sink, through the event loop.
 
-    def __init__(self, pipe: BinaryIO, sink: Sink) -> None:
-        self._fd, self._sink = pipe.fileno(), sink
+    rsync reports every file. Without a pause, waking for each costs a twentieth of the copy's time.
+    """
+
+    def __init__(self, pipe: BinaryIO, sink: Sink, pause: float = 0) -> None:
+        self._fd, self._sink, self._pause = pipe.fileno(), sink, pause
         self._loop = asyncio.get_running_loop()
+        self._paused: asyncio.Handle | None = None
         os.set_blocking(self._fd, False)
-        self._loop.add_reader(self._fd, self._read)
+        if pause:
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(self._fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._listen()
+
+    def _listen(self) -> None:
+        self._loop.add_reader(self._fd, self._wake)
+
+    def _wake(self) -> None:
+        if self._read() and self._pause:
+            self._loop.remove_reader(self._fd)
+            self._paused = self._loop.call_later(self._pause, self._listen)
 
     def _read(self) -> bool:
         try:
-            chunk = os.read(self._fd, 65536)
+            chunk = os.read(self._fd, _PIPE_BYTES)
         except BlockingIOError:
             return False
         if chunk:
@@ -182,6 +205,8 @@ class _Pump(contextlib.AbstractContextManager["_Pump"]):
             pass
 
     def __exit__(self, *_: object) -> None:
+        if self._paused:
+            self._paused.cancel()
         self._loop.remove_reader(self._fd)
 
 

@@ -13,6 +13,7 @@ from zinstall.system.flags import IMMUTABLE, PROTECTING, get_flags
 _statx = ctypes.CDLL(None, use_errno=True).statx
 _AT_CWD, _NO_FOLLOW_NO_AUTOMOUNT, _BASIC_STATS = -100, 0x900, 0x7FF
 _unpack = struct.Struct("=8xQIIIHxxQQQQ32xqI4xqI4xQQ").unpack_from
+_unpack_flags = struct.Struct("=8xQ40xQ").unpack_from
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
 _PORTABLE = ("user.", "trusted.", "security.", *_ACLS)
 _KINDS = {
@@ -95,6 +96,16 @@ def read_entry(path: bytes) -> Entry:
     )
 
 
+def read_flags(path: bytes) -> int:
+    """As `read_entry(path).flags`, at half the cost."""
+    buffer = _scratch.buffer
+    if not _statx(_AT_CWD, path, _NO_FOLLOW_NO_AUTOMOUNT, 0, buffer):
+        flags, known = _unpack_flags(buffer)
+        if known & IMMUTABLE:
+            return int(flags & PROTECTING)
+    return read_entry(path).flags
+
+
 def attribute_names(path: bytes) -> list[str]:
     try:
         return os.listxattr(path, follow_symlinks=False)
@@ -110,5 +121,7 @@ def is_portable(attribute: str) -> bool:
 
 
 def read_attributes(path: bytes) -> dict[str, bytes]:
-    names = filter(is_portable, attribute_names(path))
+    if not (present := attribute_names(path)):
+        return {}
+    names = filter(is_portable, present)
     return {name: os.getxattr(path, name, follow_symlinks=False) for name in names}

@@ -5,32 +5,54 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from zinstall.model.errors import Failure
 from zinstall.model.transfer import Volume
-from zinstall.system.processes import FileKey, file_key
-from zinstall.transfer.entry import Entry
+from zinstall.system.host import Host
+from zinstall.transfer.record import Record
 
-_BATCH = 5000
-_INT64 = 2**63 - 1
 # Timestamps are coarse: a file changed this close to the scan can change again unseen.
 _RACY_NS = 2 * 10**9
+_STEP_NS = 10**8
+_RECORDS = (
+    "records (folder, part, alone, names, folders, stamps, marks, PRIMARY KEY (folder, part))"
+)
+
+Row = tuple[bytes, int, bool, bytes, bytes, bytes, bytes]
+"""A folder, a part, whether it replaces the folder's other parts, and a `Record`."""
 
 
-class Seen(NamedTuple):
-    inode: int
-    ctime: int
-    mapped: bool
-    racy: bool
+class Standing(NamedTuple):
+    """How the last pass went, and so how far its inventory can be trusted."""
 
-    def matches(self, entry: Entry) -> bool:
-        return (self.inode, self.ctime) == (
-            entry.inode & _INT64,
-            entry.ctime & _INT64,
-        ) and not self.mapped
+    boot: str = ""
+    boot_time: int = 0
+    """By the wall clock, so that it moves when that clock is set."""
+    holder: str | None = None
+    """Names one unbroken time in which nothing but the passes could write to the target."""
+    ended: int | None = None
+    """When it last wrote to the target. None if it was cut short."""
+    clean: bool = False
+    compared: str | None = None
+    """What has been verified of each entry that is not marked: metadata or content."""
+
+    @classmethod
+    def now(cls, holder: str | None = None) -> "Standing":
+        boot = Host().boot_id
+        return cls(boot, time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME), holder)
+
+    def has_clock_of(self, other: "Standing") -> bool:
+        return self.boot == other.boot and abs(self.boot_time - other.boot_time) < _STEP_NS
+
+    def is_held_since(self, other: "Standing") -> bool:
+        return self.holder is not None and self.holder == other.holder and self.has_clock_of(other)
+
+
+def racy_from() -> int:
+    return time.time_ns() - _RACY_NS
 
 
 def inventory_path(folder: Path, volume: Volume) -> Path:
@@ -38,84 +60,94 @@ def inventory_path(folder: Path, volume: Volume) -> Path:
     return folder / f"{key}.sqlite"
 
 
+def _connect(path: Path, query: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{query}", uri=True)
+
+
+def read_standing(path: Path) -> Standing | None:
+    """None for one that is missing, damaged or of another format. Knowing nothing is safe."""
+    # Opened for writing, which undoes an update that a crash cut short.
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, "mode=rw")) as last:
+        if last.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+            row = last.execute(f"SELECT {', '.join(Standing._fields)} FROM standing").fetchone()
+            return Standing(*row) if row else None
+    return None
+
+
+def pass_has_ended(folder: Path, volume: Volume) -> bool:
+    standing = read_standing(inventory_path(folder, volume))
+    return standing is not None and standing.ended is not None
+
+
+def mark_pass_ended(path: Path, clean: bool = False) -> None:
+    with opened(path) as database:
+        database.execute("UPDATE standing SET ended = ?, clean = ?", (time.time_ns(), clean))
+
+
 class Inventory(contextlib.AbstractContextManager["Inventory"]):
-    """The last inventory. One that is missing or damaged knows nothing, which is always safe."""
+    """Reads one that nothing writes to meanwhile. Without a path, it knows nothing."""
 
-    def __init__(self, path: Path) -> None:
-        self._database: sqlite3.Connection | None = None
-        self.pass_ended: int | None = None
-        """When its pass last wrote to the target. None if that pass was cut short."""
-        with contextlib.suppress(sqlite3.Error):
-            self._database = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
-            self.pass_ended = self._database.execute("SELECT ended FROM pass").fetchone()[0]
+    def __init__(self, path: Path | None) -> None:
+        self._database = _connect(path, "immutable=1") if path else None
 
-    def lookup(self, relative: bytes) -> Seen | None:
+    def records(self, folder: bytes, part: int, is_split: bool) -> dict[int, Record]:
+        """Those that may hold this part's names, since a folder can grow into parts and back."""
         if self._database is None:
-            return None
-        try:
-            query = "SELECT inode, ctime, mapped, racy FROM entries WHERE path = ?"
-            row = self._database.execute(query, (relative,)).fetchone()
-        except sqlite3.Error:
-            return None
-        return Seen(*row) if row else None
+            return {}
+        query = "SELECT part, names, folders, stamps, marks FROM records WHERE folder = ?"
+        rows = (
+            self._database.execute(f"{query} AND part IN (0, ?)", (folder, part))
+            if is_split
+            else self._database.execute(query, (folder,))
+        )
+        found = {row[0]: record for row in rows if (record := Record(*row[1:])).is_whole}
+        return {part: found[part]} if is_split and part in found else found
 
     def __exit__(self, *_: object) -> None:
         if self._database:
             self._database.close()
 
 
-class InventoryWriter:
-    def __init__(self, database: sqlite3.Connection, mapped: set[FileKey]) -> None:
-        self._database, self._mapped = database, mapped
-        self._racy_from = time.time_ns() - _RACY_NS
-        self._rows: list[tuple[bytes, int, int, bool, bool]] = []
-
-    def add(self, relative: bytes, entry: Entry) -> None:
-        mapped = (
-            file_key(entry.device & 0xFFFFFFFF, entry.device >> 32, entry.inode) in self._mapped
-        )
-        racy = entry.ctime >= self._racy_from
-        self._rows.append((relative, entry.inode & _INT64, entry.ctime & _INT64, mapped, racy))
-        if len(self._rows) >= _BATCH:
-            self.flush()
-
-    def flush(self) -> None:
-        self._database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", self._rows)
-        self._rows.clear()
-
-
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+def opened(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with contextlib.closing(sqlite3.connect(path)) as database, database:
-            database.execute("PRAGMA journal_mode = OFF")
             yield database
     except sqlite3.Error as error:
         raise Failure(f"The list of files cannot be written to {path.parent}: {error}.") from None
 
 
+def draft_path(path: Path) -> Path:
+    return path.with_suffix(".new")
+
+
 @contextlib.contextmanager
-def new_inventory(path: Path, mapped: set[FileKey]) -> Iterator[InventoryWriter]:
-    """Replaces the inventory at `path` only if the block ends well."""
+def new_draft(path: Path) -> Iterator[sqlite3.Connection]:
+    """For the records that differ from the inventory at `path`, and a pass's other notes."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with _opened(draft) as database:
-        database.execute("CREATE TABLE pass AS SELECT NULL AS ended")
-        database.execute(
-            "CREATE TABLE entries (path PRIMARY KEY, inode, ctime, mapped, racy) WITHOUT ROWID"
+    draft_path(path).unlink(missing_ok=True)
+    with opened(draft_path(path)) as draft:
+        draft.executescript(
+            f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE {_RECORDS}"
         )
-        writer = InventoryWriter(database, mapped)
-        yield writer
-        writer.flush()
-    draft.replace(path)
+        yield draft
 
 
-def mark_pass_ended(path: Path) -> None:
-    with _opened(path) as database:
-        database.execute("UPDATE pass SET ended = ?", (time.time_ns(),))
+def add_records(draft: sqlite3.Connection, rows: Iterable[Row]) -> None:
+    draft.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def pass_has_ended(folder: Path, volume: Volume) -> bool:
-    with Inventory(inventory_path(folder, volume)) as inventory:
-        return inventory.pass_ended is not None
+def adopt_draft(path: Path, standing: Standing) -> None:
+    """All of its records or none, however this is cut short."""
+    with opened(path) as database:
+        database.execute("ATTACH ? AS draft", (os.fsencode(draft_path(path)),))
+        database.execute("BEGIN")
+        database.execute(f"CREATE TABLE IF NOT EXISTS main.{_RECORDS}")
+        database.execute(f"CREATE TABLE IF NOT EXISTS standing ({', '.join(Standing._fields)})")
+        database.execute(
+            "DELETE FROM main.records WHERE part > 0 AND folder IN "
+            "(SELECT folder FROM draft.records WHERE alone)"
+        )
+        database.execute("INSERT OR REPLACE INTO main.records SELECT * FROM draft.records")
+        database.execute("DELETE FROM standing")
+        database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, ?, ?)", standing)

@@ -7,6 +7,7 @@ from zinstall.model.event import Progress
 Report = Callable[[Progress], None]
 _INTERVAL = 1.0
 _SPEED_SAMPLES = 20
+_UNTIMED = 32
 
 
 class Meter:
@@ -19,7 +20,9 @@ class Meter:
         self.publish()
 
     def count(self) -> None:
-        self.update(self.done, self.files + 1)
+        self.files += 1
+        if not self.files % _UNTIMED:
+            self.update(self.done, self.files)
 
     def update(self, done: int, files: int) -> None:
         self.done, self.files = done, files

@@ -1,5 +1,6 @@
-"""One pass over a set of volumes: scan, rsync, flags, flush."""
+"""One pass over a set of volumes: scan, rsync, folders, flags, flush."""
 
+import errno
 import heapq
 import os
 from dataclasses import dataclass, field
@@ -13,12 +14,22 @@ from zinstall.model.transfer import Difference, Volume
 from zinstall.system.files import flush_filesystem
 from zinstall.system.flags import set_flags
 from zinstall.system.host import Host
+from zinstall.system.load import suitable_workers
 from zinstall.system.processes import files_mapped_writable
 from zinstall.system.threads import Stop, in_thread
-from zinstall.transfer.inventory import inventory_path, mark_pass_ended
+from zinstall.transfer.folders import close_folders
+from zinstall.transfer.inventory import (
+    draft_path,
+    inventory_path,
+    mark_pass_ended,
+    opened,
+    racy_from,
+)
+from zinstall.transfer.listing import Sides
 from zinstall.transfer.meter import Meter, Report
 from zinstall.transfer.prepare import Work, prepare
-from zinstall.transfer.rsync import run_rsync
+from zinstall.transfer.sending import Job, Sender
+from zinstall.transfer.shards import touched_folders
 from zinstall.transfer.walk import walk
 
 LARGEST_NAMED = 20
@@ -41,58 +52,82 @@ class Copier:
     rules_file: str
     report: Report
     delete: bool = True
+    workers: int | None = None
+    """None for as many as suit the machine."""
+    bytes_per_second: int | None = None
+    holder: str | None = None
+    """Give the same one for as long as nothing but the passes can write to the target."""
 
     async def copy(self, volumes: list[Volume], activity: str = "Copying") -> PassResult:
-        works = await in_thread(partial(self._prepare, volumes))
-        result = PassResult(size=sum(w.size for w in works), files=sum(w.files for w in works))
-        meter = Meter(activity, self.report, result.size)
-        for volume, work in zip(volumes, works, strict=True):
-            base = (meter.done, meter.files)
-            outcome = await run_rsync(
-                self.host, volume, self.rules_file, self.delete, partial(_advance, meter, base)
+        workers = self.workers or suitable_workers(self.host, [v.source for v in volumes])
+        try:
+            works = await in_thread(partial(self._prepare, volumes, workers))
+            result = PassResult(size=sum(w.size for w in works), files=sum(w.files for w in works))
+            meter = Meter(activity, self.report, result.size)
+            sender = Sender(self.host, self.rules_file, meter, workers, self.bytes_per_second)
+            await sender.send(
+                [
+                    Job(volume, self._draft(volume), shard)
+                    for volume, work in zip(volumes, works, strict=True)
+                    for shard in work.shards
+                ]
             )
-            if outcome.target_full:
-                return PassResult(
-                    problems=await in_thread(partial(_largest_missing, volumes)), target_full=True
-                )
-            _advance(meter, base, work.size, work.files)
-            result.problems += outcome.problems
-            result.vanished += outcome.vanished
-        meter.publish()
-        result.problems += await in_thread(partial(self._finish, volumes, works))
+            meter.publish()
+            result.target_full = sender.target_full
+            for volume, work in zip(volumes, works, strict=True):
+                if not result.target_full:
+                    await in_thread(partial(self._finish, volume, work, sender, result))
+        finally:
+            for volume in volumes:
+                self._draft(volume).unlink(missing_ok=True)
+        if result.target_full:
+            largest = await in_thread(partial(_largest_missing, volumes))
+            return PassResult(problems=largest, target_full=True)
         return result
 
-    def _prepare(self, volumes: list[Volume], stop: Stop) -> list[Work]:
+    def _draft(self, volume: Volume) -> Path:
+        return draft_path(inventory_path(self.inventories, volume))
+
+    def _prepare(self, volumes: list[Volume], workers: int, stop: Stop) -> list[Work]:
         meter = Meter("Looking for changes", self.report)
+        scan = partial(prepare, workers=workers, holder=self.holder, racy=racy_from())
         mapped = files_mapped_writable(self.host)
-        works = []
+        # Before any scan, since one volume's folder is made inside another's.
         for volume in volumes:
             if os.path.islink(volume.source) or not os.path.isdir(volume.source):
                 raise Failure(f"{volume.name} is no longer a directory. Put it back, then resume.")
             os.makedirs(volume.target, exist_ok=True)
-            inventory = inventory_path(self.inventories, volume)
-            works.append(prepare(volume, inventory, mapped, self.delete, meter.count, stop))
-        return works
+        return [
+            scan(v, inventory_path(self.inventories, v), mapped, self.delete, meter.count, stop)
+            for v in volumes
+        ]
 
-    def _finish(self, volumes: list[Volume], works: list[Work], _: Stop) -> list[Difference]:
-        problems = []
-        for volume, work in zip(volumes, works, strict=True):
-            for path, flags in work.flagged:
-                try:
-                    set_flags(path, flags)
-                except FileNotFoundError:
-                    continue
-                except OSError as error:
-                    relative = os.fsdecode(path)[len(volume.target) :].lstrip("/")
-                    what = f"its chattr flags cannot be set: {error.strerror}"
-                    problems.append(Difference(path=volume.shown(relative), what=what))
-            flush_filesystem(os.fsencode(volume.target))
-            mark_pass_ended(inventory_path(self.inventories, volume))
-        return problems
-
-
-def _advance(meter: Meter, base: tuple[int, int], size: int, files: int) -> None:
-    meter.update(base[0] + size, base[1] + files)
+    def _finish(
+        self, volume: Volume, work: Work, sender: Sender, result: PassResult, _: Stop
+    ) -> None:
+        sides = Sides(volume)
+        with opened(self._draft(volume)) as draft:
+            failed = close_folders(sides, touched_folders(draft, deepest_first=True))
+        if any(error.errno in (errno.ENOSPC, errno.EDQUOT) for error in failed.values()):
+            result.target_full = True
+            return
+        errors = {path: error.strerror or "" for path, error in failed.items()} | work.errors
+        for path, flags in work.flagged:
+            try:
+                set_flags(path, flags)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                what = f"its chattr flags cannot be set: {error.strerror}"
+                errors.setdefault(path.removeprefix(sides.target), what)
+        problems = {volume.shown(os.fsdecode(path)): what for path, what in errors.items()}
+        outcomes = [outcome for sent, outcome in sender.outcomes if sent is volume]
+        problems |= {each.path: each.what for outcome in outcomes for each in outcome.problems}
+        vanished = sorted({path for outcome in outcomes for path in outcome.vanished})
+        result.problems += [Difference(path=path, what=problems[path]) for path in sorted(problems)]
+        result.vanished += vanished
+        flush_filesystem(sides.target)
+        mark_pass_ended(inventory_path(self.inventories, volume), not problems and not vanished)
 
 
 def _largest_missing(volumes: list[Volume], stop: Stop) -> list[Difference]:

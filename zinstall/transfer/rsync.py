@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from zinstall.model.transfer import EVERYTHING, Difference, Volume, rsync_command
@@ -11,10 +11,12 @@ from zinstall.system.runner import CommandFailed
 
 PARTIAL, VANISHED = 23, 24
 _PROGRESS = re.compile(rb"\r\s*([\d,.]+)\s+\d+%[^\r(]*(?:\(xfr#(\d+))?")
+_PROGRESS_BYTES = 1024
 _COMPLAINT = re.compile(
     r'(?m)^(?:rsync: )?(?:\[\w+\] )?([^"\n]*)"(.*)"[^"\n]*?(?:: ([^:"\n]+?)(?: \(\d+\))?)?$'
 )
 _FULL = re.compile(r"No space left on device|Disk quota exceeded")
+_GONE = ("No such file or directory", "Not a directory")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,13 @@ def _pattern(relative: str) -> bytes:
 
 
 async def run_rsync(
-    host: Host, volume: Volume, rules_file: str, delete: bool, report: Callable[[int, int], None]
+    host: Host,
+    volume: Volume,
+    rules_file: str,
+    delete: bool,
+    report: Callable[[int, int], None],
+    options: Sequence[str] = (),
+    paths: Sequence[str] = (),
 ) -> Outcome:
     """`report` gets the bytes and files sent so far."""
     with open(rules_file, "wb") as file:
@@ -50,19 +58,22 @@ async def run_rsync(
 
     def follow(chunk: bytes) -> None:
         nonlocal files
-        if found := _PROGRESS.findall(chunk):
+        if found := _PROGRESS.findall(chunk[-_PROGRESS_BYTES:]):
             files = max(files, *(int(count or 0) for _, count in found))
             report(int(re.sub(rb"\D", b"", found[-1][0]) or 0), files)
 
-    rsync = rsync_command(volume, rules_file, delete)
-    result = await host.runner.run(rsync, ok=None, on_output=follow)
+    in_brief = [f"{len(paths)}_PATHS"] if paths else []
+    rsync, in_full = (
+        rsync_command(volume, rules_file, delete, options, p) for p in (in_brief, paths)
+    )
+    result = await host.runner.run(rsync, ok=None, on_output=follow, in_full=in_full)
     if result.ok:
         return Outcome()
     outcome = read_complaints(volume, result.err)
     if (
         result.status == VANISHED
         or outcome.target_full
-        or (result.status == PARTIAL and outcome.problems)
+        or (result.status == PARTIAL and (outcome.problems or outcome.vanished))
     ):
         return outcome
     raise CommandFailed(rsync, result)
@@ -73,7 +84,7 @@ def read_complaints(volume: Volume, stderr: str) -> Outcome:
     vanished = []
     for action, quoted, cause in _COMPLAINT.findall(stderr):
         path = _shown(volume, quoted)
-        if "vanished" in action:
+        if "vanished" in action or ("link_stat" in action and cause in _GONE):
             vanished.append(path)
         else:
             problems.setdefault(path, cause or action.strip(" :("))
@@ -95,7 +106,7 @@ def _shown(volume: Volume, quoted: str) -> str:
     path = os.fsdecode(raw)
     for root in sorted((volume.source, volume.target), key=len, reverse=True):
         if (path + "/").startswith(root.rstrip("/") + "/"):
-            path = path[len(root.rstrip("/")) + 1 :]
+            path = path[len(root.rstrip("/")) + 1 :].removeprefix("./")
             if root == volume.target:
                 path = _without_temporary_name(volume, path)
             break

@@ -1,27 +1,33 @@
-"""Compares a target with its source, using none of rsync's code or judgement."""
+"""Compares a target with its source."""
 
 import contextlib
 import os
+import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from stat import S_IFBLK, S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG
 
 from zinstall.model.transfer import Difference, Volume
-from zinstall.system.flags import flags_text
+from zinstall.system.helpers import Turn, spread
+from zinstall.system.host import Host
+from zinstall.system.load import suitable_workers
 from zinstall.system.threads import Stop
-from zinstall.transfer.content import holes_filled, same_content
-from zinstall.transfer.entry import Entry, read_attributes, read_entry
-from zinstall.transfer.inventory import Inventory, inventory_path
+from zinstall.transfer.inspection import Inspection, Inspector, Observations
+from zinstall.transfer.inventory import (
+    Inventory,
+    Standing,
+    add_records,
+    adopt_draft,
+    draft_path,
+    inventory_path,
+    new_draft,
+    read_standing,
+)
+from zinstall.transfer.links import Links
+from zinstall.transfer.listing import Folder, Sides
 from zinstall.transfer.meter import Meter, Report
-from zinstall.transfer.walk import Pair, walk
 
 MOST_LISTED = 10_000
-_ATTRIBUTE_NAMES = {
-    "system.posix_acl_access": "ACL",
-    "system.posix_acl_default": "default ACL",
-    "security.capability": "capabilities",
-}
 
 
 @dataclass
@@ -32,134 +38,96 @@ class Verdict:
     left_behind: list[str] = field(default_factory=list)
     """Paths that changed on the source after the pass that is being judged."""
     left_behind_count: int = 0
+    compared: int = 0
+    """The entries that were compared this time. The others were earlier, and are unchanged."""
 
 
 def verify(
-    volumes: list[Volume], content: bool, inventories: Path | None, report: Report, stop: Stop
+    volumes: list[Volume],
+    content: bool,
+    inventories: Path | None,
+    report: Report,
+    stop: Stop,
+    *,
+    workers: int | None = None,
+    holder: str | None = None,
 ) -> Verdict:
-    """With `inventories`, judge against the source as the last pass saw it."""
-    verdict = Verdict()
+    """With `inventories`, judge against the source as the last pass saw it.
+
+    With that pass's `holder` too, skip what an earlier call has proven, and record what this does.
+    """
+    verdict, now = Verdict(), Standing.now(holder)
     meter = Meter("Comparing contents" if content else "Comparing", report)
+    workers = workers or suitable_workers(Host(), [volume.source for volume in volumes])
+    depth = "content" if content else "metadata"
     for volume in volumes:
-        with contextlib.ExitStack() as stack:
-            inventory = inventories and stack.enter_context(
-                Inventory(inventory_path(inventories, volume))
-            )
-            history = _History(inventory) if inventory else None
-            links = _Links()
-            for pair in walk(volume, stop):
-                meter.count()
-                verdict.entries += 1
-                changed = history is not None and history.has_changed(pair)
-                found = [] if changed else _differences(pair, links, content, stop)
-                if found and history and history.changed_meanwhile(pair):
-                    changed, found = True, []
-                both_folders = (
-                    pair.source and pair.target and pair.source.kind == pair.target.kind == S_IFDIR
-                )
-                if found:
-                    verdict.difference_count += 1
-                    if verdict.difference_count <= MOST_LISTED:
-                        path = volume.shown(os.fsdecode(pair.relative))
-                        verdict.differences.append(Difference(path=path, what="; ".join(found)))
-                elif changed and not both_folders:
-                    verdict.left_behind_count += 1
-                    if verdict.left_behind_count <= MOST_LISTED:
-                        verdict.left_behind.append(volume.shown(os.fsdecode(pair.relative)))
+        path = inventory_path(inventories, volume) if inventories else None
+        last = read_standing(path) if path else None
+        is_held = last is not None and now.is_held_since(last)
+        inspection = Inspection(
+            Sides(volume),
+            content,
+            inventory=path if last else None,
+            has_history=path is not None,
+            trusts_marks=is_held and last is not None and last.compared in (depth, "content"),
+            keeps_marks=is_held,
+        )
+        if path and last and is_held:
+            faults_before = verdict.difference_count
+            with new_draft(path) as draft:
+                _inspect(inspection, draft, verdict, meter, workers, stop)
+            # One fault is reason to doubt the rest, so everything is compared again next time.
+            is_sound = verdict.difference_count == faults_before
+            adopt_draft(path, last._replace(compared=depth if is_sound else None))
+            draft_path(path).unlink()
+        else:
+            with contextlib.closing(sqlite3.connect("")) as scratch:
+                _inspect(inspection, scratch, verdict, meter, workers, stop)
     return verdict
 
 
-class _History:
-    """Tells later changes to the source from faults in the copy."""
+def _inspect(
+    inspection: Inspection,
+    notes: sqlite3.Connection,
+    verdict: Verdict,
+    meter: Meter,
+    workers: int,
+    stop: Stop,
+) -> None:
+    @contextlib.contextmanager
+    def inspector() -> Iterator[Turn[Folder, Observations]]:
+        with Inventory(inspection.inventory) as known:
+            yield Inspector(inspection, known, stop).turn
 
-    def __init__(self, inventory: Inventory) -> None:
-        self._inventory = inventory
-        self._changed_folders: set[bytes] = set()
+    links = Links(notes)
+    left_behind: list[bytes] = []
+    faults: dict[bytes, list[str]] = {}
 
-    def has_changed(self, pair: Pair) -> bool:
-        if pair.error:
-            return False
-        seen = self._inventory.lookup(pair.relative)
-        if pair.source:
-            changed = seen is None or not seen.matches(pair.source)
-        else:
-            changed = seen is not None or os.path.dirname(pair.relative) in self._changed_folders
-        if changed and pair.target and pair.target.kind == S_IFDIR:
-            self._changed_folders.add(pair.relative)
-        return changed
+    def add_fault(path: bytes, what: list[str]) -> None:
+        verdict.difference_count += path not in faults
+        if path in faults or len(verdict.differences) + len(faults) < MOST_LISTED:
+            faults.setdefault(path, []).extend(what)
 
-    def changed_meanwhile(self, pair: Pair) -> bool:
-        try:
-            return (
-                pair.source is not None and read_entry(pair.source_path).ctime != pair.source.ctime
-            )
-        except OSError as error:
-            return isinstance(error, FileNotFoundError)
-
-
-class _Links:
-    """Paths that share an inode on one side must share one on the other."""
-
-    def __init__(self) -> None:
-        self._to_target: dict[tuple[int, int], tuple[int, int]] = {}
-        self._to_source: dict[tuple[int, int], tuple[int, int]] = {}
-
-    def check(self, source: Entry, target: Entry) -> Iterator[str]:
-        if (
-            source.is_hard_linked
-            and self._to_target.setdefault(source.identity, target.identity) != target.identity
-        ):
-            yield "a hard link in the source is a separate file in the target"
-        if (
-            target.is_hard_linked
-            and self._to_source.setdefault(target.identity, source.identity) != source.identity
-        ):
-            yield "a separate file in the source is a hard link in the target"
-
-
-def _differences(pair: Pair, links: _Links, content: bool, stop: Stop) -> list[str]:
-    source, target = pair.source, pair.target
-    if pair.error:
-        return [f"cannot be read: {pair.error}"]
-    if source is None or target is None:
-        return ["missing from the target" if source else "only in the target"]
-    if source.kind != target.kind:
-        return [f"a {source.kind_name} in the source, a {target.kind_name} in the target"]
-    found = [*_metadata(source, target), *links.check(source, target)]
-    try:
-        found += _attributes(pair)
-        if source.kind == S_IFLNK and os.readlink(pair.source_path) != os.readlink(
-            pair.target_path
-        ):
-            found.append("the symlink points elsewhere")
-        if source.kind == S_IFREG and source.size == target.size:
-            if holes_filled(pair.source_path, source, target):
-                found.append("its holes are filled in")
-            if content and not same_content(pair.source_path, pair.target_path, stop):
-                found.append("content differs")
-    except OSError as error:
-        found.append(f"cannot be read: {error.strerror}")
-    return found
-
-
-def _metadata(source: Entry, target: Entry) -> Iterator[str]:
-    if source.kind == S_IFREG and source.size != target.size:
-        yield f"size {source.size} became {target.size}"
-    if source.mode != target.mode and source.kind != S_IFLNK:
-        yield f"mode {source.mode:04o} became {target.mode:04o}"
-    if (source.uid, source.gid) != (target.uid, target.gid):
-        yield f"owner {source.uid}:{source.gid} became {target.uid}:{target.gid}"
-    if source.mtime != target.mtime:
-        yield f"mtime is off by {(target.mtime - source.mtime) / 1e9:+.9f} s"
-    if source.kind in (S_IFCHR, S_IFBLK) and source.device_number != target.device_number:
-        yield "device number differs"
-    if source.flags != target.flags:
-        yield f"flags {flags_text(source.flags)} became {flags_text(target.flags)}"
-
-
-def _attributes(pair: Pair) -> Iterator[str]:
-    source, target = read_attributes(pair.source_path), read_attributes(pair.target_path)
-    if source != target:
-        for name in sorted(source.keys() | target.keys()):
-            if source.get(name) != target.get(name):
-                yield f"different {_ATTRIBUTE_NAMES.get(name, f'extended attribute {name}')}"
+    with contextlib.closing(spread(inspector, Folder(b""), workers, stop)) as turns:
+        for found in turns:
+            verdict.entries += found.entries
+            verdict.compared += found.compared
+            verdict.left_behind_count += len(found.left_behind)
+            left_behind += found.left_behind[: MOST_LISTED - len(left_behind)]
+            for path, what in found.faults:
+                add_fault(path, what)
+            links.add(found.links)
+            if found.records:
+                add_records(notes, found.records)
+            meter.update(0, verdict.entries)
+    for path in links.wrongly_separate():
+        add_fault(path, ["a hard link in the source is a separate file in the target"])
+    for path in links.wrongly_joined():
+        add_fault(path, ["a separate file in the source is a hard link in the target"])
+    shown = inspection.sides.volume.shown
+    verdict.differences += [
+        Difference(path=shown(os.fsdecode(path)), what="; ".join(faults[path]))
+        for path in sorted(faults, key=lambda path: path.split(b"/"))
+    ]
+    verdict.left_behind += [shown(os.fsdecode(path)) for path in sorted(left_behind)]
+    del verdict.left_behind[MOST_LISTED:]

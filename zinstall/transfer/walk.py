@@ -8,8 +8,7 @@ from typing import NamedTuple
 from zinstall.model.transfer import EVERYTHING, Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, read_entry
-
-_VANISHED = (FileNotFoundError, NotADirectoryError)
+from zinstall.transfer.listing import VANISHED
 
 
 class Pair(NamedTuple):
@@ -22,14 +21,19 @@ class Pair(NamedTuple):
     """Why this path, or this directory's listing, could not be read."""
 
 
-def walk(volume: Volume, stop: Stop, with_target: bool = True) -> Iterator[Pair]:
-    """Every path on either side, directories before their contents. Symlinks are not followed."""
+def walk(
+    volume: Volume, stop: Stop, with_target: bool = True, surplus: bytes | None = None
+) -> Iterator[Pair]:
+    """Every path on either side, directories before their contents. Symlinks are not followed.
+
+    With `surplus`, only that path in the target and what lies below it.
+    """
     source_root = os.fsencode(volume.source).rstrip(b"/") + b"/"
     target_root = os.fsencode(volume.target).rstrip(b"/") + b"/"
     left_out = set(map(os.fsencode, volume.left_out))
     untouched = set(map(os.fsencode, volume.untouched))
     emptied = EVERYTHING in volume.left_out
-    pending = [(b"", True, with_target)]
+    pending = [(b"", True, with_target) if surplus is None else (surplus, False, True)]
     while pending:
         stop.check()
         relative, in_source, in_target = pending.pop()
@@ -58,7 +62,7 @@ def _look(path: bytes) -> Look:
     try:
         entry = read_entry(path)
         return entry, frozenset(os.listdir(path)) if entry.kind == S_IFDIR else _NO_NAMES, None
-    except _VANISHED:
+    except VANISHED:
         return _NOTHING
     except OSError as error:
         return entry, _NO_NAMES, error.strerror

@@ -1,0 +1,40 @@
+"""The first pass onto real ZFS: a lab guest copies its own root filesystem into a new pool."""
+
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from tests.benchmarks.copying import show
+from tests.lab.bench import Bench
+from tests.lab.flavours import SMALL_BIOS
+
+POOL = (
+    "zpool create -f -o ashift=12 -o cachefile=none -O compression=zstd -O acltype=posixacl "
+    "-O xattr=sa -O dnodesize=auto -O relatime=on -m /run/new bench /dev/disk/by-id/virtio-NEW"
+)
+TOOLS = {
+    "rsync loop": "rsync -aSHAXx --delete /run/old/ /run/new/",
+    "zinstall": "XDG_CACHE_HOME=$(mktemp -dp /run) zinstall copy /run/old /run/new --delete",
+}
+
+
+def benchmark(repeats):
+    times = defaultdict(list)
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as name,
+        Bench(Path(name), SMALL_BIOS) as bench,
+    ):
+        guest = bench.boot(bench.old, bench.new)
+        guest.run("mkdir /run/old; mount --bind --make-private / /run/old; zinstall copy --help")
+        entries, size = guest.output("du -s --inodes /run/old; du -sh /run/old").split()[::2]
+        print(f"Onto ZFS, in a guest: {int(entries):,} entries, {size}")
+        for _ in range(repeats):
+            for tool, line in TOOLS.items():
+                guest.run(f"{POOL}; sync; echo 3 >/proc/sys/vm/drop_caches")
+                started = time.monotonic()
+                guest.run(f"{line}; zpool sync bench")
+                times[tool].append(time.monotonic() - started)
+                guest.run("zpool destroy bench")
+    median = show(times)
+    print(f"  The loop's first pass over ours: {median['rsync loop'] / median['zinstall']:.2f}")

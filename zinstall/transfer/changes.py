@@ -1,0 +1,323 @@
+"""Decides, folder by folder, what a pass has to send, and clears the way for it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
+
+from zinstall.system.flags import set_flags
+from zinstall.system.processes import FileKey, file_key
+from zinstall.system.threads import Stop
+from zinstall.transfer.clearing import only_looks_current, remove, remove_surplus
+from zinstall.transfer.entry import attribute_names, read_attributes, read_flags
+from zinstall.transfer.inventory import Inventory, Row, Standing
+from zinstall.transfer.links import Link, identity_of
+from zinstall.transfer.listing import (
+    ITSELF,
+    VANISHED,
+    Folder,
+    Listing,
+    Sides,
+    child,
+    next_folders,
+    stats_in,
+    take_turn,
+)
+from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, UNCHECKED, WATCHED, Record
+from zinstall.transfer.shards import Due, Parcel, parcels
+
+_UNPROVEN = CHANGED | DOUBTED | MAPPED
+_SMALLEST_HOLE = 4096
+
+
+@dataclass(frozen=True)
+class Scan:
+    sides: Sides
+    delete: bool
+    mapped: set[FileKey]
+    racy_from: int
+    last: Standing
+    now: Standing
+
+    @property
+    def trusts_target(self) -> bool:
+        """Whether what was verified, and has not changed in the source, needs no look at all."""
+        return bool(self.now.is_held_since(self.last) and self.last.clean and self.last.compared)
+
+    @property
+    def trusts_attributes(self) -> bool:
+        """Whether those of a copy with an old ctime are right."""
+        return self.last.clean and self.now.has_clock_of(self.last)
+
+
+@dataclass
+class Changes:
+    entries: int = 0
+    records: list[Row] = field(default_factory=list)
+    parcels: list[Parcel] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    flagged: list[tuple[bytes, int]] = field(default_factory=list)
+    errors: dict[bytes, str] = field(default_factory=dict)
+    needs_flush: bool = False
+
+
+@dataclass
+class _Place:
+    """The folder that is being looked at."""
+
+    relative: bytes
+    is_new: bool
+    inherits: bool = False
+    is_touched: bool = False
+    due: list[Due] = field(default_factory=list)
+
+
+class Scanner:
+    def __init__(self, scan: Scan, inventory: Inventory, stop: Stop) -> None:
+        self._scan, self._sides, self._inventory, self._stop = scan, scan.sides, inventory, stop
+        self._trusts_target, self._trusts_attributes = scan.trusts_target, scan.trusts_attributes
+        self._found = Changes()
+
+    def turn(self, pending: list[Folder]) -> Changes:
+        self._found = Changes()
+        take_turn(pending, self._visit)
+        return self._found
+
+    def _visit(self, folder: Folder) -> list[Folder]:
+        try:
+            listing = self._sides.read(folder)
+        except VANISHED:
+            return []
+        except OSError as error:
+            return self._give_up(folder, error.strerror or "")
+        self._found.entries += len(listing.names)
+        for name, cause in listing.errors.items():
+            self._found.errors[child(folder.relative, name)] = cause
+        record = Record.of(listing)
+        earlier = self._inventory.records(folder.relative, folder.part, listing.is_split)
+        if self._trusts_target and not folder.new and earlier.get(folder.part) == record:
+            return next_folders(folder, listing, False, False, [])
+        marks = record.marks_after(list(earlier.values()))
+        place = _Place(folder.relative, folder.new, folder.inherits, folder.new)
+        target_parts: list[bytearray] = []
+        if not folder.part:
+            marks[0] = self._look_at_folder(place, listing, marks[0])
+        if not place.is_new:
+            try:
+                surplus, target_parts = self._sides.target_names(folder, listing)
+            except OSError as error:
+                return self._give_up(folder, f"in the target: {error.strerror}")
+            for name in surplus if self._scan.delete else ():
+                self._remove_surplus(place, name)
+        self._look_at_files(place, listing, marks)
+        if not folder.part:
+            marks[0] |= self._folder_marks(place, listing, marks)
+        record = record._replace(marks=bytes(marks))
+        if earlier != {folder.part: record}:
+            self._found.records.append(
+                (folder.relative, folder.part, not listing.is_split, *record)
+            )
+        if place.is_touched:
+            self._pack(place, folder, has_errors=bool(listing.errors))
+        return next_folders(folder, listing, place.is_new, place.inherits, target_parts)
+
+    def _give_up(self, folder: Folder, cause: str) -> list[Folder]:
+        self._found.errors[folder.relative] = cause
+        self._found.parcels += parcels(folder.relative, [], is_new=False, is_plain=False)
+        return []
+
+    def _pack(self, place: _Place, folder: Folder, has_errors: bool) -> None:
+        relative = place.relative
+        is_plain = not place.inherits and not _has_attributes(self._sides.source + relative)
+        goes_whole = place.is_new and relative not in self._sides.ruled and not has_errors
+        self._found.parcels += parcels(relative, place.due, goes_whole, is_plain)
+        if place.is_new and not folder.new:
+            self._found.parcels += parcels(os.path.dirname(relative), [], False, False)
+
+    def _look_at_folder(self, place: _Place, listing: Listing, mark: int) -> int:
+        relative, source = place.relative, listing.stats[0]
+        path = self._sides.target + relative
+        target = None if place.is_new else _lstat(os.lstat, path)
+        if target and not S_ISDIR(target.st_mode):
+            self._lift_flags(path, target)
+            self._remove(place, path)
+            target = None
+        if target is None and not place.is_new:
+            place.is_new = True
+            place.inherits = _has_attributes(os.path.dirname(path))
+        elif target:
+            place.inherits = _has_attributes(path)
+        if target is None or mark & _UNPROVEN or not self._is_current(relative, source, target):
+            place.is_touched = True
+            mark = DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0
+        elif not mark & WATCHED:
+            return mark
+        return mark | self._note_flags(relative, target)
+
+    def _folder_marks(self, place: _Place, listing: Listing, marks: bytearray) -> int:
+        # Other parts, other volumes and links made elsewhere can all move its copy's mtime.
+        is_watched = (
+            listing.is_split
+            or place.relative in self._sides.ruled
+            or any(mark & WATCHED for mark in set(marks))
+        )
+        return WATCHED * is_watched | UNCHECKED * place.is_touched
+
+    def _look_at_files(self, place: _Place, listing: Listing, marks: bytearray) -> None:
+        files = zip(range(len(marks)), listing.names, listing.stats, strict=True)
+        if place.is_new:
+            for index, name, source in files:
+                if name != ITSELF:
+                    marks[index] = self._send(place, name, source, None, CHANGED)
+            return
+        with stats_in(self._sides.target + place.relative) as lstat:
+            for index, name, source in files:
+                mark = marks[index]
+                if name == ITSELF or (self._trusts_target and not mark):
+                    continue
+                relative, target = child(place.relative, name), _lstat(lstat, name)
+                if not target or mark & _UNPROVEN or not self._is_current(relative, source, target):
+                    marks[index] = self._send(place, name, source, target, mark)
+                elif mark & WATCHED or target.st_nlink > 1:
+                    if S_ISREG(source.st_mode):
+                        self._note_flags(relative, target)
+                    if source.st_nlink > 1 or target.st_nlink > 1:
+                        identities = identity_of(source), identity_of(target)
+                        self._found.links.append(Link(relative, *identities, size=source.st_size))
+
+    def _is_current(self, relative: bytes, source: os.stat_result, target: os.stat_result) -> bool:
+        if (
+            source.st_mtime_ns != target.st_mtime_ns
+            or source.st_mode != target.st_mode
+            or source.st_uid != target.st_uid
+            or source.st_gid != target.st_gid
+            or source.st_rdev != target.st_rdev
+            or (source.st_size != target.st_size and not S_ISDIR(source.st_mode))
+            or self._is_disturbed(target)
+        ):
+            return False
+        if self._trusts_attributes:
+            return True
+        original, copy = self._sides.source + relative, self._sides.target + relative
+        try:
+            return read_attributes(original) == read_attributes(copy) and (
+                not S_ISLNK(source.st_mode) or os.readlink(original) == os.readlink(copy)
+            )
+        except OSError:
+            return False
+
+    def _is_disturbed(self, target: os.stat_result) -> bool:
+        ended = self._scan.last.ended
+        return ended is not None and target.st_ctime_ns > ended
+
+    def _send(
+        self,
+        place: _Place,
+        name: bytes,
+        source: os.stat_result,
+        target: os.stat_result | None,
+        mark: int,
+    ) -> int:
+        """Returns the file's new mark."""
+        relative, is_file = child(place.relative, name), S_ISREG(source.st_mode)
+        place.is_touched = True
+        if target:
+            target = self._make_way(place, name, source, target, mark)
+        mark = UNCHECKED | (DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0)
+        if is_file:
+            mark |= self._note_flags(relative, None)
+            if self._scan.mapped and self._is_mapped(source):
+                mark |= MAPPED
+        is_missing = is_file and not (target and _look_alike(source, target))
+        size = source.st_size if is_file else 0
+        if source.st_nlink > 1 or (target and target.st_nlink > 1):
+            identities = identity_of(source), identity_of(target) if target else None
+            self._found.links.append(Link(relative, *identities, True, is_missing, size))
+            return mark | WATCHED
+        is_plain = not (
+            target
+            or place.inherits
+            or size - source.st_blocks * 512 >= _SMALLEST_HOLE
+            or _has_attributes(self._sides.source + relative)
+        )
+        place.due.append((name, size if is_missing else None, is_plain))
+        return mark
+
+    def _make_way(
+        self, place: _Place, name: bytes, source: os.stat_result, target: os.stat_result, mark: int
+    ) -> os.stat_result | None:
+        """Returns the copy if it stays, for rsync to bring up to date."""
+        relative = child(place.relative, name)
+        path = self._sides.target + relative
+        self._lift_flags(path, target)
+        if S_ISDIR(target.st_mode):
+            if self._scan.delete:
+                self._remove_surplus(place, name)
+            return None
+        is_unproven = mark & _UNPROVEN or self._is_disturbed(target)
+        if not (is_unproven and S_ISREG(source.st_mode) and _look_alike(source, target)):
+            return target
+        is_stale = only_looks_current(self._sides.source + relative, path, self._stop)
+        if is_stale:
+            self._remove(place, path)
+            return None
+        if is_stale is None and source.st_size:
+            # The copy may be the last readable one. Keep it, but have rsync try again and report.
+            os.utime(path, ns=(0, target.st_mtime_ns - 10**9), follow_symlinks=False)
+            self._found.needs_flush = True
+        return target
+
+    def _is_mapped(self, source: os.stat_result) -> bool:
+        device = source.st_dev
+        return file_key(os.major(device), os.minor(device), source.st_ino) in self._scan.mapped
+
+    def _note_flags(self, relative: bytes, target: os.stat_result | None) -> int:
+        if target:
+            self._lift_flags(self._sides.target + relative, target)
+        try:
+            flags = read_flags(self._sides.source + relative)
+        except VANISHED:
+            return 0
+        except OSError as error:
+            self._found.errors[relative] = error.strerror or ""
+            return DOUBTED
+        if flags:
+            self._found.flagged.append((self._sides.target + relative, flags))
+        return WATCHED if flags else 0
+
+    @staticmethod
+    def _lift_flags(path: bytes, target: os.stat_result) -> None:
+        if (S_ISREG(target.st_mode) or S_ISDIR(target.st_mode)) and read_flags(path):
+            set_flags(path, 0)
+
+    def _remove(self, place: _Place, path: bytes) -> None:
+        remove(path)
+        place.is_touched = self._found.needs_flush = True
+
+    def _remove_surplus(self, place: _Place, name: bytes) -> None:
+        relative = child(place.relative, name)
+        self._found.errors |= remove_surplus(self._sides.volume, relative, self._stop)
+        place.is_touched = self._found.needs_flush = True
+
+
+def _lstat(lstat: Callable[[bytes], os.stat_result], name: bytes) -> os.stat_result | None:
+    """A copy that cannot be looked at counts as missing, so rsync tries it and reports."""
+    try:
+        return lstat(name)
+    except OSError:
+        return None
+
+
+def _has_attributes(path: bytes) -> bool:
+    try:
+        return bool(attribute_names(path))
+    except OSError:
+        return True
+
+
+def _look_alike(source: os.stat_result, target: os.stat_result) -> bool:
+    return (
+        source.st_mtime_ns == target.st_mtime_ns
+        and source.st_size == target.st_size
+        and S_IFMT(source.st_mode) == S_IFMT(target.st_mode)
+    )

@@ -1,0 +1,173 @@
+"""One folder's names and their stamps: the unit in which trees are scanned and remembered."""
+
+import contextlib
+import os
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from stat import S_ISDIR
+from typing import NamedTuple
+
+from zinstall.model.transfer import EVERYTHING, Volume
+
+ITSELF = b"."
+VANISHED = (FileNotFoundError, NotADirectoryError)
+MOST_NAMES = 10_000
+"""The files of a larger folder are read in parts, which share the work and bound the memory."""
+TURN_SECONDS = 0.03
+_PARTS = 128
+_LOOK_ONLY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Folder(NamedTuple):
+    relative: bytes
+    new: bool = False
+    """It is already known to be missing from the target."""
+    inherits: bool = False
+    """What is made in it may get an ACL from the target's folders."""
+    part: int = 0
+    names: bytes = b""
+    target_names: bytes = b""
+
+
+class Listing(NamedTuple):
+    names: list[bytes]
+    """`ITSELF` in part 0, then all that is not a folder."""
+    stats: list[os.stat_result]
+    folders: list[bytes]
+    parts: list[bytearray]
+    errors: dict[bytes, str]
+    is_split: bool = False
+
+
+def child(folder: bytes, name: bytes) -> bytes:
+    return folder if name == ITSELF else folder + b"/" + name if folder else name
+
+
+def unpack(names: bytes) -> list[bytes]:
+    return names.rstrip(b"/").split(b"/") if names else []
+
+
+def take_turn(pending: list[Folder], visit: Callable[[Folder], Iterable[Folder]]) -> None:
+    deadline = time.monotonic() + TURN_SECONDS
+    pending += visit(pending.pop())
+    while pending and time.monotonic() < deadline:
+        pending += visit(pending.pop())
+
+
+@contextlib.contextmanager
+def stats_in(folder: bytes) -> Iterator[Callable[[bytes], os.stat_result]]:
+    fd = os.open(folder, _LOOK_ONLY)
+    try:
+        yield partial(os.lstat, dir_fd=fd)
+    finally:
+        os.close(fd)
+
+
+class Sides:
+    """A volume's source and target, without the paths that its rules hide."""
+
+    def __init__(self, volume: Volume) -> None:
+        self.volume = volume
+        self.source = os.fsencode(volume.source).rstrip(b"/") + b"/"
+        self.target = os.fsencode(volume.target).rstrip(b"/") + b"/"
+        self._emptied = EVERYTHING in volume.left_out
+        self._untouched = _by_folder(volume.untouched)
+        self._hidden = _by_folder((*volume.untouched, *volume.left_out))
+        self.ruled = {b""}
+        """The folders that lead to such a path."""
+        for folder in self._hidden:
+            while folder not in self.ruled:
+                self.ruled.add(folder)
+                folder = os.path.dirname(folder)
+
+    def read(self, folder: Folder) -> Listing:
+        path = self.source + folder.relative
+        fd = os.open(path, _LOOK_ONLY)
+        try:
+            listing = Listing([], [], [], [], {})
+            if folder.part:
+                names = unpack(folder.names)
+            else:
+                # First, so that whatever changes during the listing shows next time.
+                listing.stats.append(os.fstat(fd))
+                listing.names.append(ITSELF)
+                names = [] if self._emptied else self._list(folder.relative, listing)
+            _add_stats(listing, names, partial(os.lstat, dir_fd=fd))
+            return listing._replace(is_split=True) if folder.part or listing.parts else listing
+        finally:
+            os.close(fd)
+
+    def _list(self, relative: bytes, listing: Listing) -> list[bytes]:
+        names: list[bytes] = []
+        hidden = self._hidden.get(relative, ())
+        with os.scandir(self.source + relative) as entries:
+            while batch := list(islice(entries, MOST_NAMES)):
+                for entry in batch:
+                    if entry.name not in hidden:
+                        is_folder = entry.is_dir(follow_symlinks=False)
+                        (listing.folders if is_folder else names).append(entry.name)
+                if len(names) > MOST_NAMES or listing.parts:
+                    _deal(names, listing.parts)
+                    names = []
+        return names
+
+    def target_names(self, folder: Folder, listing: Listing) -> tuple[list[bytes], list[bytearray]]:
+        """Those that the source lacks, or those of each part if it has parts."""
+        if folder.part:
+            return list(
+                set(unpack(folder.target_names)).difference(listing.names, listing.errors)
+            ), []
+        own = {*listing.names, *listing.folders, *listing.errors}
+        own.update(self._untouched.get(folder.relative, ()))
+        parts: list[bytearray] = []
+        with os.scandir(self.target + folder.relative) as entries:
+            others = (entry.name for entry in entries if entry.name not in own)
+            if not listing.parts:
+                return list(others), parts
+            _deal(others, parts)
+        return [], parts
+
+
+def next_folders(
+    folder: Folder, listing: Listing, new: bool, inherits: bool, target_parts: list[bytearray]
+) -> list[Folder]:
+    found = [Folder(child(folder.relative, name), new, inherits) for name in listing.folders]
+    while listing.parts:
+        part, names = len(listing.parts), bytes(listing.parts.pop())
+        in_target = bytes(target_parts.pop()) if target_parts else b""
+        found.append(Folder(folder.relative, new, inherits, part, names, in_target))
+    return found
+
+
+def _by_folder(paths: Iterable[str]) -> dict[bytes, set[bytes]]:
+    names = defaultdict(set)
+    for folder, name in map(os.path.split, map(os.fsencode, paths)):
+        names[folder].add(name)
+    return dict(names)
+
+
+def _deal(names: Iterable[bytes], parts: list[bytearray]) -> None:
+    """By name, so that a file is in the same part on both sides and in every pass."""
+    parts += [bytearray() for _ in range(_PARTS - len(parts))]
+    for name in names:
+        parts[zlib.crc32(name) % _PARTS] += name + b"/"
+
+
+def _add_stats(
+    listing: Listing, names: list[bytes], lstat: Callable[[bytes], os.stat_result]
+) -> None:
+    for name in names:
+        try:
+            found = lstat(name)
+        except VANISHED:
+            continue
+        except OSError as error:
+            listing.errors[name] = os.strerror(error.errno or 0)
+            continue
+        if not S_ISDIR(found.st_mode):  # else it has just been replaced
+            listing.names.append(name)
+            listing.stats.append(found)
