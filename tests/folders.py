@@ -37,9 +37,9 @@ class Folders:
     def differences(self, content=True):
         return {d.path: d.what for d in self._verify(content, None).differences}
 
-    def verdict(self, content=True):
+    def verdict(self, content=True, **options):
         """As a conversion gets it."""
-        return self._verify(content, self.inventories, holder=self.holder)
+        return self._verify(content, self.inventories, holder=self.holder, **options)
 
     def _verify(self, content, inventories, **options):
         options["workers"] = self.workers

@@ -1,6 +1,7 @@
 """The final pass and its check do only what has changed, for as long as that can be trusted."""
 
 import os
+import shutil
 import time
 
 import pytest
@@ -118,3 +119,55 @@ async def test_a_path_that_is_excluded_after_its_check_is_removed(verified):
     await verified.copy()
     assert (verified.target / "a/u").exists() is (verified.target / "b").exists() is False
     assert verified.verdict().differences == []
+
+
+@pytest.mark.parametrize("stand_in", ["empty", "symlink"])
+async def test_a_folder_that_is_swapped_out_and_back_arrives_whole(verified, stand_in):
+    app, outside = verified.source / "app", verified.scratch / "outside"
+    for file in (app / "data/deep/kept", outside / "deep/victim"):
+        file.parent.mkdir(parents=True)
+        file.write_text("text")
+
+    async def copy_and_check():
+        tick()
+        await verified.copy()
+        assert verified.verdict().differences == []
+        assert trees.describe(verified.target) == trees.describe(verified.source)
+
+    await copy_and_check()
+    app.rename(verified.source / "old")
+    app.mkdir()
+    if stand_in == "symlink":
+        (app / "data").symlink_to(outside)
+    await copy_and_check()
+    shutil.rmtree(app)
+    (verified.source / "old").rename(app)
+    (app / "data/deep/new").touch()
+    await copy_and_check()
+    assert os.listdir(outside / "deep") == ["victim"]
+
+
+async def test_the_check_does_not_rely_on_the_pass_for_a_folders_presence(verified):
+    shutil.rmtree(verified.target / "a")
+    assert "/a/u" in [fault.path for fault in verified.verdict().differences]
+
+
+async def test_hard_linked_files_are_not_read_again(verified, monkeypatch):
+    os.link(verified.source / "a/u", verified.source / "b/twin")
+    tick()
+    await verified.copy()
+    verified.verdict()
+    await verified.copy()
+    monkeypatch.setattr("zinstall.transfer.compare.same_content", None)
+    assert verified.verdict().differences == []
+
+
+async def test_neither_a_vanished_file_nor_an_accepted_fault_undoes_the_proof(verified):
+    (verified.source / "a/brief").touch()
+    verified.before_rsync = lambda _: (verified.source / "a/brief").unlink(missing_ok=True)
+    assert (await verified.copy()).vanished == ["/a/brief"]
+    verified.target.chmod(0o711)
+    assert verified.verdict(accepted=["/"]).difference_count == 1
+    (verified.target / "e/z").unlink()  # shows whether the pass looks there
+    assert (await verified.copy()).files == 0
+    assert verified.verdict().compared < 4

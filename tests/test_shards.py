@@ -190,3 +190,26 @@ async def test_more_names_than_a_command_line_holds_go_in_a_file(folders, monkey
     assert (len(lists) > 1, any(lists)) == (True, False)
     assert_exact(folders)
     assert not list(folders.scratch.glob("*-list"))
+
+
+async def test_names_in_private_folders_are_on_no_command_line(folders):
+    fill(folders.source / "private/secret", 20)
+    (folders.source / "private").chmod(0o750)
+    words = []
+    folders.before_rsync = words.extend
+    await folders.copy()
+    assert not any("secret" in word for word in words)
+    assert_exact(folders)
+
+
+async def test_a_subfolder_that_leaves_a_large_folder_is_removed(folders):
+    fill(folders.source, 9)
+    fill(folders.source / "brief", 1)
+    tick()
+    folders.holder = "one worker"
+    await folders.copy()
+    folders.verdict()
+    shutil.rmtree(folders.source / "brief")
+    assert folders.verdict().left_behind == ["/brief", "/brief/0"]
+    await folders.copy()
+    assert_exact(folders)

@@ -256,3 +256,29 @@ def test_rsyncs_complaints_become_paths(folders):
         "/big: No space left on device",
     ]
     assert (outcome.vanished, outcome.target_full) == (("/gone",), True)
+
+
+@needs_root
+async def test_flags_are_never_set_through_a_symlink(folders):
+    for folder in (folders.source / "new", folders.scratch / "outside"):
+        folder.mkdir()
+        (folder / "file").touch()
+    set_flags(folders.source / "new/file", IMMUTABLE)
+
+    def swap(_):
+        (folders.source / "new").rename(folders.scratch / "away")
+        (folders.source / "new").symlink_to(folders.scratch / "outside")
+
+    folders.before_rsync = swap
+    await folders.copy()
+    assert get_flags(folders.scratch / "outside/file") == 0
+
+
+async def test_a_folder_that_was_closed_to_its_owner_arrives_once_it_opens(folders):
+    (folders.source / "closed").mkdir()
+    (folders.source / "closed/file").touch()
+    (folders.source / "closed").chmod(0)
+    await folders.copy()
+    (folders.source / "closed").chmod(0o755)
+    assert (await folders.copy()).problems == []
+    assert folders.differences() == {}

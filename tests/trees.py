@@ -124,7 +124,7 @@ def separate(path):
 def change(rng, root):
     """One of the things that happen between two passes."""
     file, folder = rng.choice(of_kind(root, stat.S_ISREG)), rng.choice(of_kind(root, stat.S_ISDIR))
-    match rng.randrange(7):
+    match rng.randrange(9):
         case 0:
             file.rename(free_path(rng, root))
         case 1:
@@ -141,7 +141,22 @@ def change(rng, root):
             decorate(rng, file)
         case 6:
             folder.rename(root / f"moved-{rng.random()}")
+        case 7 | 8:
+            swap_with_stand_in(rng, root)
     grow(rng, root, 1)
+
+
+def swap_with_stand_in(rng, root):
+    """As a deployment and its rollback do. What lies inside keeps its ctime."""
+    place, aside = root / "swapped", root.with_name("aside")
+    if not place.is_dir() or place.is_symlink() or not aside.exists():
+        if not os.path.lexists(place):
+            rng.choice(of_kind(root, stat.S_ISDIR)).rename(place)
+        aside.mkdir(exist_ok=True)
+        return
+    place.rename(aside.with_name("between"))
+    aside.rename(place)
+    aside.with_name("between").rename(aside)
 
 
 def describe(root):

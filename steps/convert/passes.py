@@ -68,7 +68,9 @@ async def begin_copying(run: Conversion) -> None:
 async def compare(run: Conversion) -> Verdict:
     """All that has not been compared since it was copied."""
     options = run.layout.run
-    check = partial(verify, workers=options.chosen_workers, holder=run.holder)
+    check = partial(
+        verify, workers=options.chosen_workers, holder=run.holder, accepted=run.private.accepted
+    )
     content, volumes = options.verify == "content", await run.volumes()
     return await in_thread(partial(check, volumes, content, run.state.inventories, run.report))
 

@@ -10,6 +10,7 @@ from zinstall.system.processes import FileKey, file_key
 from zinstall.system.threads import Stop
 from zinstall.transfer.clearing import only_looks_current, remove, remove_surplus
 from zinstall.transfer.entry import attribute_names, read_attributes, read_flags
+from zinstall.transfer.folders import open_folders
 from zinstall.transfer.inventory import Inventory, Row, Standing
 from zinstall.transfer.links import Link, identity_of
 from zinstall.transfer.listing import (
@@ -20,8 +21,10 @@ from zinstall.transfer.listing import (
     Sides,
     child,
     next_folders,
+    settled_folders,
     stats_in,
     take_turn,
+    unpack,
 )
 from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, UNCHECKED, WATCHED, Record
 from zinstall.transfer.shards import Due, Parcel, parcels
@@ -42,7 +45,7 @@ class Scan:
     @property
     def trusts_target(self) -> bool:
         """Whether what was verified, and has not changed in the source, needs no look at all."""
-        return bool(self.now.is_held_since(self.last) and self.last.clean and self.last.compared)
+        return bool(self.now.is_held_since(self.last) and self.last.ended and self.last.compared)
 
     @property
     def trusts_attributes(self) -> bool:
@@ -54,6 +57,8 @@ class Scan:
 class Changes:
     entries: int = 0
     records: list[Row] = field(default_factory=list)
+    gone: list[bytes] = field(default_factory=list)
+    """Folders that have left the source."""
     parcels: list[Parcel] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     flagged: list[tuple[bytes, int]] = field(default_factory=list)
@@ -95,8 +100,12 @@ class Scanner:
             self._found.errors[child(folder.relative, name)] = cause
         record = Record.of(listing)
         earlier = self._inventory.records(folder.relative, folder.part, listing.is_split)
-        if self._trusts_target and not folder.new and earlier.get(folder.part) == record:
-            return next_folders(folder, listing, False, False, [])
+        last, trusts = earlier.get(folder.part), self._trusts_target and not folder.new
+        if trusts and last == record and self._sides.may_skip(folder, listing):
+            return settled_folders(folder, listing)
+        if last and last.folders != record.folders:
+            gone = set(unpack(last.folders)).difference(listing.folders)
+            self._found.gone += [child(folder.relative, name) for name in gone]
         marks = record.marks_after(list(earlier.values()))
         place = _Place(folder.relative, folder.new, folder.inherits, folder.new)
         target_parts: list[bytearray] = []
@@ -152,7 +161,10 @@ class Scanner:
             mark = DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0
         elif not mark & WATCHED:
             return mark
-        return mark | self._note_flags(relative, target)
+        mark |= self._note_flags(relative, target)
+        if target and place.is_touched:
+            open_folders(self._sides, [relative])
+        return mark
 
     def _folder_marks(self, place: _Place, listing: Listing, marks: bytearray) -> int:
         # Other parts, other volumes and links made elsewhere can all move its copy's mtime.

@@ -18,10 +18,11 @@ from zinstall.transfer.listing import (
     Sides,
     child,
     next_folders,
+    settled_folders,
     take_turn,
     unpack,
 )
-from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, UNCHECKED, Record
+from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, UNCHECKED, WATCHED, Record
 from zinstall.transfer.walk import Pair, walk
 
 
@@ -71,8 +72,9 @@ class Inspector:
         record = Record.of(listing)
         earlier = self._inventory.records(folder.relative, folder.part, listing.is_split)
         last, trusts = earlier.get(folder.part), self._inspection.trusts_marks and not folder.new
-        if trusts and last == record:
-            return next_folders(folder, listing, False, False, [])
+        if trusts and last == record and self._sides.may_skip(folder, listing):
+            return settled_folders(folder, listing)
+        trusts = trusts and self._sides.is_in_place(folder)
         marks = record.marks_after(list(earlier.values()))
         if not self._inspection.has_history:
             marks = bytearray(len(marks))
@@ -80,7 +82,8 @@ class Inspector:
         for name, source, mark in zip(listing.names, listing.stats, marks, strict=True):
             if mark or not trusts:
                 pair = self._pair(child(folder.relative, name), in_target=not is_absent)
-                passed[name] = self._judge(pair, source, bool(mark & (CHANGED | MAPPED)))
+                content = self._inspection.content and not (trusts and mark == WATCHED)
+                passed[name] = self._judge(pair, source, bool(mark & (CHANGED | MAPPED)), content)
                 if name == ITSELF and not (pair.target and pair.target.kind == S_IFDIR):
                     is_absent, trusts = True, False
         target_parts = [] if is_absent else self._look_for_surplus(folder, listing)
@@ -99,12 +102,14 @@ class Inspector:
             return Pair(relative, source_path, target_path, source, None, f"{side}{error.strerror}")
         return Pair(relative, source_path, target_path, source, target)
 
-    def _judge(self, pair: Pair, listed: os.stat_result, has_changed: bool) -> bool | None:
+    def _judge(
+        self, pair: Pair, listed: os.stat_result, has_changed: bool, content: bool
+    ) -> bool | None:
         """Whether the copy is right. None if the source has moved on."""
         source, target = pair.source, pair.target
         self._found.compared += 1
         if pair.error or not has_changed:
-            found = differences(pair, self._inspection.content, self._stop)
+            found = differences(pair, content, self._stop)
             if not found or not (self._inspection.has_history and _has_moved_on(pair, listed)):
                 if found:
                     self._found.faults.append((pair.relative, found))

@@ -127,14 +127,22 @@ def new_draft(path: Path) -> Iterator[sqlite3.Connection]:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     draft_path(path).unlink(missing_ok=True)
     with opened(draft_path(path)) as draft:
-        draft.executescript(
-            f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE {_RECORDS}"
-        )
+        draft.executescript(f"""
+            PRAGMA journal_mode = OFF;
+            PRAGMA synchronous = OFF;
+            CREATE TABLE {_RECORDS};
+            CREATE TABLE gone (folder);
+        """)
         yield draft
 
 
 def add_records(draft: sqlite3.Connection, rows: Iterable[Row]) -> None:
     draft.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def forget_folders(draft: sqlite3.Connection, folders: Iterable[bytes]) -> None:
+    """With all that lay in them, which must not vouch for a copy if they come back."""
+    draft.executemany("INSERT INTO gone VALUES (?)", zip(folders))
 
 
 def adopt_draft(path: Path, standing: Standing) -> None:
@@ -147,6 +155,11 @@ def adopt_draft(path: Path, standing: Standing) -> None:
         database.execute(
             "DELETE FROM main.records WHERE part > 0 AND folder IN "
             "(SELECT folder FROM draft.records WHERE alone)"
+        )
+        # "0" is the byte after "/".
+        database.executemany(
+            "DELETE FROM main.records WHERE folder = ? OR (folder > ? AND folder < ?)",
+            ((f, f + b"/", f + b"0") for (f,) in database.execute("SELECT folder FROM draft.gone")),
         )
         database.execute("INSERT OR REPLACE INTO main.records SELECT * FROM draft.records")
         database.execute("DELETE FROM standing")

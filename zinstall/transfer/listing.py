@@ -31,6 +31,8 @@ class Folder(NamedTuple):
     part: int = 0
     names: bytes = b""
     target_names: bytes = b""
+    is_settled: bool = False
+    """Its parent is verified and unchanged, so its copy is where it was."""
 
 
 class Listing(NamedTuple):
@@ -84,6 +86,20 @@ class Sides:
                 self.ruled.add(folder)
                 folder = os.path.dirname(folder)
 
+    def is_in_place(self, folder: Folder) -> bool:
+        """A folder keeps its own stamp when one above it is moved away and back."""
+        try:
+            return folder.is_settled or S_ISDIR(os.lstat(self.target + folder.relative).st_mode)
+        except OSError:
+            return False
+
+    def may_skip(self, folder: Folder, listing: Listing) -> bool:
+        """For a listing that is verified and unchanged."""
+        if folder.part:
+            # A subfolder that has gone was in no part's listing, but its copy is in this part.
+            return not self.target_names(folder, listing)[0]
+        return not listing.parts and self.is_in_place(folder)
+
     def read(self, folder: Folder) -> Listing:
         path = self.source + folder.relative
         fd = os.open(path, _LOOK_ONLY)
@@ -130,6 +146,10 @@ class Sides:
                 return list(others), parts
             _deal(others, parts)
         return [], parts
+
+
+def settled_folders(folder: Folder, listing: Listing) -> list[Folder]:
+    return [Folder(child(folder.relative, name), is_settled=True) for name in listing.folders]
 
 
 def next_folders(

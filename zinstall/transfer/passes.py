@@ -25,7 +25,7 @@ from zinstall.transfer.inventory import (
     opened,
     racy_from,
 )
-from zinstall.transfer.listing import Sides
+from zinstall.transfer.listing import VANISHED, Sides
 from zinstall.transfer.meter import Meter, Report
 from zinstall.transfer.prepare import Work, prepare
 from zinstall.transfer.sending import Job, Sender
@@ -112,10 +112,15 @@ class Copier:
             result.target_full = True
             return
         errors = {path: error.strerror or "" for path, error in failed.items()} | work.errors
+        root = os.path.realpath(sides.target)
         for path, flags in work.flagged:
+            folder = os.path.dirname(path.removeprefix(sides.target))
+            # One that has become a symlink since the scan would lead out of the target.
+            if os.path.realpath(sides.target + folder) != os.path.join(root, folder).rstrip(b"/"):
+                continue
             try:
                 set_flags(path, flags)
-            except FileNotFoundError:
+            except VANISHED:
                 continue
             except OSError as error:
                 what = f"its chattr flags cannot be set: {error.strerror}"

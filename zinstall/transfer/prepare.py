@@ -19,6 +19,7 @@ from zinstall.transfer.inventory import (
     Standing,
     add_records,
     adopt_draft,
+    forget_folders,
     new_draft,
     racy_from,
     read_standing,
@@ -69,6 +70,7 @@ def prepare(
         with contextlib.closing(spread(scanner, Folder(b""), workers, stop)) as turns:
             for found in turns:
                 add_records(draft, found.records)
+                forget_folders(draft, found.gone)
                 packer.add(found.parcels)
                 links.add(found.links)
                 work.flagged += found.flagged

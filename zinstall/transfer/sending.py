@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from stat import S_IROTH, S_IXOTH
 
 from zinstall.model.transfer import Volume, shard_options
 from zinstall.system.host import Host
@@ -17,6 +18,7 @@ from zinstall.transfer.rsync import Outcome, run_rsync
 from zinstall.transfer.shards import Shard, read_list
 
 _BYTES_PER_ARGUMENT = 12
+_PUBLIC = S_IROTH | S_IXOTH
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,10 @@ class Sender:
 def _handed_over(
     listed: bytes, volume: Volume, file: Path
 ) -> Iterator[tuple[list[str], list[str]]]:
-    """As arguments where they fit: with --files-from, rsync makes 70% more system calls."""
+    """As arguments where that will do: with --files-from, rsync makes 70% more system calls."""
     paths = os.fsdecode(listed).split("\0")
     room = len(listed) + len(paths) * (len(os.fsencode(volume.source)) + _BYTES_PER_ARGUMENT)
-    if room < os.sysconf("SC_ARG_MAX") // 2:
+    if room < os.sysconf("SC_ARG_MAX") // 2 and _are_public(volume, paths):
         yield [], paths
         return
     try:
@@ -99,3 +101,14 @@ def _handed_over(
         yield [f"--files-from={file}", "--recursive"], []
     finally:
         file.unlink(missing_ok=True)
+
+
+def _are_public(volume: Volume, paths: list[str]) -> bool:
+    """Any user can read a command line, so it may hold only names that any user could list."""
+    folders = {path.rpartition("/")[0] for path in paths}
+    above = {str(parent) for folder in folders for parent in PurePosixPath(folder).parents}
+    try:
+        modes = [os.stat(f"{volume.source}/{folder}").st_mode for folder in folders | above]
+    except OSError:
+        return False
+    return all(mode & _PUBLIC == _PUBLIC for mode in modes)

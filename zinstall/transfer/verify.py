@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,6 +51,7 @@ def verify(
     *,
     workers: int | None = None,
     holder: str | None = None,
+    accepted: Collection[str] = (),
 ) -> Verdict:
     """With `inventories`, judge against the source as the last pass saw it.
 
@@ -73,11 +74,12 @@ def verify(
             keeps_marks=is_held,
         )
         if path and last and is_held:
-            faults_before = verdict.difference_count
+            counted, listed = verdict.difference_count, len(verdict.differences)
             with new_draft(path) as draft:
                 _inspect(inspection, draft, verdict, meter, workers, stop)
             # One fault is reason to doubt the rest, so everything is compared again next time.
-            is_sound = verdict.difference_count == faults_before
+            excused = sum(fault.path in accepted for fault in verdict.differences[listed:])
+            is_sound = verdict.difference_count == counted + excused
             adopt_draft(path, last._replace(compared=depth if is_sound else None))
             draft_path(path).unlink()
         else:
