@@ -213,3 +213,22 @@ async def test_a_subfolder_that_leaves_a_large_folder_is_removed(folders):
     assert folders.verdict().left_behind == ["/brief", "/brief/0"]
     await folders.copy()
     assert_exact(folders)
+
+
+@pytest.mark.parametrize("had_time_to_say", [True, False])
+async def test_what_was_done_to_the_target_after_a_cut_is_undone(
+    folders, monkeypatch, had_time_to_say
+):
+    fill(folders.source, 9)
+    tick()
+    with monkeypatch.context() as cut:
+        cut.setattr(passes, "flush_filesystem", lambda _: 1 / 0)
+        if not had_time_to_say:
+            cut.setattr(passes, "mark_pass_stopped", lambda _: None)
+        with pytest.raises(ZeroDivisionError):
+            await folders.copy()
+    tick()
+    os.setxattr(folders.target / "0", "system.posix_acl_access", trees.acl(7))
+    (folders.target / "0").chmod(0o644)
+    assert (await folders.copy()).files == 0
+    assert_exact(folders)

@@ -26,7 +26,7 @@ from zinstall.transfer.listing import (
     take_turn,
     unpack,
 )
-from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, UNCHECKED, WATCHED, Record
+from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, PLAIN, UNCHECKED, WATCHED, Record
 from zinstall.transfer.shards import Due, Parcel, parcels
 
 _UNPROVEN = CHANGED | DOUBTED | MAPPED
@@ -48,9 +48,13 @@ class Scan:
         return bool(self.now.is_held_since(self.last) and self.last.ended and self.last.compared)
 
     @property
-    def trusts_attributes(self) -> bool:
-        """Whether those of a copy with an old ctime are right."""
-        return self.last.clean and self.now.has_clock_of(self.last)
+    def last_write(self) -> int | None:
+        return self.last.ended or self.last.stopped
+
+    @property
+    def trusts_ctimes(self) -> bool:
+        """Whether a copy's ctime shows that nothing else has touched it."""
+        return self.last_write is not None and self.now.has_clock_of(self.last)
 
 
 @dataclass
@@ -80,7 +84,8 @@ class _Place:
 class Scanner:
     def __init__(self, scan: Scan, inventory: Inventory, stop: Stop) -> None:
         self._scan, self._sides, self._inventory, self._stop = scan, scan.sides, inventory, stop
-        self._trusts_target, self._trusts_attributes = scan.trusts_target, scan.trusts_attributes
+        self._trusts_target, self._trusts_ctimes = scan.trusts_target, scan.trusts_ctimes
+        self._last_write = scan.last_write
         self._found = Changes()
 
     def turn(self, pending: list[Folder]) -> Changes:
@@ -156,7 +161,7 @@ class Scanner:
             place.inherits = _has_attributes(os.path.dirname(path))
         elif target:
             place.inherits = _has_attributes(path)
-        if target is None or mark & _UNPROVEN or not self._is_current(relative, source, target):
+        if target is None or not self._is_current(relative, source, target, mark):
             place.is_touched = True
             mark = DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0
         elif not mark & WATCHED:
@@ -188,7 +193,7 @@ class Scanner:
                 if name == ITSELF or (self._trusts_target and not mark):
                     continue
                 relative, target = child(place.relative, name), _lstat(lstat, name)
-                if not target or mark & _UNPROVEN or not self._is_current(relative, source, target):
+                if not target or not self._is_current(relative, source, target, mark):
                     marks[index] = self._send(place, name, source, target, mark)
                 elif mark & WATCHED or target.st_nlink > 1:
                     if S_ISREG(source.st_mode):
@@ -197,9 +202,12 @@ class Scanner:
                         identities = identity_of(source), identity_of(target)
                         self._found.links.append(Link(relative, *identities, size=source.st_size))
 
-    def _is_current(self, relative: bytes, source: os.stat_result, target: os.stat_result) -> bool:
+    def _is_current(
+        self, relative: bytes, source: os.stat_result, target: os.stat_result, mark: int
+    ) -> bool:
         if (
-            source.st_mtime_ns != target.st_mtime_ns
+            mark & _UNPROVEN
+            or source.st_mtime_ns != target.st_mtime_ns
             or source.st_mode != target.st_mode
             or source.st_uid != target.st_uid
             or source.st_gid != target.st_gid
@@ -208,7 +216,7 @@ class Scanner:
             or self._is_disturbed(target)
         ):
             return False
-        if self._trusts_attributes:
+        if self._trusts_ctimes and (self._scan.last.clean or mark & PLAIN):
             return True
         original, copy = self._sides.source + relative, self._sides.target + relative
         try:
@@ -219,8 +227,7 @@ class Scanner:
             return False
 
     def _is_disturbed(self, target: os.stat_result) -> bool:
-        ended = self._scan.last.ended
-        return ended is not None and target.st_ctime_ns > ended
+        return self._last_write is not None and target.st_ctime_ns > self._last_write
 
     def _send(
         self,
@@ -253,7 +260,7 @@ class Scanner:
             or _has_attributes(self._sides.source + relative)
         )
         place.due.append((name, size if is_missing else None, is_plain))
-        return mark
+        return mark | PLAIN if is_plain else mark
 
     def _make_way(
         self, place: _Place, name: bytes, source: os.stat_result, target: os.stat_result, mark: int

@@ -22,7 +22,7 @@ from zinstall.transfer.listing import (
     take_turn,
     unpack,
 )
-from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, UNCHECKED, WATCHED, Record
+from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, PLAIN, UNCHECKED, WATCHED, Record
 from zinstall.transfer.walk import Pair, walk
 
 
@@ -168,7 +168,7 @@ class Inspector:
         unseen = 0 if self._inspection.trusts_marks else UNCHECKED
         for index, name in enumerate(unpack(last.names)):
             if passed.get(name):
-                marks[index] &= ~UNCHECKED
+                marks[index] &= ~(UNCHECKED | PLAIN)
             elif name in passed:
                 marks[index] |= UNCHECKED if passed[name] is None else UNCHECKED | DOUBTED
             else:

@@ -35,6 +35,8 @@ class Standing(NamedTuple):
     """Names one unbroken time in which nothing but the passes could write to the target."""
     ended: int | None = None
     """When it last wrote to the target. None if it was cut short."""
+    stopped: int | None = None
+    """The same for one that was cut short, if it had the time to say so."""
     clean: bool = False
     compared: str | None = None
     """What has been verified of each entry that is not marked: metadata or content."""
@@ -82,6 +84,11 @@ def pass_has_ended(folder: Path, volume: Volume) -> bool:
 def mark_pass_ended(path: Path, clean: bool = False) -> None:
     with opened(path) as database:
         database.execute("UPDATE standing SET ended = ?, clean = ?", (time.time_ns(), clean))
+
+
+def mark_pass_stopped(path: Path) -> None:
+    with contextlib.suppress(Failure), opened(path) as database:
+        database.execute("UPDATE standing SET stopped = ? WHERE ended IS NULL", (time.time_ns(),))
 
 
 class Inventory(contextlib.AbstractContextManager["Inventory"]):
@@ -163,4 +170,4 @@ def adopt_draft(path: Path, standing: Standing) -> None:
         )
         database.execute("INSERT OR REPLACE INTO main.records SELECT * FROM draft.records")
         database.execute("DELETE FROM standing")
-        database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, ?, ?)", standing)
+        database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, ?, ?, ?)", standing)

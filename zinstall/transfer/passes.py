@@ -22,6 +22,7 @@ from zinstall.transfer.inventory import (
     draft_path,
     inventory_path,
     mark_pass_ended,
+    mark_pass_stopped,
     opened,
     racy_from,
 )
@@ -60,6 +61,7 @@ class Copier:
 
     async def copy(self, volumes: list[Volume], activity: str = "Copying") -> PassResult:
         workers = self.workers or suitable_workers(self.host, [v.source for v in volumes])
+        works: list[Work] = []
         try:
             works = await in_thread(partial(self._prepare, volumes, workers))
             result = PassResult(size=sum(w.size for w in works), files=sum(w.files for w in works))
@@ -80,6 +82,8 @@ class Copier:
         finally:
             for volume in volumes:
                 self._draft(volume).unlink(missing_ok=True)
+                if works:
+                    mark_pass_stopped(inventory_path(self.inventories, volume))
         if result.target_full:
             largest = await in_thread(partial(_largest_missing, volumes))
             return PassResult(problems=largest, target_full=True)

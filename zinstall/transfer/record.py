@@ -12,7 +12,9 @@ DOUBTED = 2
 MAPPED = 4
 WATCHED = 8
 """Its copy can change without it: it has hard links or flags, or is a folder that holds such."""
-CHANGED = 16
+PLAIN = 16
+"""It was sent as a new file without attributes, which arrives whole or not at all."""
+CHANGED = 32
 
 _INT64 = 2**63 - 1
 _STAMP_BYTES = 16
