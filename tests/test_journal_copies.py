@@ -47,6 +47,8 @@ async def test_a_damaged_journal_needs_its_other_copy(computer, control, content
     control.state.journal_path.write_text(content)
     assert (await control.status()).journal.node("pools").state == "done"
     computer.on_efi("zinstall/journal.json").write_text(content)
+    assert (await control.status()).journal.node("pools").state == "done"
+    computer.on_efi("zinstall/journal-spare.json").write_text(content)
     with pytest.raises(Refused, match="damaged"):
         await control.go_on()
     await control.abort(print)
@@ -71,6 +73,7 @@ async def test_a_newer_journal_is_refused(control):
 async def test_an_edited_journal_on_the_efi_partition_is_not_acted_on(computer, control, old, new):
     await control.convert(until="pools")
     shutil.rmtree(control.state.folder)
+    computer.on_efi("zinstall/journal-spare.json").unlink()
     mirror = computer.on_efi("zinstall/journal.json")
     assert old in mirror.read_text()
     mirror.write_text(mirror.read_text().replace(old, new))

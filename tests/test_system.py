@@ -14,6 +14,7 @@ from zinstall.model.tables import fstab_entries
 from zinstall.planner.disks import obstacles
 from zinstall.system import apt, processes
 from zinstall.system.block import parse_lsblk
+from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.mounts import parse_mountinfo
@@ -158,3 +159,10 @@ def test_no_captured_disk_that_is_in_use_is_offered(path):
             for device in disk.tree()
         ):
             assert obstacles(debian(mounts=(), disks=disks), disk)
+
+
+def test_a_replaced_file_is_flushed_under_its_new_name(tmp_path, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(os, "fsync", lambda fd: flushed.append(os.readlink(f"/proc/self/fd/{fd}")))
+    write_atomically(tmp_path / "journal", b"new")
+    assert flushed == [f"{tmp_path}/.journal.new", f"{tmp_path}/journal", str(tmp_path)]

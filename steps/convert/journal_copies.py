@@ -1,9 +1,10 @@
 """The journal's other copies: the public part on the EFI partition, the private in the pool."""
 
 import contextlib
+from pathlib import Path
 
 from steps.common.target import EFI_OPTIONS, Target
-from zinstall.engine.state import encode, read_journal, read_json
+from zinstall.engine.state import DamagedJournal, encode, read_journal, read_json
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal, Private
@@ -19,15 +20,17 @@ from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 
 ON_EFI = "zinstall/journal.json"
+# No rename on FAT is safe from a power cut, so one file stays whole while the other changes.
+SPARE_ON_EFI = "zinstall/journal-spare.json"
 IN_POOL = f"{STATE_FOLDER}/private.json"
 _PEEK = f"{RUNTIME_FOLDER}/peek"
 
 
 def write_copies(host: Host, target: Target, journal: Journal) -> None:
     for folder in target.efi_folders.values() if target.efi_open else ():
-        path = host.path(folder) / ON_EFI
-        path.parent.mkdir(exist_ok=True)
-        write_atomically(path, encode(journal.public()))
+        for path in (host.path(folder) / name for name in (SPARE_ON_EFI, ON_EFI)):
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, encode(journal.public()))
     if target.is_mounted and journal.private:
         target.tree.make_folder(STATE_FOLDER).chmod(0o700)
         if read_private(target) != journal.private:
@@ -57,7 +60,7 @@ async def find_on_disks(host: Host, machine: Machine) -> Journal | None:
     for disk, partition in candidates(machine.disks):
         with contextlib.suppress(CommandFailed):
             async with mounted(host, partition.path, _PEEK, "--read-only", *EFI_OPTIONS):
-                journal = read_journal(host.path(_PEEK) / ON_EFI)
+                journal = _read_copy(host.path(_PEEK))
             if journal and journal.workflow == "convert" and can_run_here(machine, journal.layout):
                 copies.append((journal, disk))
     # A cut between the writes to two disks leaves one copy behind the other.
@@ -66,6 +69,15 @@ async def find_on_disks(host: Host, machine: Machine) -> Journal | None:
     }
     found = [_checked(j, machine, disk) for j, disk in latest.values() if not j.aborted]
     return max(found, key=lambda journal: (not journal.finished, journal.started), default=None)
+
+
+def _read_copy(efi: Path) -> Journal | None:
+    try:
+        return read_journal(efi / ON_EFI)
+    except DamagedJournal:
+        if spare := read_journal(efi / SPARE_ON_EFI):
+            return spare
+        raise
 
 
 def _checked(journal: Journal, machine: Machine, disk: Disk) -> Journal:

@@ -15,7 +15,9 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+            temporary.replace(path)
+            # FAT keeps a file's start and size under its name, and writes those only now.
+            os.fsync(file.fileno())
     except OSError:
         temporary.unlink(missing_ok=True)
         raise
