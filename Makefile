@@ -13,6 +13,7 @@ run: $(READY)
 
 test: lint
 	@$(call need,command -v rsync,rsync)
+	@$(call need,command -v fio,--no-install-recommends fio)
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
 
 lint: $(READY)

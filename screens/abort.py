@@ -9,15 +9,22 @@ from screens.session import Session
 from screens.text import BAD, lines, run_noun, text
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.journal import RunStatus
+from zinstall.model.plan import Workflow
 
-_ENDS_CONVERSION = (
-    "Aborting releases the target, starts the stopped services, and removes the firmware's entry "
-    "for the new disk. The run cannot be resumed afterwards."
-)
-_ENDS_ATTACHMENT = (
-    "Aborting takes the new disk out of the pools again. They keep all their data, and the run "
-    "cannot be resumed afterwards."
-)
+_EFFECTS: dict[Workflow, str] = {
+    "convert": (
+        "Aborting releases the target, starts the stopped services, and removes the firmware's "
+        "entry for the new disk. The run cannot be resumed afterwards."
+    ),
+    "attach": (
+        "Aborting takes the new disk out of the pools again. They keep all their data, and the "
+        "run cannot be resumed afterwards."
+    ),
+    "backup": (
+        "Aborting exports the backup disk's pools, so that it can be unplugged. It keeps its "
+        "earlier backups, and the next one does not send again what has arrived."
+    ),
+}
 
 
 class AbortPage(MenuPage):
@@ -30,13 +37,13 @@ class AbortPage(MenuPage):
         return f"Abort the {run_noun(self._journal.layout)}"
 
     def words(self) -> Content:
-        effect = _ENDS_ATTACHMENT if self._journal.layout.attachment else _ENDS_CONVERSION
-        return lines(*self._report or [effect])
+        return lines(*self._report or [_EFFECTS[self._journal.workflow]])
 
     def ways(self) -> Mapping[str, Content | str]:
         if self._report:
             return {"back": "Back to the start"}
-        wipe = {"wipe": "Abort, and wipe the target..."} if self._journal.touched_disks else {}
+        can_wipe = self._journal.touched_disks and self._journal.workflow != "backup"
+        wipe = {"wipe": "Abort, and wipe the target..."} if can_wipe else {}
         return {"back": "Do not abort", "abort": "Abort, and leave the target as it is", **wipe}
 
     async def choose(self, key: str) -> None:
@@ -72,7 +79,7 @@ class AbortPage(MenuPage):
         self.unfinished = "The abort"
         try:
             # The typed confirmation has named the work that a booted system may hold.
-            await self.session.backend.abort(self._report.append, wipe, even_if_booted=True)
+            await self.session.runs.abort(self._report.append, wipe, even_if_booted=True)
             self._report.append("The run is ended.")
         except EXPLAINABLE as error:
             self._report.append(text((explain(error), BAD)))

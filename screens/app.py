@@ -14,7 +14,8 @@ from textual.filter import LineFilter
 
 from screens.ashift import AshiftPage
 from screens.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
-from screens.backend import Backend, ProofBackend, RecoveryBackend
+from screens.backend import Backend, BackupBackend, ProofBackend, RecoveryBackend, SpeedBackend
+from screens.backup import BackupDiskPage, BackupPassphrasePage, FirstBackupPage, NextBackupPage
 from screens.console import ConsolePage
 from screens.containers import ContainersPage
 from screens.datasets import DatasetsPage
@@ -35,6 +36,7 @@ from screens.session import Session, Start
 from screens.systems import ChosenSystemPage, SystemsPage
 from screens.terminal import tolerate_line_noise
 from screens.topology import TopologyPage
+from screens.upkeep import UpkeepPage
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
@@ -53,11 +55,19 @@ CONVERT_PAGES: tuple[type[Page], ...] = (
     ExclusionsPage,
     ContainersPage,
     DatasetsPage,
+    UpkeepPage,
     DowntimePage,
     PrerequisitesPage,
     ReviewPage,
 )
 ATTACH_PAGES: tuple[type[Page], ...] = (AttachDiskPage, AttachPassphrasePage, AttachReviewPage)
+BACKUP_PAGES: tuple[type[Page], ...] = (
+    BackupDiskPage,
+    BackupPassphrasePage,
+    FirstBackupPage,
+    NextBackupPage,
+)
+_PAGES = {"convert": CONVERT_PAGES, "attach": ATTACH_PAGES, "backup": BACKUP_PAGES}
 
 
 class WizardApp(App[str]):
@@ -72,6 +82,8 @@ class WizardApp(App[str]):
         recorded: Machine | None = None,
         recovery: RecoveryBackend | None = None,
         proof: ProofBackend | None = None,
+        backups: BackupBackend | None = None,
+        speed: SpeedBackend | None = None,
     ) -> None:
         self._glyphs = PlainGlyphs(shows_only_ascii())
         tolerate_line_noise()
@@ -79,7 +91,7 @@ class WizardApp(App[str]):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
         self.animation_level = "none"
-        self.session = Session(backend, self, dry_run, recorded, recovery, proof)
+        self.session = Session(backend, self, dry_run, recorded, recovery, proof, backups, speed)
         self.crash: BaseException | None = None
 
     def on_mount(self) -> None:
@@ -96,7 +108,7 @@ class WizardApp(App[str]):
         self.switch_screen(HomePage(self.session))
 
     def turn_page(self, current: type | None, step: int) -> None:
-        pages = ATTACH_PAGES if self.session.attaching else CONVERT_PAGES
+        pages = _PAGES[self.session.workflow]
         position = next((index for index, page in enumerate(pages) if page is current), -1)
         ahead = pages[position + 1 :] if step > 0 else pages[: max(position, 0)][::-1]
         shown = [page for page in pages if page.applies(self.session)]
@@ -115,11 +127,10 @@ class WizardApp(App[str]):
         session, journal = self.session, status.journal
         if journal.layout.needs_passphrase and session.passphrase is None:
             again = partial(self.resume_run, status, request)
-            is_new = journal.passphrase_is_new and not journal.layout.attachment
-            self.switch_screen(UnlockPage(session, is_new, again))
+            self.switch_screen(UnlockPage(session, journal.passphrase_is_new, again))
         else:
             passphrase = session.passphrase if journal.layout.needs_passphrase else None
-            start = partial(session.backend.resume, request.but(passphrase=passphrase))
+            start = partial(session.runs.resume, request.but(passphrase=passphrase))
             self.switch_screen(RunPage(session, start, request))
 
     async def action_quit(self) -> None:

@@ -99,7 +99,7 @@ class ConfirmationPage(Page):
             passphrase = session.passphrase if layout and layout.needs_passphrase else None
             request = Request(passphrase=passphrase)
             session.navigator.watch_run(
-                partial(session.backend.begin, self.plan, session.run_id, request)
+                partial(session.runs.begin, self.plan, session.run_id, request)
             )
 
 

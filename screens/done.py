@@ -21,7 +21,7 @@ class DonePage(EndingPage):
         layout = self.run_layout
         result = (
             finished_text(layout)
-            if layout and layout.attachment
+            if layout and layout.workflow != "convert"
             else "The copy is verified, its boot chain audited, and its pools exported."
         )
         return lines(
@@ -36,7 +36,7 @@ class DonePage(EndingPage):
 
     def ways(self) -> Mapping[str, Content | str]:
         ways = {"quit": "Quit", **self.services_ways()}
-        if self.session.proof and self.status and not self.status.journal.layout.attachment:
+        if self.session.proof and self.status and self.status.journal.workflow == "convert":
             ways["rehearse"] = "Rehearse the boot in a virtual machine"
             if self.status.journal.firmware_entry:
                 ways["trial"] = "Try the new system at the next boot, once"

@@ -1,3 +1,4 @@
+import time
 from collections.abc import Iterator, Mapping
 
 from textual.content import Content
@@ -9,13 +10,16 @@ from screens.page import MenuPage
 from screens.proving import Proving
 from screens.question import QuestionPage
 from screens.recover.opening import Opening
-from screens.session import Attaching, Session
+from screens.session import Attaching, BackingUp, Session
+from screens.speed import Measuring
 from screens.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
+from zinstall.model.backup import Replica
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.systems import Discovery
 from zinstall.planner.checks.machine import is_rescue_system
+from zinstall.planner.health.wording import backup_text
 from zinstall.planner.identity import runs_on
 from zinstall.planner.wording import run_title, services_text
 
@@ -45,6 +49,8 @@ class HomePage(MenuPage):
         super().__init__(session)
         self._looked = False
         self._status: RunStatus | None = None
+        self._backup: RunStatus | None = None
+        self._replicas: tuple[Replica, ...] = ()
         self._trouble = ""
 
     def on_mount(self) -> None:
@@ -56,15 +62,29 @@ class HomePage(MenuPage):
         if not session.recorded and not session.dry_run:
             try:
                 self._status = await session.backend.status()
+                if session.backups:
+                    self._backup = await session.backups.status()
+                    self._replicas = session.backups.replicas()
             except EXPLAINABLE as error:
                 self._trouble = explain(error)
-        if self._status and self._status.running:
+        if self._backup and self._backup.running:
+            self._turn_to_backups()
+        if self._status and (self._status.running or session.backing_up):
             session.navigator.watch_run(None)
             return
         await session.look()
         self._looked = True
         self._slow.stop()
         await self.redraw()
+
+    def _turn_to_backups(self) -> None:
+        if self._status:
+            self.session.backing_up = BackingUp(self._status.journal.layout, self._replicas)
+
+    @property
+    def _unfinished_backup(self) -> RunStatus | None:
+        backup = self._backup
+        return backup if backup and backup.resumable and self._is_converted else None
 
     @property
     def _is_converted(self) -> bool:
@@ -96,11 +116,15 @@ class HomePage(MenuPage):
 
     def _situation(self) -> Iterator[Content | str]:
         status = self._status
+        if not (status and status.resumable):
+            status = self._unfinished_backup or status
         if status and status.resumable and (current := status.journal.current):
             yield text((f"{run_title(status.journal.layout)} is unfinished.", CAUTION))
             yield f'It stopped at "{current.title}" ({status.state}). {current.message}'
         elif self._is_converted:
             yield _ATTACH
+            for replica in self._replicas:
+                yield backup_text(replica.summary, time.time())
         elif status and status.state == "finished":
             yield f"{run_title(status.journal.layout)} is finished."
         else:
@@ -128,6 +152,8 @@ class HomePage(MenuPage):
         noun = run_noun(status.journal.layout if status else None)
         if status and status.resumable:
             ways["resume"] = f"Resume the {noun}"
+        if self._unfinished_backup:
+            ways |= {"backup-resume": "Resume the backup", "backup-abort": "Abort the backup..."}
         if status and status.state == "finished" and not self._is_converted:
             ways["summary"] = "Show what to do next"
             original = "the installed system" if status.journal.layout.rescue else "this system"
@@ -138,6 +164,10 @@ class HomePage(MenuPage):
             ways["commit"] = "Check this system, and make it the one that starts"
         if self.session.machine.zfs.imported and not self.session.recorded:
             ways["health"] = "See how the pools and their disks are doing"
+        if self.session.backups and self._is_converted:
+            ways["backup"] = "Back up to another disk"
+        if self.session.speed and not self._is_rescue:
+            ways["speed"] = "Measure the disk's speed, before and after the move"
         if self.session.recovery:
             ways["recover"] = "Recover a ZFS pool: read its files, or repair its boot"
         if status and (status.resumable if self._is_converted else not status.journal.aborted):
@@ -155,7 +185,14 @@ class HomePage(MenuPage):
 
     async def choose(self, key: str) -> None:
         session, status = self.session, self._status
-        if key in ("convert", "other"):
+        if key.startswith("backup"):
+            self._turn_to_backups()
+            key, status = key.removeprefix("backup-"), self._backup
+        if key == "backup":
+            session.navigator.turn_page(None, 1)
+        elif key == "speed":
+            Measuring(self.app, session).start()
+        elif key in ("convert", "other"):
             session.discovery = Discovery() if key == "other" else None
             session.navigator.turn_page(None, 1)
         elif key == "recover":

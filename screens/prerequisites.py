@@ -43,4 +43,6 @@ class PrerequisitesPage(MenuPage):
 
 
 def _missing(session: Session) -> Packages:
-    return missing_packages(session.machine, Storage.chosen(session.answers))
+    return missing_packages(
+        session.machine, Storage.chosen(session.answers), session.answers.upkeep
+    )

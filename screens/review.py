@@ -16,6 +16,7 @@ from zinstall.model.event import Progress
 from zinstall.model.finding import blocker
 from zinstall.model.text import counted, printable
 from zinstall.planner.checks.target import with_survey
+from zinstall.planner.upkeep import upkeep_text
 from zinstall.planner.wording import downtime_text, mount_text, storage_lines, survey_text
 
 _SCANNING = "Scanning the files for the room that they need"
@@ -74,7 +75,7 @@ class ReviewPage(ConfirmationPage):
             yield self._scan
         if layout:
             title = "Each new disk" if len(layout.disks) > 1 else "The new disk"
-            yield lines("", heading(title), *storage_lines(layout))
+            yield lines("", heading(title), *storage_lines(layout), upkeep_text(layout.upkeep))
             yield lines("", heading("Datasets"), *dataset_tree(layout, self._sizes))
         yield lines("", heading("Filesystems"))
         yield from (mount_text(mount) for mount in selection.mounts if not mount.virtual)

@@ -21,7 +21,7 @@ from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord
 from zinstall.model.text import duration_text
-from zinstall.planner.wording import log_lines, progress_text
+from zinstall.planner.wording import RUN_WORDS, log_lines, progress_text
 
 LOG_LINES = 5000
 _NODE_WIDTH = 32
@@ -53,12 +53,12 @@ class RunPage(Page):
         self._records: dict[str, NodeRecord] = {}
         self._last_lines: deque[str] = deque(maxlen=LOG_LINES)
         self._speeds: deque[float] = deque(maxlen=_GRAPHED)
-        self._attaches = session.attaching is not None
+        self._workflow = session.workflow
         self._has_started = asyncio.Event()
         self._noted_in: str | None = None
 
     def title_words(self) -> str:
-        return "Attaching a disk" if self._attaches else "Converting"
+        return RUN_WORDS[self._workflow].doing
 
     def body(self) -> Iterable[Widget]:
         yield Static(id="nodes")
@@ -70,13 +70,13 @@ class RunPage(Page):
         self.run_worker(self._follow())
 
     async def _follow(self) -> None:
-        backend = self.session.backend
+        backend = self.session.runs
         try:
             if self._start:
                 await self._start()
             self._has_started.set()
             if status := await backend.status():
-                self._attaches = status.journal.layout.attachment is not None
+                self._workflow = status.journal.workflow
                 self.query_one("#title", Static).update(self.title_text())
                 self._records = {record.name: record for record in status.journal.nodes}
                 self._show_nodes()
@@ -191,7 +191,7 @@ class LeavePage(MenuPage):
             self.app.exit("It goes on. Run `zinstall` to watch it again.")
             return
         if key == "stop":
-            await self.session.backend.stop()
+            await self.session.runs.stop()
         self.action_back()
 
     def quit(self) -> None:

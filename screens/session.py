@@ -7,14 +7,22 @@ from typing import Any, Protocol
 
 from pydantic import SecretStr
 
-from screens.backend import Backend, ProofBackend, RecoveryBackend
+from screens.backend import (
+    Backend,
+    BackupBackend,
+    ProofBackend,
+    RecoveryBackend,
+    RunBackend,
+    SpeedBackend,
+)
 from zinstall.model.answers import ANSWERS_VERSION, Answers, Datasets, RunOptions, Source, Target
+from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.event import Request
 from zinstall.model.finding import Finding, blockers, gravest_first
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Layout, Plan, Workflow
 from zinstall.model.systems import Discovery
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
 from zinstall.planner.plan import make_plan
@@ -39,6 +47,15 @@ class Attaching:
 
 
 @dataclass
+class BackingUp:
+    """The pools of the running system, its backup disks, and the disk that is chosen now."""
+
+    system: Layout
+    replicas: tuple[Replica, ...] = ()
+    disk: Disk | None = None
+
+
+@dataclass
 class Session:
     backend: Backend
     navigator: Navigator
@@ -46,6 +63,8 @@ class Session:
     recorded: Machine | None = None
     recovery: RecoveryBackend | None = None
     proof: ProofBackend | None = None
+    backups: BackupBackend | None = None
+    speed: SpeedBackend | None = None
     machine: Machine = field(default_factory=Machine)
     answers: Answers = field(
         default_factory=lambda: Answers(version=ANSWERS_VERSION, target=Target(disks=()))
@@ -55,8 +74,17 @@ class Session:
     discovery: Discovery | None = None
     """Set while a system that is not running is being chosen or converted."""
     attaching: Attaching | None = None
+    backing_up: BackingUp | None = None
     suggested: set[str] = field(default_factory=set)
     """Suggestions are filled in once, so that one that was turned down stays so."""
+
+    @property
+    def runs(self) -> RunBackend:
+        return self.backups if self.backups and self.backing_up else self.backend
+
+    @property
+    def workflow(self) -> Workflow:
+        return "backup" if self.backing_up else "attach" if self.attaching else "convert"
 
     async def look(self) -> None:
         self.machine = self.recorded or await self.backend.probe(self.answers.source)
@@ -68,7 +96,7 @@ class Session:
         self._change_source(source)
 
     def return_to_running_system(self) -> None:
-        self.discovery = self.attaching = None
+        self.discovery = self.attaching = self.backing_up = None
         if not self.recorded:
             self._change_source(Source())
 
@@ -85,7 +113,7 @@ class Session:
             return "this is a recorded machine"
         if self.dry_run:
             return "this is a dry run"
-        if not self.attaching and blockers(self.machine_findings):
+        if self.workflow == "convert" and blockers(self.machine_findings):
             return "this machine cannot be converted as it is"
         return None if self.machine.session.is_root else "zinstall is not running as root"
 

@@ -7,6 +7,7 @@ from textual.content import Content
 from zinstall.model.finding import Finding
 from zinstall.model.plan import Layout
 from zinstall.model.text import printable
+from zinstall.planner.wording import RUN_WORDS
 
 # The Linux console's plain yellow is brown.
 GOOD, CAUTION, BAD, STRONG = "ansi_green", "bold ansi_yellow", "bold ansi_red", "bold"
@@ -41,7 +42,7 @@ def heading(words: str) -> Content:
 
 
 def run_noun(layout: Layout | None) -> str:
-    return "attachment" if layout and layout.attachment else "conversion"
+    return RUN_WORDS[layout.workflow if layout else "convert"].noun
 
 
 def finding_text(finding: Finding) -> Content:

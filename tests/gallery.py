@@ -12,11 +12,13 @@ from unittest import mock
 from steps.convert import NODES
 from tests.fakes.bystander import PASSPHRASE, Bystander
 from tests.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part
+from tests.test_bench import measurement
 from tests.test_health import mirror_report
 from tests.test_wizard import StubBackend, run_status, wizard
 from tests.test_wizard_attach import OLD_DISK, converted
 from tests.test_wizard_recovery import Doctor, StubProver
 from tests.test_wizard_rescue import OLD_SECRET, OTHER, RescueBackend
+from tests.test_wizard_upkeep import StubSpeed, with_a_backup_disk
 from zinstall.engine.machine import new_records
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event, Progress
@@ -99,6 +101,7 @@ async def converting(take):
         await take(user, "datasets", "Datasets", "a")
         await take(user, "datasets-add", "Add a dataset", "escape", "t")
         await take(user, "tuning", "Tune", "escape", "enter")
+        await take(user, "upkeep", "Scrubs", "enter")
         await take(user, "downtime", "final pass", "enter")
         await take(user, "packages", "Missing packages", "enter")
         await take(user, "review-findings", "will be erased")
@@ -196,7 +199,27 @@ async def recovering(take):
             await take(user, "recover-rollback", "cannot be undone")
 
 
-TOURS = (converting, rescuing, attaching, recovering)
+async def keeping_up(take):
+    backend, backups = with_a_backup_disk(disk("/dev/sdd"))
+    speed = StubSpeed(measurement("ext4"), measurement("zfs", 1.4, compression="zstd"))
+    async with wizard(backend, proof=StubProver(), backups=backups, speed=speed) as user:
+        await take(user, "upkeep-home", "3 days ago")
+        await user.picks("Measure the disk")
+        await take(user, "speed", "fio is missing", "enter")
+        await user.accepts("ext4", "Show the saved")
+        await take(user, "speed-bars", "zfs #")
+        await user.press("pagedown", "pagedown")
+        await take(user, "speed-table", "1.40x", "escape", "escape")
+        await user.picks("Back up")
+        await take(user, "backup-disk", "this system's backup disk")
+        await user.picks("/dev/sdd")
+        await take(user, "backup-review", "will be erased", "escape")
+        await user.picks("/dev/sdc")
+        await take(user, "backup-next", "Back up now", "enter")
+        await take(user, "backup-done", "can be unplugged")
+
+
+TOURS = (converting, rescuing, attaching, recovering, keeping_up)
 
 
 async def pictures(tour):

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from steps.convert import run as conversion
 from tests.fakes.computer import SERVICES, write_files
 from zinstall.engine.events import EventReader
 from zinstall.model.errors import Refused
@@ -273,7 +272,7 @@ async def test_wiping_is_a_choice_of_its_own(computer, control):
 
 
 async def test_a_suspended_pool_ends_a_run_whose_command_hangs(computer, control, monkeypatch):
-    monkeypatch.setattr(conversion, "WATCH_SECONDS", 0.02)
+    monkeypatch.setattr("steps.common.watch.WATCH_SECONDS", 0.02)
     execute = computer._execute
 
     async def hang(command, *rest):

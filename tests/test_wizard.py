@@ -34,6 +34,7 @@ TO_THE_REVIEW = (
     "Filesystems",
     "leave out",
     "Datasets",
+    "Upkeep",
     "final pass",
 )
 
@@ -93,7 +94,7 @@ class User:
 def run_status(layout, state="done", **changes):
     """A run of one node, which has touched the disks."""
     journal = Journal(
-        workflow="attach" if layout.attachment else "convert",
+        workflow=layout.workflow,
         run_id=RUN_ID,
         started=0,
         nodes=(NodeRecord(name="partition", title="Partition", state=state, attempts=1),),
@@ -193,7 +194,7 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
             await user.sees(reply)
         await user.press("enter", "down", "down", "space", "enter", "escape", "escape")
         await user.sees("Excluded /home/owner/scratch")
-        await user.accepts("leave out", "< drop >", "final pass")
+        await user.accepts("leave out", "< drop >", "Upkeep", "final pass")
         await user.press("f2", "ctrl+u")
         assert user.app.focused.value == ""
         await user.types(str(tmp_path))
@@ -316,7 +317,9 @@ async def test_a_recorded_machine_is_look_only_and_its_text_stays_text(computer,
         await user.accepts("ashift", "Pool options", "Swap and memory")
         await user.sees("data on another disk")
         await user.press("down", "down", "left", "enter")
-        await user.accepts("leave out", "rpool/data", "final pass", "on this system: gdisk")
+        await user.accepts(
+            "leave out", "rpool/data", "Upkeep", "final pass", "on this system: gdisk"
+        )
         await user.sees("The tour ends here")
         await user.press("enter")
         answers = user.app.session.answers

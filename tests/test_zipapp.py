@@ -89,7 +89,7 @@ def test_bash_completes_commands_and_options(package):
     """
     argv = ["bash", "-c", script, package / "usr/share/bash-completion/completions/zinstall"]
     program = Path(sys.executable).with_name("zinstall")
-    for words, offered in ((["at"], "attach"), (["log", "--b"], "--bundle")):
+    for words, offered in ((["at"], "attach"), (["log", "--bu"], "--bundle")):
         assert subprocess.check_output([*argv, program, *words], text=True).strip() == offered
 
 

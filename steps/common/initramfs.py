@@ -4,13 +4,14 @@ import assets
 from steps.common.images import Needs, image_faults
 from steps.common.run import DiskRun
 from zinstall.model.machine import Kernel
+from zinstall.model.plan import Layout
 from zinstall.planner import bootfiles, commands
 from zinstall.planner.checks.encryption import unlocks_remotely
 from zinstall.system import block
+from zinstall.system.tree import Tree
 
 
-def configure(run: DiskRun) -> None:
-    tree, layout = run.new_system.tree, run.layout
+def configure(tree: Tree, layout: Layout) -> None:
     if layout.initramfs == "dracut":
         module = assets.render("zinstall-dracut-module.sh", pool=layout.root_pool.name)
         tree.write("/usr/lib/dracut/modules.d/95zinstall/module-setup.sh", module, 0o755)

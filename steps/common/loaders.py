@@ -10,17 +10,20 @@ from steps.common.target import BOOT_CODE_BYTES
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.finding import warning
-from zinstall.model.plan import TargetDisk
+from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import bootchain, bootfiles, commands
 from zinstall.planner.identity import partitioned_disk
 from zinstall.planner.sheet import KEPT_SHEET, SHEET, recovery_sheet
 from zinstall.system import block, efi
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
+from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
+from zinstall.system.tree import Tree
 
 REMOVABLE_LOADER = "EFI/BOOT/BOOTX64.EFI"
 GRUB_DROP_IN = "/etc/default/grub.d/zz-zinstall.cfg"
+_DPKG_HOOK = "/etc/dpkg/dpkg.cfg.d/zinstall"
 _UPDATER = "/usr/local/sbin/zinstall-update-loaders"
 
 
@@ -45,18 +48,22 @@ def has_boot_code(host: Host, disk: Disk) -> bool:
         return b"GRUB" in device.read(BOOT_CODE_BYTES)
 
 
-async def configure_grub(run: DiskRun) -> None:
-    tree, folder = run.new_system.tree, "/etc/default/grub.d"
+def write_grub_defaults(tree: Tree, layout: Layout) -> None:
+    folder = "/etc/default/grub.d"
     drop_ins = (f"{folder}/{name}" for name in tree.names(folder) if name.endswith(".cfg"))
     owners = ["/etc/default/grub", *(path for path in drop_ins if path != GRUB_DROP_IN)]
-    tree.write(GRUB_DROP_IN, bootfiles.grub_defaults(run.layout, "\n".join(map(tree.read, owners))))
-    tree.make_folder("/boot/grub")
+    tree.write(GRUB_DROP_IN, bootfiles.grub_defaults(layout, "\n".join(map(tree.read, owners))))
+
+
+async def configure_grub(run: DiskRun) -> None:
+    write_grub_defaults(run.new_system.tree, run.layout)
+    run.new_system.tree.make_folder("/boot/grub")
     await run.execute(commands.update_grub(run.new_system.root))
 
 
 async def install_loaders(run: DiskRun) -> None:
     """Call inside the chroot's mounts."""
-    await _prepare_upgrades(run)
+    await prepare_upgrades(run.new_system, run.layout)
     disks = await run.target.disks()
     for plan, disk in disks.items():
         folder = run.target.efi_folders[plan]
@@ -92,13 +99,12 @@ async def _reachable(run: DiskRun, folder: str, inside: str) -> AsyncIterator[st
         yield inside
 
 
-async def _prepare_upgrades(run: DiskRun) -> None:
-    layout, tree = run.layout, run.new_system.tree
-    attached = await block.list_disks(run.host)
+async def prepare_upgrades(system: Installation, layout: Layout) -> None:
+    tree, attached = system.tree, await block.list_disks(system.host)
     disks = filter(None, (partitioned_disk(attached, plan) for plan in layout.disks))
     selections = bootfiles.grub_selections(layout, (disk.stable_path for disk in disks))
-    await run.host.runner.run(
-        command("debconf-set-selections", root=run.new_system.root), stdin=selections.encode()
+    await system.host.runner.run(
+        command("debconf-set-selections", root=system.root), stdin=selections.encode()
     )
     if len(layout.disks) > 1:
         # Debian's packages update only the EFI partition that is mounted.
@@ -110,7 +116,10 @@ async def _prepare_upgrades(run: DiskRun) -> None:
         )
         tree.write(_UPDATER, script, 0o755)
         # A hook that fails would fail every installation.
-        tree.write("/etc/dpkg/dpkg.cfg.d/zinstall", f"post-invoke={_UPDATER} || true\n")
+        tree.write(_DPKG_HOOK, f"post-invoke={_UPDATER} || true\n")
+    else:
+        for path in (_DPKG_HOOK, _UPDATER):
+            tree.remove(path)
 
 
 async def _add_firmware_entries(run: DiskRun, disks: dict[TargetDisk, Disk]) -> None:

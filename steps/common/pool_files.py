@@ -1,14 +1,16 @@
 """The files by which a system imports and mounts its pools."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import partial
 
 import assets
 from zinstall.model.command import command
+from zinstall.model.plan import BOOTED_PROPERTY, Layout
 from zinstall.planner import bootfiles
 from zinstall.system.installation import Installation
 
 IMPORT_UNIT = "zinstall-import-boot-pool.service"
+_MARK_UNIT = "zinstall-mark-booted.service"
 MOUNT_CACHES = "/etc/zfs/zfs-list.cache"
 # The columns that zfs-mount-generator expects, in its order.
 _CACHE_COLUMNS = (
@@ -55,3 +57,10 @@ async def enable_boot_pool_import(system: Installation, pool: str, guid: str) ->
             "systemctl", "enable", IMPORT_UNIT, "zfs.target", "zfs-import.target", root=system.root
         )
     )
+
+
+async def enable_pool_units(system: Installation, layout: Layout, guids: Mapping[str, str]) -> None:
+    await enable_boot_pool_import(system, layout.boot_pool.name, guids[layout.boot_pool.name])
+    mark = assets.render(_MARK_UNIT, pool=layout.root_pool.name, property=BOOTED_PROPERTY)
+    system.tree.write(f"/etc/systemd/system/{_MARK_UNIT}", mark)
+    await system.host.runner.run(command("systemctl", "enable", _MARK_UNIT, root=system.root))

@@ -42,7 +42,11 @@ async def create_swap(host: Host, layout: Layout, root: str | None = None) -> No
 
 
 def start_array_at_boot(tree: Tree, layout: Layout) -> None:
+    path = f"/etc/systemd/system/{_ARRAY_UNIT}"
+    wanted = f"/etc/systemd/system/swap.target.wants/{_ARRAY_UNIT}"
     if swap_source(layout) and len(layout.disks) > 1:
-        path = f"/etc/systemd/system/{_ARRAY_UNIT}"
         tree.write(path, assets.render(_ARRAY_UNIT, uuid=array_uuid(layout)))
-        tree.link(f"/etc/systemd/system/swap.target.wants/{_ARRAY_UNIT}", path)
+        tree.link(wanted, path)
+    else:
+        tree.remove(wanted)
+        tree.remove(path)

@@ -1,22 +1,19 @@
-import assets
 from steps.common import initramfs, swap
 from steps.common.loaders import configure_grub, install_loaders, loaders_installed
-from steps.common.pool_files import enable_boot_pool_import, write_mount_cache
+from steps.common.pool_files import enable_pool_units, write_mount_cache
 from steps.convert import signing
 from steps.convert.boot_modes import install_boot_modes
 from steps.convert.own_copy import install_zinstall
 from steps.convert.packages import install_in_copy
 from steps.convert.run import Conversion
+from steps.convert.upkeep import set_up_upkeep
 from zinstall.engine.node import Node
 from zinstall.model.command import command
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.model.plan import BOOTED_PROPERTY
 from zinstall.planner import bootfiles, tables
 from zinstall.system import zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
-
-MARK_UNIT = "zinstall-mark-booted.service"
 
 
 class Boot(Node[Conversion]):
@@ -45,8 +42,9 @@ class Boot(Node[Conversion]):
             await swap.stop_array(run.host, run.layout, TARGET_ROOT)
             if not zfs.stored_host_id(tree):
                 await run.execute(command("zgenhostid", "-f", root=TARGET_ROOT))
-            await _enable_units(run)
-            initramfs.configure(run)
+            await enable_pool_units(run.new_system, run.layout, run.journal.pool_guids)
+            await set_up_upkeep(run)
+            initramfs.configure(tree, run.layout)
             for kernel in installed_kernels(tree):
                 tree.remove(f"/boot/initrd.img-{kernel.version}")
                 await initramfs.build(run, kernel)
@@ -80,11 +78,3 @@ def _replace_old_storage(run: Conversion) -> None:
         ):
             tree.write(f"{path}.replaced-by-zinstall", tree.read(path))
             tree.remove(path)
-
-
-async def _enable_units(run: Conversion) -> None:
-    boot_pool = run.layout.boot_pool.name
-    await enable_boot_pool_import(run.new_system, boot_pool, run.journal.pool_guids[boot_pool])
-    mark = assets.render(MARK_UNIT, pool=run.layout.root_pool.name, property=BOOTED_PROPERTY)
-    run.target.tree.write(f"/etc/systemd/system/{MARK_UNIT}", mark)
-    await run.execute(command("systemctl", "enable", MARK_UNIT, root=TARGET_ROOT))

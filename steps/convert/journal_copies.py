@@ -84,7 +84,7 @@ def _checked(journal: Journal, machine: Machine, disk: Disk) -> Journal:
     layout = journal.layout
     described = filter(None, (partitioned_disk(machine.disks, plan) for plan in layout.disks))
     paths = {found.path for found in described}
-    if disk.path not in paths or paths & system_disks(machine) or layout.attachment:
+    if disk.path not in paths or paths & system_disks(machine) or layout.workflow != "convert":
         raise Refused(f"The journal on {disk.path} does not describe that disk, so it is not used.")
     # From a rescue shell, the worker does this once it has the source open.
     return journal.public().but(layout=layout if layout.rescue else within_consent(layout, machine))
@@ -92,7 +92,10 @@ def _checked(journal: Journal, machine: Machine, disk: Disk) -> Journal:
 
 def within_consent(layout: Layout, machine: Machine) -> Layout:
     """Consent covers no more than what the system really lacks."""
-    agreed, lacking = layout.packages, missing_packages(machine, Storage.planned(layout))
+    agreed, lacking = (
+        layout.packages,
+        missing_packages(machine, Storage.planned(layout), layout.upkeep),
+    )
     packages = Packages(
         host=tuple(name for name in agreed.host if name in lacking.host),
         target=tuple(name for name in agreed.target if name in lacking.target),

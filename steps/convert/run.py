@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import os
 import shutil
-import time
 import uuid
 from collections.abc import Iterable
 
 from steps.common.run import DiskRun
+from steps.common.watch import lost_disks
 from steps.convert import journal_copies
 from zinstall.engine.events import EventWriter
 from zinstall.engine.node import Waiting
@@ -35,12 +35,9 @@ from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
 from zinstall.system.threads import in_thread
 
-WATCH_SECONDS = 2
 MIRROR_SECONDS = 20
-# udev takes a partition's link away for a moment whenever it reads the table again.
-ABSENT_SECONDS = 15
 REBOOT_ADVICE = (
-    "ZFS cannot let go of it until a reboot. The old system and everything copied so far are "
+    "ZFS cannot let go of it until a reboot. This system and everything copied so far are "
     "safe. Attach the disk firmly, reboot, and `zinstall resume` goes on. "
     "If the reboot hangs on the "
     "missing disk, give it a few minutes, then switch the machine off."
@@ -119,27 +116,9 @@ class Conversion(DiskRun):
             await self.target.release()
 
     async def watch(self) -> str:
-        """Commands on a suspended pool hang for good, so something else has to notice."""
-        last_seen = time.monotonic()
-        while True:
-            await asyncio.sleep(WATCH_SECONDS)
-            in_use = self.target.efi_open
-            absent = [
-                disk
-                for disk in self.layout.disks
-                if not self.host.path(disk.partition("rpool").path).exists()
-            ]
-            if not in_use or not absent:
-                last_seen = time.monotonic()
-            suspended = in_use and {p.name for p in self.layout.pools} & set(
-                zfs.suspended_pools(self.host)
-            )
-            if suspended or time.monotonic() - last_seen > ABSENT_SECONDS:
-                self._disk_lost = True
-                disks = " or ".join(disk.description for disk in absent or self.layout.disks)
-                return (
-                    f"The target disk ({disks}) was unplugged or stopped answering. {REBOOT_ADVICE}"
-                )
+        disks = await lost_disks(self)
+        self._disk_lost = True
+        return f"The target disk ({disks}) was unplugged or stopped answering. {REBOOT_ADVICE}"
 
     async def mirror(self) -> None:
         if self._disk_lost or not self.target.efi_open:

@@ -3,7 +3,16 @@
 from steps.recover.keys import Keys
 from steps.recover.mount import Mount
 from steps.recover.pools import Export, Import
-from steps.recover.repair import Caches, Check, Firmware, Grub, HostId, Initramfs, Safeguard
+from steps.recover.repair import (
+    Caches,
+    Check,
+    Firmware,
+    Grub,
+    HostId,
+    Initramfs,
+    Safeguard,
+    TakeOver,
+)
 from steps.recover.rollback import RollBack
 from steps.recover.root import Root
 from steps.recover.run import Recovery
@@ -14,7 +23,16 @@ from zinstall.model.recovery import Action
 
 ACTIONS: dict[Action, tuple[Node[Recovery], ...]] = {
     "mount": (Unlock(), Import(), Root(), Keys(), Mount()),
-    "repair": (Safeguard(), HostId(), Caches(), Initramfs(), Grub(), Firmware(), Check()),
+    "repair": (
+        Safeguard(),
+        TakeOver(),
+        HostId(),
+        Caches(),
+        Initramfs(),
+        Grub(),
+        Firmware(),
+        Check(),
+    ),
     # A rollback can detach what is mounted below a dataset.
     "rollback": (Unmount(), RollBack(), Mount()),
     "release": (Unmount(), Export(), Lock()),

@@ -1,11 +1,13 @@
 """Follows a recovered system's boot chain, and says for each fault what a repair would do."""
 
+import time
 from collections.abc import AsyncIterator, Iterator
 
 from steps.common.images import Needs, image_faults
 from steps.common.loaders import REMOVABLE_LOADER, has_boot_code
 from steps.common.pool_files import MOUNT_CACHES
 from steps.recover.system import Patient
+from zinstall.model.backup import BEGUN, COMPLETE
 from zinstall.model.command import command
 from zinstall.model.disk import BlockDevice
 from zinstall.model.recovery import Fault, OpenPool, Part
@@ -26,6 +28,8 @@ _REINSTALL = "Install GRUB on it again."
 
 
 async def audit(patient: Patient) -> list[Fault]:
+    if any(dataset.is_replica for dataset in await patient.opened.datasets()):
+        return [await _backup_fault(patient)]
     tree, kernels = patient.tree, installed_kernels(patient.tree)
     faults = [*boot.host_id_faults(zfs.stored_host_id(tree), patient.journal.opening.pools)]
     if not kernels:
@@ -39,6 +43,21 @@ async def audit(patient: Patient) -> list[Fault]:
         faults += [fault async for fault in _reading_faults(patient, kernels[-1].version)]
         faults += [fault async for fault in _firmware_faults(patient)]
     return faults
+
+
+async def _backup_fault(patient: Patient) -> Fault:
+    host, top = patient.system.host, patient.journal.opening.pools[0].alias
+    begun, complete = [await zfs.dataset_property(host, top, name) for name in (BEGUN, COMPLETE)]
+    if not complete.isdigit():
+        message = "This is a backup disk whose first backup never finished."
+        return _beyond_repair("backup", message, "Its files can be read, but it cannot boot.")
+    made = time.strftime("%Y-%m-%d %H:%M", time.localtime(int(complete)))
+    mixed = " A later one was cut short, so some datasets may be newer." * (begun != complete)
+    return Fault(
+        part="backup",
+        message=f"This is a backup from {made}, which is not set up to boot.{mixed}",
+        remedy="Make it a system of its own. The disk then takes no further backups.",
+    )
 
 
 def _beyond_repair(part: Part, message: str, advice: str) -> Fault:

@@ -16,7 +16,7 @@ from zinstall.planner.sheet import KEPT_SHEET, SHEET
 from zinstall.system import block
 from zinstall.system.kernels import installed_kernels
 
-_ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
+ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
 
 
 async def install_missing(run: Recovery, patient: Patient) -> None:
@@ -75,7 +75,7 @@ async def write_menu(run: Recovery, patient: Patient) -> None:
     if not await is_right():
         argument = shlex.quote(f" root=ZFS={patient.root}")
         tree.write(
-            _ROOT_DROP_IN,
+            ROOT_DROP_IN,
             "# Written by zinstall: GRUB's own root= lacks the pool's name if it cannot read it.\n"
             f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX"{argument}\n',
         )

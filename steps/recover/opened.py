@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from zinstall.model.backup import KEPT_CANMOUNT
 from zinstall.model.disk import Disk
 from zinstall.model.recovery import FoundDataset, Opening, OpenPool
 from zinstall.probe.pools import members_of
@@ -9,7 +10,9 @@ from zinstall.system import zfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 
-_COLUMNS = "name,mountpoint,canmount,encryptionroot,keystatus,keyformat,keylocation"
+_COLUMNS = (
+    f"name,mountpoint,canmount,encryptionroot,keystatus,keyformat,keylocation,{KEPT_CANMOUNT}"
+)
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,17 @@ class Opened:
         return {(row[0], row[1]) for row in (line.split("\t") for line in text.splitlines())}
 
     async def datasets(self) -> list[FoundDataset]:
+        rows = await self.listing("filesystem", _COLUMNS)
         return [
             FoundDataset(
                 name=name,
                 mountpoint=place.removeprefix(self.opening.at) or "/",
-                canmount=canmount,
+                canmount=canmount if kept == "-" else kept,
+                is_replica=kept != "-",
                 encryption_root="" if holder == "-" else self.opening.at_home(holder),
                 is_locked=key == "unavailable",
                 key_format=key_format,
                 key_location=location,
             )
-            for name, place, canmount, holder, key, key_format, location in await self.listing(
-                "filesystem", _COLUMNS
-            )
+            for name, place, canmount, holder, key, key_format, location, kept in rows
         ]

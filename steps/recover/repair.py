@@ -7,7 +7,7 @@ from typing import ClassVar
 from steps.common.firmware import ensure_entry
 from steps.common.images import kernels_to_boot
 from steps.common.pool_files import MOUNT_CACHES, enable_boot_pool_import, write_mount_cache
-from steps.recover import audit, loaders
+from steps.recover import audit, loaders, takeover
 from steps.recover.run import Recovery
 from steps.recover.snapshots import essential_datasets
 from steps.recover.system import Patient, examined
@@ -51,6 +51,19 @@ class _Mending(Node[Recovery]):
 
     @abstractmethod
     async def mend(self, run: Recovery, patient: Patient) -> None: ...
+
+
+class TakeOver(_Mending):
+    name = "take-over"
+    title = "Set up the backup to boot"
+    parts = ("backup",)
+
+    async def mend(self, run: Recovery, patient: Patient) -> None:
+        await takeover.take_over(run, patient)
+        # Here, since no audit can tell that an image was built for the original's pools.
+        await Initramfs().mend(run, patient)
+        await takeover.finish_takeover(run, patient)
+        await run.update(faults=tuple(await audit.audit(patient)))
 
 
 class HostId(_Mending):

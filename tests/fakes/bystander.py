@@ -125,6 +125,7 @@ class Bystander(Runner):
             rows += [
                 (alias + dataset[len(name) :], altroot + place.rstrip("/"), canmount)
                 + (key if name == "rpool" else ("-", "-", "none", "none"))
+                + ("-",)
                 for dataset, (place, canmount) in self.datasets.items()
                 if dataset.startswith(name)
             ]

@@ -9,11 +9,14 @@ from pydantic import SecretStr
 from steps.workflows import WORKFLOWS
 from tests.fakes.computer import Crash
 from tests.machines import ATTACH_ID, RUN_ID, answers_for
+from zinstall.cli.backups import BackupControl
 from zinstall.cli.control import Control
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import StateMachine
+from zinstall.engine.state import State
 from zinstall.model.event import Request
 from zinstall.planner.attach import plan_attach
+from zinstall.planner.backup.plan import plan_backup
 from zinstall.planner.plan import make_plan
 from zinstall.system.lock import try_lock
 
@@ -107,3 +110,11 @@ class FakeControl(Control):
 
     def states(self):
         return {node.name: node.state for node in self.state.load().nodes}
+
+
+class FakeBackupControl(FakeControl, BackupControl):
+    async def back_up(self, disk, run_id=ATTACH_ID, **request):
+        system = State(self.host).load().layout
+        plan = plan_backup(await self.probe(), system, self.replicas(), disk, run_id)
+        await self.begin(plan, run_id, Request(**request))
+        return await self.ending()

@@ -114,7 +114,9 @@ class Programs(Devices):
         if verb == "enable":
             wants = self.computer.copy_of("etc/systemd/system/zfs-import.target.wants")
             wants.mkdir(exist_ok=True)
-            return (wants / units[0]).symlink_to(f"/etc/systemd/system/{units[0]}")
+            for unit in units:
+                (wants / unit).symlink_to(f"/etc/systemd/system/{unit}")
+            return None
         if verb in ("daemon-reload", "reset-failed"):
             return None
         if (verb, units) == ("start", [SWAP_UNIT]) and not self._swap_device():
@@ -224,6 +226,9 @@ class Programs(Devices):
         if words[-2] == "keystatus" and pool.passphrase:
             return "available" if pool.unlocked else "unavailable"
         return pool.properties.get(words[-2], "-")
+
+    def zfs_set(self, setting, name):
+        self._pool(name).properties |= settings([setting])
 
     def zfs_inherit(self, key, name):
         del self._pool(name).properties[key]

@@ -96,3 +96,18 @@ SECURE_BTRFS = Flavour(
     layout=(("OLD", "5G"),),
     secure_boot=True,
 )
+KEPT_UEFI = Flavour(
+    "kept-uefi",
+    uefi=True,
+    install=("grub-efi-amd64", "zfs-initramfs", "mdadm"),
+    fetch=("cryptsetup", "systemd-cryptsetup"),
+    spare=("sanoid", "fio"),
+)
+KEPT_OLD = Flavour(
+    "kept-old",
+    uefi=False,
+    install=("grub-pc", "zfs-initramfs"),
+    suite="bookworm",
+    fetch=("cryptsetup", "cryptsetup-initramfs", "keyutils"),
+    spare=("sanoid",),
+)

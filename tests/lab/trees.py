@@ -9,11 +9,12 @@ UNUSED = """
     usr/libexec/gcc usr/lib/linux-kbuild-* usr/lib/x86_64-linux-gnu/gconv
     usr/lib/x86_64-linux-gnu/lib*san.so* usr/lib/x86_64-linux-gnu/*.a usr/bin/*lto-dump*
     usr/lib/udev/hwdb.* var/lib/dkms/zfs usr/lib/modules/*/kernel/sound
-    usr/share/perl usr/lib/x86_64-linux-gnu/perl usr/lib/x86_64-linux-gnu/libperl* usr/lib/linux
-    usr/share/zoneinfo/[A-DF-TV-Z]* usr/bin/x86_64-linux-gnu-* usr/lib/x86_64-linux-gnu/ldscripts
+    usr/lib/linux usr/share/zoneinfo/[A-DF-TV-Z]* usr/bin/x86_64-linux-gnu-*
+    usr/lib/x86_64-linux-gnu/ldscripts
     usr/lib/x86_64-linux-gnu/libgprofng* usr/lib/python3*/test usr/bin/vim* usr/lib/file
     var/lib/dpkg/info/*.md5sums var/lib/dpkg/info/*.symbols var/lib/dpkg/info/*.shlibs
 """.split()
+PERL = "usr/share/perl usr/lib/x86_64-linux-gnu/perl usr/lib/x86_64-linux-gnu/libperl*".split()
 USED_MODULES = {
     "drivers": "ata block char md net nvme scsi usb virtio".split(),
     "drivers/char": ["hw_random"],
@@ -54,7 +55,7 @@ def build_tree(flavour, base, tree):
     (tree / NO_INITRAMFS_UPDATES).write_text(settings)
     in_tree(tree, "sh", input=flavour.script("furnish").encode())
     if flavour.trimmed:
-        _trim(tree)
+        _trim(tree, UNUSED if "sanoid" in flavour.spare else UNUSED + PERL)
     in_tree(tree, "sh", "-eu", input=(flavour.script("initramfs") or USUAL_INITRAMFS).encode())
 
 
@@ -75,8 +76,8 @@ def _install_packages(flavour, tree):
         in_tree(tree, "apt-get", "purge", "-y", *flavour.remove)
 
 
-def _trim(tree):
-    doomed = [path for pattern in UNUSED for path in tree.glob(pattern)]
+def _trim(tree, unused):
+    doomed = [path for pattern in unused for path in tree.glob(pattern)]
     modules = tree / "usr/lib/modules" / kernel_version(tree) / "kernel"
     for folder, used in USED_MODULES.items():
         doomed += [path for path in modules.glob(f"{folder}/*") if _stem(path) not in used]

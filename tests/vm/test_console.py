@@ -15,6 +15,7 @@ SCREENS = (
     ("filesystems", "Filesystems", ["enter"]),
     ("exclusions", "Paths to leave out", ["enter"]),
     ("datasets", "rpool/var/log", ["enter"]),
+    ("upkeep", "Scrubs", ["enter"]),
     ("downtime", "The final pass", ["enter"]),
     ("review", "entries to copy", ["pagedown"]),
     ("review-datasets", "Datasets rpool", [*"erase vdb", "enter"]),

@@ -27,6 +27,7 @@ def walk_to_the_review(terminal):
         ("Filesystems", "/boot/efi"),
         ("Paths to leave out",),
         ("Datasets", "rpool/var/log"),
+        ("Upkeep",),
         ("The final pass",),
         ("on this system: gdisk", "in the copy only: zfs-initramfs"),
     )

@@ -4,6 +4,7 @@ import os
 import click
 
 from steps.common.target import Target
+from zinstall.cli.backups import BackupControl, control_in_charge
 from zinstall.cli.control import Control
 from zinstall.cli.output import say
 from zinstall.model.errors import BadInput
@@ -18,7 +19,7 @@ from zinstall.model.errors import BadInput
 )
 def abort(wipe: tuple[str, ...], even_if_booted: bool) -> None:
     """End the run: release the target, start the services, remove the firmware entry."""
-    asyncio.run(_abort(Control(), wipe, even_if_booted))
+    asyncio.run(_abort(asyncio.run(control_in_charge(Control())), wipe, even_if_booted))
 
 
 async def _abort(control: Control, wipe: tuple[str, ...], even_if_booted: bool) -> None:
@@ -30,7 +31,7 @@ async def _abort(control: Control, wipe: tuple[str, ...], even_if_booted: bool) 
     await control.abort(say, bool(wipe), even_if_booted)
     say(
         "The run is ended."
-        if wipe
+        if wipe or isinstance(control, BackupControl)
         else (
             "The run is ended. The target keeps what was copied; "
             "`zinstall abort --wipe DISK` clears it."

@@ -14,7 +14,7 @@ from zinstall.model.errors import BadInput, UserError
 from zinstall.planner.wording import log_lines
 
 # As lsblk, smartctl and the journal write them, and as a disk's description does.
-_SERIAL = re.compile(r'"(?:serial|serial_number|wwn)": *"([^"]+)"|, serial ([^,\n]+), ')
+_SERIAL = re.compile(r'"(?:serial|serial_number|wwn|mail)": *"([^"]+)"|, serial ([^,\n]+), ')
 _LINK = re.compile(
     r"""(?<=/dev/disk/by-id/)([a-z]+-)([^\s"',:]+?(?::\d+)?)(?=(-part\d+)?([\s"',:]|$))"""
 )

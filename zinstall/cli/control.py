@@ -5,7 +5,6 @@ import contextlib
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Literal
 
 from pydantic import SecretStr
 
@@ -69,7 +68,7 @@ class Control:
 
     def _require_idle(self) -> None:
         require_root()
-        if self.state.worker_running:
+        if self.state.any_worker_running:
             raise Refused(launch.BUSY)
 
     async def find_systems(self) -> Discovery:
@@ -151,7 +150,7 @@ class Control:
         require_root()
         if plan.layout is None or blockers(plan.findings):
             raise Refused("\n".join(map(str, blockers(plan.findings))))
-        workflow: Literal["convert", "attach"] = "attach" if plan.layout.attachment else "convert"
+        workflow = plan.layout.workflow
         journal = Journal(
             workflow=workflow,
             run_id=run_id,
@@ -181,7 +180,7 @@ class Control:
             status = await self.existing()
             if status.journal.aborted:
                 raise Refused("The last run was aborted. Start a new one.")
-            if status.journal.layout.attachment and request.sync_again:
+            if status.journal.workflow != "convert" and request.sync_again:
                 raise Refused(
                     "This is the converted system. Only the old one has anything to sync."
                 )

@@ -1,25 +1,40 @@
 import asyncio
+import contextlib
 import sys
 
 import click
 
+from steps.backup.records import BackupState, known_replicas
 from zinstall.cli.output import json_option, say, say_findings, say_json, say_wrapped
+from zinstall.model.errors import Refused
+from zinstall.model.health import HealthReport
 from zinstall.planner.health.findings import health_findings, needs_attention, verdict_text
 from zinstall.planner.health.wording import sections
 from zinstall.probe.health import probe_health
 from zinstall.system.host import Host
 
 
+async def check_health(host: Host) -> HealthReport:
+    report = await probe_health(host)
+    if any(pool.made_by_zinstall for pool in report.pools):
+        with contextlib.suppress(Refused):
+            replicas = known_replicas(BackupState(host))
+            return report.but(backups=tuple(replica.summary for replica in replicas))
+    return report
+
+
 @click.command()
 @json_option
 def health(as_json: bool) -> None:
     """How the pools and their disks are doing. The status is 1 if something needs attention."""
-    report = asyncio.run(probe_health(Host()))
+    report = asyncio.run(check_health(Host()))
     findings = health_findings(report)
     if as_json:
         listed = [finding.model_dump() for finding in findings]
         shown = {"path", "model", "serial", "size", "smart"}
-        facts = report.model_dump(include={"pools": True, "disks": {"__all__": shown}})
+        facts = report.model_dump(
+            include={"pools": True, "backups": True, "disks": {"__all__": shown}}
+        )
         say_json({"needs_attention": needs_attention(findings), "findings": listed, **facts})
     else:
         for title, rows in sections(report):

@@ -2,6 +2,7 @@ import asyncio
 
 import click
 
+from zinstall.cli.backups import BackupControl, control_in_charge
 from zinstall.cli.bundle import gather, write_bundle
 from zinstall.cli.control import Control, require_root
 from zinstall.cli.output import json_option, say
@@ -15,18 +16,20 @@ from zinstall.planner.wording import log_lines
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the worker ends.")
 @click.option("--full", is_flag=True, help="Include the output of routine queries.")
 @click.option("--bundle", metavar="FILE", help="Write what a bug report needs to FILE, a .tar.gz.")
+@click.option("--backup", is_flag=True, help="The last backup, also if it is finished.")
 @json_option
-def log(follow: bool, full: bool, bundle: str | None, as_json: bool) -> None:
+def log(follow: bool, full: bool, backup: bool, bundle: str | None, as_json: bool) -> None:
     """Show every command of the last run, with its output, status and duration."""
     if bundle and (follow or as_json):
         raise BadInput("--bundle goes with neither --follow nor --json.")
     require_root()
+    control = BackupControl() if backup else asyncio.run(control_in_charge(Control()))
     if bundle:
-        write_bundle(asyncio.run(gather(Control())), bundle)
+        write_bundle(asyncio.run(gather(control)), bundle)
         say(f"Wrote {bundle}, without passphrases or serial numbers.")
         say("It names mount points, and files that gave trouble: read it before you send it.")
         return
-    state = Control().state
+    state = control.state
     if not state.events_path.exists():
         raise Refused(f"There is no log in {state.folder}.")
 

@@ -22,6 +22,7 @@ from zinstall.model.plan import Plan
 from zinstall.model.text import printable
 from zinstall.planner.checks.target import with_survey
 from zinstall.planner.plan import make_plan
+from zinstall.planner.upkeep import upkeep_text
 from zinstall.planner.wording import layout_lines, mount_text, survey_text
 
 
@@ -72,7 +73,12 @@ def _show(result: Plan) -> None:
     say()
     for disk in result.layout.disks:
         say(printable(f"Erases {disk.path}: {disk.description}"))
-    say("\n".join(f"  {line}" for line in layout_lines(result.layout)))
+    say(
+        "\n".join(
+            f"  {line}"
+            for line in (*layout_lines(result.layout), upkeep_text(result.layout.upkeep))
+        )
+    )
     say_wrapped(result.ashift.reason, "  ")
     say("\nFilesystems")
     for mount in sorted(result.selection.mounts, key=lambda mount: mount.virtual):

@@ -3,6 +3,7 @@ import sys
 
 import click
 
+from zinstall.cli.backups import control_in_charge
 from zinstall.cli.control import Control
 from zinstall.cli.following import follow_to_the_end, say_finished, until_option
 from zinstall.cli.machines import chosen_machine
@@ -39,7 +40,7 @@ def resume(
     as_json: bool,
 ) -> None:
     """Go on with an unfinished run."""
-    control = control_with(source_passphrase_files, passphrase_file)
+    control = asyncio.run(control_in_charge(control_with(source_passphrase_files, passphrase_file)))
     status = asyncio.run(control.existing())
     if status.state == "finished":
         if as_json:

@@ -3,6 +3,7 @@ import time
 
 import click
 
+from zinstall.cli.backups import BackupControl, control_in_charge
 from zinstall.cli.control import Control, require_root
 from zinstall.cli.following import say_finished, say_question
 from zinstall.cli.output import json_option, say, say_json, say_wrapped
@@ -11,11 +12,12 @@ from zinstall.planner.wording import run_title, services_text
 
 
 @click.command()
+@click.option("--backup", is_flag=True, help="The last backup, also if it is finished.")
 @json_option
-def status(as_json: bool) -> None:
+def status(backup: bool, as_json: bool) -> None:
     """Show where the last run is, or stopped, and why."""
     require_root()
-    control = Control()
+    control = BackupControl() if backup else asyncio.run(control_in_charge(Control()))
     found = asyncio.run(control.status())
     if found is None:
         say_json({"state": "none", "nodes": []}) if as_json else say(

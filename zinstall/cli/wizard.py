@@ -5,8 +5,11 @@ import sys
 
 import click
 
+from zinstall.cli.backups import BackupControl
 from zinstall.cli.control import Control
 from zinstall.cli.documents import load_machine
+from zinstall.cli.health import check_health
+from zinstall.cli.measuring import Measurer
 from zinstall.cli.output import say_wrapped
 from zinstall.cli.proof import Prover
 from zinstall.cli.recovery import Recoverer
@@ -16,7 +19,6 @@ from zinstall.model.errors import BadInput, Failure, UserError
 from zinstall.model.health import HealthReport
 from zinstall.model.machine import Machine
 from zinstall.planner.recovery.wording import opened_text, release_advice
-from zinstall.probe.health import probe_health
 from zinstall.system.threads import in_thread
 
 
@@ -29,7 +31,7 @@ class _WizardControl(Control):
         return await in_thread(lambda _: asyncio.run(look(source)))
 
     async def health(self) -> HealthReport:
-        return await probe_health(self.host)
+        return await check_health(self.host)
 
 
 def open_wizard(dry_run: bool, machine_file: str | None) -> None:
@@ -44,7 +46,8 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
 
     control, looks_only = _WizardControl(), dry_run or recorded or os.geteuid() != 0
     recoverer = None if looks_only else Recoverer()
-    app = WizardApp(control, dry_run, recorded, recoverer, None if looks_only else Prover(control))
+    tasks = () if looks_only else (Prover(control), BackupControl(), Measurer())
+    app = WizardApp(control, dry_run, recorded, recoverer, *tasks)
     farewell = app.run()
     if app.crash:
         raise Failure(

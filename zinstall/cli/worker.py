@@ -2,6 +2,7 @@ import asyncio
 
 import click
 
+from steps.backup.records import BackupState
 from steps.workflows import WORKFLOWS
 from zinstall.engine.state import State
 from zinstall.engine.worker import serve
@@ -9,6 +10,7 @@ from zinstall.system.host import Host
 
 
 @click.command(hidden=True)
-def worker() -> None:
+@click.option("--backup", is_flag=True)
+def worker(backup: bool) -> None:
     """The process that does the work. Only zinstall starts it."""
-    asyncio.run(serve(State(Host()), WORKFLOWS))
+    asyncio.run(serve((BackupState if backup else State)(Host()), WORKFLOWS))

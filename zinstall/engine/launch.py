@@ -44,7 +44,7 @@ def sole_control(state: State, worker_may_run: bool = False) -> Iterator[None]:
     if lock is None:
         raise Refused(BUSY)
     try:
-        if state.worker_running and not worker_may_run:
+        if state.any_worker_running and not (worker_may_run and state.worker_running):
             raise Refused(BUSY)
         yield
     finally:
@@ -78,7 +78,7 @@ async def start_worker(state: State, request: Request) -> EventReader:
             # Services with namespaces of their own would otherwise pin the target's mounts.
             *("unshare", "--mount", "--propagation=slave"),
             sys.executable.replace("$", "$$") if state.host.has_systemd else sys.executable,
-            *("-P", "-s", "-X", "utf8", "-m", "zinstall", "worker"),
+            *("-P", "-s", "-X", "utf8", "-m", "zinstall", "worker", *state.worker_options),
         )
         await _hand_over(state, pipe, request)
     finally:

@@ -11,13 +11,14 @@ from pydantic import ValidationError
 from zinstall.model.base import Frozen
 from zinstall.model.errors import Refused
 from zinstall.model.journal import JOURNAL_VERSION, Journal, NodeJournal
-from zinstall.model.paths import RECOVERY_FOLDER, RUNTIME_FOLDER, STATE_FOLDER
+from zinstall.model.paths import BACKUP_FOLDER, RECOVERY_FOLDER, RUNTIME_FOLDER, STATE_FOLDER
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.lock import is_locked
 
 MAX_JOURNAL_BYTES = 16 * 1024 * 1024
 J = TypeVar("J", bound=NodeJournal)
+Record = TypeVar("Record", bound=Frozen)
 
 
 class DamagedJournal(Refused):
@@ -44,7 +45,7 @@ def read_journal(path: Path) -> Journal | None:
     return read_as(Journal, path)
 
 
-def read_as(kind: type[J], path: Path) -> J | None:
+def read_as(kind: type[Record], path: Path) -> Record | None:
     try:
         data = read_json(path)
         version = data.get("version") if isinstance(data, dict) else None
@@ -100,6 +101,15 @@ class State:
     def worker_running(self) -> bool:
         return is_locked(self.worker_lock)
 
+    @property
+    def any_worker_running(self) -> bool:
+        """A backup has a lock of its own, and shares everything else under /run."""
+        return any(map(is_locked, self.runtime.glob("*worker.lock")))
+
+    @property
+    def worker_options(self) -> tuple[str, ...]:
+        return ()
+
     def create(self) -> None:
         for folder in (self.folder, self.runtime):
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -114,7 +124,7 @@ class State:
     def begin(self, journal: NodeJournal) -> None:
         """Start a new run, keeping the last one's journal and log for reference."""
         for leftover in (path for path in self.folder.glob("*") if path.is_dir()):
-            if leftover != self.host.path(RECOVERY_FOLDER):
+            if leftover not in map(self.host.path, (RECOVERY_FOLDER, BACKUP_FOLDER)):
                 shutil.rmtree(leftover)
         self.set_aside()
         self.save(journal)

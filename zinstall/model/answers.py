@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PlainValidator, StrictBool, model_validator
 
 from zinstall.model.base import Frozen
-from zinstall.model.names import AbsolutePath, PoolName, Subvolume, UnitName
+from zinstall.model.names import AbsolutePath, MailAddress, PoolName, Subvolume, UnitName
 from zinstall.model.sizes import KIB, Size, parse_size
 from zinstall.model.transfer import WORKERS
 
@@ -122,6 +122,12 @@ class RunOptions(Frozen):
         return None if self.workers == "auto" else self.workers
 
 
+class Upkeep(Frozen):
+    scrub: Literal["monthly", "weekly", "none"] = "monthly"
+    mail: MailAddress | None = None
+    snapshots: StrictBool = False
+
+
 class Answers(Frozen):
     version: Annotated[int, PlainValidator(_check_version)]
     source: Source = Field(default_factory=Source)
@@ -131,3 +137,4 @@ class Answers(Frozen):
     datasets: Datasets = Field(default_factory=Datasets)
     prerequisites: Prerequisites = Field(default_factory=Prerequisites)
     run: RunOptions = Field(default_factory=RunOptions)
+    upkeep: Upkeep = Field(default_factory=Upkeep)

@@ -1,5 +1,6 @@
 """How the pools in use, and their disks, are doing."""
 
+from zinstall.model.backup import BackupSummary
 from zinstall.model.base import Frozen
 from zinstall.model.disk import Disk
 from zinstall.model.pools import PoolReport
@@ -23,3 +24,5 @@ class HealthReport(Frozen):
     time: float
     pools: tuple[PoolHealth, ...] = ()
     disks: tuple[Disk, ...] = ()
+    backups: tuple[BackupSummary, ...] | None = None
+    """None where they are not known: on pools that zinstall did not make, and without root."""

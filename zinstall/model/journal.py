@@ -7,7 +7,7 @@ from pydantic import StringConstraints
 from zinstall.model.base import Frozen
 from zinstall.model.finding import Finding
 from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
-from zinstall.model.plan import Layout, Selection
+from zinstall.model.plan import Layout, Selection, Workflow
 
 JOURNAL_VERSION = 1
 # Questions that belong to no node, and that a request answers with a field of its own.
@@ -86,7 +86,7 @@ class NodeJournal(Frozen):
 
 
 class Journal(NodeJournal):
-    workflow: Literal["convert", "attach"] = "convert"
+    workflow: Workflow = "convert"
     run_id: Guid
     aborted: bool = False
     layout: Layout
@@ -110,7 +110,11 @@ class Journal(NodeJournal):
     @property
     def passphrase_is_new(self) -> bool:
         """Until the pool exists, a passphrase is being chosen, and is asked for twice."""
-        return self.layout.root_pool.name not in self.pool_guids
+        return self.layout.workflow == "convert" and not self.has_root_pool
+
+    @property
+    def has_root_pool(self) -> bool:
+        return self.layout.root_pool.name in self.pool_guids
 
     def public(self) -> "Journal":
         nodes = tuple(record.but(message="", question=None) for record in self.nodes)

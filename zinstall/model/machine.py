@@ -59,6 +59,7 @@ class Pool(Frozen):
     guid: str
     devices: tuple[str, ...] = ()
     members: tuple[Member, ...] = ()
+    used: int | None = None
 
 
 class Zfs(Frozen):

@@ -52,6 +52,14 @@ def check_passphrase(passphrase: str) -> str:
     return passphrase
 
 
+def check_mail_address(address: str) -> str:
+    # zed puts it into a command line that it hands to `eval`.
+    if not re.fullmatch(r"\w[\w.+=-]{0,63}(@\w[\w.-]{0,252})?", address, re.ASCII):
+        raise ValueError("must be one address, such as me@example.org, or a user such as root")
+    return address
+
+
+MailAddress = Annotated[str, AfterValidator(check_mail_address)]
 PoolName = Annotated[str, AfterValidator(check_pool_name)]
 AbsolutePath = Annotated[str, AfterValidator(check_path)]
 Subvolume = Annotated[str, AfterValidator(check_subvolume)]

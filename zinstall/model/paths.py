@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 STATE_FOLDER = "/var/lib/zinstall"
 RECOVERY_FOLDER = f"{STATE_FOLDER}/recovery"
+BACKUP_FOLDER = f"{STATE_FOLDER}/backup"
 RUNTIME_FOLDER = "/run/zinstall"
+SCRATCH_PARENT = "/var/tmp"
 OPENED_SYSTEM = f"{RUNTIME_FOLDER}/system"
 # These three are mounted only inside the worker's own namespace.
 TARGET_ROOT = f"{RUNTIME_FOLDER}/target"

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from zinstall.model.answers import Encryption, RunOptions, Topology, Treatment
+from zinstall.model.answers import Encryption, RunOptions, Topology, Treatment, Upkeep
 from zinstall.model.base import Frozen
 from zinstall.model.command import Command
 from zinstall.model.finding import Finding
@@ -22,6 +22,7 @@ from zinstall.model.smart import Ashift
 
 Role = Literal["bios", "efi", "bpool", "swap", "rpool"]
 PoolRole = Literal["bpool", "rpool"]
+Workflow = Literal["convert", "attach", "backup"]
 Word = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.:-]*$")]
 Properties = dict[Word, Word]
 
@@ -139,6 +140,14 @@ class Attachment(Frozen):
     holds_old_system: bool = False
 
 
+class Original(Frozen):
+    """The system that a backup disk replicates."""
+
+    pools: dict[PoolRole, PoolName]
+    swap: SwapPlan | None = None
+    is_first_backup: bool = True
+
+
 class Layout(Frozen):
     os_name: Word
     firmware: Firmware
@@ -168,6 +177,8 @@ class Layout(Frozen):
     rescue: RescueSource | None = None
     """Set when the source is not running, and is opened read-only."""
     attachment: Attachment | None = None
+    replica_of: Original | None = None
+    upkeep: Upkeep = Upkeep()
 
     @property
     def pools(self) -> tuple[PoolPlan, PoolPlan]:
@@ -185,8 +196,13 @@ class Layout(Frozen):
 
     @property
     def needs_passphrase(self) -> bool:
-        """A running system has its native key loaded, so attaching a disk needs none."""
-        return self.luks if self.attachment else self.encrypted
+        """A running system has its native key loaded, and sends its data still encrypted."""
+        is_later_backup = self.replica_of and not self.replica_of.is_first_backup
+        return self.luks if self.attachment or is_later_backup else self.encrypted
+
+    @property
+    def workflow(self) -> Workflow:
+        return "backup" if self.replica_of else "attach" if self.attachment else "convert"
 
     @property
     def source(self) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from zinstall.model.pools import LastUse
 # The keys of the questions that `mount` can stop at.
 ROOT, REWIND = "root", "rewind"
 Action = Literal["mount", "repair", "rollback", "release"]
-Part = Literal["host-id", "cache", "initramfs", "grub", "firmware"]
+Part = Literal["host-id", "cache", "initramfs", "grub", "firmware", "backup"]
 
 
 class MountOptions(Frozen):
@@ -84,6 +84,8 @@ class FoundDataset(Frozen):
     is_locked: bool = False
     key_format: str = "none"
     key_location: str = "none"
+    is_replica: bool = False
+    """It is on a backup disk, and `canmount` is that of its original."""
 
 
 class Placement(Frozen):

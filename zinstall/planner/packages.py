@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from zinstall.model.answers import Answers, Encryption
+from zinstall.model.answers import Answers, Encryption, Upkeep
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Firmware, Machine
 from zinstall.model.plan import Layout, Packages
 from zinstall.planner.pools import version_of
+from zinstall.planner.upkeep import upkeep_packages
 
 LOADER_PACKAGES: dict[Firmware, str] = {"uefi": "grub-efi-amd64-bin", "bios": "grub-pc-bin"}
 _TOOLS = {"sgdisk": "gdisk", "mkfs.vfat": "dosfstools", "rsync": "rsync"}
@@ -74,7 +75,7 @@ def _host_packages(machine: Machine, storage: Storage) -> list[str]:
     return tools if "zpool" in machine.programs else ["zfsutils-linux", *tools, "zfs-zed"]
 
 
-def missing_packages(machine: Machine, storage: Storage) -> Packages:
+def missing_packages(machine: Machine, storage: Storage, upkeep: Upkeep | None = None) -> Packages:
     host = _host_packages(machine, storage)
     # Installed on a running system, they arrive in the copy along with everything else.
     present = {*machine.packages, *([] if machine.rescue else host)}
@@ -90,6 +91,7 @@ def missing_packages(machine: Machine, storage: Storage) -> Packages:
         target += ["zfs-dkms", f"linux-headers-{newest.version}"]
     if machine.secure_boot:
         target += ["shim-signed", "grub-efi-amd64-signed"]
+    target += [name for name in upkeep_packages(upkeep or Upkeep()) if name not in target]
     optional = ["efibootmgr"] if machine.firmware == "uefi" else []
     if "zfs-dkms" in (*present, *target):
         # Without the headers metapackage, the next kernel arrives without ZFS.

@@ -29,8 +29,16 @@ def plan_partitions(
 
 def matching_partitions(model: TargetDisk, disk_size: int, seed: str) -> tuple[Partition, ...]:
     """For a disk that joins `model`. It must have at least `smallest_match` bytes."""
-    sizes: dict[Role, int] = {p.role: p.size for p in model.partitions if p.role != "rpool"}
-    return _laid_out(sizes, disk_size, model.partition("rpool").size, seed)
+    return _laid_out(_sizes_beside_root(model), disk_size, model.partition("rpool").size, seed)
+
+
+def similar_partitions(model: TargetDisk, disk_size: int, seed: str) -> tuple[Partition, ...]:
+    """Like those of `model`, with a root pool of whatever is left."""
+    return _laid_out(_sizes_beside_root(model), disk_size, SMALLEST_ROOT_POOL, seed)
+
+
+def _sizes_beside_root(model: TargetDisk) -> dict[Role, int]:
+    return {p.role: p.size for p in model.partitions if p.role != "rpool"}
 
 
 def smallest_match(model: TargetDisk) -> int:

@@ -35,7 +35,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     selection = mounts.select(machine, answers.source)
     if unsupported := unsupported_system(machine):
         return Plan(findings=(unsupported,), selection=selection)
-    packages = missing_packages(machine, Storage.chosen(answers))
+    packages = missing_packages(machine, Storage.chosen(answers), answers.upkeep)
     findings = [
         *machine_findings(machine),
         *choice_findings(machine, answers, selection),
@@ -77,6 +77,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         loaders=_loaders(machine, targets),
         packages=packages if answers.prerequisites.install else Packages(),
         run=answers.run,
+        upkeep=answers.upkeep,
         topology=answers.target.topology,
         luks=answers.pool.encryption == "luks",
         swap=swap,

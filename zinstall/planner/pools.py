@@ -85,6 +85,13 @@ def plan_pools(
     return boot_pool, root_pool
 
 
+def fitted_to(pool: PoolPlan, disk: Disk, ashift: int) -> PoolPlan:
+    """The same pool, for another disk."""
+    options = {name: value for name, value in pool.options.items() if name != "autotrim"}
+    options["ashift"] = str(min(ashift, _GRUB_MAX_ASHIFT) if pool.role == "bpool" else ashift)
+    return pool.but(options=options | ({"autotrim": "on"} if _wants_trim(disk) else {}))
+
+
 def taken_pool_names(machine: Machine, targets: Sequence[Disk]) -> dict[str, str]:
     """Names that the boot, which imports by name, could confuse with ours, and where they are."""
     taken = {

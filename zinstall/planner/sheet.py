@@ -41,14 +41,32 @@ def recovery_sheet(layout: Layout, guids: Mapping[str, str]) -> str:
         ),
         "A. READ THE FILES, CHANGING NOTHING",
         _listed(_open(layout, guids, read_only=True)),
-        "B. REPAIR THE BOOT",
-        _paragraph("First make sure that no other machine is using these disks."),
-        _listed([*_open(layout, guids, read_only=False), *_repair(layout)]),
+        *(_taking_over(root_guid) if layout.replica_of else _repairing(layout, guids)),
         "C. CLOSE",
         _paragraph("After B without C, the system refuses its own pools at its next boot."),
         _listed(_close(layout)),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _repairing(layout: Layout, guids: Mapping[str, str]) -> list[str]:
+    return [
+        "B. REPAIR THE BOOT",
+        _paragraph("First make sure that no other machine is using these disks."),
+        _listed([*_open(layout, guids, read_only=False), *_repair(layout)]),
+    ]
+
+
+def _taking_over(guid: str) -> list[str]:
+    steps = (f"mount {guid} --at {_AT} --write", "repair", "release")
+    return [
+        "B. MAKE THIS BACKUP BOOT",
+        _paragraph(
+            "This takes zinstall, and then C is not needed. After A, you can copy it from "
+            f"{_AT}/usr/local/sbin/zinstall. The disk takes no further backups afterwards."
+        ),
+        _listed(f"zinstall recover {step}" for step in steps),
+    ]
 
 
 def _paragraph(text: str) -> str:

@@ -8,6 +8,7 @@ from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout, Selection, Stage
 from zinstall.model.transfer import rsync_command, shard_options
 from zinstall.planner import commands
+from zinstall.planner.upkeep import upkeep_commands
 from zinstall.planner.volumes import plan_volumes
 
 
@@ -25,7 +26,7 @@ def plan_stages(
         {
             "prerequisites": [*_install(layout), command("modprobe", "zfs")],
             "partition": _partition(layout, disks),
-            "pools": [*_encrypt(layout), *(commands.create_pool(layout, p) for p in layout.pools)],
+            "pools": _create_pools(layout),
             "datasets": [commands.create_dataset(dataset) for dataset in layout.datasets],
             "copy": copy,
             "quiesce": [command("systemctl", "stop", "--", "WRITING_SERVICES")] * stops_services,
@@ -34,6 +35,7 @@ def plan_stages(
             "boot": [
                 *([commands.install_in_copy(layout, files)] if files else []),
                 *_swap(layout, TARGET_ROOT),
+                *upkeep_commands(layout),
                 *(commands.build_initramfs(layout, kernel) for kernel in kernels),
                 commands.update_grub(),
                 *_loaders(layout, disks, TARGET_ROOT),
@@ -60,6 +62,28 @@ def attach_stages(layout: Layout, disk: Disk, kernels: list[str]) -> tuple[Stage
             "boot": [commands.update_grub(None), *_loaders(layout, [disk], None)],
         }
     )
+
+
+def backup_stages(
+    layout: Layout, erased: Disk | None, snapshots: list[Command], sends: list[Command]
+) -> tuple[Stage, ...]:
+    return _stages(
+        {
+            "prerequisites": _install(layout),
+            "partition": _partition(layout, [erased]) if erased else [],
+            "pools": _create_pools(layout) if erased else [],
+            "check": [],
+            "snapshot": snapshots,
+            "replicate": sends,
+            "verify": [],
+            "prune": [],
+            "export": [commands.export(pool) for pool in reversed(layout.pools)],
+        }
+    )
+
+
+def _create_pools(layout: Layout) -> list[Command]:
+    return [*_encrypt(layout), *(commands.create_pool(layout, pool) for pool in layout.pools)]
 
 
 def _stages(by_node: dict[str, list[Command]]) -> tuple[Stage, ...]:

@@ -1,11 +1,12 @@
 """Plans and runs in words, shared by the wizard and the plain commands."""
 
 import time
+from typing import NamedTuple
 
 from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Progress
 from zinstall.model.journal import RunStatus
-from zinstall.model.plan import Layout, MountPlan
+from zinstall.model.plan import Layout, MountPlan, Workflow
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.text import counted, duration_text, printable, size_text
 from zinstall.model.transfer import Survey
@@ -72,18 +73,40 @@ def _swap_text(layout: Layout) -> str:
     return f"a partition{mirrored}{', encrypted' if layout.encrypted else ''}"
 
 
+class RunWords(NamedTuple):
+    noun: str
+    doing: str
+    title: str
+    finished: str
+    intact: str
+
+
+RUN_WORDS: dict[Workflow, RunWords] = {
+    "convert": RunWords(
+        *("conversion", "Converting", "Conversion onto"),
+        *("The conversion is finished.", "The old system is intact."),
+    ),
+    "attach": RunWords(
+        *("attachment", "Attaching a disk", "Attaching"),
+        *("The disk is attached.", "The pools hold all that they did."),
+    ),
+    "backup": RunWords(
+        *("backup", "Backing up", "Backup onto"),
+        *("The backup is finished.", "This system is intact."),
+    ),
+}
+
+
 def run_title(layout: Layout) -> str:
-    return printable(
-        f"{'Attaching' if layout.attachment else 'Conversion onto'} {layout.disks_text}"
-    )
+    return printable(f"{RUN_WORDS[layout.workflow].title} {layout.disks_text}")
 
 
 def finished_text(layout: Layout) -> str:
-    return "The disk is attached." if layout.attachment else "The conversion is finished."
+    return RUN_WORDS[layout.workflow].finished
 
 
 def intact_text(layout: Layout) -> str:
-    return "The pools hold all that they did." if layout.attachment else "The old system is intact."
+    return RUN_WORDS[layout.workflow].intact
 
 
 def survey_text(survey: Survey) -> str:
@@ -152,6 +175,13 @@ def next_steps(status: RunStatus) -> list[str]:
     """What to do after a finished run."""
     layout, entry = status.journal.layout, status.journal.firmware_entry
     disk = printable(" or ".join(disk.description for disk in layout.disks))
+    if layout.replica_of:
+        return [
+            "Its pools are exported, so the disk can be unplugged. The next backup sends only "
+            "what has changed.",
+            f"`zinstall recover mount {layout.root_pool.name} --at DIR` opens it, here or on any "
+            "Linux with ZFS. If this system's disk dies, `zinstall recover repair` makes it boot.",
+        ]
     if layout.attachment:
         steps = ["Both pools are resilvered onto it, and it can boot the system."]
         if replaced := layout.attachment.replaces:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import UserError
-from zinstall.model.machine import Distribution, Machine, Zfs
+from zinstall.model.machine import Distribution, Machine, Pool, Zfs
 from zinstall.model.tables import crypttab_entries
 from zinstall.probe import filesystems, initramfs
 from zinstall.probe.containers import probe_container_stores
@@ -21,10 +21,10 @@ from zinstall.system.tree import Tree
 
 _PACKAGES = (
     *("zfs*", "linux-image-*", "linux-headers-*", "grub*", "shim-signed"),
-    *("initramfs-tools", "dracut", "efibootmgr", "console-setup", "dropbear-initramfs"),
+    *("initramfs-tools", "dracut", "efibootmgr", "console-setup", "dropbear-initramfs", "sanoid"),
     *("cryptsetup*", "keyutils", "mdadm", "systemd", "systemd-cryptsetup", "systemd-zram-*"),
 )
-_PROGRAMS = ("zpool", "zfs", "sgdisk", "mkfs.vfat", "rsync", "smartctl", "udevadm", "cryptsetup")
+_PROGRAMS = "zpool zfs sgdisk mkfs.vfat rsync smartctl udevadm cryptsetup syncoid".split()
 
 Device = TypeVar("Device", bound=BlockDevice)
 
@@ -120,10 +120,16 @@ async def _zfs(system: Installation) -> Zfs:
         ),
         imported=tuple(
             [
-                p if p.name in suspended else p.but(members=await zfs.pool_members(host, p.name))
+                p if p.name in suspended else await _described(host, p)
                 for p in await zfs.imported_pools(host)
             ]
         ),
         cached=zfs.cached_pools(cache),
         imports_by_scan=tree.entry(scan_unit).is_symlink() and not cache,
     )
+
+
+async def _described(host: Host, pool: Pool) -> Pool:
+    used = await zfs.dataset_property(host, pool.name, "used")
+    members = await zfs.pool_members(host, pool.name)
+    return pool.but(members=members, used=int(used) if used.isdigit() else None)

@@ -11,12 +11,14 @@ from zinstall.planner.health.wording import age_text, errors_text, last_scrub, p
 
 DAY = 24 * 3600
 SCRUB_DAYS = 45  # Debian scrubs monthly
+BACKUP_DAYS = 30
 FULL_PERCENT = 80
 _SERVING = ("ONLINE", "AVAIL", "INUSE")
 
 
 def health_findings(report: HealthReport) -> tuple[Finding, ...]:
     found = [finding for pool in report.pools for finding in _pool_findings(report, pool)]
+    found += _backup_findings(report)
     return gravest_first([*found, *(f for disk in report.disks for f in _disk_findings(disk))])
 
 
@@ -105,6 +107,18 @@ def _scrub_findings(pool: PoolHealth, now: float) -> Iterator[Finding]:
         "in progress" not in pool.scan
     ):
         yield note("no-scrub", f"No finished scrub of {pool.name} is on record.", advice)
+
+
+def _backup_findings(report: HealthReport) -> Iterator[Finding]:
+    if report.backups is None:
+        return
+    advice = f"{_run('zinstall', 'backup', 'DISK')} makes one."
+    latest = max((backup.last_backup or 0 for backup in report.backups), default=0)
+    if not latest:
+        yield note("no-backup", "zinstall has made no backup of this system.", advice)
+    elif report.time - latest > BACKUP_DAYS * DAY:
+        message = f"The last backup was {age_text(report.time, latest)}."
+        yield warning("backup-overdue", message, advice)
 
 
 def _disk_findings(disk: Disk) -> Iterator[Finding]:

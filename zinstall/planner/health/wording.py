@@ -4,10 +4,11 @@ import re
 import time
 from collections.abc import Iterator
 
+from zinstall.model.backup import BackupSummary
 from zinstall.model.disk import Disk
 from zinstall.model.health import HealthReport, PoolHealth
 from zinstall.model.pools import Vdev
-from zinstall.model.text import counted, size_text
+from zinstall.model.text import counted, printable, size_text
 
 _ERROR_KINDS = ("read", "write", "checksum")
 
@@ -66,9 +67,20 @@ def disk_lines(disk: Disk) -> Iterator[str]:
         yield ", ".join(known)
 
 
+def backup_age(backup: BackupSummary, now: float) -> str:
+    last = backup.last_backup
+    return f"last backup {age_text(now, last)}" if last else "no backup has finished"
+
+
+def backup_text(backup: BackupSummary, now: float) -> str:
+    return printable(f"{backup.pool} on {backup.disk}: {backup_age(backup, now)}")
+
+
 def sections(report: HealthReport) -> Iterator[tuple[str, list[str]]]:
     """A heading and its lines, for each pool and then each disk."""
     for pool in report.pools:
         yield f"{pool.name}: {pool.state.lower()}", list(pool_lines(pool, report.time))
     for disk in report.disks:
         yield f"{disk.path}: {disk.description}", list(disk_lines(disk))
+    if report.backups:
+        yield "Backups", [backup_text(backup, report.time) for backup in report.backups]

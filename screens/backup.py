@@ -1,0 +1,146 @@
+"""The pages that make a backup disk, or bring one up to date."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+from textual.content import Content
+
+from screens.confirmation import ConfirmationPage
+from screens.disk_list import DiskListPage
+from screens.page import MenuPage
+from screens.passphrase import PassphrasePage
+from screens.session import BackingUp, Session
+from screens.text import CAUTION, GOOD, finding_text, heading, lines, text
+from zinstall.model.backup import Replica
+from zinstall.model.disk import Disk
+from zinstall.model.event import Request
+from zinstall.model.plan import Plan
+from zinstall.planner.backup.plan import plan_backup, replica_on
+from zinstall.planner.disks import obstacles
+from zinstall.planner.health.wording import backup_age, backup_text
+from zinstall.planner.wording import layout_lines
+
+
+class BackupDiskPage(DiskListPage):
+    HEADING = "Choose the backup disk"
+
+    def obstacles(self, disk: Disk) -> list[str]:
+        return [] if _replica(self.session, disk) else obstacles(self.session.machine, disk)
+
+    def at_risk(self, disk: Disk) -> list[str]:
+        return [] if _replica(self.session, disk) else super().at_risk(disk)
+
+    def words(self) -> Content:
+        return text(
+            "A disk with an earlier backup of this system gets what has changed. Any other is "
+            "erased, and becomes a replica that can boot in place of this system's disk."
+        )
+
+    def words_without_disk(self) -> Content:
+        return text(("No disk can take a backup. ", CAUTION), "Connect one, and press R.")
+
+    def present_way(self) -> str | None:
+        known = (disk for disk in self.session.machine.disks if _replica(self.session, disk))
+        disk = _backing_up(self.session).disk or next(known, None)
+        return disk.path if disk else None
+
+    def row(self, disk: Disk) -> Content:
+        if (replica := _replica(self.session, disk)) is None:
+            return super().row(disk)
+        age = backup_age(replica.summary, time.time())
+        return lines(super().row(disk), text((f"  this system's backup disk: {age}", GOOD)))
+
+    def take(self, disks: Sequence[Disk]) -> None:
+        plan = _plan(self.session, disks[0])
+        if plan.layout is None:
+            self.complain(str(plan.findings[0]))
+        else:
+            _backing_up(self.session).disk = disks[0]
+            self.go_on()
+
+
+class BackupPassphrasePage(PassphrasePage):
+    REASON = "The backup is encrypted too, with the passphrase that this system boots with."
+    is_new = False
+
+    @classmethod
+    def applies(cls, session: Session) -> bool:
+        disk = _backing_up(session).disk
+        layout = _plan(session, disk).layout if disk else None
+        return bool(layout and layout.needs_passphrase)
+
+
+class FirstBackupPage(ConfirmationPage):
+    @classmethod
+    def applies(cls, session: Session) -> bool:
+        return not NextBackupPage.applies(session)
+
+    def __init__(self, session: Session) -> None:
+        disk = _backing_up(session).disk
+        assert disk
+        super().__init__(session, _plan(session, disk), [disk])
+
+    def plan_rows(self) -> Iterable[Content | str]:
+        layout = self.plan.layout
+        return ["", heading("The backup disk"), *layout_lines(layout)] if layout else []
+
+
+class NextBackupPage(MenuPage):
+    HEADING = "Bring the backup up to date"
+
+    @classmethod
+    def applies(cls, session: Session) -> bool:
+        disk = _backing_up(session).disk
+        return bool(disk and _replica(session, disk))
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        disk = _backing_up(session).disk
+        assert disk
+        self._replica, self._plan = _replica(session, disk), _plan(session, disk)
+
+    def words(self) -> Content:
+        assert self._replica
+        return lines(
+            backup_text(self._replica.summary, time.time()),
+            "",
+            "Only what has changed is sent, while the system stays in use. Nothing is erased.",
+            *map(finding_text, self._plan.findings),
+        )
+
+    def ways(self) -> Mapping[str, Content | str]:
+        return {"start": "Back up now", "back": "Choose another disk"}
+
+    async def choose(self, key: str) -> None:
+        session, layout = self.session, self._plan.layout
+        if key == "back" or layout is None:
+            session.navigator.turn_page(None, 1)
+            return
+        request = Request(passphrase=session.passphrase if layout.needs_passphrase else None)
+        session.navigator.watch_run(
+            partial(session.runs.begin, self._plan, session.run_id, request)
+        )
+
+
+def _backing_up(session: Session) -> BackingUp:
+    assert session.backing_up
+    return session.backing_up
+
+
+def _replica(session: Session, disk: Disk) -> Replica | None:
+    return replica_on(disk, _backing_up(session).replicas)
+
+
+def _plan(session: Session, disk: Disk) -> Plan:
+    """The list of disks has asked about other systems, and the last page names the packages."""
+    chosen = _backing_up(session)
+    return plan_backup(
+        session.machine,
+        chosen.system,
+        chosen.replicas,
+        disk.stable_path,
+        session.run_id,
+        install=True,
+        erase_other_systems=True,
+    )

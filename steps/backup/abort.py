@@ -1,0 +1,49 @@
+"""Ending a backup, and ending with a backup disk."""
+
+from collections.abc import Callable
+
+from steps.backup.prune import drop_backup_snapshots
+from steps.backup.records import known_replicas, record_replica
+from steps.common.target import Target
+from steps.convert.run import require_live_pools
+from zinstall.engine.state import State
+from zinstall.model.errors import BadInput, Refused
+from zinstall.model.journal import Journal
+from zinstall.model.text import some_of
+from zinstall.planner.backup.replication import snapshot_prefix
+from zinstall.probe.datasets import probe_datasets
+from zinstall.system import zfs
+
+
+async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
+    require_live_pools(state.host, journal)
+    target = Target(state.host, journal.layout)
+    if await target.find():
+        await target.adopt_imported(journal.pool_guids)
+        await target.release()
+        say("The backup disk's pools are exported, and it can be unplugged.")
+    state.save(journal.but(aborted=True))
+
+
+def refuse_wiping_backups(state: State, journal: Journal) -> None:
+    name = journal.layout.root_pool.name
+    if any(known.name == name and known.last_backup for known in known_replicas(state)):
+        raise Refused(
+            "The disk holds finished backups, so an abort does not wipe it. To erase it for new "
+            f"ones, begin with `zinstall backup --forget {name}`."
+        )
+
+
+async def forget(state: State, name: str) -> None:
+    """Frees the room that the system's snapshot for that disk takes. The disk is not touched."""
+    known = {replica.name: replica for replica in known_replicas(state)}
+    if name not in known:
+        raise BadInput(f"There is no backup {name}. Known are: {some_of([*known]) or 'none'}.")
+    layout = known[name].layout
+    system = State(state.host).load()
+    imported = {pool.name for pool in await zfs.imported_pools(state.host)}
+    for pool in system.layout.pools if system else ():
+        if pool.name in imported:
+            datasets = await probe_datasets(state.host, pool.name)
+            await drop_backup_snapshots(state.host, pool.name, datasets, snapshot_prefix(layout))
+    record_replica(state, name, None)

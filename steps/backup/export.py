@@ -1,0 +1,24 @@
+import os
+
+from steps.backup.run import BackingUp
+from zinstall.engine.node import Node
+from zinstall.model.errors import Failure
+from zinstall.model.paths import TARGET_EFI
+from zinstall.planner.sheet import SHEET, recovery_sheet
+from zinstall.system import zfs
+from zinstall.system.files import write_atomically
+
+
+class Export(Node[BackingUp]):
+    name = "export"
+    title = "Export the pools"
+
+    async def perform(self, run: BackingUp) -> None:
+        sheet = run.host.path(TARGET_EFI) / SHEET
+        sheet.parent.mkdir(exist_ok=True)
+        write_atomically(sheet, os.fsencode(recovery_sheet(run.layout, run.journal.pool_guids)))
+        await run.target.release()
+        await run.target.close_efi()
+        guids = run.journal.pool_guids.values()
+        if left := [p.name for p in await zfs.imported_pools(run.host) if p.guid in guids]:
+            raise Failure(f"{' and '.join(left)} is still imported.")

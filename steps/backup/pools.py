@@ -1,0 +1,22 @@
+from steps.backup.records import record_replica
+from steps.backup.run import BackingUp
+from steps.common.pools import create_pools, open_pools
+from zinstall.engine.node import Node
+from zinstall.model.backup import Replica
+
+
+class Pools(Node[BackingUp]):
+    name = "pools"
+    title = "Create the pools"
+
+    async def is_present(self, run: BackingUp) -> bool:
+        await open_pools(
+            run, f"To start over: `zinstall backup --forget {run.layout.root_pool.name}`."
+        )
+        return True
+
+    async def perform(self, run: BackingUp) -> None:
+        await create_pools(run)
+        # Before the first snapshot, so that the replica carries its own description.
+        replica = Replica(layout=run.layout, pool_guids=run.journal.pool_guids)
+        record_replica(run.state, replica.name, replica)

@@ -1,0 +1,43 @@
+"""The journal of the latest backup, and the list of this system's backup disks."""
+
+from pathlib import Path
+
+from zinstall.engine.state import State, encode, read_as
+from zinstall.model.backup import Replica, Replicas
+from zinstall.model.paths import BACKUP_FOLDER
+from zinstall.system.files import write_atomically
+
+REPLICAS = f"{BACKUP_FOLDER}/disks.json"
+
+
+def read_replicas(path: Path) -> tuple[Replica, ...]:
+    return (read_as(Replicas, path) or Replicas()).disks
+
+
+def write_replicas(path: Path, replicas: tuple[Replica, ...]) -> None:
+    write_atomically(path, encode(Replicas(disks=replicas)))
+
+
+class BackupState(State):
+    """Apart from the conversion's, so that a lost backup disk never stands in an attach's way."""
+
+    @property
+    def folder(self) -> Path:
+        return self.host.path(BACKUP_FOLDER)
+
+    @property
+    def worker_lock(self) -> Path:
+        return self.runtime / "backup-worker.lock"
+
+    @property
+    def worker_options(self) -> tuple[str, ...]:
+        return ("--backup",)
+
+
+def known_replicas(state: State) -> tuple[Replica, ...]:
+    return read_replicas(state.host.path(REPLICAS))
+
+
+def record_replica(state: State, name: str, replica: Replica | None) -> None:
+    others = tuple(known for known in known_replicas(state) if known.name != name)
+    write_replicas(state.host.path(REPLICAS), (*others, replica) if replica else others)

@@ -1,0 +1,92 @@
+"""What the nodes of a backup share during one start of the worker."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from steps.common import luks
+from steps.common.run import DiskRun
+from steps.common.watch import lost_disks
+from zinstall.engine.node import Node, PassphraseNeeded
+from zinstall.engine.state import State
+from zinstall.model.backup import StoredPool
+from zinstall.model.command import command
+from zinstall.model.errors import Refused
+from zinstall.model.paths import TARGET_ROOT
+from zinstall.model.plan import Layout
+from zinstall.planner.backup.replication import snapshot_name, snapshot_prefix
+from zinstall.planner.identity import runs_on
+from zinstall.probe.datasets import probe_datasets
+
+
+class Pair(NamedTuple):
+    """One of the system's pools and its replica, as they are now."""
+
+    pool: str
+    source: StoredPool
+    replica_pool: str
+    replica: StoredPool
+
+
+class BackingUp(DiskRun):
+    moment = 0
+    """When this start of the worker took its snapshots."""
+
+    @property
+    def prefix(self) -> str:
+        return snapshot_prefix(self.layout)
+
+    @property
+    def snapshot(self) -> str:
+        return snapshot_name(self.layout, self.moment)
+
+    async def open(self) -> None:
+        self.require_passphrase()
+        self.machine = await self.probe()
+        system = State(self.host).load()
+        if system is None or not runs_on(self.machine, system.layout):
+            raise Refused("This is not the system that was being backed up.")
+        if not self.journal.has_root_pool:
+            await self._require_same_passphrase(system.layout)
+        await self.inhibit_sleep()
+
+    async def _require_same_passphrase(self, system: Layout) -> None:
+        """The replica is to boot with the one that its owner knows."""
+        if system.luks:
+            attached = (
+                d for d in system.disks if self.host.path(d.partition("rpool").path).exists()
+            )
+            await luks.check_passphrase(self.host, next(attached), self.passphrase)
+        elif system.encrypted:
+            trial = command("zfs", "load-key", "-n", "-L", "prompt", system.root_pool.name)
+            if not (await self.host.runner.run(trial, stdin=self.passphrase, ok=None)).ok:
+                raise PassphraseNeeded(f"That passphrase does not unlock {system.root_pool.name}.")
+
+    async def pairs(self) -> AsyncIterator[Pair]:
+        assert self.layout.replica_of
+        for plan in self.layout.pools:
+            pool = self.layout.replica_of.pools[plan.role]
+            source = await probe_datasets(self.host, pool)
+            yield Pair(pool, source, plan.name, await self.stored(plan.name))
+
+    async def stored(self, replica_dataset: str) -> StoredPool:
+        return await probe_datasets(self.host, replica_dataset, TARGET_ROOT)
+
+    async def close(self) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(super().close)
+            await self.target.release()
+
+    async def watch(self) -> str:
+        return (
+            f"The backup disk ({await lost_disks(self)}) was unplugged or stopped answering, and "
+            "ZFS cannot let go of it until a reboot. This system and the earlier backups are "
+            "safe. Attach the disk firmly, reboot, and `zinstall resume` goes on."
+        )
+
+
+class EveryTime(Node[BackingUp]):
+    """The system and the disk can both change while a backup is stopped."""
+
+    async def is_present(self, run: BackingUp) -> bool:
+        return False

@@ -1,0 +1,50 @@
+from collections.abc import Iterator
+
+from steps.backup.records import known_replicas, record_replica
+from steps.backup.run import BackingUp, Pair
+from zinstall.engine.node import Node
+from zinstall.model.backup import COMPLETE
+from zinstall.model.command import command
+from zinstall.model.errors import Failure
+from zinstall.system import zfs
+
+
+class Verify(Node[BackingUp]):
+    name = "verify"
+    title = "Verify the replica"
+
+    async def perform(self, run: BackingUp) -> None:
+        layout = run.layout
+        assert layout.replica_of
+        if faults := [fault async for pair in run.pairs() for fault in _faults(run, pair)]:
+            raise Failure("\n".join(["The backup is not whole.", *faults]))
+        top, original = layout.root_pool.name, layout.replica_of.pools["rpool"]
+        boots = await zfs.pool_property(run.host, original, "bootfs")
+        if boots.startswith(f"{original}/"):
+            await run.execute(command("zpool", "set", f"bootfs={top}{boots[len(original) :]}", top))
+        await run.execute(
+            command("zfs", "set", f"{COMPLETE}={run.moment}", top),
+            *(command("zpool", "sync", pool.name) for pool in layout.pools),
+        )
+        for pool in layout.pools:
+            if "healthy" not in (
+                status := await run.host.query("zpool", "status", "-x", pool.name)
+            ):
+                raise Failure(f"The backup disk has errors.\n{status.strip()}")
+        for replica in (known for known in known_replicas(run.state) if known.name == top):
+            record_replica(run.state, top, replica.but(last_backup=run.moment))
+
+
+def _faults(run: BackingUp, pair: Pair) -> Iterator[str]:
+    """A receive checks the stream's checksums, so a snapshot with the same GUID is the same."""
+    for path, original in pair.source.items():
+        guids = [snapshot.guid for snapshot in original.snapshots if snapshot.name == run.snapshot]
+        copy, name = pair.replica.get(path), f"{pair.replica_pool}/{path}"
+        if not guids:
+            continue
+        if copy is None or [snapshot.guid for snapshot in copy.snapshots[-1:]] != guids:
+            yield f"{name} lacks the snapshot {run.snapshot}."
+        elif original.is_encrypted and not copy.is_encrypted:
+            yield f"{name} is not encrypted."
+        elif not copy.is_volume and copy.properties.get("canmount") != "noauto":
+            yield f"{name} could mount by itself."

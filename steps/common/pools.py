@@ -1,0 +1,46 @@
+"""Making a run's pools, and finding them again."""
+
+from steps.common import luks
+from steps.common.run import DiskRun
+from zinstall.model.errors import Refused
+from zinstall.model.plan import PoolPlan
+from zinstall.planner import commands
+from zinstall.system import block, zfs
+from zinstall.system.runner import CommandFailed
+
+
+async def open_pools(run: DiskRun, if_gone: str) -> None:
+    await luks.unlock(run.host, run.layout, run.passphrase)
+    for pool in run.layout.pools:
+        if await run.target.label_guid(pool) != run.journal.pool_guids.get(pool.name, ""):
+            raise Refused(f"The pool {pool.name} is no longer on the target disk. {if_gone}")
+    await run.target.import_pools(run.journal.pool_guids)
+
+
+async def create_pools(run: DiskRun) -> None:
+    if run.layout.luks and not run.journal.has_root_pool:
+        # An empty pool of a killed attempt may be there, behind another passphrase.
+        await run.target.adopt_imported(run.journal.pool_guids)
+        await run.target.release()
+        await luks.create(run.host, run.layout, run.passphrase)
+    await luks.unlock(run.host, run.layout, run.passphrase)
+    for pool in run.layout.pools:
+        if not await _take_over(run, pool):
+            await block.settle(run.host)
+            await run.execute(commands.create_pool(run.layout, pool))
+            run.target.holds(pool)
+        guid = await zfs.pool_property(run.host, pool.name, "guid")
+        await run.update(pool_guids=run.journal.pool_guids | {pool.name: guid})
+
+
+async def _take_over(run: DiskRun, pool: PoolPlan) -> bool:
+    """Keep a pool that an earlier attempt made. One that was cut mid-creation is made again."""
+    if (guid := await run.target.label_guid(pool)) is None:
+        return False
+    try:
+        await run.target.import_pool(pool, guid)
+    except CommandFailed:
+        if pool.name in run.journal.pool_guids:
+            raise
+        return False
+    return True

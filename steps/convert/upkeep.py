@@ -1,0 +1,27 @@
+from steps.convert.run import Conversion
+from zinstall.model.finding import warning
+from zinstall.planner.upkeep import (
+    SANOID,
+    ZED,
+    upkeep_commands,
+    with_mail_address,
+    with_snapshot_policy,
+)
+
+_NO_MAILER = warning(
+    "no-mailer",
+    "zed has your address, but the system has no program to send mail with.",
+    "Install one, such as bsd-mailx with msmtp-mta, and try it with `mail`.",
+)
+
+
+async def set_up_upkeep(run: Conversion) -> None:
+    """Call inside the chroot's mounts, once the packages are installed."""
+    tree, upkeep = run.target.tree, run.layout.upkeep
+    if upkeep.mail:
+        tree.write(ZED, with_mail_address(tree.read(ZED), upkeep.mail), 0o600)
+    if upkeep.snapshots:
+        tree.write(SANOID, with_snapshot_policy(tree.read(SANOID), run.layout))
+    await run.execute(*upkeep_commands(run.layout))
+    is_mute = upkeep.mail and not tree.exists("/usr/bin/mail")
+    await run.remember([_NO_MAILER] if is_mute else [], replacing=(_NO_MAILER.code,))

@@ -1,0 +1,131 @@
+"""Making the replica on a backup disk a system of its own."""
+
+import re
+import time
+
+from steps import convert
+from steps.backup.records import REPLICAS, read_replicas, write_replicas
+from steps.common import initramfs, swap
+from steps.common.loaders import prepare_upgrades, write_grub_defaults
+from steps.common.pool_files import MOUNT_CACHES, enable_pool_units, write_mount_cache
+from steps.recover.loaders import ROOT_DROP_IN
+from steps.recover.run import Recovery
+from steps.recover.system import Patient
+from zinstall.engine.machine import new_records
+from zinstall.engine.state import encode
+from zinstall.model.backup import KEPT, KEPT_KEY, Replica
+from zinstall.model.errors import Refused
+from zinstall.model.finding import warning
+from zinstall.model.journal import Journal
+from zinstall.model.paths import BACKUP_FOLDER, STATE_FOLDER
+from zinstall.model.plan import BOOTED_PROPERTY, Layout
+from zinstall.model.text import some_of
+from zinstall.planner import tables
+from zinstall.planner.backup import takeover
+from zinstall.planner.backup.properties import NO_DEVICES, kept_properties
+from zinstall.planner.sheet import KEPT_SHEET, recovery_sheet
+from zinstall.planner.upkeep import SANOID
+from zinstall.probe.datasets import probe_datasets
+from zinstall.system import zfs
+from zinstall.system.tree import Tree
+from zinstall.system.zfs import POOL_CACHE
+
+_TIMERS = "/etc/systemd/system/timers.target.wants"
+
+
+def described_replica(patient: Patient) -> Replica:
+    guids = {pool.guid for pool in patient.journal.opening.pools}
+    replicas = read_replicas(patient.tree.path(REPLICAS))
+    if found := next((r for r in replicas if {*r.pool_guids.values()} == guids), None):
+        return found
+    raise Refused(f"The backup's boot pool is not open, or {REPLICAS} in it lacks this disk.")
+
+
+async def take_over(run: Recovery, patient: Patient) -> None:
+    """Safe to repeat until `finish_takeover`."""
+    replica, tree = described_replica(patient), patient.tree
+    layout = takeover.as_system(replica.layout, patient.root)
+    # First: from here on, no backup may roll it back.
+    await run.execute("zfs", "set", f"{BOOTED_PROPERTY}=yes", run.opening.pools[0].alias)
+    await _restore_datasets(run)
+    paths = ("/etc/fstab", "/etc/crypttab", tables.ARRAYS)
+    files = takeover.rewritten_tables({path: tree.read(path) for path in paths}, replica.layout)
+    files[SANOID] = takeover.with_new_names(tree.read(SANOID), replica.layout)
+    for path, text in files.items():
+        if text != tree.read(path):
+            tree.write(path, text)
+    await _forget_old_pools(run, tree, takeover.new_names(replica.layout))
+    for pool in run.opening.pools:
+        overridden = await run.opened.overridden(pool)
+        await write_mount_cache(patient.system, pool.name, pool.alias, overridden)
+    await enable_pool_units(patient.system, layout, replica.pool_guids)
+    swap.start_array_at_boot(tree, layout)
+    await swap.create_swap(run.host, layout, run.opening.at)
+    initramfs.configure(tree, layout)
+    tree.remove(ROOT_DROP_IN)
+    write_grub_defaults(tree, layout)
+    await prepare_upgrades(patient.system, layout)
+    _leave_records(tree, layout, replica)
+
+
+async def _restore_datasets(run: Recovery) -> None:
+    apart = []
+    for pool in (pool.alias for pool in run.opening.pools):
+        for path, dataset in (await probe_datasets(run.host, pool)).items():
+            if dataset.is_partial:
+                await run.execute("zfs", "receive", "-A", f"{pool}/{path}")
+        await run.execute("zfs", "inherit", *NO_DEVICES, pool)
+        for path, dataset in (await probe_datasets(run.host, pool)).items():
+            name = f"{pool}/{path}".rstrip("/")
+            # A raw stream makes each dataset its own encryption root, with a prompt at every boot.
+            if KEPT_KEY in dataset.properties and not dataset.inherits_key:
+                result = await run.host.attempt("zfs", "change-key", "-i", name)
+                apart += [f"{run.opening.at_home(name)} keeps its own key"] * (not result.ok)
+            for key, value in kept_properties(dataset).items():
+                if not (await run.host.attempt("zfs", "set", f"{key}={value}", name)).ok:
+                    apart.append(f"{run.opening.at_home(name)} lacks {key}={value}")
+    advice = "`zinstall recover shell` lets you mend that with `zfs change-key` or `zfs set`."
+    found = [warning("restored", f"{some_of(apart)}.", advice)] if apart else []
+    await run.remember(*found, replacing="restored")
+
+
+async def _forget_old_pools(run: Recovery, tree: Tree, names: dict[str, str]) -> None:
+    """Or else the old disk, if it ever came back, would be mounted over this one."""
+    cached = {pool.name for pool in zfs.cached_pools(zfs.pool_cache(tree))}
+    if cached & names.keys():
+        if others := sorted(cached - names.keys()):
+            message = f"The pool cache is set aside, and with it {some_of(others)}."
+            advice = "After the first boot, import that once with `zpool import`."
+            await run.remember(warning("data-pools", message, advice), replacing="data-pools")
+        tree.path(POOL_CACHE).replace(tree.entry(f"{POOL_CACHE}.before-repair"))
+    for old in names:
+        tree.remove(f"{MOUNT_CACHES}/{old}")
+    for unit in tree.names(_TIMERS):
+        if (timer := re.fullmatch(r"(zfs-[\w-]+@)(.+)\.timer", unit)) and timer[2] in names:
+            renamed = f"{_TIMERS}/{timer[1]}{names[timer[2]]}.timer"
+            tree.entry(f"{_TIMERS}/{unit}").replace(tree.entry(renamed))
+
+
+def _leave_records(tree: Tree, layout: Layout, replica: Replica) -> None:
+    """As a conversion onto this disk would have, so that attach and backup know the pools."""
+    journal = Journal(
+        run_id=layout.disks[0].partition("rpool").guid,
+        started=time.time(),
+        nodes=tuple(record.but(state="done") for record in new_records(convert.NODES)),
+        layout=layout,
+        pool_guids=replica.pool_guids,
+    )
+    tree.write(f"{STATE_FOLDER}/journal.json", encode(journal), 0o600)
+    tree.write(KEPT_SHEET, recovery_sheet(layout, replica.pool_guids))
+    # The snapshot caught the backup that made it under way.
+    tree.remove(f"{BACKUP_FOLDER}/journal.json")
+
+
+async def finish_takeover(run: Recovery, patient: Patient) -> None:
+    own = described_replica(patient)
+    for pool in (pool.alias for pool in run.opening.pools):
+        datasets = (await probe_datasets(run.host, pool)).values()
+        for mark in sorted({n for d in datasets for n in d.properties if n.startswith(KEPT)}):
+            await run.execute("zfs", "inherit", "-r", mark, pool)
+    path = patient.tree.path(REPLICAS)
+    write_replicas(path, tuple(replica for replica in read_replicas(path) if replica != own))

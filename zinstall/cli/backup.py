@@ -1,0 +1,92 @@
+import asyncio
+import os
+import time
+import uuid
+
+import click
+
+from zinstall.cli import erasing
+from zinstall.cli.backups import BackupControl
+from zinstall.cli.control import Control, require_root
+from zinstall.cli.following import follow_to_the_end
+from zinstall.cli.output import json_option, say, say_json
+from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
+from zinstall.cli.resume import restart
+from zinstall.engine.launch import BUSY
+from zinstall.model.errors import BadInput, Refused
+from zinstall.model.event import Request
+from zinstall.model.journal import RunStatus
+from zinstall.model.machine import Machine
+from zinstall.planner.backup.plan import plan_backup
+from zinstall.planner.health.wording import backup_text
+from zinstall.planner.identity import partitioned_disk
+
+
+@click.command()
+@click.argument("disk", required=False)
+@erasing.erasing_options
+@click.option("--forget", metavar="POOL", help="Stop keeping a snapshot for this backup disk.")
+@passphrase_option
+@json_option
+def backup(
+    disk: str | None,
+    erase: str | None,
+    erase_other_systems: bool,
+    install_missing: bool,
+    dry_run: bool,
+    forget: str | None,
+    passphrase_file: str | None,
+    as_json: bool,
+) -> None:
+    """Keep a bootable replica on DISK, which the first run erases. Without DISK, list them."""
+    if (forget and (disk or dry_run)) or (erase and not disk):
+        raise BadInput("--erase needs a DISK, and --forget goes with neither DISK nor --dry-run.")
+    require_root()
+    control = BackupControl()
+    if forget:
+        asyncio.run(control.forget(forget))
+    if not disk:
+        _list(control, as_json)
+        return
+    erasing.require_same_disk(erase, disk, "for the backup")
+    if control.state.any_worker_running:
+        raise Refused(BUSY)
+    system, name = asyncio.run(erasing.system_layout(Control())), os.path.realpath(disk)
+    machine, status = asyncio.run(control.probe()), asyncio.run(control.status())
+    if status and not dry_run and _was_being_set_up(status, machine, name):
+        restart(control, status, Request(), passphrase_file, as_json)
+    run_id, replicas = str(uuid.uuid4()), control.replicas()
+    plan = plan_backup(
+        machine, system, replicas, name, run_id, install_missing, erase_other_systems
+    )
+    layout = erasing.show_plan(plan, dry_run, as_json)
+    if dry_run:
+        return
+    if not erase and layout.replica_of and layout.replica_of.is_first_backup:
+        erasing.require_terminal(disk, as_json)
+        erasing.confirm(next(found for found in machine.disks if found.answers_to(name)))
+    for known in (r for r in replicas if r.name == layout.root_pool.name and not as_json):
+        say(backup_text(known.summary, time.time()))
+    secret = obtain_passphrase(passphrase_file, is_new=False) if layout.needs_passphrase else None
+
+    async def run() -> None:
+        await control.begin(plan, run_id, Request(passphrase=secret))
+        await follow_to_the_end(control, as_json)
+
+    asyncio.run(run())
+
+
+def _was_being_set_up(status: RunStatus, machine: Machine, name: str) -> bool:
+    """From then on the disk is known, and a new run takes up what the last one left."""
+    disk = partitioned_disk(machine.disks, status.journal.layout.disks[0])
+    is_unfinished = status.resumable and status.journal.node("pools").state != "done"
+    return is_unfinished and disk is not None and disk.answers_to(name)
+
+
+def _list(control: BackupControl, as_json: bool) -> None:
+    summaries = [replica.summary for replica in control.replicas()]
+    if as_json:
+        say_json({"backups": [summary.model_dump() for summary in summaries]})
+        return
+    rows = [backup_text(summary, time.time()) for summary in summaries]
+    say("\n".join(rows) or "There is no backup disk. `zinstall backup DISK` makes one.")

@@ -1,0 +1,105 @@
+"""What a front end can do with backup disks. A backup is a run with a journal of its own."""
+
+import time
+from collections.abc import Callable
+
+from steps import backup
+from steps.backup import abort
+from steps.backup.records import BackupState, known_replicas
+from steps.common.wipe import wipe as wipe_disks
+from steps.convert.run import require_live_pools
+from zinstall.cli.control import Control, require_root
+from zinstall.engine import launch
+from zinstall.engine.machine import new_records
+from zinstall.engine.state import DamagedJournal
+from zinstall.model.backup import Replica
+from zinstall.model.errors import Refused
+from zinstall.model.event import Request
+from zinstall.model.finding import blockers
+from zinstall.model.journal import Journal, Private
+from zinstall.model.plan import Plan
+from zinstall.system.host import Host
+
+_DONE_ONCE = ("partition", "pools")
+
+
+class BackupControl(Control):
+    def __init__(self, host: Host | None = None) -> None:
+        super().__init__(host)
+        self.state = BackupState(self.host)
+
+    async def _journal(self) -> Journal | None:
+        try:
+            return self.state.load()
+        except DamagedJournal:
+            return None  # the next backup finds out from the disks what is left to send
+
+    def replicas(self) -> tuple[Replica, ...]:
+        return known_replicas(self.state)
+
+    async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
+        require_root()
+        layout = plan.layout
+        if layout is None or layout.replica_of is None or blockers(plan.findings):
+            raise Refused("\n".join(map(str, blockers(plan.findings))))
+        journal = Journal(
+            workflow="backup",
+            run_id=run_id,
+            started=time.time(),
+            nodes=new_records(backup.NODES),
+            layout=layout,
+            private=Private(),
+        )
+        with launch.sole_control(self.state):
+            if not layout.replica_of.is_first_backup:
+                journal = self._onto_known_disk(journal)
+            require_live_pools(self.host, journal)
+            self.state.begin(journal)
+            await self._start(request)
+
+    def _onto_known_disk(self, journal: Journal) -> Journal:
+        """With these nodes done, nothing can partition the disk again."""
+        known = [r for r in self.replicas() if r.layout.disks == journal.layout.disks]
+        if not known:
+            raise Refused("This backup disk has been forgotten since the plan was made.")
+        for name in _DONE_ONCE:
+            journal = journal.with_node(journal.node(name).but(state="done", attempts=1))
+        return journal.but(pool_guids=known[0].pool_guids)
+
+    async def abort(
+        self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
+    ) -> None:
+        require_root()
+        with launch.sole_control(self.state, worker_may_run=True):
+            await self._stop_and_wait()
+            journal = (await self.existing()).journal
+            if wipe:
+                abort.refuse_wiping_backups(self.state, journal)
+            with self._logged():
+                await abort.abort(self.state, journal, say)
+                if wipe:
+                    await wipe_disks(self.host, journal.layout, say)
+                    await self._forget_if_known(journal.layout.root_pool.name)
+
+    async def _forget_if_known(self, name: str) -> None:
+        if any(replica.name == name for replica in self.replicas()):
+            await abort.forget(self.state, name)
+
+    async def forget(self, name: str) -> None:
+        require_root()
+        with launch.sole_control(self.state):
+            status = await self.status()
+            if status and status.resumable and status.journal.layout.root_pool.name == name:
+                await abort.abort(self.state, status.journal, lambda _: None)
+            await abort.forget(self.state, name)
+
+
+async def control_in_charge(main: Control) -> Control:
+    """That of a backup while one is unfinished, unless the system's own run is too."""
+    require_root()
+    backups = BackupControl(main.host)
+    status = await backups.status()
+    if status is None or not (status.running or status.resumable):
+        return main
+    own = await main.status()
+    return main if own and not status.running and (own.running or own.resumable) else backups

@@ -1,0 +1,75 @@
+"""What `attach` and `backup` share: their options, and the consent to erase one disk."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from zinstall.cli.control import Control
+from zinstall.cli.output import say, say_findings, say_json, say_stages
+from zinstall.model.disk import Disk
+from zinstall.model.errors import BadInput, Refused
+from zinstall.model.finding import blockers
+from zinstall.model.plan import Layout, Plan
+from zinstall.model.text import printable
+from zinstall.planner.disks import contents
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = (
+    click.option("--erase", metavar="DISK", help="Confirms the disk, instead of typing."),
+    click.option(
+        "--erase-other-systems", is_flag=True, help="Also if it holds Windows or a conversion."
+    ),
+    click.option("--install-missing", is_flag=True, help="Allow installing the missing packages."),
+    click.option("--dry-run", is_flag=True, help="Only show the findings and commands."),
+)
+
+
+def erasing_options(function: Function) -> Function:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def require_same_disk(erase: str | None, disk: str, purpose: str) -> None:
+    if erase and os.path.realpath(erase) != os.path.realpath(disk):
+        raise BadInput(f"--erase names {erase}, but the disk {purpose} is {disk}.")
+
+
+def require_terminal(disk: str, as_json: bool) -> None:
+    if as_json or not sys.stdin.isatty():
+        raise BadInput(f"There is no terminal to confirm on. Add --erase {disk}.")
+
+
+async def system_layout(control: Control) -> Layout:
+    if status := await control.status():
+        return status.journal.layout
+    raise Refused(
+        f"There is no journal in {control.state.folder}, so zinstall does not know these pools."
+    )
+
+
+def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Layout:
+    """Raises if it cannot be carried out."""
+    if plan.layout is None or blockers(plan.findings):
+        raise Refused("\n".join(map(str, blockers(plan.findings))))
+    if as_json:
+        shown = plan.model_dump(include=None if in_full else {"findings"})
+        say_json({"kind": "plan", **shown}, None)
+    else:
+        say_findings(plan.findings)
+        say_stages(stage for stage in plan.stages if in_full and stage.commands)
+    return plan.layout
+
+
+def confirm(disk: Disk) -> None:
+    phrase = f"erase {disk.path.removeprefix('/dev/')}"
+    say(printable(f"Everything on {disk.path} will be erased: {disk.description}."))
+    say(f"Present contents: {contents(disk)}")
+    if (
+        click.prompt(f'To begin, type "{phrase}"', default="", show_default=False).split()
+        != phrase.split()
+    ):
+        raise Refused("Not confirmed, so nothing was erased.")

@@ -1,0 +1,1 @@
+"""A bootable replica on another disk: its layout, and what each backup sends and removes."""

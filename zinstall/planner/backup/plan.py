@@ -1,0 +1,151 @@
+"""Plans a backup: onto a disk that is erased for it, or onto one that has an earlier backup."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+
+from zinstall.model.backup import Replica, StoredDataset
+from zinstall.model.command import command
+from zinstall.model.disk import Disk
+from zinstall.model.finding import Finding, blocker, gravest_first, note
+from zinstall.model.machine import Machine
+from zinstall.model.plan import Layout, Original, Packages, Plan, Selection, Stage
+from zinstall.model.text import size_text
+from zinstall.planner import disks, pools, stages
+from zinstall.planner.backup.replication import syncoid_command
+from zinstall.planner.checks.target import disk_findings, space_findings
+from zinstall.planner.identity import partitioned_disk, runs_on
+from zinstall.planner.packages import Storage, missing_tools
+from zinstall.planner.partitions import SMALLEST_ROOT_POOL, root_pool_room, similar_partitions
+from zinstall.planner.topology import find_disk, target_disk, unusable
+
+_NOT_CONVERTED = blocker(
+    "not-converted",
+    "This system is not running from the pools that zinstall made.",
+    "Boot the converted system, and make the backup there.",
+)
+
+
+def replica_on(disk: Disk, replicas: Sequence[Replica]) -> Replica | None:
+    return next((r for r in replicas if partitioned_disk((disk,), r.layout.disks[0])), None)
+
+
+def plan_backup(
+    machine: Machine,
+    system: Layout,
+    replicas: Sequence[Replica],
+    name: str,
+    run_id: str,
+    install: bool = False,
+    erase_other_systems: bool = False,
+) -> Plan:
+    disk = find_disk(machine, name) if runs_on(machine, system) else _NOT_CONVERTED
+    if isinstance(disk, Finding):
+        return Plan(findings=(disk,), selection=Selection())
+    findings = [
+        blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
+        for probe, cause in machine.unknown.items()
+    ]
+    if known := replica_on(disk, replicas):
+        layout = known.layout.but(replica_of=_original(system).but(is_first_backup=False))
+    elif reasons := disks.obstacles(machine, disk):
+        return Plan(findings=(unusable(name, reasons),), selection=Selection())
+    else:
+        layout = _replica_layout(machine, system, replicas, disk, run_id)
+        findings += _new_disk_findings(machine, layout, disk, erase_other_systems)
+    tools = set() if known else {*missing_tools(machine, Storage.planned(layout)).values()}
+    lacking = sorted(tools - {"rsync"}) + ["sanoid"] * ("syncoid" not in machine.programs)
+    if listed := ", ".join(lacking):
+        findings.append(
+            note("install", f"To be installed: {listed}.")
+            if install
+            else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
+        )
+    layout = layout.but(packages=Packages(host=tuple(lacking)), boot_id=machine.boot_id)
+    return Plan(
+        findings=gravest_first(findings),
+        selection=Selection(),
+        layout=layout,
+        stages=_stages(layout, system, None if known else disk),
+    )
+
+
+def _original(system: Layout) -> Original:
+    return Original(pools={pool.role: pool.name for pool in system.pools}, swap=system.swap)
+
+
+def _replica_layout(
+    machine: Machine, system: Layout, replicas: Sequence[Replica], disk: Disk, run_id: str
+) -> Layout:
+    taken = {*pools.taken_pool_names(machine, [disk])}
+    taken |= {pool.name for replica in replicas for pool in replica.layout.pools}
+    names = {}
+    for pool in system.pools:
+        # A replica that has taken over gets backups of its own.
+        stem = re.sub(r"-backup\d*$", "", pool.name)[:50]
+        names[pool.name] = pools.free_pool_name(f"{stem}-backup", taken)
+        taken.add(names[pool.name])
+    ashift = disks.ashift_of(disk).value
+    root_pool, boot_pool = (
+        pools.fitted_to(pool, disk, ashift).but(name=names[pool.name]) for pool in system.pools
+    )
+    joining = target_disk(disk, similar_partitions(system.disks[0], disk.size, f"{run_id}/0"))
+    swap_uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
+    return system.but(
+        disks=(joining,),
+        root_pool=root_pool,
+        boot_pool=boot_pool,
+        datasets=tuple(
+            dataset.but(name=f"{names[pool]}/{path}")
+            for dataset in system.datasets
+            for pool, _, path in [dataset.name.partition("/")]
+        ),
+        topology="single",
+        swap=system.swap and system.swap.but(uuid=swap_uuid),
+        firmware=machine.firmware,
+        loaders=tuple(f for f in system.loaders if f == "uefi" or joining.sector == 512),
+        rescue=None,
+        attachment=None,
+        replica_of=_original(system),
+    )
+
+
+def _new_disk_findings(
+    machine: Machine, layout: Layout, disk: Disk, erase_other_systems: bool
+) -> Iterator[Finding]:
+    for finding in disk_findings(disk, "auto", erase_other_systems):
+        is_other = finding.code == "other-system"
+        advice = "If that is to be erased too, add --erase-other-systems."
+        yield finding.but(advice=advice) if is_other else finding
+    assert layout.replica_of
+    last = layout.disks[0].partition("rpool")
+    original = layout.replica_of.pools["rpool"]
+    used = next((pool.used for pool in machine.zfs.imported if pool.name == original), None)
+    if last.start + last.size > disk.size:
+        least = size_text(last.start + SMALLEST_ROOT_POOL)
+        yield unusable(disk.path, [f"is too small: the same layout needs {least} at the least"])
+    else:
+        for finding in space_findings(used or 0, root_pool_room(layout)):
+            yield finding.but(advice="Choose a larger disk.")
+    yield note(
+        "replica",
+        f"The disk gets the pools {layout.root_pool.name} and {layout.boot_pool.name}.",
+        "It boots only after `zinstall recover repair`, and so can stay plugged in.",
+    )
+
+
+def _stages(layout: Layout, system: Layout, erased: Disk | None) -> tuple[Stage, ...]:
+    pairs = list(zip(system.pools, layout.pools, strict=True))
+    return stages.backup_stages(
+        layout,
+        erased,
+        snapshots=[command("zfs", "snapshot", f"{old.name}/DATASET@BACKUP") for old, _ in pairs],
+        sends=[
+            syncoid_command(
+                old.name,
+                new.name,
+                StoredDataset(path="DATASET", is_encrypted="encryption" in new.properties),
+            )
+            for old, new in pairs
+        ],
+    )

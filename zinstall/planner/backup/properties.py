@@ -1,0 +1,49 @@
+"""A replica's properties: the original's, except where they would act on the running system."""
+
+from zinstall.model.backup import KEPT, KEPT_CANMOUNT, KEPT_KEY, OWN, StoredDataset
+
+# Limits too: the replica holds older snapshots as well, and could not receive under them.
+_DEFERRED = (
+    *("canmount", "sharenfs", "sharesmb", "volmode", "snapdev", "keylocation"),
+    *("quota", "refquota", "reservation", "refreservation", "filesystem_limit", "snapshot_limit"),
+    "com.sun:auto-snapshot",
+)
+_PART_OF_THE_DATA = ("volsize", "version", "keyformat", "pbkdf2iters", "encryption")
+_NOT_INHERITABLE = ("canmount", "keylocation", *_PART_OF_THE_DATA)
+NO_DEVICES = {"volmode": "none"}
+
+
+def replica_properties(original: StoredDataset) -> dict[str, str]:
+    own = {
+        KEPT + name if name.startswith(_DEFERRED) else name: value
+        for name, value in original.properties.items()
+        if name not in _PART_OF_THE_DATA and not name.startswith(OWN)
+    }
+    if not original.path:
+        return {name: value for name, value in own.items() if name != KEPT_CANMOUNT} | NO_DEVICES
+    if original.inherits_key:
+        own[KEPT_KEY] = "inherited"
+    return own if original.is_volume else {"canmount": "noauto", KEPT_CANMOUNT: "on", **own}
+
+
+def property_changes(
+    original: StoredDataset, copy: StoredDataset
+) -> tuple[dict[str, str], list[str]]:
+    """Those to set, with canmount first, and those to clear."""
+    wanted = replica_properties(original)
+    surplus = [
+        name
+        for name in copy.properties
+        if name not in wanted and name not in _NOT_INHERITABLE
+        if name.startswith(KEPT) or not name.startswith(OWN)
+    ]
+    return {k: v for k, v in wanted.items() if copy.properties.get(k) != v}, surplus
+
+
+def kept_properties(copy: StoredDataset) -> dict[str, str]:
+    """What is to be set when the replica takes the original's place."""
+    return {
+        name.removeprefix(KEPT): value
+        for name, value in copy.properties.items()
+        if name.startswith(KEPT) and name != KEPT_KEY
+    }

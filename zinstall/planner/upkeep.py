@@ -1,0 +1,77 @@
+"""Scrubs, mail and snapshots in the new system, by Debian's own timers, zed and sanoid."""
+
+import re
+from collections.abc import Iterator
+
+from zinstall.model.answers import Upkeep
+from zinstall.model.command import Command, command
+from zinstall.model.paths import TARGET_ROOT, is_within, is_within_any
+from zinstall.model.plan import Layout
+
+SANOID = "/etc/sanoid/sanoid.conf"
+ZED = "/etc/zfs/zed.d/zed.rc"
+RETENTION = {"hourly": 24, "daily": 14, "weekly": 4, "monthly": 3}
+RETENTION_TEXT = ", ".join(f"{count} {period}" for period, count in RETENTION.items())
+
+
+def upkeep_packages(upkeep: Upkeep) -> list[str]:
+    return ["zfs-zed"] * bool(upkeep.mail) + ["sanoid"] * upkeep.snapshots
+
+
+def upkeep_commands(layout: Layout) -> list[Command]:
+    upkeep, pools = layout.upkeep, [pool.name for pool in layout.pools]
+    units = [f"zfs-scrub-{upkeep.scrub}@{pool}.timer" for pool in pools if upkeep.scrub != "none"]
+    units += ["zfs-zed.service"] * bool(upkeep.mail) + ["sanoid.timer"] * upkeep.snapshots
+    # Debian's cron job scrubs every pool that does not say otherwise.
+    no_cron = (command("zfs", "set", "org.debian:periodic-scrub=disable", pool) for pool in pools)
+    return [*no_cron, *[command("systemctl", "enable", *units, root=TARGET_ROOT)] * bool(units)]
+
+
+def with_mail_address(settings: str, address: str) -> str:
+    line = f'ZED_EMAIL_ADDR="{address}"'
+    edited, count = re.subn(r"(?m)^[ \t]*ZED_EMAIL_ADDR=.*", line, settings)
+    return edited if count else f"{settings.rstrip()}\n{line}\n".lstrip()
+
+
+def with_snapshot_policy(present: str, layout: Layout) -> str:
+    """The owner's own sections stay, and win."""
+    sections = set(re.findall(r"(?m)^\s*\[(.+)\]", present))
+    lines = [
+        "# Written by zinstall. The boot pool is left out, since old kernels would fill it.",
+        "[template_zinstall]",
+        *(f"\t{period} = {count}" for period, count in RETENTION.items()),
+    ]
+    if "template_zinstall" in sections:
+        return present
+    for name, with_children in _snapshotted(layout):
+        if name not in sections:
+            lines += ["", f"[{name}]", "\tuse_template = zinstall"]
+            lines += ["\trecursive = yes"] * with_children
+    return "\n".join([*[present.rstrip() + "\n"] * bool(present.strip()), *lines, ""])
+
+
+def _snapshotted(layout: Layout) -> Iterator[tuple[str, bool]]:
+    """Each dataset, and whether those that are made below it later belong too."""
+    datasets = [d for d in layout.datasets if is_within(d.name, layout.root_pool.name)]
+    choices = {
+        d.name: value for d in datasets if (value := d.properties.get("com.sun:auto-snapshot"))
+    }
+    covered: list[str] = []
+    for name in (dataset.name for dataset in datasets if dataset.mountpoint):
+        decisive = max((above for above in choices if is_within(name, above)), key=len, default="")
+        if choices.get(decisive) == "false" or is_within_any(name, covered):
+            continue
+        is_whole = not any(is_within(below, name) for below, v in choices.items() if v == "false")
+        # Docker's zfs driver makes its layers below the dataset that holds its store.
+        with_children = is_whole and name != layout.root_dataset
+        covered += [name] * with_children
+        yield name, with_children
+
+
+def upkeep_text(upkeep: Upkeep) -> str:
+    parts = (
+        "no scrubs" if upkeep.scrub == "none" else f"{upkeep.scrub} scrubs",
+        upkeep.snapshots and "automatic snapshots",
+        upkeep.mail and f"mail to {upkeep.mail}",
+    )
+    return "upkeep: " + ", ".join(part for part in parts if part)

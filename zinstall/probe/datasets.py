@@ -1,0 +1,69 @@
+"""A pool's datasets, with all that a backup compares."""
+
+from collections import defaultdict
+
+from zinstall.model.backup import Snapshot, StoredDataset, StoredPool
+from zinstall.model.command import command
+from zinstall.system.host import Host
+
+_COLUMNS = "name,type,origin,encryptionroot,receive_resume_token,syncoid:sync,written"
+_KINDS = ("-t", "filesystem,volume")
+
+
+async def probe_datasets(host: Host, pool: str, altroot: str = "") -> StoredPool:
+    async def ask(verb: str, *words: str) -> str:
+        # Without a limit on its time: a pool can have a great many snapshots.
+        asking = command("zfs", verb, "-Hpr", *words, pool)
+        return (await host.runner.run(asking, routine=True)).out
+
+    return parse_datasets(
+        await ask("list", *_KINDS, "-o", _COLUMNS),
+        await ask("list", "-t", "snapshot", "-s", "createtxg", "-o", "name,guid,creation,written"),
+        await ask("get", *_KINDS, "-s", "local,received", "-o", "name,property,value", "all"),
+        altroot,
+    )
+
+
+def _path(name: str) -> str:
+    return name.partition("@")[0].partition("/")[2]
+
+
+def parse_datasets(listing: str, snapshots: str, settings: str, altroot: str = "") -> StoredPool:
+    rows = [line.split("\t") for line in listing.splitlines()]
+    taken = defaultdict(list)
+    for name, guid, created, written in (line.split("\t") for line in snapshots.splitlines()):
+        taken[_path(name)].append(
+            Snapshot(
+                name=name.partition("@")[2], guid=guid, created=int(created), written=int(written)
+            )
+        )
+    properties = _properties(settings, {row[0] for row in rows}, altroot)
+    return {
+        _path(name): StoredDataset(
+            path=_path(name),
+            is_volume=kind == "volume",
+            origin=_path(origin),
+            is_encrypted=key_holder != "-",
+            inherits_key=key_holder not in ("-", name),
+            is_partial=token != "-",
+            is_opted_out=sync not in ("-", "true"),
+            written=int(written),
+            properties=properties[name],
+            snapshots=tuple(taken[_path(name)]),
+        )
+        for name, kind, origin, key_holder, token, sync, written in rows
+    }
+
+
+def _properties(settings: str, datasets: set[str], altroot: str) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    dataset = key = ""
+    for line in settings.removesuffix("\n").split("\n") if settings else ():
+        fields = line.split("\t", 2)
+        if len(fields) == 3 and fields[0] in datasets:
+            dataset, key, value = fields
+            is_place = key == "mountpoint"
+            found[dataset][key] = (value.removeprefix(altroot) or "/") if is_place else value
+        elif dataset:
+            found[dataset][key] += f"\n{line}"  # a user's property can span lines
+    return found
