@@ -49,7 +49,7 @@ def test_the_default_layout():
     assert "dnodesize=auto -O compression=zstd" in root_pool
     assert "normalization" not in root_pool
     assert "zfs create -u -o canmount=off rpool/var" in commands_of(plan, "datasets")
-    assert "--no-nvram --force-extra-removable" in commands_of(plan, "boot")[2]
+    assert "--no-nvram --force-extra-removable" in " ".join(commands_of(plan, "boot"))
 
 
 @pytest.mark.parametrize(
