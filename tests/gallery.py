@@ -12,9 +12,9 @@ from unittest import mock
 from steps.convert import NODES
 from tests.fakes.bystander import PASSPHRASE, Bystander
 from tests.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part
+from tests.piloting import StubBackend, run_status, wizard
 from tests.test_bench import measurement
 from tests.test_health import mirror_report
-from tests.test_wizard import StubBackend, run_status, wizard
 from tests.test_wizard_attach import OLD_DISK, converted
 from tests.test_wizard_recovery import Doctor, StubProver
 from tests.test_wizard_rescue import OLD_SECRET, OTHER, RescueBackend

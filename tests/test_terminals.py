@@ -9,7 +9,7 @@ import pytest
 
 import assets
 from tests.machines import debian, disk
-from tests.test_wizard import wizard
+from tests.piloting import wizard
 from zinstall.cli.documents import load_machine
 from zinstall.engine.state import encode
 

@@ -1,144 +1,25 @@
 """The wizard, driven by keys at 80x24, on the pretend computer and on recorded machines."""
 
 import asyncio
-import contextlib
 import os
-import re
 import shutil
 import sys
 
 import pexpect
 import pytest
 
-from screens.app import WizardApp
 from screens.choices import ChoicesPage
 from screens.text import lines
 from tests.fakes.computer import SERVICES
-from tests.machines import RUN_ID, debian, disk, mount, part, plan_for
+from tests.machines import debian, disk, mount, part, plan_for
+from tests.piloting import TO_THE_REVIEW, StubBackend, run_status, wizard
 from tests.test_conversion import SECRET, THESIS, fail, unreadable
 from zinstall.cli.documents import load_answers
 from zinstall.engine.state import encode
-from zinstall.model.event import Event
-from zinstall.model.journal import Journal, NodeRecord, Question, RunStatus
+from zinstall.model.journal import Question
 from zinstall.model.machine import Session
 from zinstall.model.plan import BOOTED_PROPERTY
-from zinstall.model.transfer import Survey
 from zinstall.system.runner import Result
-
-TO_THE_REVIEW = (
-    "Convert this system",
-    "disk to erase",
-    "ashift",
-    "Pool options",
-    "Swap and memory",
-    "Filesystems",
-    "leave out",
-    "Datasets",
-    "Upkeep",
-    "final pass",
-)
-
-
-class User:
-    def __init__(self, app, pilot):
-        self.app, self.press, self.settle = app, pilot.press, pilot.pause
-
-    @property
-    def answers(self):
-        return self.app.session.answers
-
-    @property
-    def screen(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
-
-    async def sees(self, *phrases):
-        for _ in range(300):
-            if all(phrase in " ".join(self.screen.split()) for phrase in phrases):
-                return
-            await asyncio.sleep(0.05)
-        raise AssertionError(f"No {phrases} on:\n{self.screen}")
-
-    async def types(self, line):
-        self.app.focused.value = line
-        await self.press("enter")
-
-    async def accepts(self, *pages):
-        for page in pages:
-            await self.sees(page)
-            await self.press("enter")
-
-    async def accepts_until(self, page):
-        """Takes the defaults up to the page with this heading."""
-        for _ in range(20):
-            if page in self.screen.partition("\n")[0]:
-                return
-            await self.press("enter")
-        raise AssertionError(f"{page} is not reached from:\n{self.screen}")
-
-    async def scrolls_to(self, phrase):
-        for _ in range(80):
-            if phrase in " ".join(self.screen.split()):
-                return
-            await self.press("down")
-        raise AssertionError(f"No {phrase} above:\n{self.screen}")
-
-    async def picks(self, row):
-        await self.sees(row)
-        for _ in range(8):
-            if f"> {row}" in re.sub(r"> \[.\] ", "> ", self.screen):
-                return await self.press("enter")
-            await self.press("down")
-        raise AssertionError(f"{row} cannot be chosen on:\n{self.screen}")
-
-
-def run_status(layout, state="done", **changes):
-    """A run of one node, which has touched the disks."""
-    journal = Journal(
-        workflow=layout.workflow,
-        run_id=RUN_ID,
-        started=0,
-        nodes=(NodeRecord(name="partition", title="Partition", state=state, attempts=1),),
-        layout=layout,
-        **changes,
-    )
-    return RunStatus(journal=journal, running=False, services_stopped=False)
-
-
-class StubBackend:
-    """For hardware that the pretend computer lacks. Runs end as `endings` say, or else well."""
-
-    def __init__(self, machine, status=None):
-        self.machine, self.last_run = machine, status
-        self.plan, self.requests, self.endings = None, [], []
-
-    async def probe(self, source=None):
-        return self.machine
-
-    async def survey(self, plan, report):
-        return Survey(entries=7, sizes={"/": 1024}, findings=())
-
-    async def status(self):
-        return self.last_run
-
-    async def begin(self, plan, run_id, request):
-        self.plan, self.last_run = plan, run_status(plan.layout, "interrupted")
-        await self.resume(request)
-
-    async def resume(self, request):
-        self.requests.append(request)
-
-    async def follow(self):
-        ending = self.endings.pop(0) if self.endings else Event(kind="end", outcome="done")
-        if ending.outcome == "done":
-            self.last_run = run_status(self.last_run.journal.layout)
-        yield ending
-
-
-@contextlib.asynccontextmanager
-async def wizard(control, **options):
-    app = WizardApp(control, **options)
-    async with app.run_test(size=(80, 24)) as pilot:
-        yield User(app, pilot)
 
 
 async def test_enter_through_the_defaults_then_a_typed_confirmation(computer, control):

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from tests.machines import GIB, RUN_ID, debian, disk, mount, part, plan_for
+from tests.piloting import StubBackend, run_status, wizard
 from tests.test_conversion import SECRET
-from tests.test_wizard import StubBackend, run_status, wizard
 from zinstall.model.event import Event
 from zinstall.model.journal import PASSPHRASE, NodeRecord, Question
 from zinstall.model.machine import Member, Pool, Zfs

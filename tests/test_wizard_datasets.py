@@ -3,7 +3,7 @@
 import contextlib
 
 from tests.machines import debian, mount
-from tests.test_wizard import StubBackend, wizard
+from tests.piloting import StubBackend, wizard
 from zinstall.model.answers import Answers, Datasets, Tuning
 from zinstall.model.finding import blockers
 from zinstall.model.machine import BtrfsSubvolume, ContainerStore

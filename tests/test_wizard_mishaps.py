@@ -8,7 +8,7 @@ from textual.events import Key
 
 from screens import home
 from tests.machines import debian, plan_for
-from tests.test_wizard import TO_THE_REVIEW, StubBackend, run_status, wizard
+from tests.piloting import TO_THE_REVIEW, StubBackend, run_status, wizard
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event, Progress
 

@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from tests.fakes.bystander import PASSPHRASE, Bystander
 from tests.machines import debian, plan_for
-from tests.test_wizard import StubBackend, run_status, wizard
+from tests.piloting import StubBackend, run_status, wizard
 from zinstall.cli.recovery import Recoverer
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event

@@ -1,7 +1,7 @@
 """The wizard in a rescue shell, converting a system that is not running."""
 
 from tests.machines import GIB, debian, mount, part, plan_for
-from tests.test_wizard import StubBackend, run_status, wizard
+from tests.piloting import StubBackend, run_status, wizard
 from zinstall.model.answers import Source
 from zinstall.model.errors import Failure, Refused, SourceLocked
 from zinstall.model.event import Event

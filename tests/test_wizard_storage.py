@@ -3,8 +3,8 @@
 import pytest
 
 from tests.machines import GIB, debian, disk, part
+from tests.piloting import StubBackend, wizard
 from tests.test_conversion import SECRET
-from tests.test_wizard import StubBackend, wizard
 from zinstall.model.answers import SwapOptions
 from zinstall.model.errors import Failure
 from zinstall.model.machine import Session

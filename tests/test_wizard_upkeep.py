@@ -3,9 +3,9 @@
 import time
 
 from tests.machines import ATTACH_ID, debian, disk, part
+from tests.piloting import StubBackend, run_status, wizard
 from tests.test_bench import measurement
 from tests.test_conversion import SECRET
-from tests.test_wizard import StubBackend, run_status, wizard
 from tests.test_wizard_attach import converted
 from zinstall.model.backup import CHANGED, Replica
 from zinstall.model.errors import Refused
