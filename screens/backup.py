@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 
 from textual.content import Content
 
@@ -14,7 +13,6 @@ from screens.session import BackingUp, Session
 from screens.text import CAUTION, GOOD, finding_text, heading, lines, text
 from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
-from zinstall.model.event import Request
 from zinstall.model.plan import Plan
 from zinstall.planner.backup.plan import plan_backup, replica_on
 from zinstall.planner.disks import obstacles
@@ -113,14 +111,10 @@ class NextBackupPage(MenuPage):
         return {"start": "Back up now", "back": "Choose another disk"}
 
     async def choose(self, key: str) -> None:
-        session, layout = self.session, self._plan.layout
-        if key == "back" or layout is None:
-            session.navigator.turn_page(None, 1)
-            return
-        request = Request(passphrase=session.passphrase if layout.needs_passphrase else None)
-        session.navigator.watch_run(
-            partial(session.runs.begin, self._plan, session.run_id, request)
-        )
+        if key == "back" or self._plan.layout is None:
+            self.session.navigator.turn_page(None, 1)
+        else:
+            self.session.begin(self._plan)
 
 
 def _backing_up(session: Session) -> BackingUp:

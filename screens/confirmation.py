@@ -1,7 +1,6 @@
 """What both reviews share: the disks to be erased, the plan, and the phrase that starts it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -15,7 +14,6 @@ from screens.session import Session
 from screens.text import BAD, CAUTION, finding_text, heading, lines, text
 from screens.widgets import Entry
 from zinstall.model.disk import Disk
-from zinstall.model.event import Request
 from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import printable, size_text
@@ -88,7 +86,6 @@ class ConfirmationPage(Page):
         self.query_one(Scroller).scroll_relative(y=step, animate=False)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        session, layout = self.session, self.plan.layout
         if not self.is_active:
             return
         if obstacles := blockers(self.plan.findings):
@@ -96,11 +93,7 @@ class ConfirmationPage(Page):
         elif event.value.split() != self._phrase.split():
             self.complain(f'Nothing is erased until you type "{self._phrase}".')
         else:
-            passphrase = session.passphrase if layout and layout.needs_passphrase else None
-            request = Request(passphrase=passphrase)
-            session.navigator.watch_run(
-                partial(session.runs.begin, self.plan, session.run_id, request)
-            )
+            self.session.begin(self.plan)
 
 
 def _short_name(disk: Disk) -> str:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from pydantic import SecretStr
@@ -129,6 +130,11 @@ class Session:
 
     def plan(self) -> Plan:
         return make_plan(self.machine, self.answers, self.run_id)
+
+    def begin(self, plan: Plan) -> None:
+        needs_passphrase = plan.layout and plan.layout.needs_passphrase
+        request = Request(passphrase=self.passphrase if needs_passphrase else None)
+        self.navigator.watch_run(partial(self.runs.begin, plan, self.run_id, request))
 
     def answer(self, table: str, **values: Any) -> None:
         self.answers = self.answers.but(**{table: getattr(self.answers, table).but(**values)})

@@ -1,22 +1,18 @@
 """What a front end can do with backup disks. A backup is a run with a journal of its own."""
 
-import time
 from collections.abc import Callable
 
-from steps import backup
 from steps.backup import abort
 from steps.backup.records import BackupState, known_replicas
 from steps.common.wipe import wipe as wipe_disks
 from steps.convert.run import require_live_pools
-from zinstall.cli.control import Control, require_root
+from zinstall.cli.control import Control, new_journal, require_root
 from zinstall.engine import launch
-from zinstall.engine.machine import new_records
 from zinstall.engine.state import DamagedJournal
 from zinstall.model.backup import Replica
 from zinstall.model.errors import Refused
 from zinstall.model.event import Request
-from zinstall.model.finding import blockers
-from zinstall.model.journal import Journal, Private
+from zinstall.model.journal import Journal
 from zinstall.model.plan import Plan
 from zinstall.system.host import Host
 
@@ -39,19 +35,11 @@ class BackupControl(Control):
 
     async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
         require_root()
-        layout = plan.layout
-        if layout is None or layout.replica_of is None or blockers(plan.findings):
-            raise Refused("\n".join(map(str, blockers(plan.findings))))
-        journal = Journal(
-            workflow="backup",
-            run_id=run_id,
-            started=time.time(),
-            nodes=new_records(backup.NODES),
-            layout=layout,
-            private=Private(),
-        )
+        journal = new_journal(plan, run_id)
+        original = journal.layout.replica_of
+        assert original
         with launch.sole_control(self.state):
-            if not layout.replica_of.is_first_backup:
+            if not original.is_first_backup:
                 journal = self._onto_known_disk(journal)
             require_live_pools(self.host, journal)
             self.state.begin(journal)
@@ -69,9 +57,7 @@ class BackupControl(Control):
     async def abort(
         self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
     ) -> None:
-        require_root()
-        with launch.sole_control(self.state, worker_may_run=True):
-            await self._stop_and_wait()
+        async with self._worker_stopped():
             journal = (await self.existing()).journal
             if wipe:
                 abort.refuse_wiping_backups(self.state, journal)

@@ -24,7 +24,6 @@ from zinstall.model.answers import Answers, Source
 from zinstall.model.command import command
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.event import Event, Progress, Request
-from zinstall.model.finding import blockers
 from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan
@@ -45,6 +44,19 @@ STOP_SECONDS = 120
 def require_root() -> None:
     if os.geteuid() != 0:
         raise Refused("This needs root. Run it with sudo.")
+
+
+def new_journal(plan: Plan, run_id: str) -> Journal:
+    layout = plan.require_layout()
+    return Journal(
+        workflow=layout.workflow,
+        run_id=run_id,
+        started=time.time(),
+        nodes=new_records(WORKFLOWS[layout.workflow].nodes),
+        layout=layout,
+        has_exclusions=bool(plan.selection.exclude),
+        private=Private(selection=plan.selection),
+    )
 
 
 class Control:
@@ -148,22 +160,11 @@ class Control:
 
     async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
         require_root()
-        if plan.layout is None or blockers(plan.findings):
-            raise Refused("\n".join(map(str, blockers(plan.findings))))
-        workflow = plan.layout.workflow
-        journal = Journal(
-            workflow=workflow,
-            run_id=run_id,
-            started=time.time(),
-            nodes=new_records(WORKFLOWS[workflow].nodes),
-            layout=plan.layout,
-            has_exclusions=bool(plan.selection.exclude),
-            private=Private(selection=plan.selection),
-        )
+        journal = new_journal(plan, run_id)
         with launch.sole_control(self.state):
             await self.refuse_second_run()
             last = await self.status()
-            if last and plan.layout.attachment:
+            if last and journal.layout.attachment:
                 journal = journal.but(pool_guids=last.journal.pool_guids)
             if last and last.services_stopped:
                 # Otherwise nothing would remember to start them again.
@@ -221,9 +222,7 @@ class Control:
     async def abort(
         self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
     ) -> None:
-        require_root()
-        with launch.sole_control(self.state, worker_may_run=True):
-            await self._stop_and_wait()
+        async with self._worker_stopped():
             try:
                 journal = (await self.existing()).journal
             except DamagedJournal:
@@ -241,14 +240,18 @@ class Control:
                 if wipe:
                     await wipe_disks(self.host, journal.layout, say)
 
-    async def _stop_and_wait(self) -> None:
-        if self.state.worker_running:
-            await self.stop()
-        deadline = time.monotonic() + STOP_SECONDS
-        while self.state.worker_running:
-            if time.monotonic() > deadline:
-                raise Failure("The worker does not stop. Reboot, then run `zinstall abort`.")
-            await asyncio.sleep(0.2)
+    @contextlib.asynccontextmanager
+    async def _worker_stopped(self) -> AsyncIterator[None]:
+        require_root()
+        with launch.sole_control(self.state, worker_may_run=True):
+            if self.state.worker_running:
+                await self.stop()
+            deadline = time.monotonic() + STOP_SECONDS
+            while self.state.worker_running:
+                if time.monotonic() > deadline:
+                    raise Failure("The worker does not stop. Reboot, then run `zinstall abort`.")
+                await asyncio.sleep(0.2)
+            yield
 
     @contextlib.contextmanager
     def _logged(self) -> Iterator[None]:

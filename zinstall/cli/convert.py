@@ -16,9 +16,8 @@ from zinstall.cli.passphrase import (
     source_passphrase_option,
 )
 from zinstall.model.answers import Answers, Prerequisites
-from zinstall.model.errors import BadInput, Refused
+from zinstall.model.errors import BadInput
 from zinstall.model.event import Request
-from zinstall.model.finding import blockers
 from zinstall.planner.plan import make_plan
 from zinstall.planner.wording import mount_text
 
@@ -51,9 +50,8 @@ def convert(
     control, run_id = control_with(source_passphrase_files, passphrase_file), str(uuid.uuid4())
     asyncio.run(control.refuse_second_run())
     plan = make_plan(chosen_machine(control, answers.source), answers, run_id)
-    if plan.layout is None or blockers(plan.findings):
-        raise Refused("\n".join(map(str, blockers(plan.findings))))
-    passphrase = obtain_passphrase(passphrase_file, is_new=True) if plan.layout.encrypted else None
+    layout = plan.require_layout()
+    passphrase = obtain_passphrase(passphrase_file, is_new=True) if layout.encrypted else None
     if as_json:
         say_json({"kind": "plan", **plan.model_dump(include={"findings", "selection"})}, None)
     else:

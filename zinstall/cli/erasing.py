@@ -11,7 +11,6 @@ from zinstall.cli.control import Control
 from zinstall.cli.output import say, say_findings, say_json, say_stages
 from zinstall.model.disk import Disk
 from zinstall.model.errors import BadInput, Refused
-from zinstall.model.finding import blockers
 from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import printable
 from zinstall.planner.disks import contents
@@ -53,15 +52,14 @@ async def system_layout(control: Control) -> Layout:
 
 def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Layout:
     """Raises if it cannot be carried out."""
-    if plan.layout is None or blockers(plan.findings):
-        raise Refused("\n".join(map(str, blockers(plan.findings))))
+    layout = plan.require_layout()
     if as_json:
         shown = plan.model_dump(include=None if in_full else {"findings"})
         say_json({"kind": "plan", **shown}, None)
     else:
         say_findings(plan.findings)
         say_stages(stage for stage in plan.stages if in_full and stage.commands)
-    return plan.layout
+    return layout
 
 
 def confirm(disk: Disk) -> None:

@@ -7,7 +7,8 @@ from pydantic import Field, StringConstraints
 from zinstall.model.answers import Encryption, RunOptions, Topology, Treatment, Upkeep
 from zinstall.model.base import Frozen
 from zinstall.model.command import Command
-from zinstall.model.finding import Finding
+from zinstall.model.errors import Refused
+from zinstall.model.finding import Finding, blockers
 from zinstall.model.machine import Firmware
 from zinstall.model.names import (
     AbsolutePath,
@@ -254,3 +255,10 @@ class Plan(Frozen):
     layout: Layout | None = None
     """None when there is no usable target to lay out."""
     stages: tuple[Stage, ...] = ()
+
+    def require_layout(self) -> Layout:
+        """Refuses, with every blocker, if the plan cannot be carried out."""
+        obstacles = blockers(self.findings)
+        if self.layout is None or obstacles:
+            raise Refused("\n".join(map(str, obstacles)))
+        return self.layout
