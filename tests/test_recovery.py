@@ -65,6 +65,15 @@ async def test_a_wrong_passphrase_is_asked_for_again(machine):
     assert (await recoverer.mount(READING, ignore)).outcome == "done"
 
 
+async def test_volumes_with_keys_of_their_own_are_unlocked_or_named(machine):
+    machine.locked_volumes = {"recovered-rpool/vm": PASSPHRASE, "recovered-rpool/far": "another"}
+    recoverer = recoverer_on(machine)
+    assert (await recoverer.mount(READING, ignore)).outcome == "done"
+    assert list(machine.locked_volumes) == ["recovered-rpool/far"]
+    assert recoverer.journal().locked == ("rpool/far",)
+    assert machine.mounts == MOUNTED
+
+
 async def test_of_several_roots_the_user_picks_one(machine):
     machine.datasets["rpool/ROOT/older"] = "/", "noauto"
     recoverer = recoverer_on(machine)

@@ -41,7 +41,8 @@ def locked_text(run: Recovery, root: FoundDataset) -> str:
 
 
 async def locked_roots(run: Recovery) -> list[FoundDataset]:
-    return [d for d in await run.opened.datasets() if d.is_locked and d.encryption_root == d.name]
+    datasets = await run.opened.datasets("filesystem,volume")
+    return [d for d in datasets if d.is_locked and d.encryption_root == d.name]
 
 
 async def load_keys(run: Recovery, files: Sequence[str] = (), tree: Tree | None = None) -> None:

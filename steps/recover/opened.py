@@ -49,8 +49,8 @@ class Opened:
         )
         return {(row[0], row[1]) for row in (line.split("\t") for line in text.splitlines())}
 
-    async def datasets(self) -> list[FoundDataset]:
-        rows = await self.listing("filesystem", _COLUMNS)
+    async def datasets(self, kinds: str = "filesystem") -> list[FoundDataset]:
+        rows = await self.listing(kinds, _COLUMNS)
         return [
             FoundDataset(
                 name=name,

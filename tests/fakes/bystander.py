@@ -27,6 +27,8 @@ class Bystander(Runner):
         self.writes, self.damaged, self.has_clone = 0, set(), False
         # Oldest first, each with its clones and its number of holds.
         self.snapshots = {}
+        # Those with a key of their own, each with the passphrase that it still waits for.
+        self.locked_volumes = {}
         write_files(root, {"sys/module/zfs/version": "2.3", "run/udev/data/b8:16": ""})
         write_files(root, {"sys/module/spl/parameters/spl_hostid": str(OWN_HOST_ID)})
         self._boots = 0
@@ -129,6 +131,9 @@ class Bystander(Runner):
                 for dataset, (place, canmount) in self.datasets.items()
                 if dataset.startswith(name)
             ]
+        if "volume" in words[words.index("-t") + 1]:
+            locked = ("unavailable", "passphrase", "prompt", "-")
+            rows += [(volume, "-", "-", volume, *locked) for volume in self.locked_volumes]
         return "\n".join(map("\t".join, rows))
 
     def _snapshot_rows(self, columns):
@@ -143,9 +148,11 @@ class Bystander(Runner):
     def zfs_diff(self, *_):
         pass
 
-    def zfs_load_key(self, *_):
-        self.has_key = self._stdin == f"{PASSPHRASE}\n".encode()
-        return Result(0 if self.has_key else 255)
+    def zfs_load_key(self, *words):
+        if self._stdin != f"{self.locked_volumes.get(words[-1], PASSPHRASE)}\n".encode():
+            return Result(255)
+        self.has_key |= self.locked_volumes.pop(words[-1], None) is None
+        return None
 
     def mount(self, *words):
         source, place = words[-2:]
