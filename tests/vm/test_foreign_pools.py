@@ -64,6 +64,24 @@ def meet_damage_beyond_a_rewind(guest, disk):
     checks.assert_unchanged(before)
 
 
+def rewind(guest, disk):
+    before = checks.copies_of([disk])
+    offer = guest.run("zinstall recover mount crashed --at /r", expect=4).output
+    assert ("--rewind" in offer, "its state as of" in offer) == (True, True)
+    guest.run("zinstall recover release")
+    mount(guest, "crashed --rewind")
+    assert guest.output("cat /r/crashed/state") == "3"
+    guest.run("zinstall recover release")
+    for_good = "crashed --rewind --write --force"
+    assert (
+        "--accept-loss" in guest.run(f"zinstall recover mount --at /r {for_good}", expect=4).output
+    )
+    checks.assert_unchanged(before)
+    mount(guest, f"{for_good} --accept-loss")
+    guest.run("zinstall recover release")
+    assert guest.output("zpool import -R /again crashed; cat /again/crashed/state") == "3"
+
+
 def meet_a_disk_beside_its_image(guest, disk, image):
     guest.run(f"dd if={disk.by_id} of={image.by_id} bs=4M conv=sparse,fsync; udevadm settle")
     refusal = guest.run("zinstall recover mount zroot --at /r --write --force", expect=3)
@@ -72,8 +90,9 @@ def meet_a_disk_beside_its_image(guest, disk, image):
 
 def test_pools_made_by_others(make_bench):
     bench = make_bench(SMALL_BIOS)
-    disks = [bench.blank_disk(serial, "1G") for serial in ("GUIDE", "SINGLE", "DAMAGED", "IMAGE")]
-    guest = bench.rescue(*disks)
+    serials = ("GUIDE", "SINGLE", "DAMAGED", "CRASHED", "IMAGE")
+    disks = {serial: bench.blank_disk(serial, "1G") for serial in serials}
+    guest = bench.rescue(*disks.values())
     checks.keep_unpacked_zipapp(guest)
     checks.write_secret(guest, "secret", "somebody else's")
     guest.run((FILES / "foreign-pools.sh").read_text())
@@ -86,5 +105,6 @@ def test_pools_made_by_others(make_bench):
     open_the_single_pool(guest)
     guest.run("zinstall recover release")
     assert guest.output(untouched) == before
-    meet_damage_beyond_a_rewind(guest, disks[2])
-    meet_a_disk_beside_its_image(guest, disks[1], disks[3])
+    meet_damage_beyond_a_rewind(guest, disks["DAMAGED"])
+    rewind(guest, disks["CRASHED"])
+    meet_a_disk_beside_its_image(guest, disks["SINGLE"], disks["IMAGE"])

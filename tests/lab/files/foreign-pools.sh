@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs in the rescue system: pools as other people make them, on three blank disks.
+# Runs in the rescue system: pools as other people make them, on four blank disks.
 set -eu
 
 DISK=/dev/disk/by-id/virtio-
@@ -66,12 +66,26 @@ umount -R /made /run/keystore/zroot
 cryptsetup close store
 zpool export zroot
 
-# A data pool whose newest state is destroyed.
-zpool create -o ashift=12 -R /made tank ${DISK}DAMAGED
-echo kept >/made/tank/file
-for _ in 1 2 3 4; do zpool sync tank; done
-zpool export tank
-for offset in $(zdb -e -uuu tank | grep 'bp = ' | grep -oP '<0:\K[0-9a-f]+'); do
-    dd if=/dev/zero of=${DISK}DAMAGED-part1 bs=4K seek=$((0x$offset / 4096 + 1024)) count=1 conv=fsync
-done
+# Data pools whose newest state is destroyed.
+write_states() {
+    zpool create -o ashift=12 -R /made "$1" "$2"
+    for state in 1 2 3 4; do
+        echo $state >"/made/$1/state"
+        zpool sync "$1"
+    done
+}
+export_and_damage() {
+    zpool export "$1"
+    udevadm settle
+    for offset in $(zdb -e -uuu "$1" | grep 'bp = ' | grep -oP '<0:\K[0-9a-f]+'); do
+        dd if=/dev/zero of="$2-part1" bs=4K seek=$((0x$offset / 4096 + 1024)) count=1 conv=fsync
+    done
+}
+# An export rewrites the labels, and ZFS cannot rewind to a state older than they are.
+write_states tank ${DISK}DAMAGED
+export_and_damage tank ${DISK}DAMAGED
+# A frozen pool writes nothing more, as after a power cut.
+write_states crashed ${DISK}CRASHED
+zpool freeze crashed
+export_and_damage crashed ${DISK}CRASHED
 udevadm settle
