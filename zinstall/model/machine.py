@@ -19,6 +19,8 @@ class Mount(Frozen):
     subtree: str = "/"
     """The part of the filesystem that is mounted: not / for binds and btrfs subvolumes."""
     used: int | None = None
+    covered: bool = False
+    """A later mount hides it: it is in use, but its path leads elsewhere."""
 
 
 class Swap(Frozen):
