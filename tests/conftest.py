@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.fakes.computer import Computer
 from tests.fakes.control import FakeControl
 from tests.folders import Folders
+from tests.mounting import Mounts
 from zinstall.transfer.shards import ENTRY_COST
 
 settings.register_profile(
@@ -43,6 +44,13 @@ def folders(scratch, monkeypatch):
     # Fresh files are always distrusted, which would hide whether the inventory does its job.
     monkeypatch.setattr("zinstall.transfer.inventory._RACY_NS", 0)
     return Folders(scratch)
+
+
+@pytest.fixture
+def mounts(scratch):
+    made = Mounts(scratch)
+    yield made
+    made.undo()
 
 
 @pytest.fixture

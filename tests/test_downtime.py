@@ -31,10 +31,12 @@ async def verified(folders):
 async def test_only_what_changed_is_looked_at_copied_and_compared(verified, monkeypatch):
     trees.rewrite_invisibly(verified.source / "a/u")
     tick()
-    looked_at, lstat = [], changes._lstat
-    monkeypatch.setattr(changes, "_lstat", lambda how, x: looked_at.append(x) or lstat(how, x))
+    looked_at, is_current = [], changes.Scanner._is_current
+    monkeypatch.setattr(
+        changes.Scanner, "_is_current", lambda *all: looked_at.append(all[1]) or is_current(*all)
+    )
     assert (await verified.copy()).files == 1
-    assert [os.path.basename(path) for path in looked_at] == [b"", b"a", b"u"]
+    assert looked_at == [b"", b"a", b"a/u"]
     verdict = verified.verdict()
     assert (verdict.entries, verdict.compared, verdict.differences) == (ENTRIES, 3, [])
     assert trees.describe(verified.target) == trees.describe(verified.source)

@@ -1,15 +1,14 @@
 """Two folders that the user named, checked and made into a volume."""
 
 import os
-from pathlib import Path
 
 import click
 
 from zinstall.model.errors import BadInput
-from zinstall.model.paths import is_within, nearest, relative
+from zinstall.model.paths import is_within_any, relative
 from zinstall.model.transfer import WORKERS, Volume
 from zinstall.system.host import Host
-from zinstall.system.mounts import list_mounts
+from zinstall.system.mount_tree import MountTree, overlap
 
 workers_option = click.option(
     "--workers",
@@ -26,37 +25,52 @@ def folder_volume(source: str, target: str, target_must_exist: bool) -> Volume:
         if not os.path.exists(path) and (role == "source" or target_must_exist):
             raise BadInput(f"The {role} folder {path} does not exist.")
     real_source, real_target = os.path.realpath(source), os.path.realpath(target)
-    mounts = {mount.target: mount for mount in list_mounts(Host())}
-
-    def origin(path: str) -> str:
-        """A name that is the same through every bind mount."""
-        mount = mounts.get(nearest(path, mounts))
-        return (
-            str(Path(f"/{mount.number}{mount.subtree}", relative(path, mount.target)))
-            if mount
-            else path
-        )
-
-    for first, second in ((real_source, real_target), (origin(real_source), origin(real_target))):
-        if first == second:
-            raise BadInput(f"{source} and {target} are the same folder.")
-        if is_within(first, second) or is_within(second, first):
-            raise BadInput(f"{source} and {target} are nested: one lies inside the other.")
-
-    def mounted_below(folder: str) -> list[str]:
-        return [
-            relative(place, folder)
-            for place in mounts
-            if place != folder and is_within(place, folder)
-        ]
-
-    # A filesystem mounted in the target is written to only where the source has a folder for it.
-    unmatched = [
-        path for path in mounted_below(real_target) if not os.path.isdir(f"{real_source}/{path}")
-    ]
+    tree = MountTree(Host())
+    _refuse_nesting(tree, real_source, real_target, f"{source} and {target}")
+    skipped = [relative(mount.target, real_source) for mount in tree.below(real_source)]
+    written = []
+    for mount in tree.below(real_target):
+        path = relative(mount.target, real_target)
+        counterpart = os.path.join(real_source, path)
+        if is_within_any(path, skipped):
+            continue
+        if not _holds_anything(counterpart):
+            skipped.append(path)
+        elif _is_folder(counterpart) and not tree.shows_elsewhere(mount):
+            written.append(path)
+        # The copy reports any other as standing in its way.
     return Volume(
         name=".",
         source=real_source,
         target=real_target,
-        untouched=(*mounted_below(real_source), *unmatched),
+        untouched=tuple(skipped),
+        target_mounts=tuple(written),
     )
+
+
+def _refuse_nesting(tree: MountTree, source: str, target: str, both: str) -> None:
+    origins = {folder: tree.origins(folder) for folder in (source, target)}
+    if source == target or origins[source] == origins[target]:
+        raise BadInput(f"{both} are the same folder.")
+    if overlap({source}, {target}) or overlap(origins[source], origins[target]):
+        raise BadInput(f"{both} are nested: one lies inside the other.")
+    for folder, other in ((source, target), (target, source)):
+        for mount in tree.below(folder):
+            if overlap(tree.origins(mount.target, mount), origins[other]):
+                raise BadInput(
+                    f"{both} are nested: the mount at {mount.target} leads from one to the other."
+                )
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path) == path
+
+
+def _holds_anything(path: str) -> bool:
+    if not _is_folder(path):
+        return os.path.lexists(path) and _is_folder(os.path.dirname(path))
+    try:
+        with os.scandir(path) as entries:
+            return any(entries)
+    except OSError:
+        return True

@@ -29,6 +29,8 @@ class Volume(Frozen):
     """Relative paths that are not copied, and are removed from the target."""
     untouched: tuple[str, ...] = ()
     """Relative paths that are neither read nor changed, such as other volumes."""
+    target_mounts: tuple[str, ...] = ()
+    """Relative paths of mounts in the target that are written to. Nothing is deleted in them."""
 
     def shown(self, relative: str) -> str:
         return str(PurePosixPath(self.name, relative))

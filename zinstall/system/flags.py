@@ -42,7 +42,11 @@ def get_flags(path: bytes | Path) -> int:
 
 def set_flags(path: bytes | Path, flags: int) -> None:
     with _opened(path) as fd:
-        fcntl.ioctl(fd, _SET, array.array("i", [_all_flags(fd) & ~PROTECTING | flags, 0]))
+        put_flags(fd, flags)
+
+
+def put_flags(fd: int, flags: int) -> None:
+    fcntl.ioctl(fd, _SET, array.array("i", [_all_flags(fd) & ~PROTECTING | flags, 0]))
 
 
 @contextlib.contextmanager

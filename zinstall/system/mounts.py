@@ -3,27 +3,23 @@ from collections.abc import AsyncIterator
 
 from zinstall.model.command import command
 from zinstall.model.machine import Mount
-from zinstall.model.tables import unescape
 from zinstall.system.host import Host
+from zinstall.system.mount_tree import read_lines
 
 
 def parse_mountinfo(text: str) -> list[Mount]:
-    mounts = []
-    for line in filter(None, text.split("\n")):
-        head, _, tail = (part.split(" ") for part in line.partition(" - "))
-        options = (*head[5].split(","), *tail[2].split(","))
-        mounts.append(
-            Mount(
-                target=unescape(head[4]),
-                source=unescape(tail[1]),
-                filesystem=tail[0],
-                # The rest can hold user names and server addresses, and decide nothing.
-                options=tuple(o for o in options if "=" not in o or o.startswith("subvol=")),
-                number=head[2],
-                subtree=unescape(head[3]),
-            )
+    return [
+        Mount(
+            target=line.target,
+            source=line.source,
+            filesystem=line.filesystem,
+            # The rest can hold user names and server addresses, and decide nothing.
+            options=tuple(o for o in line.options if "=" not in o or o.startswith("subvol=")),
+            number=line.number,
+            subtree=line.subtree,
         )
-    return mounts
+        for line in read_lines(text)
+    ]
 
 
 def list_mounts(host: Host) -> list[Mount]:

@@ -3,13 +3,22 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
+from functools import partial
+from os.path import samestat
+from stat import S_IFMT, S_IFREG, S_IRWXU, S_ISDIR, S_ISLNK, S_ISREG
 
-from zinstall.system.flags import set_flags
+from zinstall.system.confined import by_descriptor
 from zinstall.system.processes import FileKey, file_key
 from zinstall.system.threads import Stop
-from zinstall.transfer.clearing import only_looks_current, remove, remove_surplus
-from zinstall.transfer.entry import attribute_names, read_attributes, read_flags
+from zinstall.transfer.clearing import (
+    flags_of,
+    only_looks_current,
+    remove,
+    remove_surplus,
+    set_flags_in,
+)
+from zinstall.transfer.compare import differences
+from zinstall.transfer.entry import attribute_names, read_attributes, read_entry, read_flags
 from zinstall.transfer.folders import open_folders
 from zinstall.transfer.inventory import Inventory, Row, Standing
 from zinstall.transfer.links import Link, identity_of
@@ -22,12 +31,12 @@ from zinstall.transfer.listing import (
     child,
     next_folders,
     settled_folders,
-    stats_in,
     take_turn,
     unpack,
 )
 from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, PLAIN, UNCHECKED, WATCHED, Record
 from zinstall.transfer.shards import Due, Parcel, parcels
+from zinstall.transfer.walk import Pair
 
 _UNPROVEN = CHANGED | DOUBTED | MAPPED
 _SMALLEST_HOLE = 4096
@@ -114,16 +123,16 @@ class Scanner:
         marks = record.marks_after(list(earlier.values()))
         place = _Place(folder.relative, folder.new, folder.inherits, folder.new)
         target_parts: list[bytearray] = []
-        if not folder.part:
-            marks[0] = self._look_at_folder(place, listing, marks[0])
-        if not place.is_new:
-            try:
+        try:
+            if not folder.part:
+                marks[0] = self._look_at_folder(place, listing, marks[0])
+            if not place.is_new:
                 surplus, target_parts = self._sides.target_names(folder, listing)
-            except OSError as error:
-                return self._give_up(folder, f"in the target: {error.strerror}")
-            for name in surplus if self._scan.delete else ():
-                self._remove_surplus(place, name)
-        self._look_at_files(place, listing, marks)
+                for name in surplus if self._scan.delete else ():
+                    self._remove_surplus(place, name)
+            self._look_at_files(place, listing, marks)
+        except OSError as error:
+            return self._give_up(folder, f"in the target: {error.strerror}")
         if not folder.part:
             marks[0] |= self._folder_marks(place, listing, marks)
         record = record._replace(marks=bytes(marks))
@@ -151,10 +160,12 @@ class Scanner:
     def _look_at_folder(self, place: _Place, listing: Listing, mark: int) -> int:
         relative, source = place.relative, listing.stats[0]
         path = self._sides.target + relative
-        target = None if place.is_new else _lstat(os.lstat, path)
+        try:
+            target = None if place.is_new else self._sides.copy.stat(relative)
+        except FileNotFoundError:
+            target = None
         if target and not S_ISDIR(target.st_mode):
-            self._lift_flags(path, target)
-            self._remove(place, path)
+            self._remove(place, relative)
             target = None
         if target is None and not place.is_new:
             place.is_new = True
@@ -187,7 +198,8 @@ class Scanner:
                 if name != ITSELF:
                     marks[index] = self._send(place, name, source, None, CHANGED)
             return
-        with stats_in(self._sides.target + place.relative) as lstat:
+        with self._sides.copy.open(place.relative) as fd:
+            lstat = partial(os.lstat, dir_fd=fd)
             for index, name, source in files:
                 mark = marks[index]
                 if name == ITSELF or (self._trusts_target and not mark):
@@ -197,7 +209,7 @@ class Scanner:
                     marks[index] = self._send(place, name, source, target, mark)
                 elif mark & WATCHED or target.st_nlink > 1:
                     if S_ISREG(source.st_mode):
-                        self._note_flags(relative, target)
+                        self._note_flags(relative, None if samestat(source, target) else target)
                     if source.st_nlink > 1 or target.st_nlink > 1:
                         identities = identity_of(source), identity_of(target)
                         self._found.links.append(Link(relative, *identities, size=source.st_size))
@@ -240,8 +252,11 @@ class Scanner:
         """Returns the file's new mark."""
         relative, is_file = child(place.relative, name), S_ISREG(source.st_mode)
         place.is_touched = True
-        if target:
-            target = self._make_way(place, name, source, target, mark)
+        try:
+            target = target and self._make_way(place, name, source, target, mark)
+        except OSError as error:
+            self._found.errors[relative] = f"in the target: {error.strerror}"
+            return UNCHECKED | DOUBTED
         mark = UNCHECKED | (DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0)
         if is_file:
             mark |= self._note_flags(relative, None)
@@ -267,24 +282,44 @@ class Scanner:
     ) -> os.stat_result | None:
         """Returns the copy if it stays, for rsync to bring up to date."""
         relative = child(place.relative, name)
-        path = self._sides.target + relative
-        self._lift_flags(path, target)
+        original, copy = self._sides.source + relative, self._sides.target + relative
+        self._sides.copy.stat(relative)  # fails if something is mounted on it
         if S_ISDIR(target.st_mode):
             if self._scan.delete:
                 self._remove_surplus(place, name)
             return None
-        is_unproven = mark & _UNPROVEN or self._is_disturbed(target)
-        if not (is_unproven and S_ISREG(source.st_mode) and _look_alike(source, target)):
+        if samestat(source, target):
             return target
-        is_stale = only_looks_current(self._sides.source + relative, path, self._stop)
-        if is_stale:
-            self._remove(place, path)
+        is_alike = S_ISREG(source.st_mode) and _look_alike(source, target)
+        is_unproven = mark & _UNPROVEN or self._is_disturbed(target)
+        is_stale = is_alike and is_unproven and only_looks_current(original, copy, self._stop)
+        if is_stale or (is_stale is not None and self._would_alter_other_names(relative, target)):
+            self._remove(place, relative)
             return None
+        self._lift_flags(relative, target)
         if is_stale is None and source.st_size:
             # The copy may be the last readable one. Keep it, but have rsync try again and report.
-            os.utime(path, ns=(0, target.st_mtime_ns - 10**9), follow_symlinks=False)
+            with self._sides.copy.open(relative, os.O_PATH) as fd:
+                os.utime(by_descriptor(fd), ns=(0, target.st_mtime_ns - 10**9))
             self._found.needs_flush = True
+        elif is_alike and source.st_gid != target.st_gid and os.geteuid() == 0:
+            # rsync changes the group before the mode.
+            self._sides.copy.chmod(relative, target.st_mode & S_IRWXU)
         return target
+
+    def _would_alter_other_names(self, relative: bytes, target: os.stat_result) -> bool:
+        """rsync mends metadata in place, and the copy's other names may lie outside the target."""
+        if target.st_nlink == 1:
+            return False
+        original, copy = self._sides.source + relative, self._sides.target + relative
+        try:
+            ours, theirs = read_entry(original), read_entry(copy)
+        except OSError:
+            return False
+        is_rewritten = (ours.size, ours.mtime) != (theirs.size, theirs.mtime)
+        if ours.kind == S_IFREG and is_rewritten and not theirs.flags:
+            return False
+        return bool(differences(Pair(relative, original, copy, ours, theirs), False, self._stop))
 
     def _is_mapped(self, source: os.stat_result) -> bool:
         device = source.st_dev
@@ -292,7 +327,7 @@ class Scanner:
 
     def _note_flags(self, relative: bytes, target: os.stat_result | None) -> int:
         if target:
-            self._lift_flags(self._sides.target + relative, target)
+            self._lift_flags(relative, target)
         try:
             flags = read_flags(self._sides.source + relative)
         except VANISHED:
@@ -301,21 +336,20 @@ class Scanner:
             self._found.errors[relative] = error.strerror or ""
             return DOUBTED
         if flags:
-            self._found.flagged.append((self._sides.target + relative, flags))
+            self._found.flagged.append((relative, flags))
         return WATCHED if flags else 0
 
-    @staticmethod
-    def _lift_flags(path: bytes, target: os.stat_result) -> None:
-        if (S_ISREG(target.st_mode) or S_ISDIR(target.st_mode)) and read_flags(path):
-            set_flags(path, 0)
+    def _lift_flags(self, relative: bytes, target: os.stat_result) -> None:
+        if flags_of(self._sides.copy, relative, target):
+            set_flags_in(self._sides.copy, relative, 0)
 
-    def _remove(self, place: _Place, path: bytes) -> None:
-        remove(path)
+    def _remove(self, place: _Place, relative: bytes) -> None:
+        remove(self._sides.copy, relative)
         place.is_touched = self._found.needs_flush = True
 
     def _remove_surplus(self, place: _Place, name: bytes) -> None:
         relative = child(place.relative, name)
-        self._found.errors |= remove_surplus(self._sides.volume, relative, self._stop)
+        self._found.errors |= remove_surplus(self._sides, relative, self._stop)
         place.is_touched = self._found.needs_flush = True
 
 

@@ -2,43 +2,77 @@
 
 import contextlib
 import os
-from collections.abc import Callable
-from stat import S_IFDIR, S_IWUSR
+from stat import S_IFDIR, S_ISDIR, S_ISREG, S_IWUSR
 
-from zinstall.model.transfer import Volume
-from zinstall.system.flags import set_flags
+from zinstall.system.confined import ITSELF, Root, by_descriptor
+from zinstall.system.flags import put_flags
 from zinstall.system.threads import Stop
 from zinstall.transfer.content import holes_filled, same_content
-from zinstall.transfer.entry import read_entry
+from zinstall.transfer.entry import read_entry, read_flags
+from zinstall.transfer.listing import VANISHED, Sides
 from zinstall.transfer.walk import walk
 
-
-def remove(path: bytes, how: Callable[[bytes], None] = os.unlink) -> None:
-    try:
-        how(path)
-    except PermissionError:
-        # Without root, the copy of a read-only folder is read-only too. Its mode is put back.
-        folder = os.path.dirname(path)
-        os.chmod(folder, os.stat(folder).st_mode | S_IWUSR)
-        how(path)
+_OWN_MOUNT_ONLY = "only in the target, and left there, since deleting never crosses a mount"
+_READ = os.O_RDONLY | os.O_NONBLOCK
 
 
-def remove_surplus(volume: Volume, relative: bytes, stop: Stop) -> dict[bytes, str]:
-    """Returns what could not be read. Not by rsync, which stops deleting after an I/O error."""
-    folders, errors = [], {}
-    for pair in walk(volume, stop, surplus=relative):
-        if pair.error:
-            errors[pair.relative] = pair.error
-        elif pair.target:
-            if pair.target.flags:
-                set_flags(pair.target_path, 0)
-            if pair.target.kind == S_IFDIR:
-                folders.append(pair.target_path)
-            else:
-                remove(pair.target_path)
+def set_flags_in(root: Root, relative: bytes, flags: int) -> None:
+    with root.open(relative, _READ) as fd:
+        put_flags(fd, flags)
+
+
+def flags_of(root: Root, relative: bytes, found: os.stat_result) -> int:
+    has_any = S_ISREG(found.st_mode) or S_ISDIR(found.st_mode)
+    return read_flags(root.path + relative) if has_any else 0
+
+
+def remove(root: Root, relative: bytes) -> None:
+    """One name, or one empty folder."""
+    folder, name = os.path.split(relative)
+    with contextlib.suppress(*VANISHED), contextlib.ExitStack() as stack:
+        above = stack.enter_context(root.open(folder))
+        found = root.stat(relative, ITSELF)
+        if flags := flags_of(root, relative, found):
+            fd = stack.enter_context(root.open(relative, _READ))
+            put_flags(fd, 0)
+            if S_ISREG(found.st_mode) and found.st_nlink > 1:
+                stack.callback(put_flags, fd, flags)  # its other names may lie anywhere
+        how = os.rmdir if S_ISDIR(found.st_mode) else os.unlink
+        try:
+            how(name, dir_fd=above)
+        except PermissionError:
+            # Without root, the copy of a read-only folder is read-only too. Its mode is put back.
+            os.chmod(by_descriptor(above), os.fstat(above).st_mode | S_IWUSR)
+            how(name, dir_fd=above)
+
+
+def remove_surplus(sides: Sides, relative: bytes, stop: Stop) -> dict[bytes, str]:
+    """Returns what could not be removed. Not by rsync, which stops deleting after an I/O error."""
+    root, folders, errors = sides.copy, [], {}
+    for pair in walk(sides.volume, stop, surplus=relative):
+        if pair.error or not (target := pair.target):
+            errors[pair.relative] = pair.error or ""
+        elif target.mount != root.mount:
+            return errors | {pair.relative: _OWN_MOUNT_ONLY}
+        elif target.identity == sides.source_identity:
+            return errors | {pair.relative: "in the target: the source has been moved there"}
+        else:
+            try:
+                if target.kind != S_IFDIR:
+                    remove(root, pair.relative)
+                    continue
+                folders.append(pair.relative)
+                if target.flags:
+                    set_flags_in(root, pair.relative, 0)
+            except OSError as error:
+                errors[pair.relative] = f"in the target: {error.strerror}"
     for folder in reversed(folders):
-        with contextlib.suppress(OSError):  # it holds something untouched
-            remove(folder, os.rmdir)
+        try:
+            remove(root, folder)
+        except OSError as error:
+            is_held = any(path.startswith(folder + b"/") for path in errors)
+            if not is_held and folder not in sides.ruled:
+                errors[folder] = f"in the target: {error.strerror}"
     return errors
 
 

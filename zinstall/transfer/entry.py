@@ -11,11 +11,12 @@ from typing import NamedTuple
 from zinstall.system.flags import IMMUTABLE, PROTECTING, get_flags
 
 _statx = ctypes.CDLL(None, use_errno=True).statx
-_AT_CWD, _NO_FOLLOW_NO_AUTOMOUNT, _BASIC_STATS = -100, 0x900, 0x7FF
-_unpack = struct.Struct("=8xQIIIHxxQQQQ32xqI4xqI4xQQ").unpack_from
+_AT_CWD, _NO_FOLLOW_NO_AUTOMOUNT, _STATS_AND_MOUNT = -100, 0x900, 0x17FF
+_unpack = struct.Struct("=8xQIIIHxxQQQQ32xqI4xqI4xQQQ").unpack_from
 _unpack_flags = struct.Struct("=8xQ40xQ").unpack_from
-_ACLS = ("system.posix_acl_access", "system.posix_acl_default")
-_PORTABLE = ("user.", "trusted.", "security.", *_ACLS)
+ACCESS_ACL = "system.posix_acl_access"
+NAMESPACES = ("user.", "trusted.", "security.")
+_PORTABLE = (*NAMESPACES, ACCESS_ACL, "system.posix_acl_default")
 _KINDS = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
@@ -41,6 +42,7 @@ class Entry(NamedTuple):
     links: int
     device_number: int
     flags: int
+    mount: int
 
     @property
     def kind_name(self) -> str:
@@ -66,12 +68,12 @@ _scratch = _Scratch()
 def read_entry(path: bytes) -> Entry:
     """Unlike lstat, statx also gives the chattr flags, which saves opening every file."""
     buffer = _scratch.buffer
-    if _statx(_AT_CWD, path, _NO_FOLLOW_NO_AUTOMOUNT, _BASIC_STATS, buffer):
+    if _statx(_AT_CWD, path, _NO_FOLLOW_NO_AUTOMOUNT, _STATS_AND_MOUNT, buffer):
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), os.fsdecode(path))
-    flags, links, uid, gid, mode, inode, size, blocks, known, c_s, c_ns, m_s, m_ns, rdev, device = (
-        _unpack(buffer)
-    )
+    fields = _unpack(buffer)
+    flags, links, uid, gid, mode, inode, size, blocks, known = fields[:9]
+    c_s, c_ns, m_s, m_ns, rdev, device, mount = fields[9:]
     kind = mode & 0o170000
     if not known & IMMUTABLE and kind in (stat.S_IFREG, stat.S_IFDIR):
         try:
@@ -93,6 +95,7 @@ def read_entry(path: bytes) -> Entry:
         links,
         rdev,
         flags & PROTECTING,
+        mount,
     )
 
 
@@ -106,9 +109,9 @@ def read_flags(path: bytes) -> int:
     return read_entry(path).flags
 
 
-def attribute_names(path: bytes) -> list[str]:
+def attribute_names(path: bytes | int) -> list[str]:
     try:
-        return os.listxattr(path, follow_symlinks=False)
+        return os.listxattr(path, follow_symlinks=isinstance(path, int))
     except OSError as error:
         if error.errno != errno.EOPNOTSUPP:
             raise
@@ -120,8 +123,12 @@ def is_portable(attribute: str) -> bool:
     return attribute.startswith(_PORTABLE)
 
 
-def read_attributes(path: bytes) -> dict[str, bytes]:
-    if not (present := attribute_names(path)):
-        return {}
-    names = filter(is_portable, present)
-    return {name: os.getxattr(path, name, follow_symlinks=False) for name in names}
+def read_attributes(path: bytes | int) -> dict[str, bytes]:
+    found = {}
+    for name in filter(is_portable, attribute_names(path)):
+        try:
+            found[name] = os.getxattr(path, name, follow_symlinks=isinstance(path, int))
+        except OSError as error:
+            if error.errno != errno.ENODATA:  # it has just been removed
+                raise
+    return found

@@ -5,35 +5,69 @@ import os
 from collections.abc import Iterable
 from stat import S_IMODE, S_IRWXU, S_ISDIR
 
-from zinstall.transfer.entry import read_attributes
+from zinstall.system.confined import Root, by_descriptor
+from zinstall.transfer.entry import ACCESS_ACL, read_attributes
 from zinstall.transfer.listing import VANISHED, Sides
 
 _NEEDS_ROOT = ("trusted.", "security.")
 
 
 def open_folders(sides: Sides, folders: Iterable[bytes]) -> None:
-    """Where this fails, so does rsync, which says why."""
+    """Where this fails, so does what is sent there, which says why."""
     for relative in folders:
         with contextlib.suppress(OSError):
-            _open(sides.target + relative)
+            try:
+                _open(sides, relative)
+            except FileNotFoundError:
+                make_folder(sides.copy, relative)
 
 
-def _open(path: bytes) -> None:
+def make_folder(root: Root, relative: bytes) -> None:
+    """With those above it. Each is private until it is known who else may enter."""
+    missing = []
+    while relative and not root.has_folder(relative):
+        relative, name = os.path.split(relative)
+        missing.append(name)
+    for name in reversed(missing):
+        with root.open(relative) as above:
+            os.mkdir(name, S_IRWXU, dir_fd=above)
+        relative = os.path.join(relative, name)
+
+
+def _open(sides: Sides, relative: bytes) -> None:
+    with sides.copy.open(relative) as fd:
+        target = os.fstat(fd)
+        if S_IMODE(target.st_mode) != S_IRWXU and _admits_others(sides, relative, target):
+            os.chmod(by_descriptor(fd), S_IRWXU)
+        elif target.st_mode & S_IRWXU != S_IRWXU:
+            os.chmod(by_descriptor(fd), target.st_mode | S_IRWXU)
+        with contextlib.suppress(OSError):
+            if target.st_uid not in (os.geteuid(), sides.original.stat(relative).st_uid):
+                os.chown(by_descriptor(fd), os.geteuid(), -1)
+
+
+def _admits_others(sides: Sides, relative: bytes, target: os.stat_result) -> bool:
+    """Whether it may be open to somebody whom the source keeps out."""
     try:
-        mode = os.lstat(path).st_mode
-    except FileNotFoundError:
-        _open(os.path.dirname(path))
-        os.mkdir(path, S_IRWXU)  # private until it is known who else may enter
-    else:
-        if S_ISDIR(mode) and mode & S_IRWXU != S_IRWXU:
-            os.chmod(path, mode | S_IRWXU)
+        source = sides.original.stat(relative)
+        acls = [
+            read_attributes(side + relative).get(ACCESS_ACL)
+            for side in (sides.source, sides.target)
+        ]
+    except OSError:
+        return False
+    return (source.st_mode | S_IRWXU, source.st_gid, acls[0]) != (
+        target.st_mode | S_IRWXU,
+        target.st_gid,
+        acls[1],
+    )
 
 
 def close_folders(sides: Sides, folders: Iterable[bytes]) -> dict[bytes, OSError]:
     errors = {}
     for relative in folders:
         try:
-            source = os.lstat(sides.source + relative)
+            source = sides.original.stat(relative)
             attributes = read_attributes(sides.source + relative)
         except VANISHED:
             continue
@@ -42,29 +76,28 @@ def close_folders(sides: Sides, folders: Iterable[bytes]) -> dict[bytes, OSError
             continue
         try:
             if S_ISDIR(source.st_mode):
-                _imitate(sides.target + relative, source, attributes)
+                with sides.copy.open(relative, os.O_RDONLY | os.O_DIRECTORY) as fd:
+                    imitate(fd, source, attributes)
         except OSError as error:
             errors[relative] = error
     return errors
 
 
-def _imitate(path: bytes, source: os.stat_result, attributes: dict[str, bytes]) -> None:
-    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        target, present = os.fstat(fd), read_attributes(path)
-        # Like rsync, do without root what can be done without it.
-        is_root = os.geteuid() == 0
-        if (source.st_uid, source.st_gid) != (target.st_uid, target.st_gid):
-            with contextlib.suppress(*(() if is_root else (PermissionError,))):
-                os.chown(fd, source.st_uid if is_root else -1, source.st_gid)
-        for name in present.keys() | attributes.keys():
-            if not is_root and name.startswith(_NEEDS_ROOT):
-                continue
-            if name not in attributes:
-                os.removexattr(fd, name)
-            elif present.get(name) != attributes[name]:
-                os.setxattr(fd, name, attributes[name])
-        os.chmod(fd, S_IMODE(source.st_mode))
-        os.utime(fd, ns=(target.st_atime_ns, source.st_mtime_ns))
-    finally:
-        os.close(fd)
+def imitate(fd: int, source: os.stat_result, attributes: dict[str, bytes]) -> None:
+    """Gives an open file or folder the owner, attributes, mode and mtime of its source."""
+    target, present = os.fstat(fd), read_attributes(fd)
+    # Like rsync, do without root what can be done without it.
+    is_root = os.geteuid() == 0
+    if (source.st_uid, source.st_gid) != (target.st_uid, target.st_gid):
+        os.chmod(fd, target.st_mode & S_IRWXU)  # the old mode was not meant for the new group
+        with contextlib.suppress(*(() if is_root else (PermissionError,))):
+            os.chown(fd, source.st_uid if is_root else -1, source.st_gid)
+    for name in present.keys() | attributes.keys():
+        if not is_root and name.startswith(_NEEDS_ROOT):
+            continue
+        if name not in attributes:
+            os.removexattr(fd, name)
+        elif present.get(name) != attributes[name]:
+            os.setxattr(fd, name, attributes[name])
+    os.chmod(fd, S_IMODE(source.st_mode))
+    os.utime(fd, ns=(target.st_atime_ns, source.st_mtime_ns))

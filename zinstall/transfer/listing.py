@@ -1,17 +1,18 @@
 """One folder's names and their stamps: the unit in which trees are scanned and remembered."""
 
-import contextlib
 import os
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from stat import S_ISDIR
 from typing import NamedTuple
 
 from zinstall.model.transfer import EVERYTHING, Volume
+from zinstall.system.confined import Root, by_descriptor
+from zinstall.transfer.entry import read_entry
 
 ITSELF = b"."
 VANISHED = (FileNotFoundError, NotADirectoryError)
@@ -19,7 +20,6 @@ MOST_NAMES = 10_000
 """The files of a larger folder are read in parts, which share the work and bound the memory."""
 TURN_SECONDS = 0.03
 _PARTS = 128
-_LOOK_ONLY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Folder(NamedTuple):
@@ -60,22 +60,15 @@ def take_turn(pending: list[Folder], visit: Callable[[Folder], Iterable[Folder]]
         pending += visit(pending.pop())
 
 
-@contextlib.contextmanager
-def stats_in(folder: bytes) -> Iterator[Callable[[bytes], os.stat_result]]:
-    fd = os.open(folder, _LOOK_ONLY)
-    try:
-        yield partial(os.lstat, dir_fd=fd)
-    finally:
-        os.close(fd)
-
-
 class Sides:
     """A volume's source and target, without the paths that its rules hide."""
 
     def __init__(self, volume: Volume) -> None:
         self.volume = volume
-        self.source = os.fsencode(volume.source).rstrip(b"/") + b"/"
-        self.target = os.fsencode(volume.target).rstrip(b"/") + b"/"
+        self.original = Root(os.fsencode(volume.source))
+        self.copy = Root(os.fsencode(volume.target), map(os.fsencode, volume.target_mounts))
+        self.source, self.target = self.original.path, self.copy.path
+        self.source_identity = read_entry(self.source).identity
         self._emptied = EVERYTHING in volume.left_out
         self._untouched = _by_folder(volume.untouched)
         self._hidden = _by_folder((*volume.untouched, *volume.left_out))
@@ -88,10 +81,7 @@ class Sides:
 
     def is_in_place(self, folder: Folder) -> bool:
         """A folder keeps its own stamp when one above it is moved away and back."""
-        try:
-            return folder.is_settled or S_ISDIR(os.lstat(self.target + folder.relative).st_mode)
-        except OSError:
-            return False
+        return folder.is_settled or self.copy.has_folder(folder.relative)
 
     def may_skip(self, folder: Folder, listing: Listing) -> bool:
         """For a listing that is verified and unchanged."""
@@ -101,9 +91,7 @@ class Sides:
         return not listing.parts and self.is_in_place(folder)
 
     def read(self, folder: Folder) -> Listing:
-        path = self.source + folder.relative
-        fd = os.open(path, _LOOK_ONLY)
-        try:
+        with self.original.open(folder.relative) as fd:
             listing = Listing([], [], [], [], {})
             if folder.part:
                 names = unpack(folder.names)
@@ -111,16 +99,14 @@ class Sides:
                 # First, so that whatever changes during the listing shows next time.
                 listing.stats.append(os.fstat(fd))
                 listing.names.append(ITSELF)
-                names = [] if self._emptied else self._list(folder.relative, listing)
+                names = [] if self._emptied else self._list(folder.relative, fd, listing)
             _add_stats(listing, names, partial(os.lstat, dir_fd=fd))
             return listing._replace(is_split=True) if folder.part or listing.parts else listing
-        finally:
-            os.close(fd)
 
-    def _list(self, relative: bytes, listing: Listing) -> list[bytes]:
+    def _list(self, relative: bytes, fd: int, listing: Listing) -> list[bytes]:
         names: list[bytes] = []
         hidden = self._hidden.get(relative, ())
-        with os.scandir(self.source + relative) as entries:
+        with os.scandir(by_descriptor(fd)) as entries:
             while batch := list(islice(entries, MOST_NAMES)):
                 for entry in batch:
                     if entry.name not in hidden:
@@ -140,7 +126,7 @@ class Sides:
         own = {*listing.names, *listing.folders, *listing.errors}
         own.update(self._untouched.get(folder.relative, ()))
         parts: list[bytearray] = []
-        with os.scandir(self.target + folder.relative) as entries:
+        with self.copy.open(folder.relative) as fd, os.scandir(by_descriptor(fd)) as entries:
             others = (entry.name for entry in entries if entry.name not in own)
             if not listing.parts:
                 return list(others), parts

@@ -6,17 +6,17 @@ import os
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from stat import S_IFREG
+from stat import S_IFREG, S_IRWXU
 
 from zinstall.model.errors import Failure
 from zinstall.model.text import size_text
 from zinstall.model.transfer import Difference, Volume
 from zinstall.system.files import flush_filesystem
-from zinstall.system.flags import set_flags
 from zinstall.system.host import Host
 from zinstall.system.load import suitable_workers
 from zinstall.system.processes import files_mapped_writable
 from zinstall.system.threads import Stop, in_thread
+from zinstall.transfer.clearing import set_flags_in
 from zinstall.transfer.folders import close_folders
 from zinstall.transfer.inventory import (
     draft_path,
@@ -98,9 +98,10 @@ class Copier:
         mapped = files_mapped_writable(self.host)
         # Before any scan, since one volume's folder is made inside another's.
         for volume in volumes:
-            if os.path.islink(volume.source) or not os.path.isdir(volume.source):
+            is_direct = all(os.path.realpath(top) == top for top in (volume.source, volume.target))
+            if not (is_direct and os.path.isdir(volume.source)):
                 raise Failure(f"{volume.name} is no longer a directory. Put it back, then resume.")
-            os.makedirs(volume.target, exist_ok=True)
+            os.makedirs(volume.target, S_IRWXU, exist_ok=True)
         return [
             scan(v, inventory_path(self.inventories, v), mapped, self.delete, meter.count, stop)
             for v in volumes
@@ -116,26 +117,21 @@ class Copier:
             result.target_full = True
             return
         errors = {path: error.strerror or "" for path, error in failed.items()} | work.errors
-        root = os.path.realpath(sides.target)
         for path, flags in work.flagged:
-            folder = os.path.dirname(path.removeprefix(sides.target))
-            # One that has become a symlink since the scan would lead out of the target.
-            if os.path.realpath(sides.target + folder) != os.path.join(root, folder).rstrip(b"/"):
-                continue
             try:
-                set_flags(path, flags)
+                set_flags_in(sides.copy, path, flags)
             except VANISHED:
                 continue
             except OSError as error:
-                what = f"its chattr flags cannot be set: {error.strerror}"
-                errors.setdefault(path.removeprefix(sides.target), what)
+                errors.setdefault(path, f"its chattr flags cannot be set: {error.strerror}")
         problems = {volume.shown(os.fsdecode(path)): what for path, what in errors.items()}
         outcomes = [outcome for sent, outcome in sender.outcomes if sent is volume]
         problems |= {each.path: each.what for outcome in outcomes for each in outcome.problems}
         vanished = sorted({path for outcome in outcomes for path in outcome.vanished})
         result.problems += [Difference(path=path, what=problems[path]) for path in sorted(problems)]
         result.vanished += vanished
-        flush_filesystem(sides.target)
+        for mount in ("", *volume.target_mounts):
+            flush_filesystem(sides.target + os.fsencode(mount))
         mark_pass_ended(inventory_path(self.inventories, volume), not problems and not vanished)
 
 

@@ -36,7 +36,7 @@ class Work:
     size: int = 0
     files: int = 0
     flagged: list[tuple[bytes, int]] = field(default_factory=list)
-    """Target paths with the chattr flags that they get afterwards."""
+    """Relative paths with the chattr flags that they get afterwards."""
     shards: list[Shard] = field(default_factory=list)
     errors: dict[bytes, str] = field(default_factory=dict)
 
@@ -81,7 +81,7 @@ def prepare(
         # rsync makes hard links, but never takes apart those that the source has undone.
         strays = list(links.wrongly_joined())
         for path in strays:
-            remove(sides.target + path)
+            remove(sides.copy, path)
         links.forget_targets(strays)
         packer.pack_links(links.due_groups())
         packer.pack_parcels()

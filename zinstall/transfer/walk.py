@@ -1,11 +1,12 @@
 """Walks a volume's source and target side by side."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from stat import S_IFDIR
 from typing import NamedTuple
 
 from zinstall.model.transfer import EVERYTHING, Volume
+from zinstall.system.confined import OTHER_MOUNT, Root
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, read_entry
 from zinstall.transfer.listing import VANISHED
@@ -24,7 +25,8 @@ class Pair(NamedTuple):
 def walk(
     volume: Volume, stop: Stop, with_target: bool = True, surplus: bytes | None = None
 ) -> Iterator[Pair]:
-    """Every path on either side, directories before their contents. Symlinks are not followed.
+    """Every path on either side, directories before their contents. Symlinks are not followed,
+    and a mount that is no part of the target is an error.
 
     With `surplus`, only that path in the target and what lies below it.
     """
@@ -33,13 +35,14 @@ def walk(
     left_out = set(map(os.fsencode, volume.left_out))
     untouched = set(map(os.fsencode, volume.untouched))
     emptied = EVERYTHING in volume.left_out
+    mounts = Root(target_root, map(os.fsencode, volume.target_mounts)).mounts if with_target else ()
     pending = [(b"", True, with_target) if surplus is None else (surplus, False, True)]
     while pending:
         stop.check()
         relative, in_source, in_target = pending.pop()
         source_path, target_path = source_root + relative, target_root + relative
         source, source_names, error = _look(source_path) if in_source else _NOTHING
-        target, target_names, target_error = _look(target_path) if in_target else _NOTHING
+        target, target_names, target_error = _look(target_path, mounts) if in_target else _NOTHING
         if target_error and not error:
             error = f"in the target: {target_error}"
         if source or target or error:
@@ -57,10 +60,12 @@ _NO_NAMES: frozenset[bytes] = frozenset()
 _NOTHING: Look = (None, _NO_NAMES, None)
 
 
-def _look(path: bytes) -> Look:
+def _look(path: bytes, mounts: Collection[int] = ()) -> Look:
     entry = None
     try:
         entry = read_entry(path)
+        if mounts and entry.mount not in mounts:
+            return entry, _NO_NAMES, OTHER_MOUNT
         return entry, frozenset(os.listdir(path)) if entry.kind == S_IFDIR else _NO_NAMES, None
     except VANISHED:
         return _NOTHING
