@@ -15,6 +15,7 @@ from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Progress
 from zinstall.model.finding import blocker
 from zinstall.model.text import counted, printable
+from zinstall.planner.changes import change_lines
 from zinstall.planner.checks.target import with_survey
 from zinstall.planner.upkeep import upkeep_text
 from zinstall.planner.wording import downtime_text, mount_text, storage_lines, survey_text
@@ -81,6 +82,8 @@ class ReviewPage(ConfirmationPage):
         yield from (mount_text(mount) for mount in selection.mounts if not mount.virtual)
         yield from (f"skipped {printable(path)}" for path in selection.omitted)
         yield from (f"excluded {printable(path)}" for path in selection.exclude)
+        if self.plan.changes:
+            yield lines("", heading("Changes in the copy"), *change_lines(self.plan.changes))
 
     def action_save(self) -> None:
         words = text(

@@ -14,7 +14,7 @@ from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import bootchain, bootfiles, commands
 from zinstall.planner.identity import partitioned_disk
 from zinstall.planner.sheet import KEPT_SHEET, SHEET, recovery_sheet
-from zinstall.system import block, efi
+from zinstall.system import block, efi, grub
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -22,7 +22,6 @@ from zinstall.system.mounts import mounted
 from zinstall.system.tree import Tree
 
 REMOVABLE_LOADER = "EFI/BOOT/BOOTX64.EFI"
-GRUB_DROP_IN = "/etc/default/grub.d/zz-zinstall.cfg"
 _DPKG_HOOK = "/etc/dpkg/dpkg.cfg.d/zinstall"
 _UPDATER = "/usr/local/sbin/zinstall-update-loaders"
 
@@ -49,10 +48,8 @@ def has_boot_code(host: Host, disk: Disk) -> bool:
 
 
 def write_grub_defaults(tree: Tree, layout: Layout) -> None:
-    folder = "/etc/default/grub.d"
-    drop_ins = (f"{folder}/{name}" for name in tree.names(folder) if name.endswith(".cfg"))
-    owners = ["/etc/default/grub", *(path for path in drop_ins if path != GRUB_DROP_IN)]
-    tree.write(GRUB_DROP_IN, bootfiles.grub_defaults(layout, "\n".join(map(tree.read, owners))))
+    settings = "\n".join(map(tree.read, grub.owners_settings(tree)))
+    tree.write(grub.DROP_IN, bootfiles.grub_defaults(layout, settings, tree.read(grub.DROP_IN)))
 
 
 async def configure_grub(run: DiskRun) -> None:

@@ -43,7 +43,7 @@ async def write_mount_cache(
     )
     rows = (
         "\t".join(map(partial(own_value, row[0]), _CACHE_COLUMNS.split(","), row))
-        for row in (line.split("\t") for line in listing.splitlines())
+        for row in (line.split("\t") for line in listing.split("\n") if line)
     )
     cache = bootfiles.mount_cache("\n".join(rows), system.root or "")
     system.tree.write(f"{MOUNT_CACHES}/{pool}", cache)

@@ -20,6 +20,7 @@ from zinstall.model.errors import BadInput, Refused
 from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import printable
+from zinstall.planner.changes import change_lines
 from zinstall.planner.checks.target import with_survey
 from zinstall.planner.plan import make_plan
 from zinstall.planner.upkeep import upkeep_text
@@ -87,4 +88,7 @@ def _show(result: Plan) -> None:
         say(f"  excluded {printable(path)}")
     for path in result.selection.omitted:
         say(f"  skipped {printable(path)}")
+    say("\nChanges in the copy")
+    for line in change_lines(result.changes):
+        say(f"  {line}")
     say_stages(result.stages)

@@ -139,7 +139,13 @@ class Machine(Frozen):
     fstab: tuple[FstabEntry, ...] = ()
     mount_units: tuple[str, ...] = ()
     """Places that a hand-written or snap .mount unit mounts at boot."""
+    units: dict[str, FstabEntry] = {}
+    """The hand-written .mount and .swap units, by their paths."""
     crypttab: tuple[CrypttabEntry, ...] = ()
+    arrays: tuple[str, ...] | None = None
+    """The ARRAY lines of mdadm.conf. None if they were not recorded."""
+    kernel_arguments: tuple[str, ...] = ()
+    """Those in GRUB's settings that are about storage."""
     folders: dict[str, str] = {}
     """Well-known folders that exist, each with where it really is."""
     workloads: dict[str, str] = {}
@@ -180,5 +186,5 @@ class Machine(Frozen):
         return [(disk, device) for disk, device in self.devices() if device.uuid in uuids] or direct
 
     def mount_at(self, target: str) -> Mount | None:
-        real = (mount for mount in reversed(self.mounts) if mount.filesystem != "autofs")
+        real = (m for m in reversed(self.mounts) if m.filesystem != "autofs" and not m.covered)
         return next((mount for mount in real if mount.target == target), None)

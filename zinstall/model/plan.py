@@ -117,7 +117,7 @@ class Selection(Frozen):
     dispensable: tuple[str, ...] = ()
     """Devices in fstab or crypttab that stay in use but lie on the old disk, which may go."""
     orphaned: tuple[str, ...] = ()
-    """Bind mounts in fstab whose folder the new system may lack."""
+    """Mounts in fstab that need a folder which the new system may lack."""
 
 
 class SwapPlan(Frozen):
@@ -171,6 +171,8 @@ class Layout(Frozen):
     arc_max: int | None = None
     initramfs: Literal["initramfs-tools", "dracut"] = "initramfs-tools"
     retired_arrays: tuple[Word, ...] = ()
+    staying_names: tuple[str, ...] = ()
+    """The UUIDs and LVM names of the old devices that the kernel line may go on naming."""
     source_stack: tuple[str, ...] = ()
     """The UUIDs under the old root, by which its disk is known when that is locked or idle."""
     uncopied: tuple[str, ...] = ()
@@ -248,6 +250,14 @@ class Stage(Frozen):
     commands: tuple[Command, ...]
 
 
+class Change(Frozen):
+    """A line of the copy's settings that is retired, added, or both."""
+
+    file: str
+    before: str | None = None
+    after: str | None = None
+
+
 class Plan(Frozen):
     findings: tuple[Finding, ...]
     selection: Selection
@@ -255,6 +265,7 @@ class Plan(Frozen):
     layout: Layout | None = None
     """None when there is no usable target to lay out."""
     stages: tuple[Stage, ...] = ()
+    changes: tuple[Change, ...] = ()
 
     def require_layout(self) -> Layout:
         """Refuses, with every blocker, if the plan cannot be carried out."""

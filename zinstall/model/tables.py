@@ -5,6 +5,8 @@ import re
 from zinstall.model.base import Frozen
 from zinstall.model.paths import tidy
 
+ARRAYS = "/etc/mdadm/mdadm.conf"
+
 
 class FstabEntry(Frozen):
     source: str
@@ -12,12 +14,20 @@ class FstabEntry(Frozen):
     filesystem: str
     options: tuple[str, ...] = ()
 
+    @property
+    def line(self) -> str:
+        return _line(_escape(self.source), _escape(self.target), self.filesystem, self.options)
+
 
 class CrypttabEntry(Frozen):
     name: str
     source: str
     key: str = "none"
     options: tuple[str, ...] = ()
+
+    @property
+    def line(self) -> str:
+        return _line(self.name, _escape(self.source), _escape(self.key), self.options)
 
     @property
     def key_path(self) -> str | None:
@@ -30,6 +40,14 @@ class CrypttabEntry(Frozen):
         return None if has_script else self.key_path
 
 
+def _line(first: str, second: str, third: str, options: tuple[str, ...]) -> str:
+    return " ".join(filter(None, (first, second, third, ",".join(options))))
+
+
+def _escape(field: str) -> str:
+    return re.sub(r"[ \t\r\n\\]", lambda match: f"\\{ord(match[0]):03o}", field)
+
+
 def unescape(field: str) -> str:
     """Undo the octal escapes of fstab and the kernel's mount tables."""
     raw = field.encode(errors="surrogateescape")
@@ -37,15 +55,16 @@ def unescape(field: str) -> str:
     return plain.decode(errors="surrogateescape")
 
 
-def _fields(line: str) -> list[str]:
+def fields_of(line: str) -> list[str]:
+    """Unlike `str.split`, this leaves a name with U+00A0 or U+3000 whole, as mount does."""
     fields = re.findall(r"[^ \t\r\n]+", line.lstrip("\ufeff"))
     return [] if not fields or fields[0].startswith("#") else fields
 
 
 def fstab_entry(line: str) -> FstabEntry | None:
     """None for a comment, a blank line, or a line that mount would ignore as malformed."""
-    fields = _fields(line)
-    if len(fields) < 3 or not all(re.fullmatch(r"-?\d+", number) for number in fields[4:6]):
+    fields = fields_of(line)
+    if len(fields) < 3 or not all(re.fullmatch(r"-?[0-9]+", number) for number in fields[4:6]):
         return None
     target = unescape(fields[1])
     return FstabEntry(
@@ -58,7 +77,8 @@ def fstab_entry(line: str) -> FstabEntry | None:
 
 def unit_entry(unit: str) -> FstabEntry:
     """What a .mount or .swap unit says, as fstab would."""
-    values = {key: value.strip() for key, value in re.findall(r"(?m)^\s*(\w+)\s*=(.*)", unit)}
+    settings = re.findall(r"(?am)^\s*(\w+)\s*=(.*)", unit)
+    values = {key: value.strip(" \t\r") for key, value in settings}
     return FstabEntry(
         source=values.get("What", ""),
         target=tidy(values["Where"]) if "Where" in values else "none",
@@ -68,7 +88,7 @@ def unit_entry(unit: str) -> FstabEntry:
 
 
 def crypttab_entry(line: str) -> CrypttabEntry | None:
-    fields = _fields(line)
+    fields = fields_of(line)
     if len(fields) < 2:
         return None
     return CrypttabEntry(
@@ -92,7 +112,12 @@ def plain_uuid(uuid: str) -> str:
     return re.sub("[-:]", "", uuid).lower()
 
 
+def array_lines(text: str) -> list[str]:
+    """mdadm.conf's lines, each with the indented ones that continue it."""
+    return re.split(r"\n(?![ \t]+[^ \t\r\n#])", text)
+
+
 def array_entry(line: str) -> tuple[str, str] | None:
     """The device and UUID on an ARRAY line of mdadm.conf."""
-    match = re.match(r"(?i)ARRAY\s+(?:(\S+)\s(?:.*\s)?)??\s*UUID=([0-9a-f:-]+)", line)
+    match = re.match(r"(?ai)ARRAY\s+(?:(\S+)\s(?:.*\s)?)??\s*UUID=[\"']?([0-9a-f:-]+)", line)
     return (match[1] or "", plain_uuid(match[2])) if match else None

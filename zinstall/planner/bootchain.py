@@ -57,7 +57,7 @@ def fstab_faults(text: str, layout: Layout, selection: Selection) -> Iterator[st
 
 
 def mount_cache_faults(text: str, layout: Layout) -> Iterator[str]:
-    cached = {tuple(line.split("\t")[:2]) for line in text.splitlines()}
+    cached = {tuple(line.split("\t")[:2]) for line in text.split("\n")}
     for place, dataset in layout.mounted_datasets.items():
         if (dataset, place) not in cached:
             yield f"zfs-list.cache does not put {dataset} on {place}."

@@ -1,37 +1,35 @@
 """The text of the files that make the copy boot."""
 
-import re
 from collections.abc import Iterable
 
+from zinstall.model.kernel_line import storage_arguments
 from zinstall.model.plan import Layout
 from zinstall.model.sizes import MIB
+from zinstall.planner.kernel_line import removal_lines, stale_arguments
 
-OLD_STORAGE_ARGUMENTS = (
-    *("root", "rootflags", "rootfstype", "resume", "resume_offset", "cryptdevice", "cryptopts"),
-    *("rd.lvm.lv", "rd.lvm.vg", "rd.luks.uuid", "rd.luks.name", "rd.md.uuid"),
-    *("rd.luks.key", "rd.luks.options", "cryptkey"),
-)
 USB_DELAY_SECONDS = 10
 
 
-def grub_defaults(layout: Layout, present_settings: str) -> str:
-    """A drop-in, so that the user's own arguments and later edits to them keep working."""
-    active = re.sub(r"(?m)^\s*#.*", "", present_settings)
-    stale = [
-        key for key in OLD_STORAGE_ARGUMENTS if re.search(rf"[\s\"'=]{re.escape(key)}=", active)
-    ]
-    lines = ["# Written by zinstall: boot from ZFS."]
-    if stale:
-        pattern = "|".join(key.replace(".", "[.]") for key in stale)
-        lines.append("# These arguments were about the old storage.")
-        lines += [
-            f"""{name}=$(printf '%s' "${name}" | sed -E 's/(^| )({pattern})=[^ ]*//g')"""
-            for name in ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
-        ]
-    delay = f" rootdelay={USB_DELAY_SECONDS}" if any(disk.usb for disk in layout.disks) else ""
-    lines += [
+def own_arguments(layout: Layout) -> list[str]:
+    delay = [f"rootdelay={USB_DELAY_SECONDS}"] * any(disk.usb for disk in layout.disks)
+    return [f"root=ZFS={layout.root_dataset}", *delay]
+
+
+def grub_defaults(layout: Layout, present_settings: str, earlier: str = "") -> str:
+    """A drop-in, so that the user's own arguments and later edits to them keep working.
+
+    With an `earlier` drop-in the conversion is past, and what was added since is not stale.
+    """
+    if earlier:
+        removals = [line for line in earlier.split("\n") if " | sed " in line]
+    else:
+        removals = removal_lines(stale_arguments(storage_arguments(present_settings), layout))
+    lines = [
+        "# Written by zinstall: boot from ZFS.",
+        *["# These arguments were about the old storage."] * bool(removals),
+        *removals,
         "# GRUB's own root= lacks the pool's name if it cannot read the pool. The last one counts.",
-        f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX root=ZFS={layout.root_dataset}{delay}"',
+        f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {" ".join(own_arguments(layout))}"',
         "# GRUB cannot write to ZFS.",
         "GRUB_SAVEDEFAULT=false",
         "# The boot pool is not encrypted.",
@@ -92,7 +90,7 @@ def grub_selections(layout: Layout, disk_paths: Iterable[str]) -> str:
 
 def mount_cache(listing: str, altroot: str) -> str:
     """`zfs list` output for zfs-mount-generator, with mount points as the new system sees them."""
-    rows = [line.split("\t") for line in listing.splitlines()]
+    rows = [line.split("\t") for line in listing.split("\n") if line]
     for row in rows:
         row[1] = row[1].removeprefix(altroot) or "/"
     return "".join("\t".join(row) + "\n" for row in rows)

@@ -6,10 +6,10 @@ from zinstall.model.paths import is_within, is_within_any, nearest
 from zinstall.model.plan import MountPlan, Selection
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
 from zinstall.planner.disks import boot_is_encrypted, system_disks
-from zinstall.planner.leftovers import old_storage, orphaned_binds, treated
+from zinstall.planner.old_storage import EFI_MOUNTS as EFI_MOUNTS
+from zinstall.planner.old_storage import OldStorage, treated
 from zinstall.planner.subvolumes import sort_subvolumes
 
-EFI_MOUNTS = ("/boot/efi", "/boot/EFI", "/efi")
 _NETWORK = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "9p", "virtiofs", "afs")
 _TRANSIENT = ("/mnt", "/media", "/run", "/tmp")
 _IDLE = "in /etc/fstab, but not mounted now"
@@ -20,13 +20,14 @@ Verdict = tuple[Treatment, str, tuple[Treatment, ...]]
 
 def select(machine: Machine, source: Source) -> Selection:
     mounts = plan_mounts(machine, source)
+    storage = OldStorage(machine, mounts, source.exclude)
     return Selection(
         exclude=source.exclude,
         mounts=mounts,
-        swap_files=_swap_files(machine, mounts),
+        swap_files=storage.swap_files,
         omitted=omitted_paths(machine, treated(mounts, "copy")),
-        dispensable=old_storage(machine, mounts)[1],
-        orphaned=orphaned_binds(machine, mounts, source.exclude),
+        dispensable=storage.dispensable,
+        orphaned=storage.orphaned,
     )
 
 
@@ -42,7 +43,9 @@ def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
     in_fstab = {entry.target for entry in machine.fstab}
     # An idle automount stands for a real filesystem, and is listed as that.
     visible = {
-        m.target: m for m in machine.mounts if m.filesystem != "autofs" or m.target not in in_fstab
+        m.target: m
+        for m in machine.mounts
+        if not m.covered and (m.filesystem != "autofs" or m.target not in in_fstab)
     }
     plans: dict[str, MountPlan] = {}
     for target, mount in sorted(visible.items()):
@@ -72,7 +75,42 @@ def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
             choices=choices,
             virtual=target not in SYSTEM_MOUNTS and _is_virtual(mount),
         )
-    return (*plans.values(), *_not_mounted(machine, source, set(visible)))
+    hidden = {
+        m.target: _covered_plan(m, source, m.target in in_fstab)
+        for m in machine.mounts
+        if m.covered and m.target not in visible and not _is_virtual(m)
+    }
+    idle = _not_mounted(machine, source, {*visible, *hidden})
+    return (*plans.values(), *hidden.values(), *idle)
+
+
+def _covered_plan(mount: Mount, source: Source, in_fstab: bool) -> MountPlan:
+    stays = in_fstab and mount.target not in EFI_MOUNTS
+    return MountPlan(
+        target=mount.target,
+        source=mount.source,
+        filesystem=mount.filesystem,
+        used=None,
+        treatment="keep" if stays and source.mounts.get(mount.target) != "skip" else "skip",
+        reason="a later mount hides it",
+        choices=("keep", "skip") if stays else (),
+    )
+
+
+def unreachable_mounts(machine: Machine) -> list[Mount]:
+    """Those that would be copied, but whose files no path leads to."""
+    own_disks = system_disks(machine, ("/",))
+
+    def is_seen_elsewhere(mount: Mount) -> bool:
+        views = (m for m in machine.mounts if m.number == mount.number and not m.covered)
+        return any(is_within(mount.subtree, view.subtree) for view in views)
+
+    return [
+        mount
+        for mount in machine.mounts
+        if mount.covered and not _is_virtual(mount) and not is_seen_elsewhere(mount)
+        if _default(machine, mount, own_disks)[0] == "copy"
+    ]
 
 
 def _is_virtual(mount: Mount) -> bool:
@@ -119,6 +157,7 @@ def _bind_origin(machine: Machine, mount: Mount) -> Mount | None:
         same_filesystem = bool(mount.number) and other.number == mount.number
         if (
             same_filesystem
+            and not other.covered
             and other.target != mount.target
             and is_within(mount.subtree, other.subtree)
             and (mount.subtree == other.subtree or not is_subvolume)
@@ -147,14 +186,3 @@ def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[Mo
         for target, entry in entries.items()
         if target not in mounted
     ]
-
-
-def _swap_files(machine: Machine, mounts: tuple[MountPlan, ...]) -> tuple[str, ...]:
-    """Those on filesystems that move to ZFS, where a swap file does not work."""
-    paths = {swap.path for swap in machine.swaps if swap.is_file and not machine.rescue}
-    paths |= {
-        e.source for e in machine.fstab if e.filesystem == "swap" and e.source.startswith("/")
-    }
-    treatments = {mount.target: mount.treatment for mount in mounts}
-    files = (path for path in paths if not path.startswith("/dev/"))
-    return tuple(sorted(p for p in files if treatments.get(nearest(p, treatments)) == "copy"))

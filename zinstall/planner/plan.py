@@ -8,14 +8,17 @@ from zinstall.model.plan import Layout, Packages, Plan, RescueSource, Selection
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import size_text
 from zinstall.planner import disks, leftovers, mounts
+from zinstall.planner.changes import plan_changes
 from zinstall.planner.checks.choices import choice_findings
 from zinstall.planner.checks.encryption import encryption_findings
-from zinstall.planner.checks.machine import machine_findings, unsupported_system
+from zinstall.planner.checks.machine import machine_findings, unread_findings, unsupported_system
 from zinstall.planner.checks.source import selection_findings
 from zinstall.planner.checks.target import disk_findings, layout_findings, pool_name_findings
 from zinstall.planner.datasets import plan_datasets
 from zinstall.planner.identity import root_uuid
+from zinstall.planner.kernel_line import kernel_line_findings
 from zinstall.planner.memory import plan_swap
+from zinstall.planner.old_storage import OldStorage
 from zinstall.planner.packages import (
     LOADER_PACKAGES,
     Storage,
@@ -35,6 +38,8 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     selection = mounts.select(machine, answers.source)
     if unsupported := unsupported_system(machine):
         return Plan(findings=(unsupported,), selection=selection)
+    if unread := unread_findings(machine):
+        return Plan(findings=unread, selection=selection)
     packages = missing_packages(machine, Storage.chosen(answers), answers.upkeep)
     findings = [
         *machine_findings(machine),
@@ -58,6 +63,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     chosen_ashift = ashift.value if answers.pool.ashift == "auto" else answers.pool.ashift
     boot_pool, root_pool = plan_pools(machine, answers.pool, targets, chosen_ashift)
     os_name = machine.distribution.os_name
+    storage = OldStorage(machine, selection.mounts, selection.exclude)
     layout = Layout(
         os_name=os_name,
         firmware=machine.firmware,
@@ -73,7 +79,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         copied_mounts=tuple(
             mount.target for mount in selection.mounts if mount.treatment == "copy"
         ),
-        retired=leftovers.old_storage(machine, selection.mounts)[0],
+        retired=storage.retired,
         loaders=_loaders(machine, targets),
         packages=packages if answers.prerequisites.install else Packages(),
         run=answers.run,
@@ -83,7 +89,8 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         swap=swap,
         arc_max=parse_size(answers.pool.arc_max) if answers.pool.arc_max else None,
         initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",
-        retired_arrays=leftovers.retired_arrays(machine, selection.mounts),
+        retired_arrays=storage.retired_arrays,
+        staying_names=storage.staying_names,
         source_stack=tuple(sorted({d.uuid for d in disks.stack_under(machine, "/") if d.uuid})),
         uncopied=leftovers.unlisted_volumes(machine),
         rescue=_rescue_source(machine, selection),
@@ -92,6 +99,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         findings += disk_findings(disk, answers.pool.ashift, answers.target.erase_other_systems)
     findings += pool_name_findings(machine, answers, targets)
     findings += layout_findings(machine, layout, selection)
+    findings += kernel_line_findings(machine.kernel_arguments, layout, storage.unlisted_luks)
     kernels = [kernel.version for kernel in machine.kernels]
     return Plan(
         findings=gravest_first(findings),
@@ -99,6 +107,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         ashift=ashift,
         layout=layout,
         stages=plan_stages(layout, selection, targets, kernels),
+        changes=plan_changes(machine, layout, selection),
     )
 
 

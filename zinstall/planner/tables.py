@@ -4,18 +4,20 @@ import re
 from collections.abc import Callable, Iterable
 
 from zinstall.model.plan import LABEL_PREFIX, Layout, Selection, TargetDisk
+from zinstall.model.tables import ARRAYS as ARRAYS
 from zinstall.model.tables import (
     FstabEntry,
     array_entry,
+    array_lines,
     crypttab_entry,
+    fields_of,
     fstab_entry,
     plain_uuid,
     unit_entry,
 )
-from zinstall.planner.mounts import EFI_MOUNTS
+from zinstall.planner.old_storage import EFI_MOUNTS
 
 MARK = "# replaced by zinstall: "
-ARRAYS = "/etc/mdadm/mdadm.conf"
 SWAP_NAME = f"{LABEL_PREFIX}swap"
 _OWN_VOLUME = re.compile(rf"{LABEL_PREFIX}(swap|[0-9a-f]{{8}})")
 
@@ -31,19 +33,23 @@ def _retired(line: str) -> str:
 
 def _with_nofail(line: str, defaults: list[str]) -> str:
     """`defaults` fills the columns up to the options, the fourth in both tables."""
-    fields = line.split()
+    fields = fields_of(line)
     fields += defaults[len(fields) :]
     if {"nofail", "noauto"} & set(fields[3].split(",")):
         return line
-    fields[3] += ",nofail"
+    fields[3] += ",nofail" if fields[3] else "nofail"
     return f"{_retired(line)}\n{' '.join(fields)}"
 
 
 def is_retired(entry: FstabEntry, layout: Layout, selection: Selection) -> bool:
-    if entry.filesystem == "swap":
-        return entry.source in (*layout.retired, *selection.swap_files)
+    return _retirement(layout, selection)(entry)
+
+
+def _retirement(layout: Layout, selection: Selection) -> Callable[[FstabEntry], bool]:
+    spaces = {*layout.retired, *selection.swap_files}
     skipped = (m.target for m in selection.mounts if m.treatment == "skip" and not m.virtual)
-    return entry.target in (*layout.copied_mounts, *EFI_MOUNTS, *skipped)
+    places = {*layout.copied_mounts, *EFI_MOUNTS, *skipped}
+    return lambda e: e.source in spaces if e.filesystem == "swap" else e.target in places
 
 
 def unit_is_retired(unit: str, layout: Layout, selection: Selection) -> bool:
@@ -51,16 +57,23 @@ def unit_is_retired(unit: str, layout: Layout, selection: Selection) -> bool:
     return is_retired(unit_entry(unit), layout, selection)
 
 
-def rewrite_fstab(text: str, layout: Layout, selection: Selection) -> str:
+def fstab_editor(layout: Layout, selection: Selection) -> Callable[[str], str]:
+    goes = _retirement(layout, selection)
+    dispensable, orphaned = set(selection.dispensable), set(selection.orphaned)
+
     def edit(line: str) -> str:
         entry = fstab_entry(line)
-        if entry and is_retired(entry, layout, selection):
+        if entry and goes(entry):
             return _retired(line)
-        if entry and (entry.source in selection.dispensable or entry.target in selection.orphaned):
+        if entry and (entry.source in dispensable or entry.target in orphaned):
             return _with_nofail(line, ["", "", "", "defaults"])
         return line
 
-    return with_own_mounts(_edit_lines(text, edit), layout)
+    return edit
+
+
+def rewrite_fstab(text: str, layout: Layout, selection: Selection) -> str:
+    return with_own_mounts(_edit_lines(text, fstab_editor(layout, selection)), layout)
 
 
 def _replacing(text: str, is_own: Callable[[str], bool], own_lines: Iterable[str]) -> str:
@@ -68,9 +81,13 @@ def _replacing(text: str, is_own: Callable[[str], bool], own_lines: Iterable[str
     return _edit_lines(others, str) + "".join(f"{line}\n" for line in own_lines)
 
 
+def mdadm_uuid(uuid: str) -> str:
+    return ":".join(re.findall(".{1,8}", plain_uuid(uuid)))
+
+
 def array_uuid(layout: Layout) -> str:
     assert layout.swap
-    return ":".join(re.findall(".{8}", plain_uuid(layout.swap.uuid)))
+    return mdadm_uuid(layout.swap.uuid)
 
 
 def swap_source(layout: Layout) -> str | None:
@@ -128,27 +145,35 @@ def with_own_volumes(
     return _replacing(crypttab, is_own, own)
 
 
+def _uuid_on(line: str) -> str | None:
+    entry = array_entry(line.replace("\n", " "))
+    return entry[1] if entry else None
+
+
+def edited_array(line: str, layout: Layout) -> str:
+    goes = _uuid_on(line) in layout.retired_arrays
+    return "\n".join(map(_retired, line.split("\n"))) if goes else line
+
+
 def rewrite_arrays(text: str, layout: Layout) -> str:
     own = array_uuid(layout) if swap_source(layout) and len(layout.disks) > 1 else None
-    lines: list[str] = []
-    # An indented line continues the one before it.
-    for line in re.split(r"\n(?![ \t]+[^\s#])", text):
-        _, uuid = array_entry(line.replace("\n", " ")) or ("", "")
-        if uuid in layout.retired_arrays:
-            lines += map(_retired, line.split("\n"))
-        elif not own or uuid != plain_uuid(own):
-            lines.append(line)
+    others = (line for line in array_lines(text) if not own or _uuid_on(line) != plain_uuid(own))
     added = f"ARRAY /dev/md/{SWAP_NAME} UUID={own}\n" if own else ""
-    return _edit_lines("\n".join(lines), str) + added
+    return _edit_lines("\n".join(edited_array(line, layout) for line in others), str) + added
+
+
+def crypttab_editor(layout: Layout, selection: Selection) -> Callable[[str], str]:
+    def edit(line: str) -> str:
+        entry = crypttab_entry(line)
+        if entry and entry.source in (*layout.retired, *selection.swap_files):
+            return _retired(line)
+        if entry and entry.source in selection.dispensable:
+            # No type is added: without one, it is told from the volume's signature.
+            return _with_nofail(line, ["", "", "none", ""])
+        return line
+
+    return edit
 
 
 def rewrite_crypttab(text: str, layout: Layout, selection: Selection) -> str:
-    def edit(line: str) -> str:
-        entry = crypttab_entry(line)
-        if entry and entry.source in layout.retired:
-            return _retired(line)
-        if entry and entry.source in selection.dispensable:
-            return _with_nofail(line, ["", "", "none", "luks"])
-        return line
-
-    return with_own_volumes(_edit_lines(text, edit), layout)
+    return with_own_volumes(_edit_lines(text, crypttab_editor(layout, selection)), layout)

@@ -6,7 +6,16 @@ import os
 import re
 
 from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
-from zinstall.model.tables import FstabEntry, fstab_entries, unescape, unit_entry
+from zinstall.model.tables import (
+    ARRAYS,
+    FstabEntry,
+    array_entry,
+    array_lines,
+    fields_of,
+    fstab_entries,
+    unescape,
+    unit_entry,
+)
 from zinstall.system import btrfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -33,7 +42,11 @@ def probe_mounts(system: Installation) -> tuple[Mount, ...]:
 
 def _used(system: Installation, mount: Mount) -> int | None:
     # Only local disks: asking a dead network or FUSE mount never returns.
-    if mount.source.startswith("/dev/") and not mount.filesystem.startswith("fuse"):
+    if (
+        mount.source.startswith("/dev/")
+        and not mount.covered
+        and not mount.filesystem.startswith("fuse")
+    ):
         with contextlib.suppress(OSError):
             usage = os.statvfs(system.host.path(system.outside(mount.target)))
             return (usage.f_blocks - usage.f_bfree) * usage.f_frsize
@@ -41,7 +54,7 @@ def _used(system: Installation, mount: Mount) -> int | None:
 
 
 def probe_swaps(host: Host) -> tuple[Swap, ...]:
-    rows = [line.split() for line in host.read("/proc/swaps").splitlines()[1:]]
+    rows = filter(None, map(fields_of, host.read("/proc/swaps").split("\n")[1:]))
     return tuple(
         Swap(path=unescape(r[0]), is_file=r[1] == "file", size=int(r[2]) * 1024) for r in rows
     )
@@ -72,7 +85,7 @@ def probe_workloads(tree: Tree) -> dict[str, str]:
 
 
 async def probe_subvolumes(system: Installation) -> tuple[BtrfsSubvolume, ...]:
-    whole = (m for m in system.mounts() if f"subvol={m.subtree}" in m.options)
+    whole = (m for m in system.mounts() if f"subvol={m.subtree}" in m.options and not m.covered)
     filesystems = {m.number: m for m in reversed(list(whole)) if m.filesystem == "btrfs"}
     listed = [await btrfs.list_subvolumes(system, mount) for mount in filesystems.values()]
     return tuple(subvolume for some in listed for subvolume in some)
@@ -88,24 +101,28 @@ def probe_boot_size(tree: Tree) -> int:
     return total
 
 
-def _unit_entries(tree: Tree) -> list[FstabEntry]:
+def probe_units(tree: Tree) -> dict[str, FstabEntry]:
     paths = (
         f"{_UNITS}/{name}" for name in tree.names(_UNITS) if name.endswith((".mount", ".swap"))
     )
-    entries = (unit_entry(tree.read(path)) for path in paths if tree.path(path).is_file())
-    return [entry for entry in entries if entry.source]
+    entries = {path: unit_entry(tree.read(path)) for path in paths if tree.path(path).is_file()}
+    return {path: _without_secrets(entry) for path, entry in entries.items() if entry.source}
 
 
 def probe_mount_units(tree: Tree) -> tuple[str, ...]:
-    return tuple(entry.target for entry in _unit_entries(tree) if entry.filesystem != "swap")
+    return tuple(e.target for e in probe_units(tree).values() if e.filesystem != "swap")
 
 
 def probe_fstab(system: Installation) -> tuple[FstabEntry, ...]:
     """Of a system that is not running, nothing else would show what its own units mount."""
     entries = fstab_entries(system.tree.read("/etc/fstab"))
-    return tuple(
-        map(_without_secrets, (*entries, *(_unit_entries(system.tree) if system.root else ())))
-    )
+    units = probe_units(system.tree).values() if system.root else ()
+    return (*map(_without_secrets, entries), *units)
+
+
+def probe_arrays(tree: Tree) -> tuple[str, ...]:
+    lines = (" ".join(fields_of(line)) for line in array_lines(tree.read(ARRAYS)))
+    return tuple(filter(array_entry, lines))
 
 
 def _without_secrets(entry: FstabEntry) -> FstabEntry:

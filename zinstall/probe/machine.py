@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import UserError
+from zinstall.model.kernel_line import storage_arguments
 from zinstall.model.machine import Distribution, Machine, Pool, Zfs
 from zinstall.model.tables import crypttab_entries
 from zinstall.probe import filesystems, initramfs
 from zinstall.probe.containers import probe_container_stores
 from zinstall.probe.disks import probe_disks
 from zinstall.probe.session import probe_session
-from zinstall.system import apt, efi, secure_boot, zfs
+from zinstall.system import apt, efi, grub, secure_boot, zfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
@@ -47,6 +48,11 @@ async def probe_machine(
         "swaps": lambda: filesystems.probe_swaps(host),
         "fstab": lambda: filesystems.probe_fstab(system),
         "mount_units": lambda: filesystems.probe_mount_units(tree),
+        "units": lambda: filesystems.probe_units(tree),
+        "arrays": lambda: filesystems.probe_arrays(tree),
+        "kernel_arguments": lambda: storage_arguments(
+            "\n".join(map(tree.read, grub.owners_settings(tree)))
+        ),
         "crypttab": lambda: crypttab_entries(tree.read("/etc/crypttab")),
         "folders": lambda: filesystems.probe_folders(tree),
         "workloads": lambda: filesystems.probe_workloads(tree),

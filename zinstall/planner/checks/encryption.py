@@ -8,7 +8,8 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import is_within, nearest
 from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
-from zinstall.planner import disks, leftovers
+from zinstall.planner import disks
+from zinstall.planner.old_storage import OldStorage
 from zinstall.planner.packages import uses_dracut
 
 
@@ -62,8 +63,12 @@ def encryption_findings(
             )
 
 
+def _retired(machine: Machine, selection: Selection) -> set[str]:
+    return {*OldStorage(machine, selection.mounts).retired, *selection.swap_files}
+
+
 def _swap_in_the_clear(machine: Machine, selection: Selection) -> list[str]:
-    gone = (*leftovers.old_storage(machine, selection.mounts)[0], *selection.swap_files)
+    gone = _retired(machine, selection)
     hidden = [inner for _, d in machine.devices() if d.kind == "crypt" for inner in d.tree()]
     places = {mount.target for mount in selection.mounts}
 
@@ -78,7 +83,7 @@ def _swap_in_the_clear(machine: Machine, selection: Selection) -> list[str]:
 
 
 def _key_findings(machine: Machine, selection: Selection) -> Iterator[Finding]:
-    retired = leftovers.old_storage(machine, selection.mounts)[0]
+    retired = _retired(machine, selection)
     staying = [entry for entry in machine.crypttab if entry.source not in retired]
     gone = {entry.name for entry in machine.crypttab if entry.source in retired}
     for entry in staying:

@@ -8,6 +8,7 @@ from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
 from zinstall.planner import disks, pools
 
 _PROVEN_SOURCES = {"disk", "part", "lvm", "crypt", "raid1", "ext4", "xfs", "btrfs"}
+_MEND = "Mend that, then try again."
 _FALLBACK = "The old disk stays bootable: keep it until you are sure of the new one."
 
 
@@ -29,6 +30,25 @@ def unsupported_system(machine: Machine) -> Finding | None:
     return None
 
 
+def _unread_text(name: str, cause: str) -> str:
+    return f"The machine's {name.replace('_', ' ')} could not be read: {cause.rstrip('.')}."
+
+
+def unread_findings(machine: Machine) -> tuple[Finding, ...]:
+    """When this finds something, all other findings would rest on a guess."""
+    unread = {
+        name: cause
+        for name, cause in machine.unknown.items()
+        # Without root, a look at the plan is still of use.
+        if machine.session.is_root or name in ("session", "mounts", "disks")
+    }
+    found = [blocker("probe-failed", _unread_text(*probe), _MEND) for probe in unread.items()]
+    if not found and machine.mount_at("/") is None:
+        advice = "zinstall does not run in a chroot. Record the machine with `zinstall probe`."
+        return (blocker("no-root", "The machine has nothing mounted on /.", advice),)
+    return tuple(found)
+
+
 def machine_findings(machine: Machine) -> Iterator[Finding]:
     system = machine.distribution
     if system.id != "debian" or system.version not in ("12", "13"):
@@ -37,13 +57,11 @@ def machine_findings(machine: Machine) -> Iterator[Finding]:
         yield warning(
             "not-root", "Without root, zinstall can look but not convert.", "Use sudo to convert."
         )
+    if unread := unread_findings(machine):
+        yield from unread
+        return
     for name, cause in machine.unknown.items():
-        level = blocker if machine.session.is_root else warning
-        yield level(
-            "probe-failed",
-            f"The machine's {name} could not be read: {cause}",
-            "Mend that, then try again.",
-        )
+        yield warning("probe-failed", _unread_text(name, cause), _MEND)
     yield from _rescue_findings(machine) if machine.rescue else ()
     yield from _boot_findings(machine)
     yield from _source_findings(machine)

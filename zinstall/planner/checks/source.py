@@ -11,7 +11,9 @@ from zinstall.model.plan import Selection
 from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import counted, some_of
 from zinstall.planner import disks, pools
-from zinstall.planner.leftovers import treated, unlisted_volumes
+from zinstall.planner.leftovers import unlisted_volumes
+from zinstall.planner.mounts import unreachable_mounts
+from zinstall.planner.old_storage import treated
 from zinstall.planner.subvolumes import sort_subvolumes
 
 _GOING_ON = ' To go on, say so in the wizard, or with `containers = "continue"` under [source].'
@@ -22,6 +24,7 @@ def selection_findings(
 ) -> Iterator[Finding]:
     copied = treated(selection.mounts, "copy")
     yield from _unmounted_findings(machine, answers)
+    yield from _covered_findings(machine, answers)
     yield from subvolume_findings(machine, copied)
     for store, cause in stranded_stores(machine, selection).items():
         is_open = answers.source.containers == "ask"
@@ -46,7 +49,7 @@ def selection_findings(
     if selection.orphaned:
         yield warning(
             "orphaned-bind",
-            f"{some_of(selection.orphaned)} is a bind mount of a folder that is not copied.",
+            f"{some_of(selection.orphaned)} is mounted from or inside a folder that is not copied.",
             "It gets the nofail option, so that the new system boots without that folder.",
         )
     if unlisted := unlisted_volumes(machine):
@@ -97,6 +100,21 @@ def stranded_stores(machine: Machine, selection: Selection) -> dict[ContainerSto
         elif store.driver.startswith("overlay") and pools.system_zfs(machine) < (2, 2):
             stranded[store] = "which needs ZFS 2.2 (Debian 12 has it in backports)"
     return stranded
+
+
+def _covered_findings(machine: Machine, answers: Answers) -> Iterator[Finding]:
+    for mount in unreachable_mounts(machine):
+        place, is_needed = mount.target, mount.target in SYSTEM_MOUNTS
+        message = f"{mount.source} on {place} cannot be copied: a later mount hides it."
+        if is_needed:
+            yield blocker("covered", message, "Unmount what covers it.")
+        elif is_within_any(place, answers.source.exclude) or (
+            answers.source.mounts.get(place, "copy") != "copy"
+        ):
+            yield warning("covered", message, "Its files stay where they are.")
+        else:
+            advice = 'Unmount what covers it, exclude it, or set it to "skip" in source.mounts.'
+            yield blocker("covered", message, advice)
 
 
 def _unmounted_findings(machine: Machine, answers: Answers) -> Iterator[Finding]:
