@@ -7,6 +7,7 @@ from zinstall.model.base import Frozen
 Health = Literal["ok", "warning", "failing", "unknown"]
 DiskProtocol = Literal["ATA", "NVMe", "SCSI"]
 Confidence = Literal["reported", "inferred", "assumed"]
+WORN_PERCENT = 90
 
 
 class SmartReport(Frozen):

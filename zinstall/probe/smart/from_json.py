@@ -67,7 +67,9 @@ def read_json(document: object, readings: Readings) -> None:
         read(root, readings)
     _read_use(root, readings)
     readings.passed.see(root["smart_status"]["passed"].flag)
-    readings.measure(Measure.PERCENT_WORN, root["endurance_used"]["current_percent"].number)
+    # smartctl takes this from the attributes where there are any, and at their face value.
+    if not root["ata_smart_attributes"]["table"].rows:
+        readings.measure(Measure.PERCENT_WORN, root["endurance_used"]["current_percent"].number)
 
 
 def _read_run(root: _Node, readings: Readings) -> None:
@@ -122,6 +124,10 @@ def _read_sizes(root: _Node, readings: Readings) -> None:
 
 
 def _read_ata(root: _Node, readings: Readings) -> None:
+    readings.is_unlisted |= root["in_smartctl_database"].flag is False
+    for page in root["ata_device_statistics"]["pages"].rows:
+        for row in page["table"].rows:
+            readings.see_statistic(page["number"].number, row["offset"].number, row["value"].number)
     for row in root["ata_smart_attributes"]["table"].rows:
         if (attribute_id := row["id"].number) is None:
             continue

@@ -47,6 +47,8 @@ _ATTRIBUTE = (
     r"(?:(?:Pre-fail|Old_age)\s(?:Always|Offline)\s)?"
     r"(?P<failed>-|FAILING_NOW|In_the_past|NOW|Past)\s(?P<raw>\S+)"
 )
+# Page, offset, size, value and flags.
+_STATISTIC = r"0x([0-9a-f]{2})\s0x([0-9a-f]{3})\s\d\s(\d{1,20})\s[N-][D-][C-]"
 _SELF_TEST = (
     r"(?P<number>\d{1,2}) (?:Background |Foreground )?"
     r"(?P<kind>Short|Extended|Long|Conveyance|Selective|Offline|Default|Vendor \S{1,8})"
@@ -176,8 +178,10 @@ def _read_health(search: _Search, readings: Readings) -> None:
             readings.measure(measure, count)
     for match in search.matches(r"Critical Warning: ?0x([0-9a-f]{1,2})"):
         readings.critical_warning |= int(match[1], 16)
-    for hours in search.numbers("Power On Hours:"):
+    for hours in search.numbers("(?:Power On Hours:|Accumulated power on time, hours:minutes)"):
         readings.hours = hours
+    for match in search.matches(r"number of hours powered up = (\d{1,12})"):
+        readings.hours = int(match[1])
     for units in search.numbers("Data Units Written:"):
         readings.bytes_written = units * NVME_DATA_UNIT
     for spare in search.numbers("Available Spare:", " ?%"):
@@ -188,6 +192,9 @@ def _read_health(search: _Search, readings: Readings) -> None:
 
 def _read_tables(search: _Search, readings: Readings) -> None:
     readings.attributes += map(_attribute, search.matches(_ATTRIBUTE))
+    readings.is_unlisted |= any(search.matches("Not in smartctl database"))
+    for row in search.matches(_STATISTIC):
+        readings.see_statistic(int(row[1], 16), int(row[2], 16), int(row[3]))
     error_rows = search.matches(r"(read|write|verify): (?:\d+ ){5}[\d.,]+ (\d{1,20})")
     if uncorrected := {row[1]: int(row[2]) for row in error_rows}:
         readings.measure(Measure.UNCORRECTED_ERRORS, sum(uncorrected.values()))

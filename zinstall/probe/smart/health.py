@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from zinstall.model.smart import Health
+from zinstall.model.smart import WORN_PERCENT, Health
 from zinstall.model.text import counted
 from zinstall.probe.smart.readings import Attribute, Measure, Readings
+from zinstall.probe.smart.wear import percent_worn
 
-_WORN_PERCENT = 90
 _SPARE_MARGIN = 10  # percentage points above the disk's own limit
 
 # Bits of smartctl's exit status. The lower ones are about the command, not the disk.
@@ -20,15 +20,9 @@ _EXIT_SELF_TEST_FAILED = 128
 _COUNTING_ATTRIBUTES = {
     5: ("realloc|retired|bad", Measure.REALLOCATED),
     187: ("uncorr", Measure.UNCORRECTED_ERRORS),
-    197: ("pending", Measure.PENDING),
+    197: ("pending_sector", Measure.PENDING),
     198: ("uncorr", Measure.UNCORRECTABLE),
     199: ("crc", Measure.LINK_ERRORS),
-}
-_LIFE_LEFT_ATTRIBUTES = {
-    177: "Wear_Leveling_Count",
-    202: "Percent_Lifetime_Remain",
-    231: "SSD_Life_Left",
-    233: "Media_Wearout_Indicator",
 }
 _COUNT_NOTES = {
     Measure.PENDING: ("pending sector", " that could not be read"),
@@ -88,7 +82,7 @@ def _warnings(readings: Readings) -> Iterator[str]:
     for measure, (noun, remark) in _COUNT_NOTES.items():
         if count := measures.get(measure):
             yield counted(count, noun) + remark
-    if (worn := measures.get(Measure.PERCENT_WORN, 0)) >= _WORN_PERCENT:
+    if (worn := measures.get(Measure.PERCENT_WORN, 0)) >= WORN_PERCENT:
         yield f"wear is at {worn}% of the rated life"
     margin = _spare_margin(readings)
     if margin is not None and 0 <= margin <= _SPARE_MARGIN and readings.spare != 100:
@@ -111,6 +105,8 @@ def all_measures(readings: Readings) -> dict[Measure, int]:
     for attribute in readings.attributes:
         for measure, value in _measured_by(attribute):
             measures[measure] = max(value, measures.get(measure, 0))
+    if (worn := percent_worn(readings)) is not None:
+        measures[Measure.PERCENT_WORN] = worn
     return measures
 
 
@@ -119,9 +115,6 @@ def _measured_by(attribute: Attribute) -> Iterator[tuple[Measure, int]]:
         name, measure = _COUNTING_ATTRIBUTES[attribute.id]
         if re.search(name, attribute.name, re.IGNORECASE):
             yield measure, attribute.raw
-    # Disks that do not track their wear leave the value at 0.
-    if _LIFE_LEFT_ATTRIBUTES.get(attribute.id) == attribute.name and attribute.normalized:
-        yield Measure.PERCENT_WORN, 100 - attribute.normalized
 
 
 def _spare_margin(readings: Readings) -> int | None:

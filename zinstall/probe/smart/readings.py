@@ -86,6 +86,8 @@ class Readings:
     exit_status: int | None = None
     hours: int | None = None
     bytes_written: int | None = None
+    sectors_written: int | None = None
+    is_unlisted: bool = False  # not in smartctl's database, so its attributes' names are guesses
     failure_cause: str | None = None
     critical_warning: int = 0
     spare: int | None = None
@@ -105,6 +107,17 @@ class Readings:
         """Several logs may count the same thing; the worst count stands."""
         if value is not None:
             self.measures[measure] = max(value, self.measures.get(measure, 0))
+
+    def see_statistic(self, page: int | None, offset: int | None, value: int | None) -> None:
+        """An entry of ATA's device statistics, which mean the same on every make."""
+        if value is None:
+            return
+        if (page, offset) == (1, 0x10):
+            self.hours = value
+        elif (page, offset) == (1, 0x18):
+            self.sectors_written = value
+        elif (page, offset) == (7, 0x08):
+            self.measure(Measure.PERCENT_WORN, value)
 
     def see_self_tests(self, newest_first: Iterable[SelfTest]) -> None:
         failures = 0
