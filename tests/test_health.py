@@ -23,7 +23,7 @@ CAPTURED = {
     "status-hostid-mismatch": ["host-id", "no-scrub"],
     "status-io-suspended-single-disk": ["suspended", "data-errors", "device-gone"],
     "status-online-mirrors-spare": [],
-    "status-three-pools": ["scrub-overdue", "scrub-overdue", "no-scrub"],
+    "status-three-pools": ["scrub-overdue"] * 3,
     "status-unavail-permanent-errors": ["suspended", "data-errors", "device-gone"],
 }
 MIRROR = """\
@@ -54,6 +54,7 @@ def mirror_report():
         latest_snapshot_time=int(NOW - DAY / 2),
         holders={"/dev/sda4": "/dev/sda", "/dev/sdb4": "/dev/sdb"},
         made_by_zinstall=True,
+        holds_system=True,
     )
     disks = tuple(disk(path, smart=smart) for path in pool.holders.values())
     return HealthReport(time=NOW, pools=(pool,), disks=disks)

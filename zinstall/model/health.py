@@ -16,8 +16,19 @@ class PoolHealth(PoolReport):
     holders: dict[str, str] = {}
     """The disk under each device that is attached."""
     made_by_zinstall: bool = False
+    holds_system: bool = False
+    """The running system's / or /boot is on it."""
     trouble: str = ""
     """Why ZFS could not be asked."""
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.state not in ("ONLINE", "DEGRADED")
+
+    @property
+    def is_own(self) -> bool:
+        """Whether `zinstall attach` and `zinstall backup` would act on it."""
+        return self.made_by_zinstall and self.holds_system
 
 
 class HealthReport(Frozen):
@@ -25,4 +36,4 @@ class HealthReport(Frozen):
     pools: tuple[PoolHealth, ...] = ()
     disks: tuple[Disk, ...] = ()
     backups: tuple[BackupSummary, ...] | None = None
-    """None where they are not known: on pools that zinstall did not make, and without root."""
+    """None where they are not known: on a system that zinstall did not make, and without root."""

@@ -1,5 +1,7 @@
 """Pools as ZFS reports them, and those that a machine could import."""
 
+from itertools import takewhile
+
 from zinstall.model.base import Frozen
 
 
@@ -23,6 +25,7 @@ class PoolReport(Frozen):
     status: str = ""
     action: str = ""
     scan: str = ""
+    """One line for each scrub or resilver that is reported."""
     errors: str = ""
     rows: tuple[Vdev, ...] = ()
 
@@ -31,6 +34,23 @@ class PoolReport(Frozen):
         deeper = [row.depth for row in self.rows[1:]] + [0]
         rows = zip(self.rows, deeper, strict=False)
         return tuple(row for row, below in rows if row.depth and below <= row.depth)
+
+    def above(self, row: Vdev) -> tuple[Vdev, ...]:
+        """The groups that hold one of `rows`, nearest first. The last is the pool or a heading."""
+        found = [row]
+        for earlier in reversed(self.rows[: self._place(row)]):
+            if earlier.depth < found[-1].depth:
+                found.append(earlier)
+        return tuple(found[1:])
+
+    def below(self, group: Vdev) -> tuple[Vdev, ...]:
+        """The direct members of one of `rows`."""
+        inside = takewhile(lambda row: row.depth > group.depth, self.rows[self._place(group) + 1 :])
+        return tuple(row for row in inside if row.depth == group.depth + 1)
+
+    def _place(self, row: Vdev) -> int:
+        # Rows can be equal: every group that is being replaced in its first place is "replacing-0".
+        return next(place for place, each in enumerate(self.rows) if each is row)
 
 
 class LastUse(Frozen):

@@ -13,6 +13,7 @@ from zinstall.model.plan import LABEL_PREFIX
 from zinstall.probe.disks import probe_smart
 from zinstall.system import block, zfs
 from zinstall.system.host import Host
+from zinstall.system.mounts import list_mounts
 from zinstall.system.zpool_text import parse_reports
 
 ANSWER_SECONDS = 20
@@ -31,6 +32,18 @@ async def probe_health(host: Host) -> HealthReport:
     )
 
 
+async def probe_status(host: Host, name: str) -> PoolHealth:
+    """Only what `zpool status` says. Its -x is no verdict: that also objects to a low ashift."""
+    return _read_status(await host.query("zpool", "status", "-P", name))
+
+
+def _read_status(text: str) -> PoolHealth:
+    reports = parse_reports(text)
+    if len(reports) != 1:
+        raise Failure(f"`zpool status` gave an answer that cannot be read: {text.strip()[:200]}")
+    return PoolHealth(**dict(reports[0]))
+
+
 async def _pool(host: Host, name: str, state: str, disks: Sequence[Disk]) -> PoolHealth:
     async def ask(*argv: str) -> str:
         return (await host.runner.run(command(*argv, name), timeout=ANSWER_SECONDS)).out
@@ -38,20 +51,23 @@ async def _pool(host: Host, name: str, state: str, disks: Sequence[Disk]) -> Poo
     if state == "SUSPENDED":
         return PoolHealth(name=name, state=state)  # any command on it would hang for good
     try:
-        (report,) = parse_reports(await ask("zpool", "status", "-P"))
+        pool = _read_status(await ask("zpool", "status", "-P"))
     except Failure as error:
         return PoolHealth(name=name, state=state, trouble=str(error))
     holders = {
         row.name: disk
-        for row in report.devices
+        for row in pool.devices
         for disk in disks
         if any(device.answers_to(row.name) for device in disk.tree())
     }
     labels = (part.partition_label or "" for disk in holders.values() for part in disk.children)
-    pool = PoolHealth(
-        **dict(report),
+    pool = pool.but(
         holders={device: disk.path for device, disk in holders.items()},
         made_by_zinstall=f"{LABEL_PREFIX}rpool" in labels,
+        holds_system=any(
+            mount.target in ("/", "/boot") and mount.source.partition("/")[0] == name
+            for mount in list_mounts(host)
+        ),
     )
     with contextlib.suppress(Failure):
         used, available = (await ask("zfs", "list", "-Hpo", "used,available")).split()

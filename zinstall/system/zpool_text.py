@@ -5,31 +5,34 @@ import re
 from zinstall.model.pools import PoolReport, Vdev
 
 _FIELD = re.compile(
-    r" {0,7}(pool|id|state|status|action|comment|see|scan|scrub|remove|expand|checkpoint|config"
-    r"|errors):(?: (.*)|$)"
+    r" {0,7}(pool|id|state|status|action|comment|see|scan|scrub|scan warning|remove|expand"
+    r"|checkpoint|config|errors):(?: (.*)|$)"
 )
 _STATES = "ONLINE|DEGRADED|FAULTED|UNAVAIL|OFFLINE|REMOVED|SUSPENDED|AVAIL|INUSE|SPLIT|UNKNOWN"
 _COUNT = r"\s+([\d.]+[KMGTPE]?)"
 _ROW = re.compile(rf"(\S.*?)(?:\s+({_STATES})\b(?:{_COUNT * 3})?\s*(.*))?")
+# Names and lines. A name can recur: a scrub and each sequential resilver have a "scan" apiece.
+_Fields = list[tuple[str, list[str]]]
 
 
 def parse_reports(text: str) -> list[PoolReport]:
-    pools: list[dict[str, list[str]]] = []
+    pools: list[_Fields] = []
     lines: list[str] = []
     for line in (line.expandtabs().rstrip() for line in text.splitlines()):
         if field := _FIELD.fullmatch(line):
             if field[1] == "pool":
-                pools.append({})
-            lines = pools[-1].setdefault(field[1], []) if pools else []
-            lines.append(field[2] or "")
+                pools.append([])
+            lines = [field[2] or ""]
+            if pools:
+                pools[-1].append((field[1], lines))
         else:
             lines.append(line)
     return [_report(fields) for fields in pools]
 
 
-def _report(fields: dict[str, list[str]]) -> PoolReport:
-    def words(name: str) -> str:
-        return " ".join(" ".join(fields.get(name, ())).split())
+def _report(fields: _Fields) -> PoolReport:
+    def words(*names: str) -> str:
+        return "\n".join(" ".join(" ".join(text).split()) for name, text in fields if name in names)
 
     return PoolReport(
         name=words("pool"),
@@ -37,9 +40,9 @@ def _report(fields: dict[str, list[str]]) -> PoolReport:
         state=words("state"),
         status=words("status"),
         action=words("action"),
-        scan=words("scan") or words("scrub"),
+        scan=words("scrub", "scan"),
         errors=words("errors"),
-        rows=_rows(fields.get("config", [])),
+        rows=_rows(dict(fields).get("config", [])),
     )
 
 

@@ -1,7 +1,6 @@
 """The figures on pools and disks, shared by the wizard and the plain command."""
 
-import re
-import time
+import shlex
 from collections.abc import Iterator
 
 from zinstall.model.backup import BackupSummary
@@ -9,19 +8,19 @@ from zinstall.model.disk import Disk
 from zinstall.model.health import HealthReport, PoolHealth
 from zinstall.model.pools import Vdev
 from zinstall.model.text import counted, printable, size_text
+from zinstall.planner.health.scans import last_scrub
 
 _ERROR_KINDS = ("read", "write", "checksum")
+
+
+def to_run(*argv: str) -> str:
+    return f"`{shlex.join(argv)}`"
 
 
 def errors_text(device: Vdev) -> str:
     counts = zip(device.errors, _ERROR_KINDS, strict=False)
     listed = ", ".join(f"{count} {kind}" for count, kind in counts if count != "0")
     return f"{listed} errors" if listed else ""
-
-
-def last_scrub(pool: PoolHealth) -> float | None:
-    found = re.fullmatch(r"scrub (?:repaired|completed) .* on \w+ (\w+ \d+ [\d:]+ \d+)", pool.scan)
-    return time.mktime(time.strptime(found[1], "%b %d %H:%M:%S %Y")) if found else None
 
 
 def percent_full(pool: PoolHealth) -> int | None:
@@ -43,7 +42,7 @@ def pool_lines(pool: PoolHealth, now: float) -> Iterator[str]:
     if last := last_scrub(pool):
         yield f"last scrub: {age_text(now, last)}"
     elif pool.rows:
-        yield f"last scrub or resilver: {pool.scan or 'none'}"
+        yield f"last scrub or resilver: {'; '.join(pool.scan.splitlines()) or 'none'}"
     if pool.latest_snapshot_time:
         yield f"latest snapshot: {pool.latest_snapshot}, {age_text(now, pool.latest_snapshot_time)}"
     for device in (device for device in pool.devices if device.state):
