@@ -65,3 +65,11 @@ def test_sanoid_needs_consent_and_goes_into_the_copy_only():
     assert "sanoid" in str(plan_for(debian(), **wanted).findings[0])
     packages = plan_for(debian(), prerequisites={"install": True}, **wanted).layout.packages
     assert (packages.host, packages.target) == ((), ("sanoid",))
+
+
+@pytest.mark.parametrize("scrub", ["monthly", "none"])
+async def test_a_shutdown_does_not_pause_the_timers_scrub(computer, control, scrub):
+    await control.convert(upkeep={"scrub": scrub})
+    unit = configparser.ConfigParser()
+    unit.read(computer.copy_of("etc/systemd/system/zfs-scrub@.service.d/zinstall.conf"))
+    assert unit.get("Service", "ExecStop", fallback=None) == (None if scrub == "none" else "")

@@ -2,6 +2,8 @@ from steps.convert.run import Conversion
 from zinstall.model.finding import warning
 from zinstall.planner.upkeep import (
     SANOID,
+    SCRUB_DROP_IN,
+    SCRUB_SETTINGS,
     ZED,
     upkeep_commands,
     with_mail_address,
@@ -18,6 +20,8 @@ _NO_MAILER = warning(
 async def set_up_upkeep(run: Conversion) -> None:
     """Call inside the chroot's mounts, once the packages are installed."""
     tree, upkeep = run.target.tree, run.layout.upkeep
+    if upkeep.scrub != "none":
+        tree.write(SCRUB_DROP_IN, SCRUB_SETTINGS)
     if upkeep.mail:
         tree.write(ZED, with_mail_address(tree.read(ZED), upkeep.mail), 0o600)
     if upkeep.snapshots:

@@ -10,6 +10,13 @@ from zinstall.model.plan import Layout
 
 SANOID = "/etc/sanoid/sanoid.conf"
 ZED = "/etc/zfs/zed.d/zed.rc"
+SCRUB_DROP_IN = "/etc/systemd/system/zfs-scrub@.service.d/zinstall.conf"
+SCRUB_SETTINGS = """\
+# Written by zinstall. The stock unit pauses its scrub at shutdown, and nothing resumes that before
+# the timer is next due. Left alone, a scrub goes on when its pool is imported again.
+[Service]
+ExecStop=
+"""
 RETENTION = {"hourly": 24, "daily": 14, "weekly": 4, "monthly": 3}
 RETENTION_TEXT = ", ".join(f"{count} {period}" for period, count in RETENTION.items())
 
