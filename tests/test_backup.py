@@ -11,7 +11,7 @@ from tests.fakes.control import FakeBackupControl
 from tests.fakes.replication import Replicating, Stored
 from tests.test_conversion import SECRET
 from zinstall.cli.backups import control_in_charge
-from zinstall.model.backup import CHANGED, KEPT_CANMOUNT
+from zinstall.model.backup import CHANGED, KEPT, KEPT_CANMOUNT
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.plan import BOOTED_PROPERTY
 from zinstall.system.runner import Result
@@ -198,3 +198,58 @@ async def test_an_unfinished_backup_does_not_hold_up_an_attachment(computer, con
     computer.add_disk("/dev/vdd")
     assert (await control.attach("/dev/vdd", until="partition")).outcome == "paused"
     assert [replica.name for replica in backups.replicas()] == ["rpool-backup"]
+
+
+async def test_limits_wait_and_their_counts_are_left_alone(computer, control):
+    zfs, backups = await converted(computer, control)
+    own = zfs.stored["rpool/home"].properties
+    own |= {"snapshot_limit": "9", "snapshot_count": "2", "filesystem_count": "1"}
+    own |= {"context": "none", "zoned": "on"}
+    assert (await backups.back_up(DISK)).outcome == "done"
+    del own["context"]
+    zfs.stored[HOME].properties |= {"snapshot_limit": "5", "snapshot_count": "1"}
+    assert (await backups.back_up(DISK)).outcome == "done"
+    assert zfs.stored[HOME].properties == {
+        "canmount": "noauto",
+        KEPT_CANMOUNT: "on",
+        f"{KEPT}snapshot_limit": "9",
+        f"{KEPT}zoned": "on",
+        "snapshot_count": "1",
+    }
+
+
+@pytest.mark.parametrize("earlier", [[], ["one", "two"]])
+async def test_a_plain_dataset_in_an_encrypted_pool_arrives_whole(computer, control, earlier):
+    zfs, backups = await converted(computer, control, "native")
+    zfs.stored["rpool/plain"] = Stored()
+    zfs.zfs_snapshot(*(f"rpool/plain@{name}" for name in earlier))
+    assert (await backups.back_up(DISK, passphrase=KEY)).outcome == "done"
+    assert zfs.names("rpool-backup/plain")[:-1] == earlier
+    assert (await backups.back_up(DISK)).outcome == "done"
+    assert_replicated(computer, zfs)
+
+
+async def test_a_plain_dataset_that_does_not_arrive_is_a_failure(computer, control):
+    zfs, backups = await converted(computer, control, "native")
+    zfs.stored["rpool/plain"] = Stored()
+    broken = Result(2, err="Input/output error")
+    computer.on_command = lambda argv: (
+        broken if argv[0] == "syncoid" and "rpool/plain" in argv else None
+    )
+    end = await backups.back_up(DISK, passphrase=KEY)
+    assert (end.outcome, "Input/output error" in end.text) == ("failed", True)
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [
+        ("One or more devices are configured to use a non-native block size.", "done"),
+        ("One or more devices has experienced an unrecoverable error.", "failed"),
+        ("Something that no release has said yet, however healthy.", "failed"),
+    ],
+)
+async def test_only_a_fault_of_the_disk_fails_the_backup(computer, control, status, outcome):
+    zfs, backups = await converted(computer, control)
+    zfs.statuses["rpool-backup"] = status
+    end = await backups.back_up(DISK)
+    assert (end.outcome, bool(backups.replicas()[0].last_backup)) == (outcome, outcome == "done")

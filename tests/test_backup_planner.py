@@ -139,3 +139,9 @@ def test_after_a_takeover_the_tables_name_nothing_of_the_dead_disks(encryption):
     assert files["/etc/fstab"].startswith(mine.replace("rpool/", "rpool-backup/", 1))
     assert active.count(" swap ") == 1
     assert takeover.rewritten_tables(files, replica) == files
+
+
+def test_a_lifted_quota_is_restored_in_the_form_that_zfs_takes():
+    kept = {f"{KEPT}quota": "0", f"{KEPT}refquota": "0", f"{KEPT}snapshot_limit": "0"}
+    restored = kept_properties(StoredDataset(path="srv", properties=kept))
+    assert restored == {"quota": "none", "refquota": "none", "snapshot_limit": "0"}

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from functools import partial
 
 from steps.backup.prune import prune_replica
 from steps.backup.run import BackingUp, Pair
@@ -71,16 +72,8 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
     arrived: set[str] = set()
     for dataset in _snapshotted(run, pair):
         name, is_new = f"{pair.replica_pool}/{dataset.path}", dataset.path not in pair.replica
-        is_hidden = pair.source[parent_of(dataset.path)].is_encrypted and not dataset.is_encrypted
-        sending = syncoid_command(
-            pair.pool,
-            pair.replica_pool,
-            dataset,
-            as_clone=is_new and dataset.origin in arrived,
-            stays_plain=is_new and is_hidden,
-        )
         try:
-            await run.execute(sending)
+            await _send(run, pair, dataset, as_clone=is_new and dataset.origin in arrived)
         except CommandFailed as error:
             if not (await run.host.attempt("zfs", "list", f"{pair.pool}/{dataset.path}")).ok:
                 continue  # destroyed meanwhile, as a container's layers are
@@ -99,11 +92,29 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
             await run.execute(command("zfs", "set", f"{KEPT_CANMOUNT}=noauto", gone))
 
 
+async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, as_clone: bool) -> None:
+    sending = partial(syncoid_command, pair.pool, pair.replica_pool, dataset)
+    copy = pair.replica.get(dataset.path)
+    is_exception = pair.source[parent_of(dataset.path)].is_encrypted and not dataset.is_encrypted
+    if not is_exception or (copy and copy.snapshots):
+        await run.execute(sending(as_clone=as_clone))
+        return
+    try:
+        await run.execute(sending(as_clone=as_clone, stays_plain=True))
+    except CommandFailed:
+        # syncoid gives every stream the same options, and ZFS takes this one only for the first.
+        copy = (await run.stored(pair.replica_pool)).get(dataset.path)
+        if not (copy and copy.snapshots):
+            raise
+        await run.execute(sending())
+
+
 async def _align(run: BackingUp, name: str, original: StoredDataset, copy: StoredDataset) -> None:
     settings, surplus = property_changes(original, copy)
     # By itself and first: a new mount point would mount a dataset that is still allowed to.
     if canmount := settings.pop("canmount", None):
         await run.execute(command("zfs", "set", f"canmount={canmount}", name))
+    # Without -S, ZFS refuses those that no dataset inherits, such as a quota or a context.
+    await run.execute(*(command("zfs", "inherit", "-S", key, name) for key in surplus))
     if settings:
         await run.execute(command("zfs", "set", *(f"{k}={v}" for k, v in settings.items()), name))
-    await run.execute(*(command("zfs", "inherit", key, name) for key in surplus))

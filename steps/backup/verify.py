@@ -6,6 +6,8 @@ from zinstall.engine.node import Node
 from zinstall.model.backup import COMPLETE
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
+from zinstall.planner.health.faults import pool_faults
+from zinstall.probe.health import probe_status
 from zinstall.system import zfs
 
 
@@ -27,10 +29,9 @@ class Verify(Node[BackingUp]):
             *(command("zpool", "sync", pool.name) for pool in layout.pools),
         )
         for pool in layout.pools:
-            if "healthy" not in (
-                status := await run.host.query("zpool", "status", "-x", pool.name)
-            ):
-                raise Failure(f"The backup disk has errors.\n{status.strip()}")
+            if errors := pool_faults(await probe_status(run.host, pool.name)):
+                lines = ["The backup disk has errors.", *(error.message for error in errors)]
+                raise Failure("\n".join(lines))
         for replica in (known for known in known_replicas(run.state) if known.name == top):
             record_replica(run.state, top, replica.but(last_backup=run.moment))
 

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from tests.fakes.programs import Programs, settings
 from zinstall.system.runner import Result
 
+READ_ONLY = {"filesystem_count", "snapshot_count"}
+NOT_INHERITED = {"context", "quota", "snapshot_limit", "volthreading"}
+
 
 @dataclass
 class Stored:
@@ -22,6 +25,7 @@ class Replicating(Programs):
     def __init__(self, computer):
         super().__init__(computer)
         self._guids, self.sent, self.room = itertools.count(1), [], 10**9
+        self.statuses = {}
         self.stored = {
             name: Stored(
                 {"canmount": "off"} if "/" not in name else {}, [], 0, bool(pool.passphrase)
@@ -48,7 +52,8 @@ class Replicating(Programs):
         return "rpool/ROOT/debian" if "bootfs" in words else super().zpool_get(*words)
 
     def zpool_status(self, *words):
-        return "is healthy" if "-x" in words else super().zpool_status(*words)
+        status = f"status: {self.statuses[words[-1]]}\n" if words[-1] in self.statuses else ""
+        return f"  pool: {words[-1]}\n state: ONLINE\n{status}{super().zpool_status(*words)}"
 
     def zfs_load_key(self, *words):
         return Result(0 if self._stdin == self._pool(words[-1]).passphrase else 255)
@@ -82,10 +87,17 @@ class Replicating(Programs):
 
     def zfs_set(self, *words):
         self._pool(words[-1])
+        if settings(words[:-1]).keys() & READ_ONLY:
+            return Result(1, err="cannot set property: it is readonly")
         self.stored[words[-1]].properties |= settings(words[:-1])
+        return None
 
-    def zfs_inherit(self, key, name):
+    def zfs_inherit(self, *words):
+        key, name = words[-2:]
+        if key in READ_ONLY or (key in NOT_INHERITED and "-S" not in words):
+            return Result(1, err=f"'{key}' property cannot be inherited")
         del self.stored[name].properties[key]
+        return None
 
     def zfs_snapshot(self, *names):
         for dataset, _, tag in (name.partition("@") for name in names):
@@ -118,6 +130,9 @@ class Replicating(Programs):
         assert target.rpartition("/")[0] in self.stored
         assert ("--sendoptions=w" in words) == source.is_encrypted
         is_new = target not in self.stored
+        is_exception = self.stored[target.rpartition("/")[0]].is_encrypted > source.is_encrypted
+        if is_new and is_exception and "encryption=off" not in " ".join(words):
+            return Result(2, err="inherited key must be loaded")
         copy = self.stored.setdefault(target, Stored(is_encrypted=source.is_encrypted))
         shared = [snapshot for snapshot in copy.snapshots if snapshot in source.snapshots]
         if not shared and not is_new:
@@ -127,8 +142,11 @@ class Replicating(Programs):
             if shared
             else source.snapshots
         )
+        is_refused = "encryption=off" in " ".join(words) and len(due) > is_new
+        if is_refused:
+            due = due[: int(is_new)]
         kept = copy.snapshots[: copy.snapshots.index(shared[-1]) + 1] if shared else []
         copy.snapshots, copy.written = kept + due, 0
-        copy.properties |= dict(re.findall(r"o (\w+)=(\w+)", " ".join(words)))
+        copy.properties |= dict(re.findall(r"o (canmount)=(\w+)", " ".join(words)))
         self.sent += [(target, name) for name, _, _ in due]
-        return None
+        return Result(1, err="cannot be set for incremental streams") if is_refused else None

@@ -6,10 +6,16 @@ from zinstall.model.backup import KEPT, KEPT_CANMOUNT, KEPT_KEY, OWN, StoredData
 _DEFERRED = (
     *("canmount", "sharenfs", "sharesmb", "volmode", "snapdev", "keylocation"),
     *("quota", "refquota", "reservation", "refreservation", "filesystem_limit", "snapshot_limit"),
+    "zoned",  # below it, no mount point can be set
     "com.sun:auto-snapshot",
 )
-_PART_OF_THE_DATA = ("volsize", "version", "keyformat", "pbkdf2iters", "encryption")
-_NOT_INHERITABLE = ("canmount", "keylocation", *_PART_OF_THE_DATA)
+# `zfs get` can list these as local or received, but they come with the data or cannot be set.
+_NOT_SETTINGS = (
+    *("volsize", "version", "keyformat", "pbkdf2iters", "encryption"),
+    *("filesystem_count", "snapshot_count", "mlslabel"),
+)
+_NEVER_CLEARED = ("canmount", "keylocation", *_NOT_SETTINGS)
+_ZERO_IS_NONE = (f"{KEPT}quota", f"{KEPT}refquota")
 NO_DEVICES = {"volmode": "none"}
 
 
@@ -17,7 +23,7 @@ def replica_properties(original: StoredDataset) -> dict[str, str]:
     own = {
         KEPT + name if name.startswith(_DEFERRED) else name: value
         for name, value in original.properties.items()
-        if name not in _PART_OF_THE_DATA and not name.startswith(OWN)
+        if name not in _NOT_SETTINGS and not name.startswith(OWN)
     }
     if not original.path:
         return {name: value for name, value in own.items() if name != KEPT_CANMOUNT} | NO_DEVICES
@@ -34,7 +40,7 @@ def property_changes(
     surplus = [
         name
         for name in copy.properties
-        if name not in wanted and name not in _NOT_INHERITABLE
+        if name not in wanted and name not in _NEVER_CLEARED
         if name.startswith(KEPT) or not name.startswith(OWN)
     ]
     return {k: v for k, v in wanted.items() if copy.properties.get(k) != v}, surplus
@@ -43,7 +49,8 @@ def property_changes(
 def kept_properties(copy: StoredDataset) -> dict[str, str]:
     """What is to be set when the replica takes the original's place."""
     return {
-        name.removeprefix(KEPT): value
+        # ZFS lists a lifted quota as 0, and refuses to set that.
+        name.removeprefix(KEPT): "none" if name in _ZERO_IS_NONE and value == "0" else value
         for name, value in copy.properties.items()
         if name.startswith(KEPT) and name != KEPT_KEY
     }
