@@ -1,3 +1,4 @@
+import contextlib
 import time
 from collections.abc import Iterator, Mapping
 
@@ -14,7 +15,7 @@ from screens.session import Attaching, BackingUp, Session
 from screens.speed import Measuring
 from screens.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
 from zinstall.model.backup import Replica
-from zinstall.model.errors import EXPLAINABLE, explain
+from zinstall.model.errors import EXPLAINABLE, Unreadable, explain
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.systems import Discovery
@@ -51,7 +52,9 @@ class HomePage(MenuPage):
         self._status: RunStatus | None = None
         self._backup: RunStatus | None = None
         self._replicas: tuple[Replica, ...] = ()
-        self._trouble = ""
+        self._troubles: list[str] = []
+        self._unreadable: set[str] = set()
+        """The ways that need a stored file which is damaged or newer."""
 
     def on_mount(self) -> None:
         self.run_worker(self._look())
@@ -60,13 +63,13 @@ class HomePage(MenuPage):
     async def _look(self) -> None:
         session = self.session
         if not session.recorded and not session.dry_run:
-            try:
+            with self._reading("convert", "other"):
                 self._status = await session.backend.status()
-                if session.backups:
+            if session.backups:
+                with self._reading():
                     self._backup = await session.backups.status()
+                with self._reading("backup", "backup-resume"):
                     self._replicas = session.backups.replicas()
-            except EXPLAINABLE as error:
-                self._trouble = explain(error)
         if self._backup and self._backup.running:
             self._turn_to_backups()
         if self._status and (self._status.running or session.backing_up):
@@ -76,6 +79,14 @@ class HomePage(MenuPage):
         self._looked = True
         self._slow.stop()
         await self.redraw()
+
+    @contextlib.contextmanager
+    def _reading(self, *needed_by: str) -> Iterator[None]:
+        try:
+            yield
+        except EXPLAINABLE as error:
+            self._troubles.append(explain(error))
+            self._unreadable.update(needed_by if isinstance(error, Unreadable) else ())
 
     def _turn_to_backups(self) -> None:
         if self._status:
@@ -127,6 +138,8 @@ class HomePage(MenuPage):
                 yield backup_text(replica.summary, time.time())
         elif status and status.state == "finished":
             yield f"{run_title(status.journal.layout)} is finished."
+        elif "convert" in self._unreadable:
+            yield "How far the last run got is not known."
         else:
             yield _RESCUE if self._is_rescue else _CONVERT
 
@@ -134,12 +147,14 @@ class HomePage(MenuPage):
         session = self.session
         if self._status and (services := services_text(self._status)):
             yield text((services, CAUTION))
+        for warning in self._status.warnings if self._status else ():
+            yield text(("Warning: ", CAUTION), warning)
         # What speaks against converting the running system matters only if that is on offer.
         converts_itself = not (self._is_rescue or self._is_converted)
         if converts_itself and (reason := session.look_only_reason):
             yield text(("Look only: ", CAUTION), f"{reason}, so the wizard ends at the review.")
-        elif self._trouble:
-            yield text(("Stop: ", BAD), self._trouble)
+        if session.machine.session.is_root:  # others cannot read the stored files at all
+            yield from (text(("Stop: ", BAD), trouble) for trouble in self._troubles)
         if converts_itself:
             if is_rescue_system(session.machine) and not session.recorded:
                 yield text("To convert an installed system from here, run zinstall as root.")
@@ -172,7 +187,8 @@ class HomePage(MenuPage):
             ways["recover"] = "Recover a ZFS pool: read its files, or repair its boot"
         if status and (status.resumable if self._is_converted else not status.journal.aborted):
             ways["abort"] = f"Abort the {noun}..."
-        return ways | {"quit": "Quit"}
+        usable = {key: way for key, way in ways.items() if key not in self._unreadable}
+        return usable | {"quit": "Quit"}
 
     def _new_runs(self) -> dict[str, str]:
         if self._is_converted:

@@ -144,7 +144,7 @@ class RunPage(Page):
         bar = ""
         if progress.total:
             width = max(self.size.width - 10, 10)
-            filled = width * progress.done // progress.total
+            filled = min(width * progress.done // progress.total, width)
             bar = f"[{'#' * filled:.<{width}}] {100 * progress.done // progress.total:3}%"
         self.query_one("#progress", Static).update(
             lines(text((progress_text(progress), STRONG)), bar)

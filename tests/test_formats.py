@@ -6,11 +6,26 @@ from pathlib import Path
 
 import pytest
 
-from steps.convert import NODES
+from steps.workflows import WORKFLOWS
 from zinstall.cli.documents import load_answers
-from zinstall.engine.state import read_journal
+from zinstall.engine.events import EventReader
+from zinstall.engine.state import read_as
+from zinstall.model.backup import Replicas
+from zinstall.model.journal import STEPS, Journal, Private
+from zinstall.model.machine import Machine
+from zinstall.model.recovery import RecoveryJournal
+from zinstall.model.speed import Measurements
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
+# journal.json was recorded in a guest, and the other records of runs on the pretend computer.
+KINDS = {
+    **dict.fromkeys(sorted(path.name for path in FORMAT_1.glob("*journal.json")), Journal),
+    "private.json": Private,
+    "disks.json": Replicas,
+    "recovery.json": RecoveryJournal,
+    "bench.json": Measurements,
+    "machine.json": Machine,
+}
 
 
 def assert_holds(loaded, written):
@@ -24,10 +39,21 @@ def assert_holds(loaded, written):
         assert loaded == written
 
 
-def test_a_journal_recorded_in_a_guest():
-    journal = read_journal(FORMAT_1 / "journal.json")
-    assert_holds(journal.model_dump(), json.loads((FORMAT_1 / "journal.json").read_text()))
-    assert [record.name for record in journal.nodes] == [node.name for node in NODES]
+@pytest.mark.parametrize("name", KINDS)
+def test_stored_files(name):
+    loaded = read_as(KINDS[name], FORMAT_1 / name)
+    assert_holds(loaded.model_dump(), json.loads((FORMAT_1 / name).read_text()))
+
+
+def test_a_log():
+    path = FORMAT_1 / "events.jsonl"
+    loaded = [event.model_dump() for event in EventReader(path).whole_log(False)]
+    assert_holds(loaded, [json.loads(line) for line in path.read_text().splitlines()])
+
+
+def test_the_workflows_have_the_steps_that_their_journals_list():
+    nodes = {name: tuple(node.name for node in w.nodes) for name, w in WORKFLOWS.items()}
+    assert nodes == STEPS
 
 
 @pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.toml")), ids=lambda path: path.name)

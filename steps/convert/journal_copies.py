@@ -4,9 +4,9 @@ import contextlib
 from pathlib import Path
 
 from steps.common.target import EFI_OPTIONS, Target
-from zinstall.engine.state import DamagedJournal, encode, read_journal, read_json
+from zinstall.engine.state import DamagedJournal, encode, read_as
 from zinstall.model.disk import BlockDevice, Disk
-from zinstall.model.errors import Refused
+from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
@@ -33,14 +33,14 @@ def write_copies(host: Host, target: Target, journal: Journal) -> None:
             write_atomically(path, encode(journal.public()))
     if target.is_mounted and journal.private:
         target.tree.make_folder(STATE_FOLDER).chmod(0o700)
-        if read_private(target) != journal.private:
-            write_atomically(target.tree.path(IN_POOL), encode(journal.private))
+        with contextlib.suppress(Unreadable):
+            if read_private(target) == journal.private:
+                return
+        write_atomically(target.tree.path(IN_POOL), encode(journal.private))
 
 
 def read_private(target: Target) -> Private | None:
-    with contextlib.suppress(OSError, ValueError):
-        return Private.model_validate(read_json(target.tree.path(IN_POOL)))
-    return None
+    return read_as(Private, target.tree.path(IN_POOL), f"{IN_POOL} in the new pool")
 
 
 def candidates(disks: tuple[Disk, ...]) -> list[tuple[Disk, BlockDevice]]:
@@ -54,15 +54,25 @@ def candidates(disks: tuple[Disk, ...]) -> list[tuple[Disk, BlockDevice]]:
     ]
 
 
-async def find_on_disks(host: Host, machine: Machine) -> Journal | None:
-    """This system's run, from an attached target. Anyone can edit that copy: trust little."""
+async def find_on_disks(host: Host, machine: Machine, damage: list[str]) -> Journal | None:
+    """This system's run, from an attached target. Anyone can edit that copy: trust little.
+
+    What is found damaged on the way is added to `damage`.
+    """
     copies = []
     for disk, partition in candidates(machine.disks):
-        with contextlib.suppress(CommandFailed):
+        journal = None
+        try:
             async with mounted(host, partition.path, _PEEK, "--read-only", *EFI_OPTIONS):
-                journal = _read_copy(host.path(_PEEK))
-            if journal and journal.workflow == "convert" and can_run_here(machine, journal.layout):
-                copies.append((journal, disk))
+                journal = _read_copy(host.path(_PEEK), partition.path, damage)
+        except CommandFailed:
+            damage.append(
+                f"{partition.path} may hold a journal, but cannot be mounted. `fsck.vfat` may "
+                "mend it. To do without it, detach its disk, or erase the partition and the boot "
+                f"loader on it with `wipefs --all {partition.path}`."
+            )
+        if journal and journal.workflow == "convert" and can_run_here(machine, journal.layout):
+            copies.append((journal, disk))
     # A cut between the writes to two disks leaves one copy behind the other.
     latest = {
         j.run_id: (j, d) for j, d in sorted(copies, key=lambda c: (c[0].aborted, c[0].revision))
@@ -71,13 +81,22 @@ async def find_on_disks(host: Host, machine: Machine) -> Journal | None:
     return max(found, key=lambda journal: (not journal.finished, journal.started), default=None)
 
 
-def _read_copy(efi: Path) -> Journal | None:
-    try:
-        return read_journal(efi / ON_EFI)
-    except DamagedJournal:
-        if spare := read_journal(efi / SPARE_ON_EFI):
-            return spare
-        raise
+def _read_copy(efi: Path, device: str, damage: list[str]) -> Journal | None:
+    """The spare also stands in for a file that a power cut has removed altogether."""
+    causes: list[str] = []
+    for name in (ON_EFI, SPARE_ON_EFI):
+        try:
+            if journal := read_as(Journal, efi / name, f"{name} on {device}"):
+                damage += causes
+                return journal
+        except DamagedJournal as error:
+            causes.append(str(error))
+    if causes:
+        damage.append(
+            f"{causes[0]} It has no whole spare. To do without it, mount {device} and delete "
+            "zinstall/journal*.json there."
+        )
+    return None
 
 
 def _checked(journal: Journal, machine: Machine, disk: Disk) -> Journal:

@@ -12,7 +12,7 @@ from steps.common.watch import lost_disks
 from steps.convert import journal_copies
 from zinstall.engine.events import EventWriter
 from zinstall.engine.node import Waiting
-from zinstall.engine.state import State
+from zinstall.engine.state import DamagedJournal, State
 from zinstall.model.answers import Source
 from zinstall.model.errors import Refused
 from zinstall.model.event import Request
@@ -154,8 +154,12 @@ class Conversion(DiskRun):
             await self.target.import_pools(self.journal.pool_guids)
             await self.target.unlock(self.passphrase)
             await self.target.mount()
-        if self.journal.private is None and (private := journal_copies.read_private(self.target)):
-            await self.update(private=private)
+        if self.journal.private is None:
+            try:
+                if private := journal_copies.read_private(self.target):
+                    await self.update(private=private)
+            except DamagedJournal as error:
+                self.warn(f"{error} What is to be copied is worked out again.")
 
     async def recover_selection(self) -> None:
         """With both private copies gone, work the selection out again, and ask for the rest."""

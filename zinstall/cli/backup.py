@@ -8,11 +8,12 @@ import click
 from zinstall.cli import erasing
 from zinstall.cli.backups import BackupControl
 from zinstall.cli.control import Control, require_root
-from zinstall.cli.following import follow_to_the_end
+from zinstall.cli.following import follow_to_the_end, say_warnings
 from zinstall.cli.output import json_option, say, say_json
 from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
 from zinstall.cli.resume import restart
 from zinstall.engine.launch import BUSY
+from zinstall.engine.state import DamagedJournal
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
@@ -52,7 +53,7 @@ def backup(
     if control.state.any_worker_running:
         raise Refused(BUSY)
     system, name = asyncio.run(erasing.system_layout(Control())), os.path.realpath(disk)
-    machine, status = asyncio.run(control.probe()), asyncio.run(control.status())
+    machine, status = asyncio.run(control.probe()), _last_backup(control)
     if status and not dry_run and _was_being_set_up(status, machine, name):
         restart(control, status, Request(), passphrase_file, as_json)
     run_id, replicas = str(uuid.uuid4()), control.replicas()
@@ -74,6 +75,14 @@ def backup(
         await follow_to_the_end(control, as_json)
 
     asyncio.run(run())
+
+
+def _last_backup(control: BackupControl) -> RunStatus | None:
+    try:
+        return asyncio.run(control.status())
+    except DamagedJournal as error:
+        say_warnings([str(error)])
+        return None
 
 
 def _was_being_set_up(status: RunStatus, machine: Machine, name: str) -> bool:

@@ -1,5 +1,6 @@
 """What a front end can do with backup disks. A backup is a run with a journal of its own."""
 
+import contextlib
 from collections.abc import Callable
 
 from steps.backup import abort
@@ -10,7 +11,7 @@ from zinstall.cli.control import Control, new_journal, require_root
 from zinstall.engine import launch
 from zinstall.engine.state import DamagedJournal
 from zinstall.model.backup import Replica
-from zinstall.model.errors import Refused
+from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.event import Request
 from zinstall.model.journal import Journal
 from zinstall.model.plan import Plan
@@ -24,11 +25,15 @@ class BackupControl(Control):
         super().__init__(host)
         self.state = BackupState(self.host)
 
-    async def _journal(self) -> Journal | None:
+    async def _journal(self, damage: list[str]) -> Journal | None:
         try:
             return self.state.load()
-        except DamagedJournal:
-            return None  # the next backup finds out from the disks what is left to send
+        except DamagedJournal as error:
+            raise DamagedJournal(
+                f"{error} Whether the last backup finished is not known. `zinstall backup DISK` "
+                "finds out from the disks what is left to send, and `zinstall abort` sets the "
+                "journal aside."
+            ) from None
 
     def replicas(self) -> tuple[Replica, ...]:
         return known_replicas(self.state)
@@ -58,7 +63,14 @@ class BackupControl(Control):
         self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
     ) -> None:
         async with self._worker_stopped():
-            journal = (await self.existing()).journal
+            try:
+                journal = (await self.existing()).journal
+            except DamagedJournal:
+                if wipe:
+                    raise
+                self.state.set_aside("damaged")
+                say("The damaged journal is set aside. Its pools may still be imported.")
+                return
             if wipe:
                 abort.refuse_wiping_backups(self.state, journal)
             with self._logged():
@@ -74,18 +86,28 @@ class BackupControl(Control):
     async def forget(self, name: str) -> None:
         require_root()
         with launch.sole_control(self.state):
-            status = await self.status()
-            if status and status.resumable and status.journal.layout.root_pool.name == name:
-                await abort.abort(self.state, status.journal, lambda _: None)
+            with contextlib.suppress(DamagedJournal):
+                status = await self.status()
+                if status and status.resumable and status.journal.layout.root_pool.name == name:
+                    await abort.abort(self.state, status.journal, lambda _: None)
             await abort.forget(self.state, name)
 
 
 async def control_in_charge(main: Control) -> Control:
-    """That of a backup while one is unfinished, unless the system's own run is too."""
+    """That of a backup while one is unfinished, unless the system's own run is too.
+
+    A journal that cannot be read counts as unfinished, so that it is what the user hears of.
+    """
     require_root()
     backups = BackupControl(main.host)
-    status = await backups.status()
-    if status is None or not (status.running or status.resumable):
+    if not await _is_unfinished(backups):
         return main
-    own = await main.status()
-    return main if own and not status.running and (own.running or own.resumable) else backups
+    return main if not backups.state.worker_running and await _is_unfinished(main) else backups
+
+
+async def _is_unfinished(control: Control) -> bool:
+    try:
+        status = await control.status()
+    except Unreadable:
+        return True
+    return status is not None and (status.running or status.resumable)

@@ -4,14 +4,15 @@ import io
 import re
 import tarfile
 import time
-from pathlib import Path
 
 from zinstall import __version__
 from zinstall.cli.control import Control
-from zinstall.engine.events import EventReader
+from zinstall.engine.events import RECENT_BYTES, EventReader
 from zinstall.engine.state import encode
-from zinstall.model.errors import BadInput, UserError
+from zinstall.model.errors import UserError
+from zinstall.model.text import size_text
 from zinstall.planner.wording import log_lines
+from zinstall.system.textfile import write_named
 
 # As lsblk, smartctl and the journal write them, and as a disk's description does.
 _SERIAL = re.compile(r'"(?:serial|serial_number|wwn|mail)": *"([^"]+)"|, serial ([^,\n]+), ')
@@ -51,23 +52,26 @@ async def gather(control: Control) -> dict[str, str]:
     try:
         if status := await control.status():
             texts["journal.json"] = encode(status.journal).decode()
+            about += status.warnings
     except UserError as error:
         about.append(str(error))
-    events = EventReader(control.state.events_path).new_events()
-    texts["log.txt"] = "".join(f"{line}\n" for e in events for line in log_lines(e, full=True))
+    path = control.state.events_path
+    try:
+        events = EventReader.recent(path).whole_log(control.state.worker_running)
+        texts["log.txt"] = "".join(f"{line}\n" for e in events for line in log_lines(e, full=True))
+        if path.exists() and path.stat().st_size > RECENT_BYTES:
+            about.append(f"log.txt has only the last {size_text(RECENT_BYTES)} of the log.")
+    except UserError as error:
+        about.append(str(error))
     return without_identities({"about.txt": "\n".join(about) + "\n", **texts})
 
 
 def write_bundle(texts: dict[str, str], path: str) -> None:
-    try:
-        Path(path).touch(0o600, exist_ok=False)
-        with tarfile.open(path, "w:gz") as archive:
-            for name, text in texts.items():
-                content = text.encode(errors="backslashreplace")
-                entry = tarfile.TarInfo(f"zinstall-report/{name}")
-                entry.size, entry.mtime = len(content), int(time.time())
-                archive.addfile(entry, io.BytesIO(content))
-    except FileExistsError:
-        raise BadInput(f"{path} exists already. Choose another name.") from None
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, text in texts.items():
+            content = text.encode(errors="backslashreplace")
+            entry = tarfile.TarInfo(f"zinstall-report/{name}")
+            entry.size, entry.mtime = len(content), int(time.time())
+            archive.addfile(entry, io.BytesIO(content))
+    write_named(path, packed.getvalue(), 0o600)

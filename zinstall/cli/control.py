@@ -102,32 +102,37 @@ class Control:
     def save_answers(self, answers: Answers, path: str) -> None:
         save_answers(answers, path)
 
-    async def _journal(self) -> Journal | None:
+    async def _journal(self, damage: list[str]) -> Journal | None:
         """From the state folder, or failing that from an attached target."""
-        damage = None
         try:
             if journal := self.state.load():
                 return journal
         except DamagedJournal as error:
-            damage = error
+            damage.append(str(error))
+        is_own_damaged = bool(damage)
         searchable = os.geteuid() == 0 and journal_copies.candidates(
             await block.list_disks(self.host)
         )
         if searchable and (
             journal := await journal_copies.find_on_disks(
-                self.host, await probe_machine(self.host, with_smart=False)
+                self.host, await probe_machine(self.host, with_smart=False), damage
             )
         ):
+            if damage:
+                damage.append("A whole copy on the target's EFI partition is used instead.")
             return journal
-        if damage:
-            raise DamagedJournal(
-                f"{damage} No attached disk has a copy. Attach the target, or run `zinstall abort`."
+        if is_own_damaged:
+            damage[0] += (
+                " No attached disk has a copy. Attach the target, or put the file back from a "
+                "snapshot or a backup. Failing that, `zinstall abort` sets it aside."
             )
+        if damage:
+            raise DamagedJournal("\n".join(damage))
         return None
 
     async def status(self) -> RunStatus | None:
-        running = os.geteuid() == 0 and self.state.worker_running
-        journal = await self._journal()
+        running, damage = os.geteuid() == 0 and self.state.worker_running, list[str]()
+        journal = await self._journal(damage)
         if journal is None:
             return None
         if not running and (current := journal.current) and current.state == "running":
@@ -137,6 +142,7 @@ class Control:
             journal=journal,
             running=running,
             services_stopped=journal.services_stopped(self.host.boot_id),
+            warnings=tuple(damage),
         )
 
     async def existing(self) -> RunStatus:
@@ -226,7 +232,7 @@ class Control:
             try:
                 journal = (await self.existing()).journal
             except DamagedJournal:
-                if wipe or not self.state.set_aside():
+                if wipe or not self.state.set_aside("damaged"):
                     raise
                 say("The damaged journal is set aside. Reboot to get any stopped services back.")
                 return

@@ -1,7 +1,6 @@
 """The files that users hand to zinstall: answers and recorded machines."""
 
 import difflib
-import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -12,13 +11,26 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 import assets
+from zinstall.engine.formats import NewerVersion, decode
 from zinstall.model.answers import Answers, Tuning
 from zinstall.model.errors import BadInput
 from zinstall.model.machine import Machine
-from zinstall.system.textfile import read_text
+from zinstall.model.text import shortened
+from zinstall.system.jsonfile import MAX_JSON_BYTES
+from zinstall.system.textfile import read_text, write_named
 
 MAX_ANSWERS_BYTES = 1024 * 1024
-MAX_MACHINE_BYTES = 16 * 1024 * 1024
+MAX_KEYS = 100_000
+MAX_UNQUOTED = 100
+MAX_NESTING = 16
+# TOML's four kinds of string, and its comments. One that is left open matches as far as it goes.
+_QUOTED = re.compile(
+    r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"{0,5}'
+    r"|'''.*?(?:'{3,5}|\Z)"
+    r'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'
+    r"|'[^'\n]*'?|#[^\n]*",
+    re.DOTALL,
+)
 _EXPECTED = {
     "tuple_type": 'must be a list, such as ["..."]',
     "string_type": "must be text in quotes",
@@ -32,6 +44,8 @@ _EXPECTED = {
 
 def load_answers(path: str) -> Answers:
     text = read_text(path, "answers file", MAX_ANSWERS_BYTES, fallback=None)
+    if excess := _excess(text):
+        raise BadInput(f"{path}{excess}.")
     try:
         return Answers.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -46,8 +60,27 @@ def load_answers(path: str) -> Answers:
             ),
         )
         raise BadInput(f"{path}: {describe_error(first)}.") from None
-    except (RecursionError, ValueError):
-        raise BadInput(f"{path} holds a value that is nested too deeply or is too long.") from None
+
+
+def _excess(text: str) -> str | None:
+    """tomllib needs memory by the square of a dotted key's length, and a kilobyte for each key."""
+
+    def blank(quoted: re.Match[str]) -> str:
+        return "" if quoted[0].startswith("#") else "_" + "\n" * quoted[0].count("\n")
+
+    bare, depth = re.sub("[ \t]+", "", _QUOTED.sub(blank, text)), 0
+    if sum(map(bare.count, "=.[{")) > MAX_KEYS:
+        return f" is over the limit of {MAX_KEYS:,} keys and tables"
+    for token in re.finditer(r"[][{}]|[^][{}=,\n]+", bare):
+        depth = max(depth + (token[0] in "[{") - (token[0] in "]}"), 0)
+        if depth > MAX_NESTING or len(token[0]) > MAX_UNQUOTED:
+            line = bare.count("\n", 0, token.start()) + 1
+            return f", line {line}: " + (
+                f"a value is nested too deeply, over the limit of {MAX_NESTING} levels"
+                if depth > MAX_NESTING
+                else f"a key or value is over the limit of {MAX_UNQUOTED} characters outside quotes"
+            )
+    return None
 
 
 def _syntax_problem(error: tomllib.TOMLDecodeError, text: str) -> str:
@@ -65,7 +98,7 @@ def _syntax_problem(error: tomllib.TOMLDecodeError, text: str) -> str:
 def describe_error(error: ErrorDetails) -> str:
     """Names the key and never its value, which might be a passphrase."""
     key = "".join(
-        f"[{part}]" if isinstance(part, int) else f".{part}"
+        f"[{part}]" if isinstance(part, int) else f".{shortened(part)}"
         for part in error["loc"]
         if part != "[key]"
     ).lstrip(".")
@@ -103,15 +136,9 @@ def _suggestion(key: str) -> str:
 
 
 def save_answers(answers: Answers, path: str) -> None:
-    """Never over an existing file: a slip of the finger would cost it."""
     try:
         content = tomli_w.dumps(answers.model_dump(exclude_none=True)).encode()
-        with Path(path).expanduser().open("xb") as file:
-            file.write(content)
-    except FileExistsError:
-        raise BadInput(f"{path} exists already. Choose another name.") from None
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+        write_named(str(Path(path).expanduser()), content, 0o666)
     except (ValueError, RuntimeError):
         raise BadInput(
             "A name in the answers, or the file's own, cannot be written as text."
@@ -127,15 +154,13 @@ def load_machine(path: str) -> Machine:
                 f"There is no file {path}. These come with zinstall: {', '.join(shipped)}."
             )
         path = shipped[path]
-    text = read_text(path, "machine file", MAX_MACHINE_BYTES)
-    problem = f"{path} is not the output of `zinstall probe`"
+    text = read_text(path, "machine file", MAX_JSON_BYTES)
     try:
-        data = json.loads(text)
-        if not isinstance(data, dict) or not {"version", "disks"} <= data.keys():
-            raise BadInput(f"{problem}.")
-        return Machine.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise BadInput(f"{problem}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{problem}: {error}.") from None
+        return decode(Machine, text)
+    except NewerVersion:
+        raise BadInput(f"{path} was written by a newer zinstall. Use that version.") from None
+    except ValueError as error:
+        raise BadInput(
+            f"{path} is damaged, or is not the output of `zinstall probe`: {error}. "
+            "Record the machine again."
+        ) from None

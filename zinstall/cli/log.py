@@ -38,7 +38,7 @@ def log(follow: bool, full: bool, backup: bool, bundle: str | None, as_json: boo
             say(line)
 
     reader, was_running, last = EventReader(state.events_path), state.worker_running, None
-    for last in reader.new_events():
+    for last in reader.whole_log(was_running):
         show(last)
 
     async def keep_showing() -> None:

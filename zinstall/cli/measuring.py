@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from zinstall.engine.state import encode, read_json
+from zinstall.engine.state import encode, read_as
 from zinstall.model.command import command
-from zinstall.model.errors import BadInput, Refused
+from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.paths import nearest
 from zinstall.model.speed import WORKLOADS, Measurement, Measurements
 from zinstall.planner.commands import APT_INSTALL
@@ -45,13 +45,9 @@ class Measurer:
 
     def saved(self) -> tuple[Measurement, ...]:
         try:
-            return Measurements.model_validate(read_json(results_path())).runs
-        except FileNotFoundError:
-            return ()
-        except ValueError:
-            raise BadInput(
-                f"{results_path()} is damaged, or from a newer zinstall. Move it aside."
-            ) from None
+            return (read_as(Measurements, results_path()) or Measurements()).runs
+        except Unreadable as error:
+            raise BadInput(str(error)) from None
 
     async def measure(self, folder: str, quick: bool, tell: Callable[[str], None]) -> None:
         if not os.path.isdir(folder):

@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import os
 import sys
 
@@ -56,7 +55,9 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
         )
     if farewell:
         click.echo(farewell)
-    with contextlib.suppress(UserError):
+    try:
         if recoverer and (journal := recoverer.journal()):
             say_wrapped(f"{opened_text(journal)} {release_advice(journal)}")
+    except UserError as error:
+        say_wrapped(str(error))
     sys.exit(app.return_code)

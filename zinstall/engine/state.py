@@ -1,28 +1,27 @@
 """The state folder: the journal, and where the log and the locks are."""
 
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
-
+from zinstall.engine.formats import FORMATS, NewerVersion, Record, decode
 from zinstall.model.base import Frozen
-from zinstall.model.errors import Refused
-from zinstall.model.journal import JOURNAL_VERSION, Journal, NodeJournal
+from zinstall.model.errors import Refused, Unreadable
+from zinstall.model.journal import Journal, NodeJournal
 from zinstall.model.paths import BACKUP_FOLDER, RECOVERY_FOLDER, RUNTIME_FOLDER, STATE_FOLDER
-from zinstall.system.files import write_atomically
+from zinstall.system.files import read_plain, write_atomically
 from zinstall.system.host import Host
+from zinstall.system.jsonfile import MAX_JSON_BYTES
 from zinstall.system.lock import is_locked
 
-MAX_JOURNAL_BYTES = 16 * 1024 * 1024
 J = TypeVar("J", bound=NodeJournal)
-Record = TypeVar("Record", bound=Frozen)
 
 
-class DamagedJournal(Refused):
-    pass
+class DamagedJournal(Unreadable):
+    """Or any other stored file. Unlike a newer one, it may be passed over for a copy."""
 
 
 def encode(model: Frozen) -> bytes:
@@ -30,39 +29,25 @@ def encode(model: Frozen) -> bytes:
     return json.dumps(model.model_dump(), indent=1).encode() + b"\n"
 
 
-def read_json(path: Path) -> object:
-    with path.open("rb") as file:
-        data = file.read(MAX_JOURNAL_BYTES + 1)
-    if len(data) > MAX_JOURNAL_BYTES:
-        raise ValueError("it is too large")
+def read_as(kind: type[Record], path: Path, shown_as: str = "") -> Record | None:
+    """None only if there is no such file."""
+    noun, _, remedy = FORMATS[kind]
+    subject = f"The {noun} {shown_as or path}"
     try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        raise ValueError("it is not whole JSON") from None
-
-
-def read_journal(path: Path) -> Journal | None:
-    return read_as(Journal, path)
-
-
-def read_as(kind: type[Record], path: Path) -> Record | None:
-    try:
-        data = read_json(path)
-        version = data.get("version") if isinstance(data, dict) else None
-        if isinstance(version, int) and version > JOURNAL_VERSION:
-            raise Refused(f"The journal {path} was written by a newer zinstall. Use that version.")
-        return kind.model_validate(data)
+        return decode(kind, os.fsdecode(read_plain(path, MAX_JSON_BYTES)))
     except FileNotFoundError:
-        return None
+        if not path.is_symlink():
+            return None
+        cause = "it is a link that leads nowhere"
     except PermissionError:
-        raise Refused("Only root can read the journal. Run zinstall with sudo.") from None
-    except ValidationError as error:
-        cause = f"its {'.'.join(map(str, error.errors()[0]['loc'])) or 'content'} is not valid"
+        raise Refused(f"{subject} cannot be read by this user. Run zinstall with sudo.") from None
+    except NewerVersion:
+        raise Unreadable(f"{subject} was written by a newer zinstall. Use that version.") from None
     except OSError as error:
         cause = str(error.strerror)
     except ValueError as error:
         cause = str(error)
-    raise DamagedJournal(f"The journal {path} is damaged: {cause}.")
+    raise DamagedJournal(f"{subject} is damaged: {cause}. {remedy}".rstrip())
 
 
 @dataclass(frozen=True)
@@ -115,7 +100,7 @@ class State:
             folder.mkdir(0o700, parents=True, exist_ok=True)
 
     def load(self) -> Journal | None:
-        return read_journal(self.journal_path)
+        return read_as(Journal, self.journal_path)
 
     def save(self, journal: NodeJournal) -> None:
         self.create()
@@ -126,13 +111,22 @@ class State:
         for leftover in (path for path in self.folder.glob("*") if path.is_dir()):
             if leftover not in map(self.host.path, (RECOVERY_FOLDER, BACKUP_FOLDER)):
                 shutil.rmtree(leftover)
-        self.set_aside()
+        # Linked and not moved, so that the old journal stays in force if the new one does not fit.
+        previous = _renamed(self.journal_path, "previous")
+        if self.journal_path.is_file():
+            previous.unlink(missing_ok=True)
+            previous.hardlink_to(self.journal_path)
         self.save(journal)
+        if self.events_path.exists():
+            self.events_path.replace(_renamed(self.events_path, "previous"))
 
-    def set_aside(self) -> bool:
+    def set_aside(self, label: str = "previous") -> bool:
         """The result is whether there was a journal."""
-        had_journal = self.journal_path.exists()
-        for path in (self.events_path, self.journal_path):
-            if path.exists():
-                path.replace(path.with_stem(f"previous-{path.stem}"))
+        had_journal = os.path.lexists(self.journal_path)
+        for path in filter(os.path.lexists, (self.events_path, self.journal_path)):
+            path.replace(_renamed(path, label))
         return had_journal
+
+
+def _renamed(path: Path, label: str) -> Path:
+    return path.with_stem(f"{label}-{path.stem}")

@@ -14,6 +14,7 @@ from zinstall.engine.node import Workflow
 from zinstall.engine.state import State
 from zinstall.model.errors import Refused
 from zinstall.model.event import Request
+from zinstall.system.files import write_atomically
 from zinstall.system.lock import try_lock
 
 
@@ -23,7 +24,7 @@ async def serve(state: State, workflows: Mapping[str, Workflow[Any]]) -> NoRetur
     lock, journal = try_lock(state.worker_lock), state.load()
     if lock is None or journal is None:
         raise Refused("There is no run for this worker to take up.")
-    state.worker_pid.write_text(str(os.getpid()))
+    write_atomically(state.worker_pid, str(os.getpid()).encode())
     request = Request.model_validate(json.loads(request_pipe(state).read_bytes()))
     events = EventWriter(state.events_path)
     state.host.runner.log = events.emit

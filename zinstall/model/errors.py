@@ -19,6 +19,10 @@ class Refused(UserError):
     exit_status = 3
 
 
+class Unreadable(Refused):
+    """A file that zinstall stored is there, but is damaged or comes from a newer zinstall."""
+
+
 class SourceLocked(BadInput):
     """The system to be converted lies in LUKS, and no passphrase given so far opens it."""
 

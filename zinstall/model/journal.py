@@ -9,7 +9,21 @@ from zinstall.model.finding import Finding
 from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
 from zinstall.model.plan import Layout, Selection, Workflow
 
-JOURNAL_VERSION = 1
+# Part of the format: a journal that lists anything else is damaged.
+STEPS: dict[Workflow, tuple[str, ...]] = {
+    "convert": (
+        *("prerequisites", "partition", "pools", "datasets", "copy", "quiesce", "final-copy"),
+        *("verify", "boot", "audit", "snapshot", "export"),
+    ),
+    "attach": (
+        *("prerequisites", "partition", "encrypt", "swap", "initramfs", "pools", "resilver"),
+        "boot",
+    ),
+    "backup": (
+        *("prerequisites", "partition", "pools", "check", "snapshot", "replicate", "verify"),
+        *("prune", "export"),
+    ),
+}
 # Questions that belong to no node, and that a request answers with a field of its own.
 PASSPHRASE, SOURCE_PASSPHRASE, BOOTED = "passphrase", "source-passphrase", "booted"
 State = Literal["pending", "running", "done", "failed", "interrupted", "waiting", "stale"]
@@ -127,6 +141,8 @@ class RunStatus(Frozen):
     journal: Journal
     running: bool
     services_stopped: bool
+    warnings: tuple[str, ...] = ()
+    """What was found damaged on the way to this journal."""
 
     @property
     def state(self) -> str:

@@ -21,6 +21,10 @@ def _spelled(char: str) -> str:
     return char.encode("unicode_escape").decode()
 
 
+def shortened(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 def size_text(size: float) -> str:
     for unit in _UNITS:
         if size < 1024 or unit == _UNITS[-1]:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zinstall.model.errors import Failure
+from zinstall.model.sizes import MIB
+from zinstall.system.files import read_plain, write_atomically
 from zinstall.system.flags import lifted
 
+MAX_SETTINGS_BYTES = 64 * MIB
 _MAX_LINKS = 40
 
 
@@ -53,7 +56,11 @@ class Tree:
         return sorted(os.listdir(self.path(folder))) if self.path(folder).is_dir() else []
 
     def read(self, absolute: str) -> str:
-        return os.fsdecode(self.path(absolute).read_bytes()) if self.exists(absolute) else ""
+        path = self.path(absolute)
+        # A link to /dev/null is how units and settings are masked.
+        if not path.exists() or path == self.root / "dev/null":
+            return ""
+        return os.fsdecode(read_plain(path, MAX_SETTINGS_BYTES))
 
     def make_folder(self, absolute: str) -> Path:
         self._make(self.path(absolute))
@@ -66,12 +73,12 @@ class Tree:
                 folder.mkdir(0o755)
 
     def write(self, absolute: str, content: str | bytes, mode: int = 0o644) -> None:
-        """Write in place, so that an existing file keeps its owner, mode and attributes."""
+        """An existing file keeps its owner, mode and attributes, and on failure its content."""
         path = self.path(absolute)
         self._make(path.parent)
         with lifted(path, path.parent):
-            path.touch(mode)
-            path.write_bytes(os.fsencode(content))
+            if not path.is_char_device():  # masked, by a link to /dev/null
+                write_atomically(path, os.fsencode(content), mode, keep_attributes=True)
 
     def link(self, absolute: str, destination: str) -> None:
         self.remove(absolute)

@@ -1,0 +1,153 @@
+"""What a stored file must hold beyond the types of its fields, for its readers to rely on it.
+
+Each function yields what is wrong, as the end of a sentence about the file. No file that a
+release wrote may have a flaw, so a field that is added later is never required here.
+"""
+
+from collections.abc import Iterator
+
+from zinstall.model.answers import ASHIFTS
+from zinstall.model.backup import Replicas
+from zinstall.model.base import Frozen
+from zinstall.model.event import Event
+from zinstall.model.journal import STEPS, Journal, NodeJournal, Private
+from zinstall.model.machine import Machine
+from zinstall.model.plan import Layout
+from zinstall.model.recovery import RecoveryJournal
+from zinstall.model.sizes import is_size_or_empty
+from zinstall.model.speed import Measurements
+from zinstall.model.text import shortened, some_of
+
+# The start of the year 9999. Calendars and durations can show anything below it.
+_MOST_SECONDS = 253_370_764_800
+
+
+def _lacking(record: Frozen, names: str, where: str = "") -> Iterator[str]:
+    """For fields that are always written, and whose default would tell another story."""
+    for name in names.split():
+        if name not in record.model_fields_set:
+            yield f"its {where}{name} is missing"
+
+
+def _times(**values: float | None) -> Iterator[str]:
+    for name, value in values.items():
+        if not 0 <= (value or 0) < _MOST_SECONDS:
+            yield f"its {name} is out of range"
+
+
+def _progress_flaws(journal: NodeJournal) -> Iterator[str]:
+    yield from _times(started=journal.started)
+    for record in journal.nodes:
+        yield from _lacking(record, "state attempts", f"step {shortened(record.name)}'s ")
+        yield from _times(duration=record.seconds)
+        if record.attempts < 0:
+            yield "its count of attempts is out of range"
+
+
+def _pool_flaws(layout: Layout, guids: dict[str, str]) -> Iterator[str]:
+    for pool in layout.pools:
+        if pool.name not in guids:
+            yield f"it lacks the GUID of the pool {pool.name}"
+
+
+def _layout_flaws(layout: Layout) -> Iterator[str]:
+    attachment, original = layout.attachment, layout.replica_of
+    replaced = [attachment.replaces] if attachment and attachment.replaces else []
+    roles = ["bios", "efi", "bpool", "rpool"]
+    roles += ["swap"] if layout.swap and layout.swap.kind == "partition" else []
+    for disk in (*layout.disks, *replaced):
+        for role in roles:
+            if sum(partition.role == role for partition in disk.partitions) != 1:
+                yield f"it does not give {shortened(disk.path)} one {role} partition"
+    for pool, role in zip(layout.pools, ("rpool", "bpool"), strict=True):
+        if pool.role != role or "compression" not in pool.properties:
+            yield f"its account of the pool {pool.name} is incomplete"
+        if pool.options.get("ashift") not in [str(ashift) for ashift in ASHIFTS]:
+            yield f"its ashift of the pool {pool.name} is not valid"
+        if attachment and (role not in attachment.members or len(layout.disks) < 2):
+            yield f"it lacks the member of {pool.name} that the new disk joins"
+        if original and role not in original.pools:
+            yield f"it lacks the original of the pool {pool.name}"
+    for place in ("/", "/boot"):
+        if place not in layout.mounted_datasets:
+            yield f"it lacks the dataset for {place}"
+    for dataset in layout.datasets:
+        yield from _lacking(dataset, "mountpoint", f"dataset {shortened(dataset.name)}'s ")
+        if not is_size_or_empty(dataset.properties.get("quota", "")):
+            yield f"its quota of {shortened(dataset.name)} is not valid"
+    if "/" not in layout.copied_mounts:
+        yield "it lacks / among the mounts to copy"
+
+
+def journal_flaws(journal: Journal) -> Iterator[str]:
+    names, steps = tuple(record.name for record in journal.nodes), STEPS[journal.workflow]
+    if journal.workflow != journal.layout.workflow:
+        yield "its workflow does not fit its layout"
+    elif absent := [step for step in steps if step not in names]:
+        yield f"it lacks the step{'s' * (len(absent) > 1)} {some_of(absent, len(steps))}"
+    elif names != steps:
+        yield "it has steps that are unknown, doubled or out of order"
+    elif journal.node("pools").state == "done":
+        yield from _pool_flaws(journal.layout, journal.pool_guids)
+    yield from _progress_flaws(journal)
+    yield from _layout_flaws(journal.layout)
+    yield from _lacking(
+        journal, "aborted pool_guids stopped_units quiet_boot_id in_rescue_mode has_exclusions"
+    )
+    if journal.private:
+        yield from private_flaws(journal.private)
+
+
+def private_flaws(private: Private) -> Iterator[str]:
+    yield from _lacking(private, "selection accepted findings")
+    yield from _lacking(private.selection, "exclude mounts swap_files", "selection.")
+
+
+def recovery_flaws(journal: RecoveryJournal) -> Iterator[str]:
+    opening = journal.opening
+    if not opening.pools or not opening.views:
+        yield "it does not say which pool is open, and where"
+    yield from _progress_flaws(journal)
+    yield from _lacking(journal, "action mounted")
+    yield from _lacking(opening, "volumes root", "opening.")
+    yield from _lacking(opening.options, "write", "opening.options.")
+
+
+def replicas_flaws(replicas: Replicas) -> Iterator[str]:
+    yield from _lacking(replicas, "disks")
+    for replica in replicas.disks:
+        if replica.layout.workflow != "backup":
+            yield f"it does not say what {replica.name} is a backup of"
+        yield from _lacking(replica, "last_backup")
+        yield from _times(last_backup=replica.last_backup)
+        yield from _layout_flaws(replica.layout)
+        yield from _pool_flaws(replica.layout, replica.pool_guids)
+
+
+def measurements_flaws(measurements: Measurements) -> Iterator[str]:
+    yield from _lacking(measurements, "runs")
+    for run in measurements.runs:
+        yield from _times(time=run.time, seconds=run.seconds)
+        counts = [run.size, run.memory, *(n for f in run.figures for n in (f.block, f.jobs))]
+        speeds = [n for f in run.figures for n in (f.read, f.write, f.read_iops, f.write_iops)]
+        if not run.figures:
+            yield "one of its runs has no figures"
+        elif min(counts) <= 0 or min(speeds) < 0:
+            yield "one of its figures is out of range"
+
+
+def machine_flaws(machine: Machine) -> Iterator[str]:
+    yield from _lacking(machine, "disks")
+
+
+def event_flaws(event: Event) -> Iterator[str]:
+    yield from _times(time=event.time, seconds=event.seconds)
+    needed = {"exit": "argv seconds", "node": "state", "progress": "progress", "end": "outcome"}
+    for name in needed.get(event.kind, "").split():
+        if getattr(event, name) is None:
+            yield f"its {name} is missing"
+    progress = event.progress
+    if progress and min(progress.done, progress.total or 0, progress.speed or 0) < 0:
+        yield "its progress is out of range"
+    if event.argv is not None and len(event.argv) < (3 if event.argv[:1] == ("chroot",) else 1):
+        yield "its command is incomplete"
