@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from zinstall.model.machine import Member, Pool
+from zinstall.system import block
 from zinstall.system.host import Host
 from zinstall.system.tree import Tree
 
@@ -57,17 +59,33 @@ def suspended_pools(host: Host) -> list[str]:
 
 
 async def imported_pools(host: Host) -> list[Pool]:
-    pools = []
+    pools, suspended = [], []
     for name, state in pool_states(host).items():
         if state == "SUSPENDED":
-            pools.append(Pool(name=name, guid=host.read(f"{_KSTAT}/{name}/guid").strip()))
+            suspended.append(name)
         elif not name.startswith("$"):  # $import is a pool that is only being looked at
             words = (await host.query("zpool", "list", "-vHPL", name)).split()
             devices = tuple(word for word in words if word.startswith("/dev/"))
             pools.append(
                 Pool(name=name, guid=await pool_property(host, name, "guid"), devices=devices)
             )
-    return pools
+    return pools + [await _suspended_pool(host, name, pools) for name in suspended]
+
+
+async def _suspended_pool(host: Host, name: str, others: Sequence[Pool]) -> Pool:
+    """Its GUID is empty if that cannot be told. Every device that may be its own is listed."""
+    if guid := host.read(f"{_KSTAT}/{name}/guid").strip():
+        return Pool(name=name, guid=guid)
+    # ZFS has that counter from 2.2 on. udev remembers the labels.
+    members = {
+        device.path: device.uuid or ""
+        for disk in await block.list_disks(host)
+        for device in disk.tree()
+        if (device.filesystem, device.label) == ("zfs_member", name)
+        and device.uuid not in {pool.guid for pool in others}
+    }
+    guids = set(members.values())
+    return Pool(name=name, guid=guids.pop() if len(guids) == 1 else "", devices=tuple(members))
 
 
 async def pool_members(host: Host, pool: str) -> tuple[Member, ...]:
