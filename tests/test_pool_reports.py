@@ -106,7 +106,8 @@ def test_another_hosts_use_does_not_hide_unsupported_features():
             "unsupported feature(s)",
             "features",
         ),
-        ("One or more devices are missing from the system.", "missing device", "missing"),
+        ("One or more devices are missing from the system.", "insufficient replicas", "missing"),
+        ("It cannot be safely imported when the system hostid is not set.", "", "no-host-id"),
         ("The pool is currently imported by another system.", "currently in use", "in-use"),
         ("Something new.", "", "unavailable"),
     ],
@@ -122,3 +123,60 @@ def test_a_cache_file_recorded_in_a_guest():
     assert [(p.name, p.guid) for p in found] == [
         (name, "14602913531999774347") for name in ("rpool", "other")
     ]
+
+
+@pytest.mark.parametrize(
+    ("state", "status", "rows", "codes", "named"),
+    [
+        (
+            "FAULTED",
+            "One or more devices contains corrupted data.",
+            "p FAULTED corrupted data|  raidz1-0 DEGRADED|    a ONLINE|    b ONLINE|    c UNAVAIL",
+            ["damaged", "degraded"],
+            "c is missing",
+        ),
+        ("UNAVAIL", "", "p UNAVAIL missing device|  a ONLINE", ["missing-log"], "only a log"),
+        (
+            "UNAVAIL",
+            "The pool was last accessed by another system.",
+            "p UNAVAIL missing device|  a ONLINE|logs|  fast UNAVAIL",
+            ["elsewhere", "missing-log"],
+            "missing: fast",
+        ),
+        ("DEGRADED", "", "p DEGRADED|  a ONLINE|logs|  fast UNAVAIL", ["missing-log"], "fast"),
+        (
+            "DEGRADED",
+            "",
+            "p DEGRADED|  a ONLINE|logs|  mirror-1 DEGRADED|    b ONLINE|    c UNAVAIL",
+            ["degraded-log"],
+            "lost c",
+        ),
+        (
+            "ONLINE",
+            "",
+            "p ONLINE|  mirror-0 ONLINE|    a ONLINE|    b UNAVAIL corrupted data",
+            ["unusable-members"],
+            "cannot use b",
+        ),
+        (
+            "ONLINE",
+            "One or more devices were being resilvered.",
+            "p ONLINE|  a ONLINE",
+            ["status"],
+            "resilvered",
+        ),
+        ("ONLINE", "Errata #4 detected.", "p ONLINE|  a ONLINE", ["status"], "Errata #4"),
+        ("ONLINE", "", "p ONLINE|  a ONLINE|cache|  b|spares|  c UNAVAIL", ["healthy"], "sound"),
+    ],
+)
+def test_what_zfs_may_open_is_no_blocker_and_damage_is_named(state, status, rows, codes, named):
+    found = said(report_of(state, status, *rows.split("|")))
+    assert list(found) == codes
+    assert named in found[codes[-1]].message
+    assert "blocker" not in {finding.level for finding in found.values()}
+
+
+def test_a_special_device_is_no_log():
+    rows = "p UNAVAIL missing device", "  a ONLINE", "special", "  b UNAVAIL"
+    (finding,) = said(report_of("UNAVAIL", "", *rows)).values()
+    assert (finding.level, finding.message.endswith(": b.")) == ("blocker", True)

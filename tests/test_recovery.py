@@ -215,7 +215,7 @@ async def test_no_rollback_leads_to_a_system_that_cannot_boot(machine, name, dam
 
 
 async def test_a_pool_that_is_busy_for_a_moment_is_waited_for(machine, monkeypatch):
-    monkeypatch.setattr("steps.recover.pools.EXPORT_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("steps.recover.importing.EXPORT_PAUSE_SECONDS", 0)
     busy = Result(1, err="cannot export 'rpool': pool is busy")
     export, is_busy = machine.zpool_export, itertools.cycle([True, False])
     machine.zpool_export = lambda *words: busy if next(is_busy) else export(*words)

@@ -129,6 +129,28 @@ async def test_a_damaged_pool_is_rewound_only_when_asked(doctor):
     assert doctor.machine.writes == 0
 
 
+async def test_a_missing_log_is_given_up_only_when_asked(doctor):
+    doctor.machine.lacks_log = True
+    doctor.add_passphrase(SecretStr(PASSPHRASE))
+    async with wizard(StubBackend(debian()), recovery=doctor) as user:
+        for way in ("Recover a ZFS pool", "rpool", "Open it for writing"):
+            await user.picks(way)
+        await user.accepts("empty or new folder")
+        await user.sees("lacks its log device", "> Leave it closed")
+        assert doctor.machine.writes == 0
+        await user.picks("Give up the log")
+        await user.sees("for writing", "is given up")
+
+
+async def test_a_pool_that_looks_lost_can_still_be_tried(doctor):
+    doctor.machine.reports["rpool"] = "UNAVAIL"
+    async with wizard(StubBackend(debian()), recovery=doctor) as user:
+        for way in ("Recover a ZFS pool", "rpool", "Try it read-only"):
+            await user.picks(way)
+        await user.accepts("empty or new folder")
+        await user.sees("needs its passphrase")
+
+
 async def test_a_snapshot_is_mounted_and_that_stops_only_when_asked(doctor):
     async def browse(snapshot, at, listener):
         doctor.calls.append((snapshot, at))

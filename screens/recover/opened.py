@@ -60,6 +60,6 @@ class Opened(RecoveryGuide):
 
     def _release(self) -> None:
         home = self.session.navigator.go_home
-        words = text(("Released. ", GOOD), "The disk can go, and boots in its own machine.")
+        words = text(("Released. ", GOOD), "The disk can go.")
         done = partial(self.offer, "Recovery", words, {"Quit": self.app.exit, "Home": home}, home)
         self.perform("Releasing", self.backend.release, done, self.show)

@@ -40,7 +40,8 @@ class Opening(RecoveryGuide):
                 partial(self._describe, pool, back)
             )
             for pool in scan.pools
-            if pool not in companions
+            # One in trouble may have to be opened by itself.
+            if pool not in companions or pool.state != "ONLINE"
         }
         rows = [
             text("Choose the pool to open. So far, its disks have only been read.")
@@ -59,9 +60,9 @@ class Opening(RecoveryGuide):
     def _describe(self, pool: FoundPool, back: Way) -> None:
         findings, ways = pool_findings(pool), dict[str, Way]()
         options = MountOptions(pool=pool.guid, at=DEFAULT_FOLDER)
-        if not blockers(findings):
-            ways["Open it read-only: nothing on the disk changes"] = partial(self._place, options)
-        if ways and all(finding.code not in READ_ONLY_CODES for finding in findings):
+        verb = "Try" if blockers(findings) else "Open"
+        ways[f"{verb} it read-only: nothing on the disk changes"] = partial(self._place, options)
+        if not blockers(findings) and all(f.code not in READ_ONLY_CODES for f in findings):
             promise = ": no other machine is using it now" if pool.used_elsewhere else ""
             writable = options.but(write=True, force=pool.used_elsewhere)
             ways[f"Open it for writing{promise}"] = partial(self._place, writable)

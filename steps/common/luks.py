@@ -1,14 +1,13 @@
 """The LUKS volumes under the root pool."""
 
 from zinstall.engine.node import PassphraseNeeded
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Refused
 from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import commands
 from zinstall.system import block
 from zinstall.system.host import Host
-from zinstall.system.luks import WRONG_PASSPHRASE
-from zinstall.system.runner import Result
+from zinstall.system.luks import try_keys
 
 
 def is_open(host: Host, layout: Layout, disk: TargetDisk) -> bool:
@@ -31,18 +30,16 @@ async def unlock(host: Host, layout: Layout, passphrase: bytes) -> None:
                 f"The LUKS volume is no longer on {disk.description}. Run `zinstall abort`."
             )
         if not is_open(host, layout, disk):
-            opening = commands.open_luks(layout, disk)
-            _judge(await host.runner.run(opening, stdin=passphrase, ok=(0, WRONG_PASSPHRASE)))
-            await block.settle(host)
+            await _require_fit(host, commands.open_luks(layout, disk), passphrase)
 
 
 async def check_passphrase(host: Host, disk: TargetDisk, passphrase: bytes) -> None:
     trial = command("cryptsetup", "open", "--test-passphrase", disk.partition("rpool").path)
-    _judge(await host.runner.run(trial, stdin=passphrase, ok=(0, WRONG_PASSPHRASE)))
+    await _require_fit(host, trial, passphrase)
 
 
-def _judge(result: Result) -> None:
-    if not result.ok:
+async def _require_fit(host: Host, opening: Command, passphrase: bytes) -> None:
+    if not await try_keys(host, opening, [passphrase]):
         raise PassphraseNeeded("That passphrase does not unlock the pool's LUKS volume.")
 
 

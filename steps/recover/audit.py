@@ -24,6 +24,7 @@ ZFS_HOOKS = {
 }
 # Whatever the next motherboard is, its disks are most likely behind one of these.
 _COMMON_DRIVERS = {"ahci", "nvme"}
+_FORMAT = "Format it, which destroys whatever is left on it, of any other system too."
 _REINSTALL = "Install GRUB on it again."
 
 
@@ -146,7 +147,7 @@ async def efi_trouble(patient: Patient, partition: BlockDevice) -> str | None:
 async def _loader_faults(patient: Patient) -> AsyncIterator[Fault]:
     for _, partition in patient.efi_partitions:
         if trouble := await efi_trouble(patient, partition):
-            remedy = _REINSTALL if partition.filesystem else f"Format it. {_REINSTALL}"
+            remedy = _REINSTALL if partition.filesystem else f"{_FORMAT} {_REINSTALL}"
             message = f"The EFI partition {partition.path} {trouble}."
             yield Fault(part="grub", message=message, remedy=remedy)
     for disk in patient.bios_disks:
@@ -179,7 +180,8 @@ async def _reading_faults(patient: Patient, kernel: str) -> AsyncIterator[Fault]
         yield _beyond_repair(
             "grub",
             f"GRUB cannot read the kernel from {pool.name}: {result.err.strip()}",
-            "The pool may have been upgraded beyond GRUB. Install a newer GRUB, or make it anew.",
+            "The pool may have been upgraded beyond GRUB. Install a newer GRUB. Making the pool "
+            "anew also helps, but destroys all that is in it, snapshots too: copy that off first.",
         )
 
 

@@ -74,8 +74,8 @@ async def _keystore(run: Recovery) -> AsyncIterator[list[str]]:
             break
         await asyncio.sleep(1)
     await luks.close_volume(host, _KEYSTORE)
-    passphrases = run.request.source_passphrases
-    if not is_there or not await luks.open_volume(host, device, _KEYSTORE, passphrases, True):
+    keys = map(luks.as_typed, run.request.source_passphrases)
+    if not is_there or not await luks.open_volume(host, device, _KEYSTORE, keys, read_only=True):
         yield []
         return
     try:

@@ -5,10 +5,16 @@ from steps.recover.run import Looking, Recovery
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import note, warning
+from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.recovery import Placement, View
 from zinstall.model.tables import fstab_entries
-from zinstall.planner.recovery.placements import place_datasets, place_partitions, placement
-from zinstall.probe.pools import present_disks
+from zinstall.planner.recovery.placements import (
+    place_datasets,
+    place_partitions,
+    placement,
+    set_aside,
+)
+from zinstall.probe.layers import present_disks
 from zinstall.probe.rescue.mounting import IGNORE_JOURNAL
 from zinstall.system.mounts import list_mounts
 from zinstall.system.tree import Tree
@@ -17,6 +23,8 @@ from zinstall.system.tree import Tree
 SCAFFOLD = Placement(
     source="zinstall-recovery", place="/", filesystem="tmpfs", options=("mode=755",)
 )
+# For datasets without a place. A system's root has no folder for them, and must not get one.
+ASIDE = View(at=f"{RUNTIME_FOLDER}/recovered", is_own_folder=True)
 
 
 class Mount(Looking):
@@ -27,14 +35,28 @@ class Mount(Looking):
         live, *snapshots = run.opening.views
         mounted, skipped = await _mount_view(run, live)
         locked = await locked_roots(run)
-        await run.update(mounted=tuple(mounted), locked=tuple(root.name for root in locked))
+        await run.update(
+            mounted=tuple(each for each in mounted if not _is_outside(run, each)),
+            locked=tuple(root.name for root in locked),
+        )
         for view in snapshots:
-            skipped |= (await _mount_view(run, view))[1]
+            as_it_was, left_out = await _mount_view(run, view)
+            mounted, skipped = mounted + as_it_was, skipped | left_out
         await run.remember(
             *(warning("skipped", locked_text(run, root), "") for root in locked),
             *(note("skipped", f"{name} is not mounted: {why}.") for name, why in skipped.items()),
             replacing="skipped",
         )
+        notes = (
+            note("aside", f"{each.source} has no place in it, and is on {ASIDE.at}{each.place}.")
+            for each in mounted
+            if _is_outside(run, each)
+        )
+        await run.remember(*notes, replacing="aside")
+
+
+def _is_outside(run: Recovery, wanted: Placement) -> bool:
+    return wanted.is_aside and bool(run.opening.root)
 
 
 async def _mount_view(run: Recovery, view: View) -> tuple[list[Placement], dict[str, str]]:
@@ -50,15 +72,38 @@ async def _mount_view(run: Recovery, view: View) -> tuple[list[Placement], dict[
     if root and not view.snapshot:
         disks = await present_disks(run.host)
         wanted += place_partitions(fstab, run.opened.own_disks(disks), disks)
+        if not run.opening.options.write:
+            # Mounted read-only, ext4 still frees the files that were deleted while open.
+            sources = {each.source for each in wanted}
+            devices = (device for disk in disks for device in disk.tree())
+            await run.hold.freeze(d for d in devices if d.path in sources and not d.mountpoints)
     mounted = [base]
     for each in sorted(wanted, key=lambda each: (each.filesystem == "bind", each.place)):
         if (taken := await _as_in(run, view, each)) is None:
             skipped[f"{each.source}@{view.snapshot}"] = "there is no such snapshot"
-        elif complaint := await _mount(run, view, taken):
+            continue
+        if taken.is_aside or (taken.filesystem == "zfs" and _folder_trouble(tree, taken.place)):
+            taken = set_aside(taken)
+        mount = _mount_outside if _is_outside(run, taken) else _mount
+        if complaint := await mount(run, view, taken):
             skipped[taken.source] = complaint
         else:
             mounted.append(taken)
     return mounted, skipped
+
+
+def _folder_trouble(tree: Tree, place: str) -> str:
+    try:
+        tree.make_folder(place)
+    except OSError as error:
+        return f"there is no folder {place} ({error.strerror})"
+    return ""
+
+
+async def _mount_outside(run: Recovery, view: View, wanted: Placement) -> str:
+    run.host.path(ASIDE.at).mkdir(exist_ok=True)
+    aside = ASIDE.but(snapshot=view.snapshot)
+    return await _mount(run, aside, SCAFFOLD) or await _mount(run, aside, wanted)
 
 
 async def _as_in(run: Recovery, view: View, wanted: Placement) -> Placement | None:
@@ -79,10 +124,8 @@ async def _mount(run: Recovery, view: View, wanted: Placement) -> str:
     if present := next((m for m in list_mounts(host) if m.target == place), None):
         is_same = wanted.filesystem != "zfs" or present.source == source
         return "" if is_same else f"{present.source} is on {wanted.place}"
-    try:
-        tree.make_folder(wanted.place)
-    except OSError as error:
-        return f"there is no folder {wanted.place} ({error.strerror})"
+    if trouble := _folder_trouble(tree, wanted.place):
+        return trouble
     options = [*wanted.options, "nodev", "nosuid"]
     if wanted.filesystem != "tmpfs" and (view.snapshot or not run.opening.options.write):
         options += ["ro", *filter(None, [IGNORE_JOURNAL.get(wanted.filesystem)])]

@@ -12,6 +12,7 @@ from zinstall.model.paths import RECOVERY_FOLDER, RUNTIME_FOLDER
 from zinstall.model.recovery import Opening, RecoveryJournal
 from zinstall.probe.pools import require_zfs
 from zinstall.system import zfs
+from zinstall.system.holds import Hold
 
 _WATCH_SECONDS = 2
 
@@ -43,6 +44,10 @@ class Recovery(Run[RecoveryJournal]):
     @property
     def opened(self) -> Opened:
         return Opened(self.host, self.opening)
+
+    @property
+    def hold(self) -> Hold:
+        return Hold(self.host, "recovery")
 
     @property
     def passphrase_trouble(self) -> str:

@@ -16,8 +16,8 @@ from zinstall.model.tables import FstabEntry, fstab_entries
 from zinstall.planner.bootchain import grub_uuid
 from zinstall.planner.mounts import EFI_MOUNTS
 from zinstall.planner.recovery.placements import efi_partitions, starts_this_machine
+from zinstall.probe.layers import present_disks
 from zinstall.probe.machine import probe_distribution
-from zinstall.probe.pools import present_disks
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted

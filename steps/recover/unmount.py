@@ -1,6 +1,6 @@
 import contextlib
 
-from steps.recover.mount import SCAFFOLD
+from steps.recover.mount import ASIDE, SCAFFOLD
 from steps.recover.run import Looking, Recovery
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
@@ -15,7 +15,8 @@ class Unmount(Looking):
     title = "Unmount everything"
 
     async def perform(self, run: Recovery) -> None:
-        views = run.opening.views[::-1] if run.opening.boot_id == run.host.boot_id else ()
+        every_view = (*run.opening.views, ASIDE)
+        views = every_view[::-1] if run.opening.boot_id == run.host.boot_id else ()
         # Asked first, since a recursive umount that stops half way leaves half a system.
         for view in (view for view in views if _is_mounted(run, view)):
             if holders := processes.users_of(run.host, view.at, by_mount=False):
@@ -26,7 +27,7 @@ class Unmount(Looking):
         for view in views:
             while _is_mounted(run, view):
                 await run.host.runner.run(command("umount", "--recursive", view.at))
-        for view in (view for view in run.opening.views if view.is_own_folder):
+        for view in (view for view in every_view if view.is_own_folder):
             with contextlib.suppress(OSError):
                 run.host.path(view.at).rmdir()
         await run.update(mounted=())

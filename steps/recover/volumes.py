@@ -1,10 +1,34 @@
-"""The LUKS volumes under the pools."""
+"""The devices under the pools: LUKS volumes with what is inside them, and the members."""
 
 from steps.recover.run import Looking, Recovery
 from zinstall.engine.node import PassphraseNeeded
+from zinstall.model.disk import BlockDevice
+from zinstall.model.errors import Failure
+from zinstall.model.text import some_of
 from zinstall.planner.recovery.opening import volume_name
-from zinstall.probe.pools import present_disks
+from zinstall.probe.layers import LUKS, Layers
+from zinstall.probe.pools import members_of
+from zinstall.probe.rescue import layers as rescue_layers
 from zinstall.system import luks, zfs
+from zinstall.system.holds import Hold
+from zinstall.system.host import Host
+
+
+class _PoolLayers(Layers):
+    def __init__(self, run: Recovery) -> None:
+        super().__init__(run.hold, run.request.source_passphrases)
+        self.read_only, self._volumes = not run.opening.options.write, run.opening.volumes
+
+    def wants(self, device: BlockDevice) -> bool:
+        return device.uuid in self._volumes if device.filesystem == LUKS else super().wants(device)
+
+    def name_for(self, volume: BlockDevice) -> str:
+        return volume_name(volume.uuid or "")
+
+    def locked(self) -> list[BlockDevice]:
+        """Of a volume and its image, one is enough."""
+        opened = {d.uuid for d in self.devices() if d.filesystem == LUKS and d.children}
+        return [d for d in super().locked() if self.wants(d) and d.uuid not in opened]
 
 
 class Unlock(Looking):
@@ -20,22 +44,34 @@ class Lock(Looking):
     title = "Close LUKS volumes"
 
     async def perform(self, run: Recovery) -> None:
+        busy = await Layers(run.hold).close()
         # This machine may have started from those very pools since.
-        in_use = {pool.guid for pool in await zfs.imported_pools(run.host)}
-        for uuid in () if run.opening.pools[0].guid in in_use else run.opening.volumes:
+        if run.opening.pools[0].guid in {pool.guid for pool in await zfs.imported_pools(run.host)}:
+            return
+        _require_closed(busy)
+        for uuid in run.opening.volumes:
             await luks.close_volume(run.host, volume_name(uuid))
 
 
+async def close_leftovers(host: Host) -> None:
+    """What a zinstall that was killed has left open or read-only, without a recovery's record."""
+    await rescue_layers.close_leftovers(host)
+    for hold in (Hold(host, "look"), Hold(host, "recovery")):
+        if not hold.is_empty:
+            _require_closed(await Layers(hold).close())
+
+
+def _require_closed(busy: list[str]) -> None:
+    if busy:
+        raise Failure(f"Still in use: {some_of(busy)}. End that, then release again.")
+
+
 async def open_volumes(run: Recovery) -> None:
-    disks = await present_disks(run.host) if run.opening.volumes else ()
-    locked = {
-        device.uuid: device
-        for disk in disks
-        for device in disk.tree()
-        if device.uuid in run.opening.volumes and not device.children
-    }
-    passphrases, read_only = run.request.source_passphrases, not run.opening.options.write
-    for uuid, device in locked.items():
-        name = volume_name(uuid)
-        if not await luks.open_volume(run.host, device.path, name, passphrases, read_only):
-            raise PassphraseNeeded(f"{device.path} is locked, and {run.passphrase_trouble}.")
+    layers = _PoolLayers(run)
+    await layers.open_all()
+    for volume in layers.locked():
+        if problems := [text for text in layers.problems if volume.path in text]:
+            raise Failure(problems[0])
+        raise PassphraseNeeded(f"{volume.path} is locked, and {run.passphrase_trouble}.")
+    for pool in run.opening.pools if layers.read_only else ():
+        await run.hold.freeze(device for _, device in members_of(layers.disks, pool.guid))

@@ -1,6 +1,8 @@
 """A pretend machine with its own rpool, and another machine's disk plugged in."""
 
 import json
+import re
+import shutil
 
 from tests.fakes.computer import Crash, FakeHost, write_files
 from zinstall.system.runner import Result, Runner
@@ -25,6 +27,9 @@ class Bystander(Runner):
         # Who has each pool open, as its labels say. None once it is exported.
         self.stamps = dict.fromkeys(GUIDS, OWNERS_HOST_ID)
         self.writes, self.damaged, self.has_clone = 0, set(), False
+        self.lacks_log, self.frozen = False, set()
+        # Each pool's part of `zpool import`, from its state on, and the files in some datasets.
+        self.reports, self.files = dict.fromkeys(GUIDS, "ONLINE"), {}
         # Oldest first, each with its clones and its number of holds.
         self.snapshots = {}
         # Those with a key of their own, each with the passphrase that it still waits for.
@@ -37,6 +42,8 @@ class Bystander(Runner):
     def reboot(self):
         self._boots += 1
         self.imported, self.mounts, self.has_key, self.dead = {}, {}, False, False
+        self.frozen.clear()
+        shutil.rmtree(self.host.path("/run/zinstall"), ignore_errors=True)
         write_files(self.host.root, {"proc/sys/kernel/random/boot_id": str(self._boots)})
         self.publish()
 
@@ -64,6 +71,9 @@ class Bystander(Runner):
     def udevadm(self, *_):
         pass
 
+    def blockdev(self, option, device):
+        (self.frozen.add if option == "--setro" else self.frozen.discard)(device)
+
     def lsblk(self, *_):
         members = [
             {"name": f"/dev/sdb{n}", "type": "part", "fstype": "zfs_member", "uuid": guid}
@@ -84,7 +94,8 @@ class Bystander(Runner):
     def zpool_import(self, *words):
         if not words:
             return "".join(
-                f"  pool: {name}\n    id: {guid}\n state: ONLINE\n" for name, guid in GUIDS.items()
+                f"  pool: {name}\n    id: {guid}\n state: {self.reports[name]}\n"
+                for name, guid in GUIDS.items()
             )
         assert {"-N", "-R"} <= set(words)
         name = next(name for name, guid in GUIDS.items() if guid in words)
@@ -92,6 +103,12 @@ class Bystander(Runner):
         assert alias not in ("rpool", *self.imported)
         if self.stamps[name] not in (None, OWN_HOST_ID) and "-f" not in words:
             return Result(1, err="pool was previously in use from another system.")
+        if name == "rpool" and self.lacks_log and "-m" not in words:
+            hint = "The devices below are missing or corrupted, use '-m' to import the pool anyway:"
+            return Result(1, hint, "one or more devices is currently unavailable")
+        if "insufficient replicas" in self.reports[name]:
+            advice = "\tDestroy and re-create the pool from\n\ta backup source.\n"
+            return Result(1, advice, f"cannot import '{name}': I/O error\n")
         if "-n" in words:
             return f"Would be able to return {name} to its state as of noon."
         if name in self.damaged and "-F" not in words:
@@ -99,6 +116,7 @@ class Bystander(Runner):
         is_writable = "readonly=on" not in words
         self.imported[alias] = name, words[words.index("-R") + 1], is_writable
         if is_writable:
+            assert not self.frozen
             self.stamps[name], self.writes = OWN_HOST_ID, self.writes + 1
         return None
 
@@ -108,6 +126,11 @@ class Bystander(Runner):
         self.has_key &= name != "rpool"
         if is_writable:
             self.stamps[name] = None
+
+    def zpool_status(self, alias):
+        lacks_log = self.lacks_log and self.imported[alias][0] == "rpool"
+        state, log = ("DEGRADED", "\tlogs\n\t  4711  UNAVAIL\n") if lacks_log else ("ONLINE", "")
+        return f"  pool: {alias}\n state: {state}\nconfig:\n\t{alias}  {state}\n{log}"
 
     def zpool_list(self, *words):
         return words[-1]
@@ -125,7 +148,8 @@ class Bystander(Runner):
             name, altroot, _ = self.imported[alias]
             key = (alias, "available" if self.has_key else "unavailable", "passphrase", "prompt")
             rows += [
-                (alias + dataset[len(name) :], altroot + place.rstrip("/"), canmount)
+                (alias + dataset[len(name) :], re.sub("^/", f"{altroot}/", place).rstrip("/"))
+                + (canmount,)
                 + (key if name == "rpool" else ("-", "-", "none", "none"))
                 + ("-",)
                 for dataset, (place, canmount) in self.datasets.items()
@@ -157,8 +181,13 @@ class Bystander(Runner):
     def mount(self, *words):
         source, place = words[-2:]
         assert place not in self.mounts
-        assert self.has_key
+        if not self.has_key:
+            return Result(1, err="encryption key not loaded")
         self.mounts[place] = source
+        write_files(self.host.path(place), self.files.get(source, {}))
+        return None
 
     def umount(self, _recursive, top):
+        for name in self.files.get(self.mounts[top], ()):
+            self.host.path(f"{top}/{name}").unlink()
         self.mounts = {p: s for p, s in self.mounts.items() if not f"{p}/".startswith(f"{top}/")}

@@ -89,7 +89,9 @@ class Devices:
 
     def blkid(self, *words):
         found = self._device(words[-1])
-        return f"TYPE={found['fstype']}\nUUID={found['uuid']}" if found.get("fstype") else Result(2)
+        if not found.get("fstype"):
+            return Result(2)
+        return f"ID_FS_TYPE={found['fstype']}\nID_FS_UUID={found['uuid']}"
 
     def wipefs(self, _all, *devices):
         for name in devices:

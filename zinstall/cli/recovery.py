@@ -12,12 +12,13 @@ from steps.recover.audit import audit
 from steps.recover.opened import Opened
 from steps.recover.run import Recovery, RecoveryState
 from steps.recover.system import entered, examined
+from steps.recover.volumes import close_leftovers
 from zinstall.cli.control import require_root
 from zinstall.engine.events import EventWriter
 from zinstall.engine.machine import StateMachine, new_records
 from zinstall.engine.state import DamagedJournal
 from zinstall.model.command import command
-from zinstall.model.errors import BadInput, Refused
+from zinstall.model.errors import BadInput, Refused, SourceLocked
 from zinstall.model.event import Event, Listener, Request
 from zinstall.model.paths import is_within, is_within_any
 from zinstall.model.pools import PoolScan
@@ -31,7 +32,8 @@ from zinstall.model.recovery import (
     SystemSnapshot,
     View,
 )
-from zinstall.planner.recovery.opening import choose_pools, with_aliases
+from zinstall.model.text import some_of
+from zinstall.planner.recovery.opening import choose_pools, may_be_locked, with_aliases
 from zinstall.probe.pools import require_zfs, scan_pools
 from zinstall.system import zfs
 from zinstall.system.host import Host
@@ -96,7 +98,12 @@ class Recoverer:
             )
             self.state.set_aside()
             journal = RecoveryJournal(started=time.time(), nodes=(), opening=opening)
-            return await self._perform(journal, "mount", listener)
+            end = await self._perform(journal, "mount", listener)
+            if end.outcome == "refused" and not end.question and may_be_locked(scan, pools[0]):
+                await self._release(self.journal(), lambda _: None)
+                locked = some_of(scan.locked)
+                raise SourceLocked(f"{end.text}\nPart of it may lie in {locked}, which is locked.")
+            return end
 
     def _continued(self, journal: RecoveryJournal, options: MountOptions) -> RecoveryJournal:
         opening, pool = journal.opening, journal.opening.pools[0]
@@ -106,7 +113,10 @@ class Recoverer:
         is_other_root = opening.root is not None and options.root not in ("", opening.root)
         if options.pool not in (pool.name, pool.guid) or not is_same or is_other_root:
             raise Refused(f"{pool.name} is open under {opening.at}, in another way. {_RELEASE}")
-        options = options.but(force=options.force or opening.options.force)
+        options = options.but(
+            force=options.force or opening.options.force,
+            discard_log=options.discard_log or opening.options.discard_log,
+        )
         return journal.but(opening=opening.but(options=options))
 
     def _view(self, at: str, snapshot: str = "") -> View:
@@ -208,10 +218,16 @@ class Recoverer:
                 raise DamagedJournal(
                     f"{error} Export the pools by hand, then add --forget."
                 ) from None
-            end = await self._perform(journal, "release", listener) if journal else None
+            end = await self._release(journal, listener)
             if end is None or end.outcome == "done":
-                self.state.journal_path.unlink(missing_ok=True)
+                await close_leftovers(self.host)
             return end
+
+    async def _release(self, journal: RecoveryJournal | None, listener: Listener) -> Event | None:
+        end = await self._perform(journal, "release", listener) if journal else None
+        if end is None or end.outcome == "done":
+            self.state.journal_path.unlink(missing_ok=True)
+        return end
 
     def forget(self) -> None:
         with self._alone():

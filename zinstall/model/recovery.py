@@ -9,7 +9,7 @@ from zinstall.model.names import AbsolutePath, PoolGuid
 from zinstall.model.pools import LastUse
 
 # The keys of the questions that `mount` can stop at.
-ROOT, REWIND = "root", "rewind"
+ROOT, REWIND, LOG = "root", "rewind", "log"
 Action = Literal["mount", "repair", "rollback", "release"]
 Part = Literal["host-id", "cache", "initramfs", "grub", "firmware", "backup"]
 
@@ -25,6 +25,7 @@ class MountOptions(Frozen):
     key_files: tuple[str, ...] = ()
     rewind: bool = False
     accept_loss: bool = False
+    discard_log: bool = False
 
 
 class OpenPool(Frozen):
@@ -33,6 +34,8 @@ class OpenPool(Frozen):
     alias: str
     """What this machine calls it, which differs if it has a pool of that name itself."""
     last_use: LastUse | None = None
+    reading: str = ""
+    """What zinstall took to be wrong with it, for the case that ZFS does not open it."""
 
 
 class View(Frozen):
@@ -95,6 +98,8 @@ class Placement(Frozen):
     place: str
     filesystem: str = "zfs"
     options: tuple[str, ...] = ()
+    is_aside: bool = False
+    """The system has no place for it, so one is made up."""
 
 
 class Fault(Frozen):

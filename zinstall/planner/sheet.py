@@ -79,7 +79,8 @@ def _listed(commands: Iterable[Command | str]) -> str:
 
 def _open(layout: Layout, guids: Mapping[str, str], read_only: bool) -> Iterable[Command]:
     for disk in layout.disks if layout.luks else ():
-        mode = ["--readonly"] if read_only else []
+        # With its locks, cryptsetup would mend a damaged copy of the header.
+        mode = ["--readonly", "--disable-locks"] if read_only else []
         yield command("cryptsetup", "open", *mode, disk.partition("rpool").path, disk.luks_name)
     for pool in layout.pools:
         on_luks = layout.luks and pool.role == "rpool"
@@ -120,4 +121,4 @@ def _close(layout: Layout) -> Iterable[Command]:
     for pool in reversed(layout.pools):
         yield command("zpool", "export", _PREFIX + pool.name)
     for disk in layout.disks if layout.luks else ():
-        yield command("cryptsetup", "close", disk.luks_name)
+        yield command("cryptsetup", "close", "--disable-locks", disk.luks_name)

@@ -1,6 +1,5 @@
 """The pools that this machine could import. Nothing is written to their disks."""
 
-import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,15 +8,14 @@ from pydantic import SecretStr
 
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.pools import FoundPool, LastUse, PoolReport, PoolScan
 from zinstall.model.text import size_text
-from zinstall.probe.disks import probe_disks
-from zinstall.system import block, luks, zfs
+from zinstall.probe.layers import LUKS, Layers
+from zinstall.system import zfs
+from zinstall.system.holds import Hold
 from zinstall.system.host import Host
 from zinstall.system.zpool_text import parse_reports
 
-_LOOK = f"{LABEL_PREFIX}look-"
 _BOOT_POOL_TYPE = "6a82cb45-1dd2-11b2-99a6-080020736631"
 _EXPORTED = "1"
 
@@ -36,11 +34,6 @@ async def require_zfs(host: Host) -> None:
         )
 
 
-async def present_disks(host: Host) -> tuple[Disk, ...]:
-    await block.settle(host)
-    return await probe_disks(host, with_smart=False)
-
-
 def members_of(disks: Iterable[Disk], guid: str) -> list[tuple[Disk, BlockDevice]]:
     return [
         (disk, device)
@@ -52,30 +45,27 @@ def members_of(disks: Iterable[Disk], guid: str) -> list[tuple[Disk, BlockDevice
 
 async def scan_pools(host: Host, passphrases: Sequence[SecretStr]) -> PoolScan:
     await require_zfs(host)
-    # A zinstall that was killed leaves its volumes open.
-    for leftover in host.path("/dev/mapper").glob(f"{_LOOK}*"):
-        await luks.close_volume(host, leftover.name)
-    problems = []
-    async with contextlib.AsyncExitStack() as opened:
-        for volume in _locked(await present_disks(host)):
-            name = _LOOK + volume.path.rpartition("/")[2]
-            opened.push_async_callback(luks.close_volume, host, name)
-            try:
-                await luks.open_volume(host, volume.path, name, passphrases, read_only=True)
-            except Failure as error:
-                problems.append(f"{volume.path} does not open: {error}")
-        disks = await present_disks(host)
+    # Whatever a zinstall that was killed has left open is closed with the rest.
+    layers = Layers(Hold(host, "look"), passphrases)
+    try:
+        await layers.open_all()
         result = await host.attempt("zpool", "import")
         if not result.ok and "no pools available" not in result.err:
             raise Failure(f"ZFS cannot look for pools: {result.err.strip()}")
         reports = {report.guid: report for report in parse_reports(result.out)}
-        pools = [await _described(host, disks, report) for report in reports.values()]
-        return PoolScan(
-            pools=tuple(_with_host_name(pool, pools) for pool in pools),
-            locked=tuple(f"{volume.path} ({size_text(volume.size)})" for volume in _locked(disks)),
-            imported={pool.guid: pool.name for pool in await zfs.imported_pools(host)},
-            problems=tuple(problems),
-        )
+        pools = [await _described(layers, report) for report in reports.values()]
+        locked = layers.locked()
+    finally:
+        busy = await layers.close()
+    return PoolScan(
+        pools=tuple(_with_host_name(pool, pools) for pool in pools),
+        locked=tuple(f"{volume.path} ({size_text(volume.size)})" for volume in locked),
+        imported={pool.guid: pool.name for pool in await zfs.imported_pools(host)},
+        problems=(
+            *layers.problems,
+            *(f"{path} is in use, and stays open until `recover release`." for path in busy),
+        ),
+    )
 
 
 def _with_host_name(pool: FoundPool, pools: Sequence[FoundPool]) -> FoundPool:
@@ -87,13 +77,8 @@ def _with_host_name(pool: FoundPool, pools: Sequence[FoundPool]) -> FoundPool:
     return pool.but(last_use=use.but(host=name))
 
 
-def _locked(disks: Iterable[Disk]) -> list[BlockDevice]:
-    devices = {device.path: device for disk in disks for device in disk.tree()}
-    return [d for d in devices.values() if d.filesystem == "crypto_LUKS" and not d.children]
-
-
-async def _described(host: Host, disks: Sequence[Disk], report: PoolReport) -> FoundPool:
-    members = members_of(disks, report.guid)
+async def _described(layers: Layers, report: PoolReport) -> FoundPool:
+    host, members = layers.host, members_of(layers.disks, report.guid)
     devices = [device for _, device in members]
     labels = await _labels(host, devices)
     use, guids = _last_use(labels.values()), Counter(label.get("guid") for label in labels.values())
@@ -106,7 +91,8 @@ async def _described(host: Host, disks: Sequence[Disk], report: PoolReport) -> F
             for disk, _ in members
             for holder in disk.tree()
             for inside in holder.children
-            if holder.uuid and _LOOK in inside.path and any(d in devices for d in inside.tree())
+            if holder.filesystem == LUKS and holder.uuid and layers.hold.prefix in inside.path
+            if any(device in devices for device in inside.tree())
         ),
         twins=tuple(
             p for p, label in labels.items() if "guid" in label and guids[label["guid"]] > 1

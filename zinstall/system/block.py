@@ -1,22 +1,28 @@
 """Block devices, as lsblk and the kernel see them."""
 
+import contextlib
 import errno
 import json
 import os
 import re
+import stat
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Failure
+from zinstall.model.plan import LABEL_PREFIX
 from zinstall.system.host import Host
 from zinstall.system.runner import Result
 
+OVERLAY_PREFIX = f"{LABEL_PREFIX}overlay-"
 _COLUMNS = (
     "NAME,KNAME,TYPE,SIZE,MAJ:MIN,FSTYPE,LABEL,UUID,PARTUUID,PARTLABEL,PARTTYPE,MOUNTPOINTS,"
     "MODEL,SERIAL,WWN,TRAN,LOG-SEC,PHY-SEC,ROTA,DISC-MAX,RO,PTTYPE,PTUUID"
 )
 _NOT_STORAGE = re.compile(r"/dev/(z?ram|fd|mmcblk\d+(boot|rpmb))\d*")
+_UDEV_NAMES = {"PART_TABLE_TYPE": "PTTYPE", "PART_TABLE_UUID": "PTUUID"}
 
 Row = dict[str, Any]
 Aliases = dict[str, list[str]]
@@ -37,6 +43,22 @@ def parse_lsblk(listing: str, aliases: Aliases | None = None) -> tuple[Disk, ...
         disk
         for disk in disks
         if disk.size and not _NOT_STORAGE.fullmatch(disk.path) and disk.filesystem != "squashfs"
+        if not _is_overlays_memory(disk)
+    )
+
+
+def is_overlay(device: BlockDevice) -> bool:
+    return device.path.startswith(f"/dev/mapper/{OVERLAY_PREFIX}")
+
+
+def overlay_name(device: BlockDevice) -> str:
+    return OVERLAY_PREFIX + device.number.replace(":", "-")
+
+
+def _is_overlays_memory(disk: Disk) -> bool:
+    """lsblk shows an overlay twice: on the device that it covers, and on a loop device."""
+    return any(
+        is_overlay(d) and d.path != f"/dev/mapper/{overlay_name(disk)}" for d in disk.children
     )
 
 
@@ -122,8 +144,30 @@ def is_held(host: Host, device: str) -> bool:
 
 async def signature(host: Host, device: str) -> dict[str, str]:
     """What is on a device right now, bypassing every cache."""
-    result = await host.attempt("blkid", "--probe", "--output", "export", device)
-    return dict(line.split("=", 1) for line in result.out.splitlines() if "=" in line)
+    # Of blkid's forms, only this one escapes in a way that can be undone.
+    result = await host.attempt("blkid", "--probe", "--output", "udev", device)
+    # A value's exact form, with _ENC, follows the simplified one.
+    fields = dict(re.findall(r"(?m)^ID_(?:FS_)?(\w+?)(?:_ENC)?=(.*)", result.out))
+    return {_UDEV_NAMES.get(name, name): _unescaped(value) for name, value in fields.items()}
+
+
+def _unescaped(value: str) -> str:
+    exact = re.sub(rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(value))
+    return exact.decode(errors="replace")
+
+
+def open_for_writing(host: Host) -> dict[str, str]:
+    """The devices that programs write to directly, each with one of those programs."""
+    found = {}
+    for process in host.path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            for link in (process / "fd").iterdir():
+                with contextlib.suppress(OSError):
+                    path = os.readlink(link)
+                    if path.startswith("/dev/") and link.lstat().st_mode & stat.S_IWUSR:
+                        name = host.read(f"/proc/{process.name}/comm").strip()
+                        found[path] = f"{name} (process {process.name})"
+    return found
 
 
 async def settle(host: Host) -> None:
@@ -134,13 +178,20 @@ async def close_layer(host: Host, device: BlockDevice) -> Result:
     """Stop an md array, or remove a LUKS or LVM volume. One that is in use refuses."""
     if device.path.startswith("/dev/md"):
         return await host.attempt("mdadm", "--stop", device.path)
+    for array in holders(host, device.path):
+        if array.startswith("/dev/md"):  # half assembled, and so not shown by lsblk
+            await host.attempt("mdadm", "--stop", array)
     return await host.attempt("dmsetup", "remove", "--retry", device.path)
 
 
 def layers_of(device: BlockDevice) -> list[BlockDevice]:
     """What is stacked on a device, topmost first."""
-    stacked = [d for d in device.tree() if d is not device and d.kind != "part"]
-    return list({layer.path: layer for layer in reversed(stacked)}.values())
+    return topmost_first(d for d in device.tree() if d is not device and d.kind != "part")
+
+
+def topmost_first(layers: Iterable[BlockDevice]) -> list[BlockDevice]:
+    """Once each, and each before all that it rests on."""
+    return sorted({d.path: d for d in layers}.values(), key=lambda d: len(list(d.tree())))
 
 
 def holders(host: Host, device: str) -> list[str]:

@@ -1,15 +1,17 @@
-"""Opening LUKS volumes that are somebody else's, with whichever passphrase fits."""
+"""Opening LUKS volumes, with whichever key fits."""
 
 import os
 from collections.abc import Iterable
 
 from pydantic import SecretStr
 
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.system import block
 from zinstall.system.host import Host
 
-WRONG_PASSPHRASE = 2
+_WRONG_KEY = 2
+# Only without its locks does cryptsetup leave a damaged copy of the header as it is.
+_UNTOUCHED = ("--readonly", "--disable-locks")
 
 
 def as_typed(passphrase: SecretStr) -> bytes:
@@ -20,22 +22,24 @@ def is_open(host: Host, name: str) -> bool:
     return host.path(f"/dev/mapper/{name}").exists()
 
 
-async def open_volume(
-    host: Host, device: str, name: str, passphrases: Iterable[SecretStr], read_only: bool
-) -> bool:
-    """The result is whether one of the passphrases fits."""
-    opening = command("cryptsetup", "open", *["--readonly"] * read_only, device, name)
-    for passphrase in passphrases:
-        result = await host.runner.run(
-            opening, stdin=as_typed(passphrase), ok=(0, WRONG_PASSPHRASE)
-        )
-        if result.ok:
+async def try_keys(host: Host, opening: Command, keys: Iterable[bytes]) -> bool:
+    """Runs a `cryptsetup open` with each in turn. The result is whether one fits."""
+    for key in keys:
+        if (await host.runner.run(opening, stdin=key, ok=(0, _WRONG_KEY))).ok:
             await block.settle(host)
             return True
     return False
 
 
+async def open_volume(
+    host: Host, device: str, name: str, keys: Iterable[bytes], *options: str, read_only: bool
+) -> bool:
+    mode = _UNTOUCHED if read_only else ()
+    return await try_keys(host, command("cryptsetup", "open", *mode, *options, device, name), keys)
+
+
 async def close_volume(host: Host, name: str) -> None:
+    """Not with cryptsetup, which would read the header, and mend it."""
     if is_open(host, name):
         await block.settle(host)
-        await host.runner.run(command("cryptsetup", "close", name))
+        await host.runner.run(command("dmsetup", "remove", "--retry", f"/dev/mapper/{name}"))

@@ -1,13 +1,13 @@
 """Which pools and volumes a `mount` opens, and under which names."""
 
 from zinstall.model.errors import BadInput, Refused, SourceLocked
-from zinstall.model.finding import blockers
 from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.pools import FoundPool, PoolScan
 from zinstall.model.recovery import MountOptions, OpenPool
 from zinstall.model.text import some_of
 from zinstall.planner.pools import free_pool_name
-from zinstall.planner.recovery.states import READ_ONLY_CODES, pool_findings
+from zinstall.planner.recovery.members import MISSING
+from zinstall.planner.recovery.states import READ_ONLY_CODES, pool_findings, reading_of
 
 _LIST_THEM = "`zinstall recover list` shows the pools."
 
@@ -18,26 +18,26 @@ def volume_name(uuid: str) -> str:
 
 
 def choose_pools(scan: PoolScan, options: MountOptions) -> list[FoundPool]:
-    """The one that was asked for, and then its boot pool. Raises if they cannot be opened so."""
+    """The one that was asked for, and then its boot pool. Whether they open is for ZFS to say."""
     pool = _named(scan, options.pool)
     chosen = [pool, _named(scan, options.boot_pool)] if options.boot_pool else [pool]
     if len(chosen) > 1 and chosen[1] is pool:
         raise BadInput("--boot-pool names the pool itself. Leave it out.")
     if not options.boot_pool and (boot_pool := boot_pool_of(scan, pool)):
         chosen.append(boot_pool)
-    for each in chosen:
-        _check(each, options, scan)
+    for each in chosen if options.write else ():
+        _check_writing(each, options)
     return chosen
 
 
 def boot_pool_of(scan: PoolScan, pool: FoundPool) -> FoundPool | None:
-    """It shares a disk with its root pool. One that would not open is no reason to stop."""
+    """It shares a disk with its root pool."""
     beside = [
         other
         for other in scan.pools
         if other.is_for_boot and other is not pool and other.disks.keys() & pool.disks.keys()
     ]
-    return beside[0] if len(beside) == 1 and not blockers(pool_findings(beside[0])) else None
+    return beside[0] if len(beside) == 1 else None
 
 
 def _named(scan: PoolScan, name: str) -> FoundPool:
@@ -54,15 +54,16 @@ def _named(scan: PoolScan, name: str) -> FoundPool:
     raise BadInput(f"There is no pool {name} to import. {_LIST_THEM}")
 
 
-def _check(pool: FoundPool, options: MountOptions, scan: PoolScan) -> None:
+def _check_writing(pool: FoundPool, options: MountOptions) -> None:
     for finding in pool_findings(pool):
-        text = f"{pool.name}: {finding}"
-        if finding.code == "missing" and scan.locked:
-            raise SourceLocked(f"Part of {pool.name} may lie in {some_of(scan.locked)}, locked.")
-        if finding.level == "blocker" or (options.write and finding.code in READ_ONLY_CODES):
-            raise Refused(text)
-        if options.write and finding.code == "elsewhere" and not options.force:
-            raise Refused(f"{text} If it is not, add --force.")
+        if finding.code in READ_ONLY_CODES:
+            raise Refused(f"{pool.name}: {finding}")
+        if finding.code == "elsewhere" and not options.force:
+            raise Refused(f"{pool.name}: {finding} If it is not, add --force.")
+
+
+def may_be_locked(scan: PoolScan, pool: FoundPool) -> bool:
+    return bool(scan.locked) and any(finding.code == MISSING for finding in pool_findings(pool))
 
 
 def with_aliases(scan: PoolScan, pools: list[FoundPool]) -> tuple[OpenPool, ...]:
@@ -71,5 +72,6 @@ def with_aliases(scan: PoolScan, pools: list[FoundPool]) -> tuple[OpenPool, ...]
         is_free = pool.name not in taken
         alias = pool.name if is_free else free_pool_name(f"recovered-{pool.name}", taken)
         taken.add(alias)
-        named.append(OpenPool(name=pool.name, guid=pool.guid, alias=alias, last_use=pool.last_use))
+        known = OpenPool(name=pool.name, guid=pool.guid, alias=alias, last_use=pool.last_use)
+        named.append(known.but(reading=reading_of(pool)))
     return tuple(named)

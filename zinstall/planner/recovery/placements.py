@@ -1,6 +1,6 @@
 """Where each filesystem of a recovered system belongs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from zinstall.model.disk import EFI_TYPES, BlockDevice, Disk
 from zinstall.model.paths import is_within, is_within_any
@@ -8,6 +8,7 @@ from zinstall.model.recovery import FoundDataset, Placement
 from zinstall.model.tables import FstabEntry
 from zinstall.planner.mounts import EFI_MOUNTS
 
+MOST_PLACELESS = 200
 _HOSTS_OWN = ("/", "/boot", *EFI_MOUNTS, "/run/live/medium")
 _UNIQUE_TAGS = ("UUID=", "PARTUUID=", "/dev/disk/by-uuid/", "/dev/disk/by-partuuid/")
 _OTHER_TAGS = ("LABEL=", "PARTLABEL=", "/dev/disk/")
@@ -35,35 +36,54 @@ def _is_environment(name: str) -> bool:
 def place_datasets(
     datasets: Sequence[FoundDataset], root: str, fstab: Sequence[FstabEntry]
 ) -> tuple[list[Placement], dict[str, str]]:
-    """Those to mount below the root, and the others with the reason why not."""
+    """Those to mount after the root, and the others with the reason why not."""
     rivals = [name for name in root_candidates(datasets, root) if not is_within(root, name)]
     in_fstab = {entry.source: entry.target for entry in fstab if entry.filesystem == "zfs"}
     own_name = root.rpartition("/")[2]
+    parents = {dataset.name.rpartition("/")[0] for dataset in datasets}
+    # Otherwise those that fstab leaves out are a program's, such as Docker's thousands of layers.
+    may_miss_files = not fstab or any(d.name == root and d.mountpoint == "legacy" for d in datasets)
 
     def preference(dataset: FoundDataset) -> tuple[bool, ...]:
         is_namesake = own_name in dataset.name.split("/")
         return not is_within(dataset.name, root), not is_namesake, dataset.canmount != "on"
 
     placed: dict[str, Placement] = {}
-    skipped = {}
+    skipped, placeless = {}, []
     for dataset in sorted(datasets, key=preference):
         place = in_fstab.get(dataset.name, dataset.mountpoint)
         belongs = dataset.name in in_fstab or place == "/boot" or is_within(dataset.name, root)
-        if dataset.name == root or dataset.canmount == "off" or place == "none":
+        is_idle = place == "none" and (dataset.name in parents or not may_miss_files)
+        if dataset.name == root or dataset.canmount == "off" or is_idle:
             continue
         if place == "/" or is_within_any(dataset.name, rivals):
             skipped[dataset.name] = "it belongs to another root dataset"
-        elif not place.startswith("/"):
+        elif not place.startswith("/") and not may_miss_files:
             skipped[dataset.name] = "it has a legacy mount point, and no line in fstab"
-        elif dataset.canmount == "noauto" and root and not belongs:
+        elif dataset.canmount == "noauto" and root and not belongs and place.startswith("/"):
             skipped[dataset.name] = "its system does not mount it at boot"
         elif place in placed:
             skipped[dataset.name] = f"{placed[place].source} is on {place}"
         elif dataset.is_locked:
             skipped[dataset.name] = f"the key of {dataset.encryption_root} is not loaded"
-        else:
+        elif place.startswith("/"):
             placed[place] = placement(dataset, place)
-    return list(placed.values()), skipped
+        else:
+            placeless.append(dataset)
+    placeless = shallowest_first(placeless)
+    for dataset in placeless[MOST_PLACELESS:]:
+        skipped[dataset.name] = f"it has no place, and {MOST_PLACELESS} such datasets are the most"
+    aside = (set_aside(placement(dataset, "")) for dataset in placeless[:MOST_PLACELESS])
+    return [*placed.values(), *aside], skipped
+
+
+def shallowest_first(datasets: Iterable[FoundDataset]) -> list[FoundDataset]:
+    return sorted(datasets, key=lambda dataset: dataset.name.count("/"))
+
+
+def set_aside(wanted: Placement) -> Placement:
+    """Not nested, since no folder can be made in a read-only one. No dataset has a plus sign."""
+    return wanted.but(place=f"/datasets/{wanted.source.replace('/', '+')}", is_aside=True)
 
 
 def placement(dataset: FoundDataset, place: str) -> Placement:

@@ -6,26 +6,47 @@ from collections.abc import Iterator
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.pools import FoundPool
 from zinstall.model.text import some_of
+from zinstall.planner.recovery.members import device_findings
 
 READ_ONLY_CODES = ("read-only-features", "twins")
-_ABSENT = ("UNAVAIL", "REMOVED", "OFFLINE", "FAULTED")
 _NEWER_ZFS = "Use a rescue system with a newer ZFS."
+# Any other status is trouble, also one that a later ZFS brings.
+_HARMLESS = re.compile(
+    "another system|different hostid|features are not enabled|'compatibility'|legacy on-disk"
+    "|non-native block size"
+)
+_NO_ADVICE = re.compile(r"\s*Destroy and re-create the pool from\s+a backup source\.")
 
 
 def pool_findings(pool: FoundPool) -> list[Finding]:
-    """A blocker says that it will not open at all, as things are."""
-    found = [*_use(pool), *_features(pool), *_damage(pool)]
-    if pool.state not in ("ONLINE", "DEGRADED") and all(f.code == "elsewhere" for f in found):
-        cause = pool.status or pool.action
-        found.append(blocker("unavailable", f"ZFS calls it {pool.state}.", cause))
+    """A blocker is ZFS's own word that it will not open. It may be tried all the same."""
+    found = [*_use(pool), *_features(pool), *device_findings(pool)]
+    if all(finding.code == "elsewhere" for finding in found):
+        found += _unexplained(pool)
     if pool.twins:
         message = f"{some_of(pool.twins)} are copies of one another, and ZFS would take either."
-        found.append(warning("twins", message, "Reading is safe. To write, detach one of them."))
-    return found or [note("healthy", "It is whole, and safe to open.")]
+        found.append(warning("twins", message, "Reading is safe. To write, unplug one of them."))
+    return found or [note("healthy", "ZFS finds all of its devices sound. It is safe to open.")]
+
+
+def reading_of(pool: FoundPool) -> str:
+    trouble = (f for f in pool_findings(pool) if f.code not in ("healthy", "elsewhere", "twins"))
+    return " ".join(map(str, trouble))
+
+
+def _unexplained(pool: FoundPool) -> Iterator[Finding]:
+    if pool.state not in ("ONLINE", "DEGRADED"):
+        yield blocker("unavailable", f"ZFS calls it {pool.state}.", pool.status)
+    elif pool.status and not _HARMLESS.search(pool.status):
+        advice = "Reading is safe. Copy what matters before you write."
+        yield warning("status", f"ZFS says: {pool.status}", advice)
 
 
 def _use(pool: FoundPool) -> Iterator[Finding]:
-    if "currently imported by another system" in pool.status:
+    if "hostid is not set" in pool.status:
+        message = "It is shared between machines, and this one has no host id to take part with."
+        yield blocker("no-host-id", message, "Run `zgenhostid`.")
+    elif "currently imported by another system" in pool.status:
         yield blocker("in-use", "Another machine is using it right now.", "Export it there first.")
     elif pool.used_elsewhere or "another system" in pool.status:
         where = pool.last_use.text if pool.last_use else "another machine"
@@ -52,32 +73,8 @@ def _features(pool: FoundPool) -> Iterator[Finding]:
         yield blocker("features", "It was made by a newer or another kind of ZFS.", _NEWER_ZFS)
 
 
-def _damage(pool: FoundPool) -> Iterator[Finding]:
-    verdict = pool.rows[0].note if pool.rows else ""
-    absent = some_of([device.name for device in pool.devices if device.state in _ABSENT])
-    if pool.state == "DEGRADED":
-        yield warning(
-            "degraded",
-            f"It is degraded: {absent or 'a device'} is missing or has failed. The rest has all "
-            "of the data, with less or no redundancy.",
-            "Copy what matters first. If the other disk still works, attach it before you write.",
-        )
-    elif pool.state != "ONLINE" and (absent or re.search("missing|insufficient", verdict)):
-        yield blocker(
-            "missing",
-            f"Too much of it is missing to open it: {absent or 'a device that ZFS cannot name'}.",
-            "Attach all of its disks, unlock those with LUKS, and check cables and power.",
-        )
-    elif "metadata is corrupted" in pool.status or "corrupted data" in verdict:
-        yield warning(
-            "damaged",
-            "Its metadata is damaged, so it will probably not open as it is.",
-            "Write nothing, and make images of the disks if you can. Check cables and try again. "
-            "The last resort is a rewind, which gives up the latest writes.",
-        )
-
-
 def explain_import_error(text: str) -> str:
+    text = _NO_ADVICE.sub("", text)  # said even of a pool that lacks no more than a cable
     if "more than one matching pool" in text:
         return "Several pools have that name. Choose one by its GUID."
     if "in use from another system" in text:

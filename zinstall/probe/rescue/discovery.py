@@ -10,7 +10,7 @@ from zinstall.model.paths import OPENED_SYSTEM
 from zinstall.model.systems import COPYABLE, Discovery, InstalledSystem
 from zinstall.model.text import size_text
 from zinstall.probe.machine import probe_distribution
-from zinstall.probe.rescue.layers import Layers, open_layers
+from zinstall.probe.rescue.layers import SourceLayers, open_layers
 from zinstall.probe.rescue.mounting import Unmountable, mounted_untouched
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -31,7 +31,7 @@ async def discover(host: Host, passphrases: Sequence[SecretStr]) -> Discovery:
 
 
 async def systems_on(
-    layers: Layers, devices: Iterable[BlockDevice]
+    layers: SourceLayers, devices: Iterable[BlockDevice]
 ) -> tuple[list[InstalledSystem], list[Unmountable]]:
     systems, failures = [], []
     # One btrfs can span devices, while two other filesystems with one UUID are clones.
@@ -48,7 +48,7 @@ async def systems_on(
     return systems, failures
 
 
-async def _roots_in(layers: Layers, device: BlockDevice) -> list[InstalledSystem]:
+async def _roots_in(layers: SourceLayers, device: BlockDevice) -> list[InstalledSystem]:
     top, subvolumes = layers.host.path(OPENED_SYSTEM), [""]
     options = []
     if device.filesystem == "btrfs":
@@ -76,7 +76,7 @@ async def _roots_in(layers: Layers, device: BlockDevice) -> list[InstalledSystem
         ]
 
 
-def _lasting_name(layers: Layers, device: BlockDevice) -> str:
+def _lasting_name(layers: SourceLayers, device: BlockDevice) -> str:
     link = f"/dev/disk/by-uuid/{device.uuid}"
     is_unique = device.filesystem == "btrfs" or len(layers.named(f"UUID={device.uuid}")) == 1
     return link if device.uuid and is_unique else device.path

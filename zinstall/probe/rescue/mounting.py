@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Refused
-from zinstall.probe.rescue.layers import Layers
+from zinstall.probe.rescue.layers import SourceLayers
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 
@@ -38,12 +38,13 @@ class DirtyJournal(Unmountable):
 
 @contextlib.asynccontextmanager
 async def mounted_untouched(
-    layers: Layers, device: BlockDevice, place: str, *options: str, peek: bool = False
+    layers: SourceLayers, device: BlockDevice, place: str, *options: str, peek: bool = False
 ) -> AsyncIterator[None]:
     """With `peek`, a journal is ignored: good enough to see what is there, but not to copy it."""
     if writer := layers.writer(device):
-        raise Unmountable(writer, "End that first, with umount or swapoff.")
-    await layers.freeze(device)
+        raise Unmountable(writer, "End that first.")
+    # A read-only mount still replays a journal, unless the device itself is read-only.
+    await layers.hold.freeze(layers.stack(device))
     kind = device.filesystem or "auto"
     ignoring = [IGNORE_JOURNAL[kind]] if kind in IGNORE_JOURNAL else []
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from zinstall.model.disk import KERNEL_NAME, BlockDevice
 from zinstall.model.tables import array_entry, crypttab_entries, plain_uuid
 from zinstall.probe.filesystems import probe_fstab
-from zinstall.probe.rescue.layers import Layers
+from zinstall.probe.rescue.layers import SourceLayers
 from zinstall.system.installation import Installation
 
 _ARRAY_NAME = re.compile(r"/dev/md/?(\d+)(p\d+)?")
 NOT_KNOWN = ""
 
 
-def present_names(layers: Layers, system: Installation, root: BlockDevice) -> dict[str, str]:
+def present_names(layers: SourceLayers, system: Installation, root: BlockDevice) -> dict[str, str]:
     tree, fstab = system.tree, probe_fstab(system)
     crypttab = crypttab_entries(tree.read("/etc/crypttab"))
     # What each source must hold, which tells a right guess from a wrong one.
@@ -32,7 +32,7 @@ def present_names(layers: Layers, system: Installation, root: BlockDevice) -> di
     return names | {entry.source: root.path for entry in fstab if entry.target == "/"}
 
 
-def _arrays(layers: Layers, settings: str) -> Iterator[tuple[str, str]]:
+def _arrays(layers: SourceLayers, settings: str) -> Iterator[tuple[str, str]]:
     running = {
         plain_uuid(member.uuid or ""): array.path
         for member in layers.devices()
@@ -47,7 +47,7 @@ def _arrays(layers: Layers, settings: str) -> Iterator[tuple[str, str]]:
 
 
 def _partitions(
-    layers: Layers, wanted: dict[str, str], root: BlockDevice
+    layers: SourceLayers, wanted: dict[str, str], root: BlockDevice
 ) -> Iterator[tuple[str, str]]:
     """/dev/sda1 is taken for a partition of the root's disk only if nothing else fits."""
     kernel_names = {name: match for name in wanted if (match := KERNEL_NAME.fullmatch(name))}

@@ -14,7 +14,7 @@ from zinstall.model.tables import FstabEntry, crypttab_entries
 from zinstall.model.text import some_of
 from zinstall.probe.filesystems import probe_fstab
 from zinstall.probe.rescue.discovery import systems_on
-from zinstall.probe.rescue.layers import Layers, open_layers
+from zinstall.probe.rescue.layers import SourceLayers, open_layers
 from zinstall.probe.rescue.mounting import DirtyJournal, Unmountable, mounted_untouched
 from zinstall.probe.rescue.names import NOT_KNOWN, present_names
 from zinstall.system.host import Host
@@ -51,7 +51,7 @@ async def open_system(
 
 
 def _disks_in_use(
-    layers: Layers, system: Installation, names: dict[str, str], root: BlockDevice
+    layers: SourceLayers, system: Installation, names: dict[str, str], root: BlockDevice
 ) -> list[str]:
     sources = [entry.source for entry in probe_fstab(system)]
     sources += [entry.source for entry in crypttab_entries(system.tree.read("/etc/crypttab"))]
@@ -60,7 +60,7 @@ def _disks_in_use(
     return [disk.path for disk in layers.disks if stacked & {d.path for d in disk.tree()}]
 
 
-async def _choose(layers: Layers, root: str, subvolume: str) -> InstalledSystem:
+async def _choose(layers: SourceLayers, root: str, subvolume: str) -> InstalledSystem:
     tagged = root.replace("/dev/disk/by-uuid/", "UUID=")
     inside = [inner for device in layers.named(tagged) for inner in device.tree()]
     systems, failures = await systems_on(layers, inside)
@@ -86,7 +86,7 @@ async def _choose(layers: Layers, root: str, subvolume: str) -> InstalledSystem:
     raise Refused(f"There is no device {root}. {trouble}")
 
 
-async def _use_key_files(layers: Layers, system: Installation, root: BlockDevice) -> None:
+async def _use_key_files(layers: SourceLayers, system: Installation, root: BlockDevice) -> None:
     tree = system.tree
     for entry in crypttab_entries(tree.read("/etc/crypttab")):
         key = entry.key_file or f"/etc/cryptsetup-keys.d/{entry.name}.key"
@@ -94,7 +94,8 @@ async def _use_key_files(layers: Layers, system: Installation, root: BlockDevice
         locked = [device for device in layers.locked() if device.answers_to(source)]
         if locked and tree.path(key).is_file() and layers.host.has_program("cryptsetup"):
             options = (f"--{option}" for option in entry.options if option.startswith(_KEY_OPTIONS))
-            await layers.unlock_with_file(locked[0], f"--key-file={tree.path(key)}", *options)
+            await layers.unlock(locked[0], [b""], f"--key-file={tree.path(key)}", *options)
+            await layers.open_all()
 
 
 def _holds_files(entry: FstabEntry) -> bool:
@@ -112,7 +113,10 @@ def _holds_files(entry: FstabEntry) -> bool:
 
 
 async def _mount_the_rest(
-    layers: Layers, system: Installation, names: dict[str, str], mounts: contextlib.AsyncExitStack
+    layers: SourceLayers,
+    system: Installation,
+    names: dict[str, str],
+    mounts: contextlib.AsyncExitStack,
 ) -> dict[str, str]:
     """The result is the places that stay empty, each with the cause."""
     unmounted = {}
@@ -140,7 +144,7 @@ async def _mount_the_rest(
     return unmounted
 
 
-def _device_for(layers: Layers, entry: FstabEntry, names: dict[str, str]) -> BlockDevice:
+def _device_for(layers: SourceLayers, entry: FstabEntry, names: dict[str, str]) -> BlockDevice:
     name = names.get(entry.source, entry.source)
     if name == NOT_KNOWN:
         raise Unmountable(f"fstab calls it {entry.source}, which may be another disk from here")
