@@ -39,7 +39,7 @@ async def open_source(machine):
 async def test_killed_at_any_command_a_look_leaves_nothing_after_release(scratch, look, attributes):
     whole = Stacks(scratch / "whole", attributes)
     assert (await look(whole), whole.leftovers(), whole.writes) == ((), [], 0)
-    assert ("lvm", "lvchange") in [argv[:2] for argv in whole.history]
+    assert ("lvm", "vgchange") in [argv[:2] for argv in whole.history]
     for moment in range(len(whole.history)):
         machine = Stacks(scratch / str(moment), attributes)
         machine.crash_at = moment

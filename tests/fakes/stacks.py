@@ -37,7 +37,7 @@ class Stacks(Bystander):
             return Result(2)
         self.mapped[f"/dev/mapper/{words[-1]}"] = PARTITION
         if not list(self.host.root.glob("run/udev/rules.d/*.rules")):
-            self.lvm("lvchange")
+            self.lvm("vgchange")
         return None
 
     def lvm(self, verb, *_):

@@ -73,7 +73,7 @@ async def activate(
     """The whole group, unless `only` names some of its volumes."""
     mode = [f"activation/read_only_volume_list={json.dumps([group.name])}"] if read_only else []
     return await host.attempt(
-        *("lvm", "lvchange", "--config", _config(hidden, *mode)),
+        *("lvm", "lvchange" if only else "vgchange", "--config", _config(hidden, *mode)),
         *("--activate", "y", "--monitor", "n", "--poll", "n"),
         *([f"{group.name}/{volume.name}" for volume in only] or [group.name]),
     )
