@@ -165,6 +165,7 @@ def test_a_cache_file_recorded_in_a_guest():
             ["status"],
             "resilvered",
         ),
+        ("DEGRADED", "", "p DEGRADED|  a ONLINE|  b UNAVAIL", ["unusable-members"], "use b"),
         ("ONLINE", "Errata #4 detected.", "p ONLINE|  a ONLINE", ["status"], "Errata #4"),
         ("ONLINE", "", "p ONLINE|  a ONLINE|cache|  b|spares|  c UNAVAIL", ["healthy"], "sound"),
     ],
@@ -174,6 +175,12 @@ def test_what_zfs_may_open_is_no_blocker_and_damage_is_named(state, status, rows
     assert list(found) == codes
     assert named in found[codes[-1]].message
     assert "blocker" not in {finding.level for finding in found.values()}
+
+
+def test_damaged_files_are_not_passed_over():
+    report = report_of("ONLINE", "", "p ONLINE", "  a ONLINE")
+    assert list(said(report.but(errors="No known data errors"))) == ["healthy"]
+    assert list(said(report.but(errors="2 data errors, use '-v' for a list"))) == ["data-errors"]
 
 
 def test_a_special_device_is_no_log():

@@ -11,7 +11,7 @@ from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
 from zinstall.model.recovery import LOG, REWIND, OpenPool
 from zinstall.model.text import some_of
-from zinstall.planner.recovery.members import LOG_COST, device_findings
+from zinstall.planner.recovery.damage import LOG_COST, damage_findings
 from zinstall.planner.recovery.states import explain_import_error
 from zinstall.probe.layers import present_disks
 from zinstall.probe.pools import members_of
@@ -34,7 +34,7 @@ async def import_pool(run: Recovery, pool: OpenPool) -> None:
     elif run.opening.options.write:
         await export(run, pool)
         await _import_writable(run, pool)
-    await _note_devices(run, pool)
+    await _note_damage(run, pool)
 
 
 async def take_back(run: Recovery, pool: OpenPool) -> None:
@@ -124,14 +124,14 @@ async def _rewind(run: Recovery, pool: OpenPool, failure: Result) -> None:
     await run.remember(warning(REWIND, f"{pool.name} is rewound. {cost}", kept), replacing=REWIND)
 
 
-async def _note_devices(run: Recovery, pool: OpenPool) -> None:
-    """As ZFS sees them now that it has the pool's own record of them."""
-    status, code = await run.host.attempt("zpool", "status", pool.alias), f"devices-{pool.name}"
+async def _note_damage(run: Recovery, pool: OpenPool) -> None:
+    """The open pool tells more than its labels did."""
+    status, code = await run.host.attempt("zpool", "status", pool.alias), f"damage-{pool.name}"
     has_lost_log = any(finding.code == LOG for finding in run.journal.findings)
     findings = (
         warning(code, f"{pool.name}: {finding.message}", "" if has_lost_log else finding.advice)
         for report in parse_reports(status.out)
-        for finding in device_findings(report)
+        for finding in damage_findings(report)
     )
     await run.remember(*findings, replacing=code)
 

@@ -6,7 +6,7 @@ from zinstall.model.pools import FoundPool, PoolScan
 from zinstall.model.recovery import MountOptions, OpenPool
 from zinstall.model.text import some_of
 from zinstall.planner.pools import free_pool_name
-from zinstall.planner.recovery.members import MISSING
+from zinstall.planner.recovery.damage import MISSING
 from zinstall.planner.recovery.states import READ_ONLY_CODES, pool_findings, reading_of
 
 _LIST_THEM = "`zinstall recover list` shows the pools."

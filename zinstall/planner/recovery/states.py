@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.pools import FoundPool
 from zinstall.model.text import some_of
-from zinstall.planner.recovery.members import device_findings
+from zinstall.planner.recovery.damage import damage_findings
 
 READ_ONLY_CODES = ("read-only-features", "twins")
 _NEWER_ZFS = "Use a rescue system with a newer ZFS."
@@ -20,7 +20,7 @@ _NO_ADVICE = re.compile(r"\s*Destroy and re-create the pool from\s+a backup sour
 
 def pool_findings(pool: FoundPool) -> list[Finding]:
     """A blocker is ZFS's own word that it will not open. It may be tried all the same."""
-    found = [*_use(pool), *_features(pool), *device_findings(pool)]
+    found = [*_use(pool), *_features(pool), *damage_findings(pool)]
     if all(finding.code == "elsewhere" for finding in found):
         found += _unexplained(pool)
     if pool.twins:

@@ -1,4 +1,4 @@
-"""What the table of a pool's devices says, before its import or after."""
+"""The damage that ZFS's report of a pool shows, before its import or after."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,7 @@ _PLUG_IN = "Plug in or unlock what is missing, and check cables and power."
 _COPY_FIRST = "Reading is safe. Copy what matters before you write."
 
 
-def device_findings(pool: PoolReport) -> Iterator[Finding]:
+def damage_findings(pool: PoolReport) -> Iterator[Finding]:
     data, logs = _data_and_logs(pool)
     verdict = pool.rows[0].note if pool.rows else ""
     opens, unusable = pool.state in ("ONLINE", "DEGRADED"), _unusable(pool, data)
@@ -29,8 +29,8 @@ def device_findings(pool: PoolReport) -> Iterator[Finding]:
             "Make images of the disks if you can. Trying it read-only is safe. The last resort is "
             "a rewind, which gives up the latest writes.",
         )
-    if unusable and pool.state == "ONLINE":
-        message = f"ZFS calls it ONLINE, but cannot use {unusable}. Files may be unreadable."
+    if unusable and (lacks_data or pool.state == "ONLINE"):
+        message = f"ZFS calls it {pool.state}, but cannot use {unusable}. Files may be unreadable."
         yield warning("unusable-members", message, f"{_PLUG_IN} {_COPY_FIRST}")
     elif unusable or (pool.state == "DEGRADED" and not _unusable(pool, logs)):
         yield warning(
@@ -40,6 +40,9 @@ def device_findings(pool: PoolReport) -> Iterator[Finding]:
             f"{_PLUG_IN} {_COPY_FIRST}",
         )
     yield from _log_findings(pool, logs, "missing device" in verdict)
+    if pool.errors and "No known data errors" not in pool.errors:
+        advice = f"`zpool status -v {pool.name}` names them. {_COPY_FIRST}"
+        yield warning("data-errors", "ZFS knows of damaged files in it.", advice)
 
 
 def _log_findings(pool: PoolReport, logs: Sequence[Vdev], lacks_one: bool) -> Iterator[Finding]:
