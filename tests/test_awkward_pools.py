@@ -125,7 +125,13 @@ async def test_without_an_fstab_the_rest_is_mounted_outside_the_root(legacy):
     assert legacy.mounts == {}
 
 
-async def test_so_is_a_dataset_whose_folder_cannot_be_made(machine, monkeypatch):
+async def test_an_fstab_that_cannot_be_read_is_as_good_as_none(machine):
+    machine.files["recovered-rpool/ROOT/debian"] = {"etc/fstab/folder": ""}
+    assert (await recoverer_on(machine).mount(READING, ignore)).outcome == "done"
+    assert machine.mounts == MOUNTED
+
+
+async def test_a_dataset_whose_folder_cannot_be_made_is_mounted_outside(machine, monkeypatch):
     make_folder = Tree.make_folder
 
     def read_only(tree, place):

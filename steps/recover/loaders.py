@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 
 from steps.common.loaders import REMOVABLE_LOADER, has_boot_code
 from steps.recover.audit import efi_trouble
@@ -14,6 +13,7 @@ from zinstall.planner import commands
 from zinstall.planner.recovery.boot import menu_faults
 from zinstall.planner.sheet import KEPT_SHEET, SHEET
 from zinstall.system import block
+from zinstall.system.files import write_atomically
 from zinstall.system.kernels import installed_kernels
 
 ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
@@ -36,7 +36,7 @@ async def install_missing(run: Recovery, patient: Patient) -> None:
                 (folder / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)
             if is_own(partition) and (sheet := patient.tree.path(KEPT_SHEET)).is_file():
                 (folder / SHEET).parent.mkdir(exist_ok=True)
-                shutil.copyfile(sheet, folder / SHEET)
+                write_atomically(folder / SHEET, sheet.read_bytes())
     for disk in patient.bios_disks:
         if not has_boot_code(run.host, disk):
             await run.host.runner.run(commands.install_bios_grub(disk.path, root))

@@ -1,13 +1,15 @@
 """Mounting the recovered system, without ever leaving the folder that it was given."""
 
+from collections.abc import Sequence
+
 from steps.recover.keys import load_keys, locked_roots, locked_text
 from steps.recover.run import Looking, Recovery
 from zinstall.model.command import command
-from zinstall.model.errors import Failure
+from zinstall.model.errors import EXPLAINABLE, Failure
 from zinstall.model.finding import note, warning
 from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.recovery import Placement, View
-from zinstall.model.tables import fstab_entries
+from zinstall.model.tables import FstabEntry, fstab_entries
 from zinstall.planner.recovery.placements import (
     place_datasets,
     place_partitions,
@@ -67,7 +69,7 @@ async def _mount_view(run: Recovery, view: View) -> tuple[list[Placement], dict[
     if complaint := await _mount(run, view, base):
         raise Failure(f"{base.source} does not mount: {complaint}")
     await load_keys(run, tree=tree)
-    fstab = fstab_entries(tree.read("/etc/fstab"))
+    fstab = fstab_in_reach(tree)
     wanted, skipped = place_datasets(await run.opened.datasets(), root, fstab)
     if root and not view.snapshot:
         disks = await present_disks(run.host)
@@ -90,6 +92,14 @@ async def _mount_view(run: Recovery, view: View) -> tuple[list[Placement], dict[
         else:
             mounted.append(taken)
     return mounted, skipped
+
+
+def fstab_in_reach(tree: Tree) -> Sequence[FstabEntry]:
+    """One that is damaged must not keep anybody from the other files."""
+    try:
+        return fstab_entries(tree.read("/etc/fstab"))
+    except EXPLAINABLE:
+        return ()
 
 
 def _folder_trouble(tree: Tree, place: str) -> str:

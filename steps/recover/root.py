@@ -1,11 +1,13 @@
+import os
+
 from steps.recover.keys import load_keys
+from steps.recover.mount import fstab_in_reach
 from steps.recover.run import Looking, Recovery
 from steps.recover.unmount import Unmount
 from zinstall.engine.node import Waiting
 from zinstall.model.errors import BadInput
 from zinstall.model.journal import Choice, Question
 from zinstall.model.recovery import ROOT, pool_of
-from zinstall.model.tables import fstab_entries
 from zinstall.model.text import some_of
 from zinstall.planner.recovery.placements import MOST_PLACELESS, root_candidates, shallowest_first
 from zinstall.system import zfs
@@ -62,5 +64,5 @@ async def _legacy_systems(run: Recovery) -> list[str]:
 
 def _runs_from(tree: Tree, pool: str) -> bool:
     """Not a container's image, or another system's backup. NixOS has its fstab out of reach."""
-    entries = fstab_entries(tree.read("/etc/fstab"))
-    return tree.exists("/etc/NIXOS") or any(pool_of(entry.source) == pool for entry in entries)
+    is_in_fstab = any(pool_of(entry.source) == pool for entry in fstab_in_reach(tree))
+    return is_in_fstab or os.path.lexists(tree.entry("/etc/NIXOS"))

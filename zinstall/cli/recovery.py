@@ -16,7 +16,6 @@ from steps.recover.volumes import close_leftovers
 from zinstall.cli.control import require_root
 from zinstall.engine.events import EventWriter
 from zinstall.engine.machine import StateMachine, new_records
-from zinstall.engine.state import DamagedJournal
 from zinstall.model.command import command
 from zinstall.model.errors import BadInput, Refused, SourceLocked
 from zinstall.model.event import Event, Listener, Request
@@ -100,7 +99,7 @@ class Recoverer:
             journal = RecoveryJournal(started=time.time(), nodes=(), opening=opening)
             end = await self._perform(journal, "mount", listener)
             if end.outcome == "refused" and not end.question and may_be_locked(scan, pools[0]):
-                await self._release(self.journal(), lambda _: None)
+                await self._release(lambda _: None)
                 locked = some_of(scan.locked)
                 raise SourceLocked(f"{end.text}\nPart of it may lie in {locked}, which is locked.")
             return end
@@ -212,18 +211,13 @@ class Recoverer:
     async def release(self, listener: Listener) -> Event | None:
         """None if nothing was open."""
         with self._alone():
-            try:
-                journal = self.journal()
-            except DamagedJournal as error:
-                raise DamagedJournal(
-                    f"{error} Export the pools by hand, then add --forget."
-                ) from None
-            end = await self._release(journal, listener)
+            end = await self._release(listener)
             if end is None or end.outcome == "done":
                 await close_leftovers(self.host)
             return end
 
-    async def _release(self, journal: RecoveryJournal | None, listener: Listener) -> Event | None:
+    async def _release(self, listener: Listener) -> Event | None:
+        journal = self.journal()
         end = await self._perform(journal, "release", listener) if journal else None
         if end is None or end.outcome == "done":
             self.state.journal_path.unlink(missing_ok=True)
