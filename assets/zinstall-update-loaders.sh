@@ -15,7 +15,7 @@ update() {
         for loader in {{loaders}}; do
             case $loader in
                 uefi) grub-install --target=x86_64-efi --efi-directory="$folder" \
-                    --bootloader-id={{os_name}} --no-nvram --force-extra-removable || return ;;
+                    --bootloader-id={{efi_name}} --no-nvram {{removable}} || return ;;
                 bios) grub-install --target=i386-pc "$1" || return ;;
             esac
         done

@@ -28,7 +28,7 @@ _UPDATER = "/usr/local/sbin/zinstall-update-loaders"
 
 def efi_loader(run: DiskRun, plan: TargetDisk) -> str | None:
     folder = run.target.efi_folders[plan]
-    loaders = (f"/EFI/{run.layout.os_name}/{name}" for name in ("shimx64.efi", "grubx64.efi"))
+    loaders = (f"/EFI/{run.layout.efi_name}/{name}" for name in ("shimx64.efi", "grubx64.efi"))
     return next((path for path in loaders if run.host.path(folder + path).exists()), None)
 
 
@@ -109,7 +109,8 @@ async def prepare_upgrades(system: Installation, layout: Layout) -> None:
             "zinstall-update-loaders.sh",
             pool=layout.boot_pool.name,
             loaders=" ".join(layout.loaders),
-            os_name=layout.os_name,
+            efi_name=layout.efi_name,
+            removable=" ".join(commands.removable_options(layout.removable_by_default)),
         )
         tree.write(_UPDATER, script, 0o755)
         # A hook that fails would fail every installation.
@@ -150,7 +151,7 @@ async def loader_faults(run: DiskRun, kernel: str) -> AsyncIterator[str]:
     await run.execute(command("zpool", "sync", layout.boot_pool.name))
     pool_uuid = bootchain.grub_uuid(run.journal.pool_guids[layout.boot_pool.name])
     for plan, folder in run.target.efi_folders.items():
-        stub = run.host.read(f"{folder}/EFI/{layout.os_name}/grub.cfg")
+        stub = run.host.read(f"{folder}/EFI/{layout.efi_name}/grub.cfg")
         if stub and pool_uuid not in stub:
             yield "The GRUB on the EFI partition does not look for the boot pool."
         if run.machine.secure_boot and "shim" not in (efi_loader(run, plan) or ""):

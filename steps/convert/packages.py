@@ -8,6 +8,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
 
 from steps.convert.run import Conversion
+from steps.convert.zfs_build import require_buildable
 from zinstall.model.command import Command, command
 from zinstall.model.finding import warning
 from zinstall.model.paths import OPENED_SYSTEM, STATE_FOLDER, TARGET_ROOT
@@ -24,6 +25,7 @@ from zinstall.system.tree import Tree
 
 _FETCHED = f"{PACKAGE_FOLDER}/complete"
 _DRAFT = f"{PACKAGE_FOLDER}/partial"
+_UNPACKED_ZFS = f"{PACKAGE_FOLDER}/zfs-dkms"
 _SCRATCH = f"{STATE_FOLDER}/apt"
 _STATE_INSIDE = "/run/state"
 
@@ -73,8 +75,13 @@ async def install_on_host(run: Conversion) -> None:
 
 async def fetch(run: Conversion) -> None:
     """Download the packages and whatever they need, so that the boot step needs no network."""
-    if is_fetched(run):
-        return
+    if not is_fetched(run):
+        await _fetch(run)
+    system, unpacked = run.source.tree, run.host.path(_UNPACKED_ZFS)
+    require_buildable(system, Tree(unpacked) if unpacked.exists() else system)
+
+
+async def _fetch(run: Conversion) -> None:
     host, packages = run.host, run.layout.packages
     shutil.rmtree(host.path(PACKAGE_FOLDER), ignore_errors=True)
     host.path(_DRAFT).mkdir(parents=True)
@@ -86,8 +93,18 @@ async def fetch(run: Conversion) -> None:
             message = f"{some_of(packages.target_optional)} could not be fetched."
             advice = "Install it in the new system before the next kernel upgrade."
             await run.remember([warning("packages-advised", message, advice)])
+        await _unpack_zfs(run)
     await host.query("sync", "--file-system", PACKAGE_FOLDER)
     host.path(_FETCHED).write_text(_package_state(run))
+
+
+async def _unpack_zfs(run: Conversion) -> None:
+    """With the source's dpkg, since a rescue system may have none."""
+    state = _STATE_INSIDE if run.layout.rescue else STATE_FOLDER
+    for archive in run.host.path(PACKAGE_FOLDER).glob("zfs-dkms_*.deb"):
+        paths = (f"{PACKAGE_FOLDER}/{archive.name}", _UNPACKED_ZFS)
+        inside = (path.replace(STATE_FOLDER, state) for path in paths)
+        await run.execute(command("dpkg-deb", "--extract", *inside, root=run.source.root))
 
 
 async def _download(run: Conversion, apt_get: Apt, packages: tuple[str, ...]) -> None:
@@ -186,6 +203,8 @@ async def install_in_copy(run: Conversion) -> None:
             # By itself DKMS builds for the running kernel, which may be the rescue system's.
             if not newest.has_zfs and tree.exists("/usr/sbin/dkms"):
                 run.note(f"Compiling ZFS for {newest.version}, which can take several minutes.")
-                await run.execute(
-                    command("dkms", "autoinstall", "-k", newest.version, root=TARGET_ROOT)
-                )
+                build = command("dkms", "autoinstall", "-k", newest.version, root=TARGET_ROOT)
+                result = await run.host.runner.run(build, ok=None)
+                # Another of the system's modules may fail, as it did in the old one.
+                if not result.ok and not installed_kernels(tree)[-1].has_zfs:
+                    raise CommandFailed(build, result)

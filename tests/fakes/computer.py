@@ -17,6 +17,10 @@ from zinstall.system.runner import Result, Runner
 GIB = 1024**3
 KERNEL = "6.12.1-amd64"
 SERVICES = ("ssh.service", "cron.service", "ledger.service")
+BOOT_TOOLS = (
+    "grub-install update-grub grub-fstest debconf-set-selections systemctl update-initramfs "
+    "unmkinitramfs"
+).split()
 SYSTEM_FILES = {
     "etc/os-release": (
         'ID=debian\nVERSION_ID="13"\nVERSION_CODENAME=trixie\nPRETTY_NAME="Debian 13"\n'
@@ -29,6 +33,10 @@ SYSTEM_FILES = {
     f"lib/modules/{KERNEL}/modules.dep": "updates/dkms/zfs.ko.xz: updates/dkms/spl.ko.xz\n",
     "usr/lib/systemd/system-generators/zfs-mount-generator": "",
     "usr/bin/efibootmgr": "",
+    **{f"usr/bin/{name}": "" for name in BOOT_TOOLS},
+    "usr/lib/grub/x86_64-efi/zfs.mod": "",
+    "usr/lib/grub/i386-pc/zfs.mod": "",
+    "etc/grub.d/10_linux": "#!/bin/sh\n",
     "sbin/init": "",
     "var/lib/dpkg/status": "",
     "home/owner/thesis.txt": "the only copy\n",
@@ -56,6 +64,8 @@ def write_files(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content)
+        if content.startswith("#!"):
+            (folder / name).chmod(0o755)
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,7 @@ class Computer(Runner):
         self.spares, self.packages, self.module_info = [], list(PACKAGES), ""
         # LUKS volumes by their partition's GUID, and md arrays by their UUID.
         self.volumes, self.arrays = {}, {}
+        self.removable_option = "--force-extra-removable"
         self.guids = itertools.count(1000)
         self.on_command = lambda words: None
         self._programs, self._boots = Programs(self), itertools.count()

@@ -15,7 +15,7 @@ from zinstall.system.runner import Result
 
 WITHOUT_EFFECT = (
     "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest loginctl "
-    "systemd-inhibit"
+    "systemd-inhibit sh"
 ).split()
 PACKAGES = (
     "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
@@ -308,22 +308,30 @@ class Programs(Devices):
         self._write("boot/grub/grub.cfg", "\n".join(lines))
 
     def grub_install(self, target, *words):
+        known = ("--target", "--efi-directory", "--bootloader-id", "--no-nvram")
+        known += (self.computer.removable_option,)
+        if target == "--help":
+            return "".join(f"      {option}\n" for option in known)
+        if any(word.startswith("--") and word.partition("=")[0] not in known for word in words):
+            return Result(64, err="grub-install: unrecognized option")
         if target == "--target=i386-pc":
             self.computer.host.path(words[0]).write_bytes(b"GRUB".ljust(512))
-            return
+            return None
         computer, folder = self.computer, settings(words)["--efi-directory"]
         if self._root:
             folder, _ = computer.mounts[self._root + folder]  # bound there
         assert computer.mounts[folder][1], f"{folder} is not an EFI partition"
-        shim = ["EFI/debian/shimx64.efi", "EFI/BOOT/fbx64.efi"]
+        own = f"EFI/{settings(words)['--bootloader-id']}"
+        shim = [f"{own}/shimx64.efi", "EFI/BOOT/fbx64.efi"]
         for name in (
-            "EFI/debian/grubx64.efi",
+            f"{own}/grubx64.efi",
             "EFI/BOOT/BOOTX64.EFI",
             *(shim if "shim-signed" in computer.packages else ()),
         ):
             path = computer.host.path(folder) / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
+        return None
 
     def efibootmgr(self, *words):
         def value(option):

@@ -1,12 +1,16 @@
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
 
 from zinstall.model.base import Frozen
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.tables import CrypttabEntry, FstabEntry
 
 Firmware = Literal["uefi", "bios"]
+GRUB_PLATFORMS: dict[Firmware, str] = {"uefi": "x86_64-efi", "bios": "i386-pc"}
+EfiFolder = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 
 
 class Mount(Frozen):
@@ -111,12 +115,36 @@ class Rescue(Frozen):
     """Places in its fstab that could not be mounted, with the cause."""
 
 
+class BootSetup(Frozen):
+    """What the system's own boot tools have and support."""
+
+    lacking: tuple[str, ...] = ()
+    grub_options: tuple[str, ...] = ()
+    """As `grub-install --help` lists them."""
+    grub_platforms: tuple[str, ...] = ()
+    """Those for which GRUB can read ZFS."""
+    signed_folder: EfiFolder | None = None
+    """The folder under /EFI in which the signed GRUB looks for its configuration."""
+    grub_folder: str = "/boot/grub"
+    menu_scripts: tuple[str, ...] = ()
+    syntax_errors: dict[str, str] = {}
+    """In GRUB's settings and hand-written menu entries, by file."""
+    overriding_settings: tuple[str, ...] = ()
+    """Files that set the kernel line anew after zinstall's drop-in."""
+    masked_units: tuple[str, ...] = ()
+    unfinished_packages: tuple[str, ...] = ()
+    has_remote_keys: bool | None = None
+    """Whether dropbear in the initramfs lets anybody in."""
+
+
 class Machine(Frozen):
     """With `rescue`, the fields about software and mounts describe the opened system."""
 
     version: Literal[1] = 1
     architecture: str = "x86_64"
     firmware: Firmware = "uefi"
+    firmware_bits: int | None = None
+    """The width of UEFI, which need not be the processor's."""
     secure_boot: bool = False
     memory: int = 0
     has_aes: bool = True
@@ -156,6 +184,8 @@ class Machine(Frozen):
     boot_images: tuple[str, ...] = ()
     hooked_keys: tuple[str, ...] = ()
     """crypttab's key files that a hook of the owner's puts into the initramfs."""
+    boot_setup: BootSetup | None = None
+    """None if it was not recorded."""
     unknown: dict[str, str] = {}
     """Probes that failed, with the cause. Their fields above say nothing."""
 

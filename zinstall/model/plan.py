@@ -9,7 +9,7 @@ from zinstall.model.base import Frozen
 from zinstall.model.command import Command
 from zinstall.model.errors import Refused
 from zinstall.model.finding import Finding, blockers
-from zinstall.model.machine import Firmware
+from zinstall.model.machine import EfiFolder, Firmware
 from zinstall.model.names import (
     AbsolutePath,
     DatasetName,
@@ -170,6 +170,9 @@ class Layout(Frozen):
     swap: SwapPlan | None = None
     arc_max: int | None = None
     initramfs: Literal["initramfs-tools", "dracut"] = "initramfs-tools"
+    signed_folder: EfiFolder | None = None
+    removable_by_default: bool = False
+    """Whether grub-install fills the firmware's removable path without an option for it."""
     retired_arrays: tuple[Word, ...] = ()
     staying_names: tuple[str, ...] = ()
     """The UUIDs and LVM names of the old devices that the kernel line may go on naming."""
@@ -239,6 +242,11 @@ class Layout(Frozen):
     @property
     def root_dataset(self) -> str:
         return self.mounted_datasets["/"]
+
+    @property
+    def efi_name(self) -> str:
+        """GRUB's folder under /EFI. A derivative's signed GRUB may know only Debian's."""
+        return self.signed_folder or self.os_name
 
     @property
     def firmware_label(self) -> str:

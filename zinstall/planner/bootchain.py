@@ -7,6 +7,8 @@ from zinstall.model.plan import Layout, Selection
 from zinstall.model.tables import fstab_entries
 from zinstall.planner.tables import is_retired
 
+MENU_SCRIPTS = ("10_linux", "10_linux_zfs")
+
 
 def grub_uuid(pool_guid: str) -> str:
     return f"{int(pool_guid):016x}"
@@ -17,16 +19,24 @@ def boot_prefix(layout: Layout) -> str:
     return f"/{layout.mounted_datasets['/boot'].partition('/')[2]}@"
 
 
+def _own_menu(config: str, prefix: str) -> str:
+    """Entries for other systems rightly name other disks."""
+    sections = dict(re.findall(r"(?s)### BEGIN \S*/(\S+) ###(.*?)### END", config))
+    plain, for_zfs = (sections.get(name, "").replace('"', "") for name in MENU_SCRIPTS)
+    # Ubuntu's script lists every system and snapshot on every pool. The first is the default.
+    entries = re.findall(r"(?ms)^\s*menuentry\s.*?(?=^\s*menuentry\s|\Z)", for_zfs)
+    others = (entry for entry in entries[1:] if f"{prefix}/vmlinuz" in entry)
+    return "\n".join((plain, *entries[:1], *others))
+
+
 def grub_faults(config: str, layout: Layout, boot_guid: str, kernels: list[str]) -> Iterator[str]:
-    # Only Debian's own section: entries for other systems rightly name other disks.
-    section = re.search(r"(?s)### BEGIN \S*/10_linux ###(.*?)### END", config)
-    own = section[1] if section else ""
-    entries = [line.split() for line in re.findall(r"(?m)^\s*linux\s+(.*)", own)]
+    prefix, faults = boot_prefix(layout), []
+    own = _own_menu(config, prefix)
+    entries = [line.split() for line in re.findall(r"(?m)^\s*linux\s+(\S.*)", own)]
     images = " ".join(re.findall(r"(?m)^\s*initrd\s+(.*)", own)).split()
     if not entries or not kernels:
         yield "grub.cfg starts no kernel."
         return
-    prefix, faults = boot_prefix(layout), []
     for version in kernels:
         if not any(words[0] == f"{prefix}/vmlinuz-{version}" for words in entries):
             faults.append(f"grub.cfg does not load the kernel {version} from the boot pool.")

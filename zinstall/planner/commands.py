@@ -185,7 +185,8 @@ def build_initramfs(layout: Layout, kernel: str, root: str | None = TARGET_ROOT)
 def initramfs_command(tool: str, kernel: str, root: str | None) -> Command:
     if tool == "dracut":
         return command("dracut", "--force", f"/boot/initrd.img-{kernel}", kernel, root=root)
-    return command("update-initramfs", "-c" if root else "-u", "-k", kernel, root=root)
+    # With update_initramfs=no in its settings, -u would do nothing.
+    return command("update-initramfs", "-c", "-k", kernel, root=root)
 
 
 def update_grub(root: str | None = TARGET_ROOT) -> Command:
@@ -196,17 +197,28 @@ def install_loaders(
     layout: Layout, device: str, efi_folder: str = "/boot/efi", root: str | None = TARGET_ROOT
 ) -> list[Command]:
     installs = {
-        "uefi": install_efi_grub(layout.os_name, efi_folder, root),
+        "uefi": install_efi_grub(
+            layout.efi_name, efi_folder, root, True, layout.removable_by_default
+        ),
         "bios": install_bios_grub(device, root),
     }
     return [installs[loader] for loader in layout.loaders]
 
 
-def install_efi_grub(name: str, folder: str, root: str | None, removable: bool = True) -> Command:
+def removable_options(by_default: bool, wanted: bool = True) -> list[str]:
+    if wanted == by_default:
+        return []
+    return ["--force-extra-removable" if wanted else "--no-extra-removable"]
+
+
+def install_efi_grub(
+    name: str, folder: str, root: str | None, removable: bool, removable_by_default: bool = False
+) -> Command:
     # Left to itself, grub-install repoints the firmware's entry for the old system.
     return command(
         *("grub-install", "--target=x86_64-efi", f"--efi-directory={folder}"),
-        *(f"--bootloader-id={name}", "--no-nvram", *["--force-extra-removable"] * removable),
+        *(f"--bootloader-id={name}", "--no-nvram"),
+        *removable_options(removable_by_default, removable),
         root=root,
     )
 

@@ -9,6 +9,7 @@ from zinstall.model.sizes import parse_size
 from zinstall.model.text import size_text
 from zinstall.planner import disks, leftovers, mounts
 from zinstall.planner.changes import plan_changes
+from zinstall.planner.checks.boot import conversion_findings, removable_by_default
 from zinstall.planner.checks.choices import choice_findings
 from zinstall.planner.checks.encryption import encryption_findings
 from zinstall.planner.checks.machine import machine_findings, unread_findings, unsupported_system
@@ -89,6 +90,8 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         swap=swap,
         arc_max=parse_size(answers.pool.arc_max) if answers.pool.arc_max else None,
         initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",
+        signed_folder=machine.boot_setup.signed_folder if machine.boot_setup else None,
+        removable_by_default=removable_by_default(machine),
         retired_arrays=storage.retired_arrays,
         staying_names=storage.staying_names,
         source_stack=tuple(sorted({d.uuid for d in disks.stack_under(machine, "/") if d.uuid})),
@@ -99,6 +102,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         findings += disk_findings(disk, answers.pool.ashift, answers.target.erase_other_systems)
     findings += pool_name_findings(machine, answers, targets)
     findings += layout_findings(machine, layout, selection)
+    findings += conversion_findings(machine, layout, packages.target)
     findings += kernel_line_findings(machine.kernel_arguments, layout, storage.unlisted_luks)
     kernels = [kernel.version for kernel in machine.kernels]
     return Plan(

@@ -121,7 +121,7 @@ def _swap(layout: Layout, root: str | None) -> list[Command]:
 
 def _loaders(layout: Layout, disks: Sequence[Disk], root: str | None) -> list[Command]:
     listed = []
-    loader = f"/EFI/{layout.os_name}/LOADER.efi"
+    loader = f"/EFI/{layout.efi_name}/LOADER.efi"
     for target, disk in zip(layout.new_disks, disks, strict=True):
         folder = "/boot/efi" if root else "ITS_EFI_PARTITION"
         listed += commands.install_loaders(layout, disk.path, folder, root)

@@ -11,6 +11,7 @@ from zinstall.model.kernel_line import storage_arguments
 from zinstall.model.machine import Distribution, Machine, Pool, Zfs
 from zinstall.model.tables import crypttab_entries
 from zinstall.probe import filesystems, initramfs
+from zinstall.probe.boot import probe_boot_setup
 from zinstall.probe.containers import probe_container_stores
 from zinstall.probe.disks import probe_disks
 from zinstall.probe.session import probe_session
@@ -60,6 +61,7 @@ async def probe_machine(
         "subvolumes": lambda: filesystems.probe_subvolumes(system),
         "boot_used": lambda: filesystems.probe_boot_size(tree),
         "boot_images": lambda: initramfs.probe_boot_images(tree),
+        "boot_setup": lambda: probe_boot_setup(system),
         "hooked_keys": lambda: initramfs.probe_hooked_keys(tree),
     }
     found: dict[str, Any] = {}
@@ -75,6 +77,7 @@ async def probe_machine(
     return Machine(
         architecture=platform.machine(),
         firmware="uefi" if efi.is_in_use(host) else "bios",
+        firmware_bits=efi.firmware_bits(host),
         secure_boot=secure_boot.is_enforced(host),
         memory=int(memory[1]) * 1024 if memory else 0,
         has_aes=flags is None or "aes" in flags[1].split(),

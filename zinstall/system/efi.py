@@ -19,6 +19,11 @@ def is_in_use(host: Host) -> bool:
     return host.path("/sys/firmware/efi").is_dir()
 
 
+def firmware_bits(host: Host) -> int | None:
+    size = host.read("/sys/firmware/efi/fw_platform_size").strip()
+    return int(size) if size.isdigit() else None
+
+
 def entries_on(host: Host, partition_guid: str) -> list[str]:
     """The numbers of the entries that start something from one partition."""
     with contextlib.suppress(ValueError):

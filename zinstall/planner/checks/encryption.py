@@ -14,7 +14,8 @@ from zinstall.planner.packages import uses_dracut
 
 
 def unlocks_remotely(machine: Machine) -> bool:
-    return "dropbear-initramfs" in machine.packages and not uses_dracut(machine)
+    is_shut = machine.boot_setup is not None and machine.boot_setup.has_remote_keys is False
+    return "dropbear-initramfs" in machine.packages and not uses_dracut(machine) and not is_shut
 
 
 def needs_console_access(machine: Machine, answers: Answers) -> bool:
@@ -58,8 +59,8 @@ def encryption_findings(
             yield blocker(
                 "remote-encryption",
                 f"{message} You are connected over the network.",
-                "Set up dropbear-initramfs first, or confirm that you can reach the console: in "
-                "the wizard, or with `console_access = true` under [pool].",
+                "Set up dropbear-initramfs with your key first, or confirm that you can reach the "
+                "console: in the wizard, or with `console_access = true` under [pool].",
             )
 
 

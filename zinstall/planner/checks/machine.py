@@ -6,6 +6,7 @@ from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
 from zinstall.planner import disks, pools
+from zinstall.planner.checks.boot import firmware_findings, setup_findings
 
 _PROVEN_SOURCES = {"disk", "part", "lvm", "crypt", "raid1", "ext4", "xfs", "btrfs"}
 _MEND = "Mend that, then try again."
@@ -126,6 +127,9 @@ def _boot_findings(machine: Machine) -> Iterator[Finding]:
             "This system uses neither initramfs-tools nor dracut.",
             "Install one of them.",
         )
+    else:
+        yield from setup_findings(machine)
+    yield from firmware_findings(machine)
     has_dkms = "zfs-dkms" in machine.packages
     for kernel in machine.kernels:
         if kernel.has_zfs:
