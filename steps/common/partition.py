@@ -1,5 +1,6 @@
 import asyncio
 
+from steps.common.erase import erase
 from steps.common.run import DiskRun
 from zinstall.engine.node import Node
 from zinstall.model.disk import Disk
@@ -85,7 +86,7 @@ async def _erase(run: DiskRun, disk: Disk) -> None:
     for layer in block.layers_of(disk):
         if not (result := await block.close_layer(run.host, layer)).ok:
             raise Refused(f"{layer.path} on {disk.path} does not stop: {result.err.strip()}")
-    await run.execute(*commands.erase(disk))
+    await erase(run.host, disk)
 
 
 async def _wait_for_links(run: DiskRun, plan: TargetDisk, disk: Disk) -> None:

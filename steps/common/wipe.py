@@ -1,10 +1,10 @@
 from collections.abc import Callable
 
 from steps.common import swap
+from steps.common.erase import erase
 from steps.common.target import Target
 from zinstall.model.errors import Refused
 from zinstall.model.plan import Layout
-from zinstall.planner import commands
 from zinstall.planner.disks import obstacles
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
@@ -33,7 +33,6 @@ async def wipe(host: Host, layout: Layout, say: Callable[[str], None]) -> None:
         if reasons := obstacles(seen, bare):
             raise Refused(f"{path} is not wiped: it {' and '.join(reasons)}.")
     for disk in (await Target(host, layout).disks()).values():
-        for each in commands.erase(disk):
-            await host.runner.run(each)
+        await erase(host, disk)
         await block.settle(host)
         say(f"{disk.path} is wiped of its partitions and pool labels. The data is not overwritten.")

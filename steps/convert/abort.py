@@ -42,7 +42,8 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
             # It can never have booted, so a new run may take the disk without a second warning.
             for plan, disk in disks.items():
                 names = (f"--change-name={p.number}:abandoned-{p.role}" for p in plan.partitions)
-                await host.runner.run(command("sgdisk", *names, disk.path))
+                # sgdisk does not edit a damaged table. The old names then cost only that warning.
+                await host.runner.run(command("sgdisk", *names, disk.path), ok=None)
             await block.settle(host)
         elif writable := [p for p, disk in disks.items() if journal_copies.candidates((disk,))]:
             target = Target(host, journal.layout.but(disks=tuple(writable)))
