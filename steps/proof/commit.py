@@ -9,7 +9,9 @@ from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout
 from zinstall.model.text import some_of
 from zinstall.planner import boot_modes
+from zinstall.planner.health.faults import pool_faults
 from zinstall.planner.identity import partitioned_disk, runs_on
+from zinstall.probe.health import probe_status
 from zinstall.system import efi, systemd, zfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -24,6 +26,8 @@ async def check_new_system(host: Host, machine: Machine, layout: Layout) -> list
         for name in (pool.name for pool in layout.pools)
         if states.get(name) != "ONLINE"
     ]
+    for name in (pool.name for pool in layout.pools if states.get(pool.name) == "ONLINE"):
+        findings += pool_faults(await probe_status(host, name))
     findings += _mount_findings(machine, layout)
     if await systemd.is_starting(host):
         findings.append(blocker("starting", "The system is still starting.", "Wait for that."))
