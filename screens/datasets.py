@@ -15,7 +15,7 @@ from screens.widgets import Picker
 from zinstall.model.answers import Datasets, Tuning
 from zinstall.model.names import check_path
 from zinstall.model.plan import Dataset
-from zinstall.planner.datasets import dataset_obstacle, optional_places, suggested_record_sizes
+from zinstall.planner.datasets import DatasetRules, optional_places, suggested_record_sizes
 from zinstall.planner.mounts import plan_mounts
 from zinstall.planner.plan import make_plan
 
@@ -48,7 +48,9 @@ class DatasetsPage(Form):
     def _datasets(self) -> dict[str, Dataset]:
         """By mount point, with those that are dropped."""
         session = self.session
-        answers = session.answers.but(datasets=Datasets(add=tuple(self._added)))
+        answers = session.answers.but(
+            datasets=Datasets().but(add=tuple(self._added), tune=self._tunings)
+        )
         layout = make_plan(session.machine, answers, session.run_id).layout
         found = {d.mountpoint: d for d in (layout.datasets if layout else ()) if d.mountpoint}
         return dict(sorted(found.items()))
@@ -110,7 +112,7 @@ class DatasetsPage(Form):
     def _add(self, line: str) -> str:
         path = check_path(line)
         place = self.session.machine.folders.get(path, path)
-        if obstacle := dataset_obstacle(place, self.session.answers, self._mounts):
+        if obstacle := DatasetRules(self.session.answers, self._mounts).obstacle_to_adding(place):
             raise ValueError(obstacle)
         if place in self._datasets() and place not in self._dropped:
             raise ValueError("it has a dataset already")

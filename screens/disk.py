@@ -10,7 +10,8 @@ from screens.text import CAUTION, STRONG, hanging, lines, text
 from screens.widgets import Menu
 from zinstall.model.disk import Disk
 from zinstall.model.text import some_of
-from zinstall.planner.disks import NO_DISK_OPTIONS, obstacles, other_systems
+from zinstall.planner.advice import no_disk_options
+from zinstall.planner.disks import obstacles, other_systems
 from zinstall.planner.pools import free_pool_name, taken_pool_names
 from zinstall.planner.topology import topologies_for
 
@@ -41,8 +42,8 @@ class DiskPage(DiskListPage):
 
     def words_without_disk(self) -> Content:
         return lines(
-            text(("No disk can be the target. ", CAUTION), "Do one of these, then press R."),
-            *(hanging(option, "- ") for option in NO_DISK_OPTIONS),
+            text(("No disk can be the target. ", CAUTION), "Make one available, then press R."),
+            *(hanging(option, "- ") for option in no_disk_options(self.session.machine)),
         )
 
     def present_way(self) -> str | None:

@@ -10,7 +10,7 @@ from screens.widgets import Entry, Field
 from zinstall.model.names import check_path
 from zinstall.model.paths import is_within_any
 from zinstall.model.text import printable
-from zinstall.planner.checks.choices import exclusion_findings
+from zinstall.planner.essentials import exclusion_findings
 
 
 class ExclusionsPage(Form):

@@ -1,12 +1,13 @@
 """Bars, a tree and a graph, in ASCII. Their letters say what their colours do."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from textual.content import Content
 
 from screens.text import GOOD, text
 from zinstall.model.disk import Disk
-from zinstall.model.paths import nearest
+from zinstall.model.paths import enclosing
 from zinstall.model.plan import Layout, TargetDisk
 from zinstall.model.text import printable, size_text
 from zinstall.planner.wording import TUNED
@@ -61,11 +62,14 @@ def dataset_tree(layout: Layout, sizes: Mapping[str, int]) -> Iterator[str]:
     holders = layout.mounted_datasets
     held = dict.fromkeys(holders.values(), 0)
     for place, size in sizes.items():
-        held[holders[nearest(place, holders)]] += size
+        held[holders[enclosing(place, holders) or "/"]] += size
     datasets = {dataset.name: dataset for dataset in layout.datasets}
+    below = defaultdict(list)
+    for name in datasets:
+        below[name.rpartition("/")[0]].append(name)
 
     def branch(name: str, stem: str) -> Iterator[tuple[str, str]]:
-        children = [child for child in datasets if child.rpartition("/")[0] == name]
+        children = below[name]
         for child in children:
             is_last = child == children[-1]
             yield f"{stem}{'`' if is_last else '|'}- {child.rpartition('/')[2]}", child

@@ -108,7 +108,7 @@ async def test_without_an_eligible_disk_the_options_are_named():
     backend = StubBackend(debian(disk("/dev/sdb", read_only=True)))
     async with wizard(backend) as user:
         await user.accepts("Convert this system")
-        await user.sees("No disk can be the target", "md RAID 1", "wipefs", "it is read-only")
+        await user.sees("No disk can be the target", "no larger (100 GiB)", "it is read-only")
         backend.machine = debian()
         await user.press("r")
         await user.accepts("[ ] /dev/sdb")

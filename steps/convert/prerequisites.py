@@ -2,7 +2,7 @@ import os
 
 from steps.convert import packages, signing
 from steps.convert.run import Conversion
-from steps.convert.scan import scan
+from steps.convert.scan import examine_source
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import blockers, warning
@@ -41,14 +41,16 @@ class Prerequisites(Node[Conversion]):
 
 
 async def _scan(run: Conversion) -> None:
-    tree = run.source.tree
-    result = await scan(tree, run.layout, await run.volumes(), run.report)
+    volumes = await run.volumes()
+    result = await examine_source(
+        run.source, run.layout, run.private.selection, volumes, run.report
+    )
     run.note(survey_text(result))
     findings = survey_findings(run.layout, result)
     if obstacles := blockers(findings):
         raise Failure(str(obstacles[0]))
     await run.remember(findings)
-    views, selection = source_views(run.layout), run.private.selection
+    views = source_views(run.layout)
 
     def beneath(path: str) -> str:
         holder = nearest(path, (view for view in views if view != path))
@@ -60,21 +62,6 @@ async def _scan(run: Conversion) -> None:
     ]:
         message = f"Files hidden underneath the mount on {some_of(hidden)} are not copied."
         await run.remember([warning("hidden-files", message, "They stay on the old disk.")])
-    if idle := [
-        p
-        for p in selection.exclude
-        if not os.path.lexists(tree.entry(p)) or tree.entry(p) != tree.root / p.lstrip("/")
-    ]:
-        message = f"These exclusions match nothing, or lead through a symlink: {some_of(idle)}."
-        await run.remember(
-            [
-                warning(
-                    "idle-exclusions",
-                    message,
-                    "Exclusions are plain, real paths, without wildcards.",
-                )
-            ]
-        )
 
 
 async def _load_module(run: Conversion) -> None:

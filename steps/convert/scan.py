@@ -2,14 +2,47 @@
 
 from functools import partial
 
-from zinstall.model.finding import blocker
-from zinstall.model.plan import Layout
+from steps.convert.exclusions import check_exclusions
+from zinstall.model.finding import Finding, blocker
+from zinstall.model.plan import Layout, Selection
 from zinstall.model.transfer import Survey, Volume
 from zinstall.probe.filesystems import real_folder
+from zinstall.system import systemd
+from zinstall.system.installation import Installation
 from zinstall.system.threads import in_thread
 from zinstall.system.tree import Tree
 from zinstall.transfer.meter import Report
 from zinstall.transfer.survey import survey
+
+
+async def examine_source(
+    system: Installation,
+    layout: Layout,
+    selection: Selection,
+    volumes: list[Volume],
+    report: Report,
+) -> Survey:
+    """The scan, with what only the real system can say of the answers."""
+    findings = await check_exclusions(system, selection.exclude)
+    if not layout.rescue:
+        findings += await _unit_findings(system, layout.run.keep_running)
+    result = await scan(system.tree, layout, volumes, report)
+    return result.but(findings=(*findings, *result.findings))
+
+
+async def _unit_findings(system: Installation, units: tuple[str, ...]) -> list[Finding]:
+    """Units are spared by their real names, so a misspelt one or an alias would be stopped."""
+    names = {unit: await systemd.real_name(system.host, unit) for unit in units}
+    return [
+        blocker(
+            "keep-running",
+            f"{unit} is to keep running, but "
+            f"{f'is only an alias of {real}' if real else 'there is no such unit'}.",
+            f"Name {real} instead." if real else "`systemctl list-units` shows their names.",
+        )
+        for unit, real in names.items()
+        if real != unit
+    ]
 
 
 async def scan(source: Tree, layout: Layout, volumes: list[Volume], report: Report) -> Survey:

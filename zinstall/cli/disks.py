@@ -5,7 +5,8 @@ from zinstall.cli.output import json_option, say, say_json, say_wrapped
 from zinstall.cli.passphrase import control_with
 from zinstall.model.errors import Failure
 from zinstall.model.text import printable, size_text
-from zinstall.planner.disks import NO_DISK_OPTIONS, ashift_of, contents, obstacles
+from zinstall.planner.advice import no_disk_options
+from zinstall.planner.disks import ashift_of, contents, obstacles
 from zinstall.planner.wording import health_text
 
 
@@ -68,5 +69,5 @@ def disks(
             say(f"  can be a target: {disk.stable_path}")
     if all(reasons for _, reasons in rows):
         say("No disk can be a target: zinstall erases a whole one, and never the one it copies.")
-        for option in NO_DISK_OPTIONS:
+        for option in no_disk_options(machine):
             say_wrapped(option, "- ")

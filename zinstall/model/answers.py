@@ -1,17 +1,30 @@
 """Every choice that the user makes, as the answers file spells it."""
 
 import re
-from typing import Annotated, Literal
+from collections import Counter
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, Field, PlainValidator, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StrictBool,
+    model_validator,
+)
 
 from zinstall.model.base import Frozen
 from zinstall.model.names import AbsolutePath, MailAddress, PoolName, Subvolume, UnitName
+from zinstall.model.paths import tidy
 from zinstall.model.sizes import KIB, Size, parse_size
+from zinstall.model.text import printable
 from zinstall.model.transfer import WORKERS
 
 ANSWERS_VERSION = 1
 ASHIFTS = range(9, 17)
+MOST_DISKS = 255
+MOST_ENTRIES = 10_000
+MOST_EXCLUSIONS = 100_000
 
 Treatment = Literal["copy", "keep", "skip"]
 Encryption = Literal["none", "native", "luks"]
@@ -53,19 +66,43 @@ def _check_record_size(value: str) -> str:
     return value
 
 
+def _at_most(most: int) -> BeforeValidator:
+    """Counts before any entry is looked at, since each bad one would cost an error."""
+
+    def check(value: object) -> object:
+        if isinstance(value, list | tuple | dict) and len(value) > most:
+            raise ValueError(f"must have at most {most:,} entries")
+        return value
+
+    return BeforeValidator(check)
+
+
+def _check_keys_differ(table: object) -> object:
+    """Of "/srv" and "/srv/", only one would be left."""
+    paths = Counter(tidy(str(key)) for key in table) if isinstance(table, dict) else Counter()
+    if twice := [path for path, count in paths.items() if count > 1]:
+        raise ValueError(f"must name each path once, but has {printable(twice[0])} twice")
+    return table
+
+
 Compression = Annotated[str, AfterValidator(_check_compression)]
+Paths = Annotated[tuple[AbsolutePath, ...], _at_most(MOST_ENTRIES)]
+Setting = TypeVar("Setting")
+ByPath = Annotated[
+    dict[AbsolutePath, Setting], BeforeValidator(_check_keys_differ), _at_most(MOST_ENTRIES)
+]
 
 
 class Source(Frozen):
     root: AbsolutePath = "/"
     subvolume: Subvolume = ""
-    exclude: tuple[AbsolutePath, ...] = ()
-    mounts: dict[AbsolutePath, Treatment] = {}
+    exclude: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_EXCLUSIONS)] = ()
+    mounts: ByPath[Treatment] = {}
     containers: Literal["ask", "continue"] = "ask"
 
 
 class Target(Frozen):
-    disks: tuple[AbsolutePath, ...]
+    disks: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_DISKS)]
     topology: Topology = "single"
     erase_other_systems: StrictBool = False
 
@@ -99,9 +136,9 @@ class Tuning(Frozen):
 
 
 class Datasets(Frozen):
-    drop: tuple[AbsolutePath, ...] = ()
-    add: tuple[AbsolutePath, ...] = ()
-    tune: dict[AbsolutePath, Tuning] = {}
+    drop: Paths = ()
+    add: Paths = ()
+    tune: ByPath[Tuning] = {}
 
 
 class Prerequisites(Frozen):
@@ -110,7 +147,7 @@ class Prerequisites(Frozen):
 
 class RunOptions(Frozen):
     quiesce: Literal["services", "rescue"] = "services"
-    keep_running: tuple[UnitName, ...] = ()
+    keep_running: Annotated[tuple[UnitName, ...], _at_most(MOST_ENTRIES)] = ()
     writers: Literal["ask", "continue"] = "ask"
     verify: Literal["metadata", "content"] = "metadata"
     restart_services: StrictBool = False

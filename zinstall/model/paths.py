@@ -1,6 +1,6 @@
 """Where zinstall keeps things, and arithmetic on absolute paths."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 
 STATE_FOLDER = "/var/lib/zinstall"
 RECOVERY_FOLDER = f"{STATE_FOLDER}/recovery"
@@ -25,6 +25,19 @@ def is_within_any(path: str, folders: Iterable[str]) -> bool:
 def nearest(path: str, folders: Iterable[str]) -> str:
     """The deepest of `folders` that holds `path`; the root when none does."""
     return max((folder for folder in folders if is_within(path, folder)), key=len, default="/")
+
+
+def lineage(path: str) -> Iterator[str]:
+    """A tidy path or a dataset's name, and then each that is above it."""
+    while path:
+        yield path
+        parent, slash, own = path.rpartition("/")
+        path = parent or (slash if own else "")
+
+
+def enclosing(path: str, folders: Container[str]) -> str | None:
+    """The deepest of `folders` that holds `path`, found as quickly in a large set as in a small."""
+    return next((folder for folder in lineage(path) if folder in folders), None)
 
 
 def relative(path: str, folder: str) -> str:

@@ -9,20 +9,12 @@ from zinstall.model.text import size_text, some_of
 from zinstall.planner.ashift import detect_ashift
 from zinstall.planner.partitions import smallest_disk
 
-NO_DISK_OPTIONS = (
-    "Attach a spare disk. One in a USB enclosure will do, and can move to an internal port later.",
-    "If this system is on md RAID 1, free one member, convert onto it, and add the other with "
-    "`zinstall attach`.",
-    "With one internal disk, convert onto a USB disk, boot that, and mirror it back with "
-    "`zinstall attach`.",
-    "If a disk is refused only for what it once held, unmount it and clear it with wipefs.",
-)
+WINDOWS = "Windows or its files"
 _MEMBERS = {
-    "LVM2_member": "is part of an LVM volume group",
-    "linux_raid_member": "is part of an md array",
-    "isw_raid_member": "is part of a firmware RAID array",
-    "ddf_raid_member": "is part of a firmware RAID array",
-    "mpath_member": "is a path of a multipath device",
+    "LVM2_member": "an LVM volume group",
+    "linux_raid_member": "an md array",
+    "isw_raid_member": "a firmware RAID array",
+    "ddf_raid_member": "a firmware RAID array",
 }
 _HOLDERS = {"lvm": "LVM volume", "crypt": "open LUKS volume", "mpath": "multipath device"}
 _WINDOWS_RESERVED = "e3c9e316-0b5c-4db8-817d-f92df00215ae"
@@ -110,7 +102,8 @@ def _claims(machine: Machine, disk: Disk) -> list[str]:
         if disk.path in machine.disks_behind(entry.source)
     ]
     reasons += [
-        f"may be what the system calls {name} (if it is not, clear {device.path} with wipefs)"
+        f"may be what the system calls {name} (if it is not, clear {device.path} with wipefs, "
+        "which destroys its files)"
         for name, filesystem in _untraceable(machine).items()
         for device in devices
         if device.filesystem and filesystem in (device.filesystem, "auto")
@@ -122,10 +115,13 @@ def _claims(machine: Machine, disk: Disk) -> list[str]:
         if any(device.uuid == pool.guid for device in devices)
     ]
     reasons += [
-        f"{_MEMBERS[device.filesystem]} (if that is obsolete, clear {device.path} with wipefs)"
+        f"is part of {_MEMBERS[device.filesystem]} (if that is obsolete, clear {device.path} "
+        "with wipefs, which can destroy its data on other disks too)"
         for device in devices
         if device.filesystem in _MEMBERS
     ]
+    if any(device.filesystem == "mpath_member" for device in devices):
+        reasons.append("is a path of a multipath device")
     return reasons
 
 
@@ -145,22 +141,23 @@ def _untraceable(machine: Machine) -> dict[str, str]:
     }
 
 
+def is_windows(device: BlockDevice) -> bool:
+    return device.filesystem in ("ntfs", "BitLocker") or device.partition_type == _WINDOWS_RESERVED
+
+
 def other_systems(disk: Disk) -> list[str]:
     """Contents that take a confirmation of their own."""
     found = []
     devices = list(disk.tree())
-    if any(
-        d.filesystem in ("ntfs", "BitLocker") or d.partition_type == _WINDOWS_RESERVED
-        for d in devices
-    ):
-        found.append("Windows or its files")
+    if any(map(is_windows, devices)):
+        found.append(WINDOWS)
     if any(d.partition_label == f"{LABEL_PREFIX}rpool" and d.filesystem for d in devices):
         found.append("the result of an earlier conversion")
     return found
 
 
 def contents(disk: Disk) -> str:
-    parts = [_content(d) for d in disk.tree() if d.filesystem or (d is not disk and not d.children)]
+    parts = [content(d) for d in disk.tree() if d.filesystem or (d is not disk and not d.children)]
     if parts:
         return some_of(parts, 6)
     if not disk.examined:
@@ -168,7 +165,7 @@ def contents(disk: Disk) -> str:
     return f"an empty {disk.table} partition table" if disk.table else "blank"
 
 
-def _content(device: BlockDevice) -> str:
+def content(device: BlockDevice) -> str:
     kind = {"zfs_member": "ZFS pool", "crypto_LUKS": "LUKS", "LVM2_member": "LVM", None: "unknown"}
     label = f' "{device.label}"' if device.label else ""
     return f"{kind.get(device.filesystem, device.filesystem)}{label} {size_text(device.size)}"

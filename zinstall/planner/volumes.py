@@ -1,15 +1,14 @@
 """Cuts the source into trees that each lie in one filesystem and go to one dataset."""
 
-from collections.abc import Iterable
-from pathlib import PurePosixPath
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from zinstall.model.paths import (
     SOURCE_VIEWS,
     STATE_FOLDER,
     TARGET_ROOT,
-    is_within,
-    is_within_any,
-    nearest,
+    enclosing,
+    lineage,
     relative,
     tidy,
 )
@@ -27,46 +26,50 @@ def plan_volumes(
 ) -> list[Volume]:
     """Parents first."""
     views = source_views(layout)
-    left_out = (*selection.exclude, *selection.swap_files, *selection.omitted)
+    left_out = dict.fromkeys((*selection.exclude, *selection.swap_files, *selection.omitted))
     mounted = {*layout.mounted_datasets, *layout.copied_mounts}
     # A folder that is excluded mid-run cannot be removed if a dataset is mounted at or below it.
-    leading_there = {str(above) for place in mounted for above in PurePosixPath(place).parents}
-    emptied = {place for place in mounted | leading_there if is_within_any(place, left_out)}
-    places = sorted(mounted | emptied)
+    leading_there = {above for place in mounted for above in lineage(place)}
+    emptied = {place for place in leading_there if enclosing(place, left_out)}
+    places = mounted | emptied
 
-    def owned_by(place: str, paths: Iterable[str]) -> tuple[str, ...]:
-        return tuple(
-            relative(path, place)
-            for path in paths
-            if path != place and nearest(path, (p for p in places if p != path)) == place
-        )
+    def owner(path: str) -> list[str]:
+        return [above for above in lineage(path) if above in places and above != path][:1]
 
-    removed = [path for path in left_out if path not in emptied]
+    removed = _shared_out((path for path in left_out if path not in emptied), owner)
+    untouched = _shared_out((*sorted(places), STATE_FOLDER, *accepted), owner)
     volumes = []
-    for place in places:
-        holder = nearest(place, views)
+    for place in sorted(places):
+        holder = enclosing(place, views) or "/"
         volumes.append(
             Volume(
                 name=place,
                 source=f"{views[holder]}/{relative(place, holder)}".rstrip("/"),
                 target=(TARGET_ROOT + place).rstrip("/"),
-                left_out=(EVERYTHING,) if place in emptied else owned_by(place, removed),
-                untouched=owned_by(place, (*places, STATE_FOLDER, *accepted)),
+                left_out=(EVERYTHING,) if place in emptied else tuple(removed[place]),
+                untouched=tuple(untouched[place]),
             )
         )
     return volumes
 
 
+def _shared_out(
+    paths: Iterable[str], owners: Callable[[str], Iterable[str]]
+) -> defaultdict[str, list[str]]:
+    """For each folder, the paths that it owns, relative to it."""
+    shares = defaultdict(list)
+    for path in paths:
+        for folder in owners(path):
+            shares[folder].append(relative(path, folder))
+    return shares
+
+
 def volumes_in_place(layout: Layout, selection: Selection, root: str = "") -> list[Volume]:
     """The same trees where they are under `root`, for a look that needs no mounts of its own."""
-    mounts = [mount.target for mount in selection.mounts]
+    mounts = _shared_out((mount.target for mount in selection.mounts), lineage)
     return [
         volume.but(
-            source=tidy(root + volume.name),
-            untouched=(
-                *volume.untouched,
-                *(relative(m, volume.name) for m in mounts if is_within(m, volume.name)),
-            ),
+            source=tidy(root + volume.name), untouched=(*volume.untouched, *mounts[volume.name])
         )
         for volume in plan_volumes(layout, selection)
     ]

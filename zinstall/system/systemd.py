@@ -41,14 +41,25 @@ async def running_units(host: Host) -> list[Unit]:
     return [_unit(block) for block in shown.strip().split("\n\n")]
 
 
+def _values(block: str) -> dict[str, str]:
+    return dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+
+
 def _unit(block: str) -> Unit:
-    values = dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+    values = _values(block)
 
     def names(*keys: str) -> tuple[str, ...]:
         words = " ".join(values.get(key, "") for key in keys).split()
         return tuple(word.strip('"').replace("\\\\", "\\") for word in words)
 
     return Unit(name=values["Id"], needs=names(*_NEEDS), triggers=names("Triggers"))
+
+
+async def real_name(host: Host, unit: str) -> str | None:
+    """None if there is no such unit."""
+    shown = await host.attempt("systemctl", "show", "--property=Id,LoadState", "--", unit)
+    values = _values(shown.out)
+    return None if values.get("LoadState") == "not-found" else values.get("Id")
 
 
 async def is_active(host: Host, unit: str) -> bool:

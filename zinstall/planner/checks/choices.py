@@ -1,24 +1,22 @@
 """What the user's answers rule out, or lead to."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from zinstall.model.answers import Answers
+from zinstall.model.answers import Answers, RunOptions
 from zinstall.model.finding import Finding, blocker, note
 from zinstall.model.machine import Machine
 from zinstall.model.paths import is_within
 from zinstall.model.plan import Selection
-from zinstall.model.sizes import parse_size, short_size
-from zinstall.model.systems import SYSTEM_MOUNTS
-from zinstall.model.text import size_text, some_of
+from zinstall.model.sizes import TIB, parse_size, short_size
+from zinstall.model.text import size_text
 from zinstall.planner import memory
-from zinstall.planner.datasets import dataset_obstacle, optional_places, suggested_record_sizes
+from zinstall.planner.checks.datasets import dataset_findings
+from zinstall.planner.essentials import essential_in
+from zinstall.planner.essentials import exclusion_findings as exclusion_findings
 
-_BOOT_NEEDS = (
-    *SYSTEM_MOUNTS,
-    *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib/modules", "/usr/share", "/var/cache/debconf"),
-    *("/bin", "/sbin", "/lib", "/lib64", "/boot/grub", "/etc/fstab", "/etc/passwd", "/etc/systemd"),
-)
+# zram's own table takes memory for all of its size, and nothing compresses better than this.
+_MOST_ZRAM_PER_MEMORY = 10
 
 
 def choice_findings(machine: Machine, answers: Answers, selection: Selection) -> Iterator[Finding]:
@@ -29,7 +27,23 @@ def choice_findings(machine: Machine, answers: Answers, selection: Selection) ->
             f"{machine.rescue.root if machine.rescue else '/'}.",
             "Record it with `zinstall probe --root`, naming the same device.",
         )
-    yield from exclusion_findings(answers.source.exclude)
+    if answers.source.subvolume and answers.source.root == "/":
+        yield blocker(
+            "source-root",
+            "source.subvolume is set, but the system to convert is the running one.",
+            "Remove the key, or name the device in source.root from a rescue shell.",
+        )
+    kernels = tuple(kernel.version for kernel in machine.kernels)
+    yield from exclusion_findings(answers.source.exclude, kernels)
+    yield from _mount_findings(answers, selection, kernels)
+    yield from dataset_findings(machine, answers, selection)
+    yield from _memory_findings(machine, answers)
+    yield from _run_findings(machine, answers.run)
+
+
+def _mount_findings(
+    answers: Answers, selection: Selection, kernels: tuple[str, ...]
+) -> Iterator[Finding]:
     mounts = {mount.target: mount for mount in selection.mounts}
     for target, wanted in answers.source.mounts.items():
         if target not in mounts:
@@ -44,28 +58,37 @@ def choice_findings(machine: Machine, answers: Answers, selection: Selection) ->
                 f'{target} cannot be set to "{wanted}": {mounts[target].reason}.',
                 "Remove it from source.mounts.",
             )
-    yield from _dataset_findings(machine, answers, selection)
-    yield from _memory_findings(machine, answers)
-    if (
-        answers.run.quiesce == "rescue"
-        and not machine.rescue
-        and (obstacle := rescue_obstacle(machine))
-    ):
+    for mount in selection.mounts:
+        # What is kept is mounted too late for the boot, but in time for anything in /var.
+        is_there = mount.treatment == "keep" and is_within(mount.target, "/var")
+        is_left = mount.treatment != "copy" and "copy" in mount.choices and not is_there
+        if is_left and (needed := essential_in(mount.target, kernels)):
+            yield blocker(
+                "mount-choice",
+                f"{mount.target} has to be copied: the system needs {needed}.",
+                'Set it to "copy", in the wizard or in source.mounts.',
+            )
+
+
+def _run_findings(machine: Machine, run: RunOptions) -> Iterator[Finding]:
+    if run.bandwidth_limit and parse_size(run.bandwidth_limit) > TIB:
+        yield blocker(
+            "bandwidth-limit", "run.bandwidth_limit is above 1T.", "For no limit, leave it out."
+        )
+    if run.quiesce != "rescue" or machine.rescue:
+        return
+    if obstacle := rescue_obstacle(machine):
         yield blocker(
             "rescue-unsafe",
             f"Rescue mode is not safe here: {obstacle}.",
             'Set run.quiesce to "services".',
         )
-
-
-def exclusion_findings(paths: tuple[str, ...]) -> Iterator[Finding]:
-    for path in paths:
-        if needed := next((place for place in _BOOT_NEEDS if is_within(place, path)), None):
-            yield blocker(
-                "exclude-essential",
-                f"{path} cannot be left out: the system needs {needed}.",
-                "Exclude something further down.",
-            )
+    elif run.keep_running:
+        yield blocker(
+            "keep-running",
+            f"Rescue mode stops {run.keep_running[0]} too, which is to keep running.",
+            'Set run.quiesce to "services", or empty run.keep_running.',
+        )
 
 
 def rescue_obstacle(machine: Machine) -> str | None:
@@ -76,50 +99,6 @@ def rescue_obstacle(machine: Machine) -> str | None:
     return None
 
 
-def _dataset_findings(
-    machine: Machine, answers: Answers, selection: Selection
-) -> Iterator[Finding]:
-    def real(paths: Iterable[str]) -> dict[str, str]:
-        return {machine.folders.get(path, path): path for path in paths}
-
-    places, dropped = (
-        optional_places(machine, answers, selection.mounts),
-        real(answers.datasets.drop),
-    )
-    for place, path in dropped.items():
-        if place not in places:
-            yield blocker(
-                "unknown-dataset",
-                f"datasets.drop names {path}, which has no optional dataset.",
-                f"There are: {some_of(list(places), 12) or 'none'}.",
-            )
-    for place, path in real(answers.datasets.add).items():
-        cause = dataset_obstacle(place, answers, selection.mounts)
-        if cause or place in dropped:
-            yield blocker(
-                "added-dataset",
-                f"{path} cannot have a dataset: {cause or 'datasets.drop names it too'}.",
-                "Remove it from datasets.add.",
-            )
-    tuned = real(answers.datasets.tune)
-    for place, path in tuned.items():
-        if place != "/" and (place not in places or place in dropped):
-            yield blocker(
-                "unknown-dataset",
-                f"datasets.tune names {path}, which has no dataset that can be tuned.",
-                "/boot has to stay as GRUB needs it."
-                if place == "/boot"
-                else "Name it in datasets.add too.",
-            )
-    for place, (kind, size) in suggested_record_sizes(machine, answers, selection.mounts).items():
-        if place not in tuned or not answers.datasets.tune[tuned[place]].recordsize:
-            yield note(
-                "recordsize",
-                f"{place} holds {kind}, and would write faster with a recordsize of {size}.",
-                "Add a dataset for it, and tune that.",
-            )
-
-
 def _memory_findings(machine: Machine, answers: Answers) -> Iterator[Finding]:
     if answers.swap.size and answers.swap.kind == "none":
         yield blocker(
@@ -128,6 +107,15 @@ def _memory_findings(machine: Machine, answers: Answers) -> Iterator[Finding]:
     elif answers.swap.size and parse_size(answers.swap.size) < memory.SMALLEST_SWAP:
         least = size_text(memory.SMALLEST_SWAP)
         yield blocker("swap-size", f"swap.size is below {least}.", "Choose more, or no swap.")
+    elif (
+        answers.swap.kind == "zram"
+        and 0 < machine.memory * _MOST_ZRAM_PER_MEMORY < memory.swap_size(machine, answers.swap)
+    ):
+        yield blocker(
+            "swap-size",
+            f"{answers.swap.size} of zram can never fit in {size_text(machine.memory)} of memory.",
+            "Choose less, or a partition.",
+        )
     least_limit = memory.smallest_arc_limit(machine)
     if answers.pool.arc_max:
         if not least_limit <= parse_size(answers.pool.arc_max) < (machine.memory or math.inf):

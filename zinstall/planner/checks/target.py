@@ -7,12 +7,13 @@ from zinstall.model.answers import Answers
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
 from zinstall.model.machine import Machine
-from zinstall.model.paths import is_within, nearest
 from zinstall.model.plan import Layout, Plan, Selection
-from zinstall.model.sizes import parse_size
 from zinstall.model.text import size_text
 from zinstall.model.transfer import Survey
 from zinstall.planner import disks, pools
+from zinstall.planner.advice import single_disk_findings
+from zinstall.planner.checks.datasets import creation_findings, own_room, quota_findings
+from zinstall.planner.naming import COUNTER_NAMES
 from zinstall.planner.partitions import root_pool_room
 from zinstall.planner.topology import LEAST_DISKS
 
@@ -72,7 +73,13 @@ def pool_name_findings(
     taken = pools.taken_pool_names(machine, targets)
     names = {"name": answers.pool.name, "boot_name": answers.pool.boot_name}
     for key, name in names.items():
-        if name in taken:
+        if name in COUNTER_NAMES:
+            yield blocker(
+                "pool-name",
+                f"A pool called {name} could not report its state: ZFS has counters of that name.",
+                f"Choose another pool.{key}.",
+            )
+        elif name in taken:
             free = pools.free_pool_name(name, {*taken, *names.values()})
             yield blocker(
                 "pool-name",
@@ -88,6 +95,8 @@ def layout_findings(machine: Machine, layout: Layout, selection: Selection) -> I
     # With exclusions or snapshots this figure says little, and the scan of the files decides.
     if not selection.exclude and not machine.subvolumes:
         yield from space_findings(used, root_pool_room(layout))
+    yield from creation_findings(layout)
+    yield from quota_findings(layout, {})
     if layout.swap:
         yield note("hibernation", "Hibernation is turned off, since waking can damage a pool.")
     elif selection.swap_files or any(
@@ -104,18 +113,14 @@ def layout_findings(machine: Machine, layout: Layout, selection: Selection) -> I
             f"The rescue system's ZFS is newer, so the pool keeps to the features of {features}.",
             f"After an upgrade, `zpool set compatibility=off {layout.root_pool.name}` lifts that.",
         )
+    if len(layout.disks) == 1:
+        yield from single_disk_findings(machine, layout, selection.mounts)
     yield from _redundancy_findings(layout)
 
 
 def _redundancy_findings(layout: Layout) -> Iterator[Finding]:
     sizes = [disk.size for disk in layout.disks]
-    if len(sizes) == 1:
-        yield warning(
-            "single-disk",
-            "On one disk, ZFS detects damage but cannot repair it.",
-            "Keep backups. `zinstall attach` can add a mirror later.",
-        )
-    elif min(sizes) < max(sizes) * 0.99:
+    if min(sizes) < max(sizes) * 0.99:
         yield warning(
             "unequal-disks",
             f"The disks differ in size, so each counts as {size_text(min(sizes))}.",
@@ -129,38 +134,19 @@ def _redundancy_findings(layout: Layout) -> Iterator[Finding]:
 
 
 def survey_findings(layout: Layout, survey: Survey) -> list[Finding]:
-    needed = survey.needed - survey.sizes.get("/boot", 0)
+    needed = survey.needed - survey.sizes.get("/boot", 0) + len(layout.datasets) * own_room(layout)
     return [
         *space_findings(needed, root_pool_room(layout)),
-        *_quota_findings(layout, survey),
+        *quota_findings(layout, survey.sizes),
         *survey.findings,
     ]
-
-
-def _quota_findings(layout: Layout, survey: Survey) -> Iterator[Finding]:
-    """A quota also covers the datasets below its own."""
-    holders = layout.mounted_datasets
-    for dataset in (d for d in layout.datasets if "quota" in d.properties):
-        quota = parse_size(dataset.properties["quota"])
-        needed = sum(
-            size
-            for place, size in survey.sizes.items()
-            if is_within(holders[nearest(place, holders)], dataset.name)
-        )
-        if needed > quota:
-            yield blocker(
-                "quota",
-                f"{dataset.mountpoint} needs {size_text(needed)}, above its quota of "
-                f"{size_text(quota)}.",
-                "Raise the quota.",
-            )
 
 
 def with_survey(plan: Plan, survey: Survey) -> Plan:
     """The scan's figures replace the estimate that was made from whole filesystems."""
     if plan.layout is None:
         return plan
-    others = (f for f in plan.findings if f.code not in ("too-small", "nearly-full"))
+    others = (f for f in plan.findings if f.code not in ("too-small", "nearly-full", "quota"))
     return plan.but(findings=gravest_first([*others, *survey_findings(plan.layout, survey)]))
 
 
