@@ -1,24 +1,27 @@
 """Plans how one more disk joins a converted system: as a mirror, or in place of a dead member."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
 from zinstall.model.machine import Machine, Member
 from zinstall.model.plan import Attachment, Layout, Packages, Plan, PoolRole, Selection, TargetDisk
-from zinstall.model.text import size_text, some_of
+from zinstall.model.text import counted, size_text, some_of
 from zinstall.planner import disks
 from zinstall.planner.checks.target import disk_findings
 from zinstall.planner.identity import is_member, runs_on
 from zinstall.planner.packages import Storage, missing_tools, storage_packages
 from zinstall.planner.partitions import matching_partitions, smallest_match
 from zinstall.planner.stages import attach_stages
-from zinstall.planner.topology import find_disk, target_disk, unusable
+from zinstall.planner.topology import find_disk, target_disk, tolerated_failures, unusable
 
 Members = dict[TargetDisk, dict[PoolRole, Member]]
 _HARM = {"ONLINE": 0, "DEGRADED": 1}
-_BY_HAND = "zinstall attaches disks only to pools whose members it made. Use `zpool attach`."
+_BY_HAND = (
+    "zinstall attaches disks only to pools whose members it made. `zpool attach` takes any "
+    "partition, but overwrites it, and does not make its disk boot."
+)
 
 
 def pool_members(machine: Machine, layout: Layout) -> Members | Finding:
@@ -52,6 +55,16 @@ def never_copied(disk: Disk, layout: Layout) -> list[str]:
     return [f"{some_of(layout.uncopied, 12)}, which was never copied"] if is_at_risk else []
 
 
+def old_system_findings(disk: Disk, layout: Layout) -> Iterator[Finding]:
+    if holds_old_system(disk, layout):
+        yield warning(
+            "old-system",
+            f"{disk.path} holds the system from before the conversion.",
+            "Once it is erased, there is no going back to that. What was excluded or skipped, or "
+            "written there since, is lost with it.",
+        )
+
+
 def _volume_groups(devices: Iterable[BlockDevice]) -> set[str]:
     # The mapper doubles the dashes within a group's name, and puts a single one after it.
     names = (re.match(r"/dev/mapper/((?:[^-]|--)+)", d.path) for d in devices if d.kind == "lvm")
@@ -65,7 +78,8 @@ def attach_obstacles(machine: Machine, disk: Disk, is_old_system: bool) -> list[
     if shared := _volume_groups(layers) & _volume_groups(elsewhere.values()):
         return [
             f"is part of the volume group {some_of(sorted(shared))}, which is on another disk too "
-            "(take it out with lvremove and vgreduce)"
+            "(take it out with vgreduce, after pvmove has saved its volumes or lvremove has "
+            "destroyed them)"
         ]
     in_tables = [*(e.source for e in machine.fstab), *(e.source for e in machine.crypttab)]
     if (
@@ -125,14 +139,7 @@ def plan_attach(
             if install
             else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
         )
-    if attachment.holds_old_system:
-        findings.append(
-            warning(
-                "old-system",
-                f"{disk.path} holds the system from before the conversion.",
-                "Once it is erased, there is no going back to that.",
-            )
-        )
+    findings += old_system_findings(disk, present)
     replaced = attachment.replaces
     findings.append(
         note("replaces", f"It replaces {replaced.description}, which has failed or is missing.")
@@ -145,6 +152,12 @@ def plan_attach(
         layout=layout,
         stages=attach_stages(layout, disk, [kernel.version for kernel in machine.kernels]),
     )
+
+
+def _after_offline(layout: Layout) -> str:
+    if spare := tolerated_failures(layout.topology, len(layout.disks)) - 1:
+        return f"the pool then survives the loss of only {counted(spare, 'more disk')}"
+    return "one more failed disk then destroys the pool"
 
 
 def _joined_layout(
@@ -173,7 +186,8 @@ def _joined_layout(
         return blocker(
             "raidz-whole",
             f"Every member of this {present.topology} is online, so there is none to replace.",
-            "To replace a working disk, take it offline first with `zpool offline`.",
+            "To replace a working disk, take it offline first with `zpool offline`. Until the "
+            f"resilver ends, {_after_offline(present)}.",
         )
     model = min(members, key=lambda member: member.partition("rpool").size)
     if disk.size < (least := smallest_match(model)):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Progress
-from zinstall.model.journal import RunStatus
+from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.plan import Layout, MountPlan, Workflow
 from zinstall.model.rehearsal import RehearsalResult
-from zinstall.model.text import counted, duration_text, printable, size_text
+from zinstall.model.text import counted, duration_text, printable, size_text, some_of
 from zinstall.model.transfer import Survey
 
 TREATED = {"copy": "copied", "keep": "kept", "skip": "skipped"}
@@ -206,8 +206,21 @@ def next_steps(status: RunStatus) -> list[str]:
     steps.append(
         f"Changes made from now on stay on the old disk. `zinstall sync`{where} brings them over."
     )
-    steps.append("The old disk still boots. Keep it until you are sure of the new one.")
-    return steps
+    return [*steps, _old_disk_text(status.journal)]
+
+
+def _old_disk_text(journal: Journal) -> str:
+    private = journal.private or Private()
+    selection = private.selection
+    left = [
+        *journal.layout.uncopied,
+        *selection.dispensable,
+        *(m.target for m in selection.mounts if m.treatment == "skip" and "copy" in m.choices),
+        *selection.exclude,
+        *private.accepted,
+    ]
+    text = "The old disk still boots. Keep it until you are sure of the new one"
+    return f"{text}, which has no copy of {some_of(left, 4)}." if left else f"{text}."
 
 
 def bios_trial_text(layout: Layout) -> str:
