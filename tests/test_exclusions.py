@@ -19,6 +19,7 @@ HARMLESS = """
     /usr/share/doc /usr/share/man /usr/share/locale /var/cache/apt /var/cache/apt/archives
     /var/lib/apt/lists /var/log /var/tmp /tmp /home /opt /usr/local /var/lib/dpkg/status-old
     /etc/shadow- /var/cache/debconf/config.dat-old /usr/lib/python3/dist-packages/numpy
+    /dev /proc /run /sys
 """.split()
 # By package: whether it is essential, what it provides, what it depends on, and its files.
 PACKAGES = {

@@ -24,6 +24,8 @@ _DISPENSABLE = {
     *(f"/etc/cron.{name}" for name in ("d", "hourly", "daily", "weekly", "monthly")),
     *("/etc/logcheck", "/etc/logrotate.d", "/etc/skel", "/etc/update-motd.d"),
 }
+# Filled anew at each boot. Masked units, for one, are links to /dev/null.
+_VOLATILE = ("/dev", "/proc", "/run", "/sys")
 
 
 async def essential_findings(system: Installation, paths: Collection[str]) -> list[Finding]:
@@ -40,7 +42,7 @@ def _findings(root: str, files: dict[str, str], paths: set[str], stop: Stop) -> 
     for needed, package in _needs(files):
         stop.check()
         way = links.way_to(needed)
-        for step in way:
+        for step in (step for step in way if not enclosing(step, _VOLATILE)):
             path = enclosing(step, paths)
             if path and path not in found and _is_loss(root + way[-1], package):
                 found[path] = needed_finding(path, needed, package)

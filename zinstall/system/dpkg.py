@@ -12,7 +12,7 @@ _NEEDED = """
     linux-image-* grub* shim-signed initramfs-tools dracut busybox* efibootmgr zfs-dkms
     zfsutils-linux zfs-initramfs zfs-dracut cryptsetup* mdadm systemd systemd-sysv udev kmod dbus
     login passwd sudo openssh-server dropbear* ifupdown network-manager
-    apt debian-archive-keyring ubuntu-keyring
+    firmware-* lvm2 console-setup apt debian-archive-keyring ubuntu-keyring
 """.split()
 _COLUMNS = (
     "${db:Status-Status}\\t${binary:Package}\\t${Essential} ${Protected}\\t"
