@@ -10,6 +10,7 @@ from steps.convert.exclusions import check_exclusions, restore_work_folders
 from tests.fakes.computer import write_files
 from tests.machines import codes, debian, disk, found, mount, part, plan_for
 from zinstall.model.machine import Session
+from zinstall.model.plan import Selection
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.runner import Result
@@ -118,13 +119,20 @@ def system(computer):
     ],
 )
 async def test_a_real_source_refuses(system, path, words):
-    [finding] = await check_exclusions(system, (path,))
+    [finding] = await check_exclusions(system, Selection(exclude=(path,)))
     assert (finding.level, words in str(finding)) == ("blocker", True)
+
+
+async def test_a_real_source_refuses_to_skip_a_filesystem_that_it_needs(system):
+    machine = debian(own=[part("/dev/sda3", "ext4")], mounts=[mount("/data", "/dev/sda3")])
+    selection = plan_for(machine, source={"mounts": {"/data": "skip"}}).selection
+    [finding] = await check_exclusions(system, selection)
+    assert finding.message.startswith("/data cannot be left out")
 
 
 async def test_a_real_source_allows(system):
     paths = ("/usr/games", "/var/spool", "/moved/keep", "/srv/a*", "/usr/share/doc")
-    [finding] = await check_exclusions(system, paths)
+    [finding] = await check_exclusions(system, Selection(exclude=paths))
     assert (finding.level, finding.message[-16:]) == ("warning", " /usr/share/doc.")
 
 

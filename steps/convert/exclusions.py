@@ -6,15 +6,18 @@ from collections.abc import Iterator
 
 from steps.convert.essentials import essential_findings
 from zinstall.model.finding import Finding, blocker, warning
+from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
+from zinstall.planner.essentials import skipped_by_choice
 from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
 
 _WORK_FOLDERS = {"/tmp": 0o1777, "/var/tmp": 0o1777, "/var/log": 0o755}
 
 
-async def check_exclusions(system: Installation, paths: tuple[str, ...]) -> list[Finding]:
-    return [*await essential_findings(system, paths), *_idle_findings(system.tree, paths)]
+async def check_exclusions(system: Installation, selection: Selection) -> list[Finding]:
+    needed = await essential_findings(system, (*selection.exclude, *skipped_by_choice(selection)))
+    return [*needed, *_idle_findings(system.tree, selection.exclude)]
 
 
 def _idle_findings(tree: Tree, paths: tuple[str, ...]) -> Iterator[Finding]:

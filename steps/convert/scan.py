@@ -23,7 +23,7 @@ async def examine_source(
     report: Report,
 ) -> Survey:
     """The scan, with what only the real system can say of the answers."""
-    findings = await check_exclusions(system, selection.exclude)
+    findings = await check_exclusions(system, selection)
     if not layout.rescue:
         findings += await _unit_findings(system, layout.run.keep_running)
     result = await scan(system.tree, layout, volumes, report)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from zinstall.model.finding import Finding, blocker
 from zinstall.model.paths import is_within
+from zinstall.model.plan import Selection
 from zinstall.model.systems import SYSTEM_MOUNTS
 
 _PLACES = """
@@ -46,6 +47,11 @@ def essential_in(path: str, kernels: Iterable[str] = ()) -> str | None:
         return path
     places = (*ESSENTIAL_PLACES, *_kernel_places(kernels))
     return next((place for place in places if is_within(place, merged)), None)
+
+
+def skipped_by_choice(selection: Selection) -> list[str]:
+    """The filesystems that the new system lacks, although they could have been copied."""
+    return [m.target for m in selection.mounts if m.treatment == "skip" and "copy" in m.choices]
 
 
 def exclusion_findings(paths: Iterable[str], kernels: tuple[str, ...] = ()) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from zinstall.model.plan import Layout, MountPlan, Workflow
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.text import counted, duration_text, printable, size_text, some_of
 from zinstall.model.transfer import Survey
+from zinstall.planner.essentials import skipped_by_choice
 
 TREATED = {"copy": "copied", "keep": "kept", "skip": "skipped"}
 _ROLES = {
@@ -215,7 +216,7 @@ def _old_disk_text(journal: Journal) -> str:
     left = [
         *journal.layout.uncopied,
         *selection.dispensable,
-        *(m.target for m in selection.mounts if m.treatment == "skip" and "copy" in m.choices),
+        *skipped_by_choice(selection),
         *selection.exclude,
         *private.accepted,
     ]
