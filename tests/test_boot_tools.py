@@ -72,6 +72,11 @@ async def test_a_grub_install_that_is_neither_debians_nor_ubuntus_is_refused(com
     assert await blockers_of(computer) == ["grub-options"]
 
 
+async def test_a_grub_install_that_does_not_start_is_named(computer):
+    computer.on_command = lambda words: Result(127) if words[0] == "grub-install" else None
+    assert await blockers_of(computer) == ["boot-tools"]
+
+
 @pytest.mark.parametrize("journal", [True, False])
 async def test_an_interrupted_dpkg_matters_only_if_the_copy_needs_packages(computer, journal):
     def unfinished(words):

@@ -5,8 +5,6 @@ import re
 from zinstall.model.base import Frozen
 from zinstall.model.paths import tidy
 
-ARRAYS = "/etc/mdadm/mdadm.conf"
-
 
 class FstabEntry(Frozen):
     source: str

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable
 
 from zinstall.model.plan import LABEL_PREFIX, Layout, Selection, TargetDisk
-from zinstall.model.tables import ARRAYS as ARRAYS
 from zinstall.model.tables import (
     FstabEntry,
     array_entry,
@@ -18,6 +17,7 @@ from zinstall.model.tables import (
 from zinstall.planner.old_storage import EFI_MOUNTS
 
 MARK = "# replaced by zinstall: "
+ARRAYS = "/etc/mdadm/mdadm.conf"
 SWAP_NAME = f"{LABEL_PREFIX}swap"
 _OWN_VOLUME = re.compile(rf"{LABEL_PREFIX}(swap|[0-9a-f]{{8}})")
 

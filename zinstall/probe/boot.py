@@ -9,7 +9,7 @@ from zinstall.probe.filesystems import real_folder
 from zinstall.system import grub
 from zinstall.system.host import QUERY_SECONDS
 from zinstall.system.installation import Installation
-from zinstall.system.runner import PATH
+from zinstall.system.runner import PATH, CommandFailed
 from zinstall.system.tree import Tree
 
 _PROGRAMS = (
@@ -26,10 +26,15 @@ _LONGEST_CHECKED_MENU = 32 * 1024
 async def probe_boot_setup(system: Installation) -> BootSetup:
     tree = system.tree
     lacking = [name for name in _PROGRAMS if not _has_program(tree, name)]
+    try:
+        options = () if "grub-install" in lacking else await grub.install_options(system)
+    except CommandFailed:
+        # Not a failed probe, which would hold up a backup too.
+        options, lacking = (), ["grub-install", *lacking]
     scripts = [name for name in tree.names(_SCRIPTS) if _is_executable(tree, f"{_SCRIPTS}/{name}")]
     return BootSetup(
         lacking=(*lacking, *["/sbin/init"] * (not tree.exists("/sbin/init"))),
-        grub_options=() if "grub-install" in lacking else await grub.install_options(system),
+        grub_options=options,
         grub_platforms=tuple(
             name for name in tree.names(_MODULES) if tree.exists(f"{_MODULES}/{name}/zfs.mod")
         ),

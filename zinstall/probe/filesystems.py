@@ -7,7 +7,6 @@ import re
 
 from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
 from zinstall.model.tables import (
-    ARRAYS,
     FstabEntry,
     array_entry,
     array_lines,
@@ -62,7 +61,7 @@ def probe_swaps(host: Host) -> tuple[Swap, ...]:
 
 def probe_folders(tree: Tree) -> dict[str, str]:
     places = {folder: folder for folder in _FOLDERS}
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         places[DOCKER_STORE] = str(json.loads(tree.read("/etc/docker/daemon.json"))["data-root"])
     found = {folder: real_folder(tree, place) for folder, place in places.items()}
     return {folder: real for folder, real in found.items() if real}
@@ -121,8 +120,8 @@ def probe_fstab(system: Installation) -> tuple[FstabEntry, ...]:
 
 
 def probe_arrays(tree: Tree) -> tuple[str, ...]:
-    lines = (" ".join(fields_of(line)) for line in array_lines(tree.read(ARRAYS)))
-    return tuple(filter(array_entry, lines))
+    lines = array_lines(tree.read("/etc/mdadm/mdadm.conf"))
+    return tuple(filter(array_entry, (" ".join(fields_of(line)) for line in lines)))
 
 
 def _without_secrets(entry: FstabEntry) -> FstabEntry:

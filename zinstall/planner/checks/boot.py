@@ -43,7 +43,7 @@ def setup_findings(machine: Machine) -> Iterator[Finding]:
     if lacking := [name for name in setup.lacking if name not in unused]:
         yield blocker(
             "boot-tools",
-            f"The system lacks {some_of(lacking, 10)}, which making it boot takes.",
+            f"The new system needs {some_of(lacking, 10)} to boot, which is missing or broken.",
             "Install or reinstall the package that has it.",
         )
     if not set(MENU_SCRIPTS) & set(setup.menu_scripts):
