@@ -101,6 +101,19 @@ def test_a_mount_inside_one_on_the_old_disk_cannot_stop_the_boot():
     assert lines == ["/dev/sda3 /win ntfs rw,nofail", "/dev/sdc1 /win/more ext4 rw,nofail"]
 
 
+def test_a_bind_mount_of_copied_files_does_not_keep_their_old_volume():
+    lines = active_lines(
+        "/dev/mapper/home /home ext4\n/home/www /srv/www none bind\n",
+        "home /dev/sda3\n",
+        own=[vault("/dev/sda3", "home", "/home", "/srv/www")],
+        mounts=[
+            mount("/home", "/dev/mapper/home"),
+            mount("/srv/www", "/dev/mapper/home", subtree="/www"),
+        ],
+    )
+    assert lines == ["/home/www /srv/www none bind"]
+
+
 def test_the_volume_under_a_data_pool_on_the_old_disk_stays():
     own = [vault("/dev/sda3", "tank", filesystem="zfs_member")]
     zfs = Zfs(loaded=True, imported=(Pool(name="tank", guid="uuid-tank"),))

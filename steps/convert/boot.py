@@ -11,7 +11,7 @@ from zinstall.engine.node import Node
 from zinstall.model.command import command
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.planner import bootfiles, tables
-from zinstall.system import zfs
+from zinstall.system import grub, zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
 
@@ -49,6 +49,7 @@ class Boot(Node[Conversion]):
                 tree.remove(f"/boot/initrd.img-{kernel.version}")
                 await initramfs.build(run, kernel)
             install_boot_modes(tree)
+            tree.remove(grub.DROP_IN)  # one that came with the source is about other storage
             await configure_grub(run)
             await install_loaders(run)
         await install_zinstall(run)

@@ -206,8 +206,10 @@ class OldStorage:
         return {device.path for _, device in self._machine.named(source)}
 
     def _devices_at(self, places: set[str]) -> set[str]:
-        """What is mounted on them, or would be."""
+        """What is mounted on them, or would be. A bind mount asks for a folder, not a device."""
         machine = self._machine
+        binds = filter(_is_bind, (*machine.fstab, *machine.units.values()))
+        places = places - {entry.target for entry in binds}
         mounted = {(m.source, m.number): m for m in machine.mounts if m.target in places}
         sources = {entry.source for entry in machine.fstab if entry.target in places}
         return {
