@@ -89,3 +89,11 @@ async def test_an_edited_journal_cannot_add_packages(computer, control):
     edited["layout"]["packages"]["host"] = ["telnetd"]
     mirror.write_text(json.dumps(edited))
     assert (await control.status()).journal.layout.packages.host == ()
+
+
+async def test_exclusions_that_are_named_again_are_checked(computer, control):
+    await control.convert(until="pools", source={"exclude": ["/home/owner/scratch"]})
+    shutil.rmtree(control.state.folder)
+    await control.go_on()
+    end = await control.go_on(answer="exclude", exclude=("/etc",))
+    assert (end.question.key, "Name the paths again" in end.text) == ("exclusions-lost", True)

@@ -69,6 +69,15 @@ def test_machine_files(tmp_path, name):
     assert message in refusal("disks", "--machine", tmp_path / "file")
 
 
+@pytest.mark.parametrize(
+    ("piece", "count", "message"),
+    [("a: b\n", 800_000, "50,000 lines"), ("{},", 1_300_000, "objects"), ("\ufdfa", 10**6, "MiB")],
+)
+def test_smartctl_output(tmp_path, piece, count, message):
+    (tmp_path / "file").write_text("Device Model: a disk\n" + piece * count)
+    assert message in refusal("inspect", tmp_path / "file")
+
+
 @pytest.mark.parametrize("quote", ['"', "'", '"""', "'''"])
 def test_quoted_text_and_comments_count_toward_no_limit(tmp_path, quote):
     path = "/" + "[{a.=#" * 300

@@ -14,10 +14,11 @@ from tests.test_backup import DISK, converted
 from tests.test_formats import FORMAT_1
 from zinstall.cli.backups import control_in_charge
 from zinstall.cli.bundle import gather, write_bundle
+from zinstall.cli.documents import load_machine
 from zinstall.engine import events
 from zinstall.engine.events import EventReader
 from zinstall.engine.state import read_as
-from zinstall.model.errors import Unreadable
+from zinstall.model.errors import BadInput, Unreadable
 from zinstall.model.journal import Journal
 from zinstall.system.runner import Result
 
@@ -41,6 +42,7 @@ NOTE = b'{"kind": "note", "time": 1700000000, "text": "whole"}\n'
         (lambda j: j["private"]["selection"].pop("exclude"), "selection.exclude is missing"),
         (lambda j: j["layout"]["disks"][0]["partitions"].pop(1), "one efi partition"),
         (lambda j: j["layout"].update(datasets=[]), "the dataset for /"),
+        (lambda j: j["layout"]["datasets"][0].update(name="x"), "dataset x is in neither pool"),
         (lambda j: j["layout"].update(novel=1), "layout.novel is unknown to this zinstall"),
     ],
 )
@@ -62,6 +64,12 @@ async def test_something_else_in_the_journals_place_is_damage(control, make):
         await control.status()
     await control.abort(print)
     assert await control.status() is None
+
+
+def test_a_machine_whose_folders_lead_nowhere_is_damaged(tmp_path):
+    (tmp_path / "file").write_text('{"version": 1, "disks": [], "folders": {"/home": ""}}')
+    with pytest.raises(BadInput, match="its place of the folder /home is not valid"):
+        load_machine(str(tmp_path / "file"))
 
 
 async def test_a_damaged_journal_is_named_though_its_copy_serves(control):

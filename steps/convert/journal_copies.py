@@ -4,9 +4,9 @@ import contextlib
 from pathlib import Path
 
 from steps.common.target import EFI_OPTIONS, Target
-from zinstall.engine.state import DamagedJournal, encode, read_as
+from zinstall.engine.state import encode, read_as
 from zinstall.model.disk import BlockDevice, Disk
-from zinstall.model.errors import Refused, Unreadable
+from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
@@ -89,7 +89,7 @@ def _read_copy(efi: Path, device: str, damage: list[str]) -> Journal | None:
             if journal := read_as(Journal, efi / name, f"{name} on {device}"):
                 damage += causes
                 return journal
-        except DamagedJournal as error:
+        except Damaged as error:
             causes.append(str(error))
     if causes:
         damage.append(

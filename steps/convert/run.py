@@ -10,11 +10,12 @@ from collections.abc import Iterable
 from steps.common.run import DiskRun
 from steps.common.watch import lost_disks
 from steps.convert import journal_copies
+from steps.convert.essentials import essential_findings
 from zinstall.engine.events import EventWriter
 from zinstall.engine.node import Waiting
-from zinstall.engine.state import DamagedJournal, State
+from zinstall.engine.state import State
 from zinstall.model.answers import Source
-from zinstall.model.errors import Refused
+from zinstall.model.errors import Damaged, Refused
 from zinstall.model.event import Request
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Journal, Private, Question
@@ -158,7 +159,7 @@ class Conversion(DiskRun):
             try:
                 if private := journal_copies.read_private(self.target):
                     await self.update(private=private)
-            except DamagedJournal as error:
+            except Damaged as error:
                 self.warn(f"{error} What is to be copied is worked out again.")
 
     async def recover_selection(self) -> None:
@@ -167,6 +168,10 @@ class Conversion(DiskRun):
             return
         if self.journal.has_exclusions and not self.take_answer(_EXCLUSIONS_LOST.key):
             raise Waiting(_EXCLUSIONS_LOST)
+        if essential := await essential_findings(self.source, self.request.exclude):
+            raise Waiting(
+                _EXCLUSIONS_LOST.but(text=f"{essential[0].message} Name the paths again.")
+            )
         defaults = plan_mounts(self.machine, Source())
         choices = {m.target: "keep" for m in defaults if m.treatment == "copy"}
         choices |= dict.fromkeys(self.layout.copied_mounts, "copy")

@@ -13,8 +13,7 @@ from zinstall.cli.output import json_option, say, say_json
 from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
 from zinstall.cli.resume import restart
 from zinstall.engine.launch import BUSY
-from zinstall.engine.state import DamagedJournal
-from zinstall.model.errors import BadInput, Refused
+from zinstall.model.errors import BadInput, Damaged, Refused
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
@@ -80,7 +79,7 @@ def backup(
 def _last_backup(control: BackupControl) -> RunStatus | None:
     try:
         return asyncio.run(control.status())
-    except DamagedJournal as error:
+    except Damaged as error:
         say_warnings([str(error)])
         return None
 

@@ -9,9 +9,8 @@ from steps.common.wipe import wipe as wipe_disks
 from steps.convert.run import require_live_pools
 from zinstall.cli.control import Control, new_journal, require_root
 from zinstall.engine import launch
-from zinstall.engine.state import DamagedJournal
 from zinstall.model.backup import Replica
-from zinstall.model.errors import Refused, Unreadable
+from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.event import Request
 from zinstall.model.journal import Journal
 from zinstall.model.plan import Plan
@@ -28,8 +27,8 @@ class BackupControl(Control):
     async def _journal(self, damage: list[str]) -> Journal | None:
         try:
             return self.state.load()
-        except DamagedJournal as error:
-            raise DamagedJournal(
+        except Damaged as error:
+            raise Damaged(
                 f"{error} Whether the last backup finished is not known. `zinstall backup DISK` "
                 "finds out from the disks what is left to send, and `zinstall abort` sets the "
                 "journal aside."
@@ -65,7 +64,7 @@ class BackupControl(Control):
         async with self._worker_stopped():
             try:
                 journal = (await self.existing()).journal
-            except DamagedJournal:
+            except Damaged:
                 if wipe:
                     raise
                 self.state.set_aside("damaged")
@@ -86,7 +85,7 @@ class BackupControl(Control):
     async def forget(self, name: str) -> None:
         require_root()
         with launch.sole_control(self.state):
-            with contextlib.suppress(DamagedJournal):
+            with contextlib.suppress(Damaged):
                 status = await self.status()
                 if status and status.resumable and status.journal.layout.root_pool.name == name:
                     await abort.abort(self.state, status.journal, lambda _: None)

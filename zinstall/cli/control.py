@@ -12,17 +12,17 @@ from steps.attach import abort as attach_abort
 from steps.common.wipe import wipe as wipe_disks
 from steps.convert import abort, journal_copies
 from steps.convert.run import require_live_pools
-from steps.convert.scan import scan
+from steps.convert.scan import examine_source
 from steps.convert.services import start_services
 from steps.workflows import WORKFLOWS
 from zinstall.cli.documents import save_answers
 from zinstall.engine import launch
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import new_records
-from zinstall.engine.state import DamagedJournal, State
+from zinstall.engine.state import State
 from zinstall.model.answers import Answers, Source
 from zinstall.model.command import command
-from zinstall.model.errors import Failure, Refused
+from zinstall.model.errors import Damaged, Failure, Refused
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.machine import Machine
@@ -97,7 +97,7 @@ class Control:
         assert layout
         async with self._opened(*layout.source) as system:
             volumes = volumes_in_place(layout, plan.selection, system.root or "")
-            return await scan(system.tree, layout, volumes, report)
+            return await examine_source(system, layout, plan.selection, volumes, report)
 
     def save_answers(self, answers: Answers, path: str) -> None:
         save_answers(answers, path)
@@ -107,7 +107,7 @@ class Control:
         try:
             if journal := self.state.load():
                 return journal
-        except DamagedJournal as error:
+        except Damaged as error:
             damage.append(str(error))
         is_own_damaged = bool(damage)
         searchable = os.geteuid() == 0 and journal_copies.candidates(
@@ -127,7 +127,7 @@ class Control:
                 "snapshot or a backup. Failing that, `zinstall abort` sets it aside."
             )
         if damage:
-            raise DamagedJournal("\n".join(damage))
+            raise Damaged("\n".join(damage))
         return None
 
     async def status(self) -> RunStatus | None:
@@ -231,7 +231,7 @@ class Control:
         async with self._worker_stopped():
             try:
                 journal = (await self.existing()).journal
-            except DamagedJournal:
+            except Damaged:
                 if wipe or not self.state.set_aside("damaged"):
                     raise
                 say("The damaged journal is set aside. Reboot to get any stopped services back.")

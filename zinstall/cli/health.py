@@ -16,7 +16,7 @@ from zinstall.system.host import Host
 
 async def check_health(host: Host) -> HealthReport:
     report = await probe_health(host)
-    if any(pool.made_by_zinstall for pool in report.pools):
+    if any(pool.is_own for pool in report.pools):
         with contextlib.suppress(Refused):
             replicas = known_replicas(BackupState(host))
             return report.but(backups=tuple(replica.summary for replica in replicas))

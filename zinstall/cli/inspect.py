@@ -1,5 +1,6 @@
 import asyncio
 import os
+import unicodedata
 from pathlib import Path
 
 import click
@@ -17,6 +18,7 @@ from zinstall.system.host import Host
 from zinstall.system.textfile import read_text
 
 MAX_SMARTCTL_BYTES = 4 * 1024 * 1024
+MAX_SMARTCTL_LINES = 50_000
 
 
 @click.command()
@@ -28,6 +30,7 @@ def inspect(subject: str, as_json: bool) -> None:
         report, ashift = asyncio.run(_of_device(subject))
     else:
         text = read_text(subject, "disk or smartctl output", MAX_SMARTCTL_BYTES)
+        _refuse_excess(subject, text)
         try:
             report = parse_smartctl(text)
         except BadInput as error:
@@ -51,6 +54,16 @@ def inspect(subject: str, as_json: bool) -> None:
     say(f"health: {report.health}")
     for line in (*report.health_notes, *filter(None, [report.error])):
         say_wrapped(line, "  ")
+
+
+def _refuse_excess(subject: str, text: str) -> None:
+    if max(text.count("\n"), text.count("{")) > MAX_SMARTCTL_LINES:
+        raise BadInput(
+            f"{subject} is over the limit of {MAX_SMARTCTL_LINES:,} lines or JSON objects."
+        )
+    # It is read in this form, in which one ligature can be 18 letters.
+    if len(unicodedata.normalize("NFKC", text)) > MAX_SMARTCTL_BYTES:
+        raise BadInput(f"{subject} is over the limit of {size_text(MAX_SMARTCTL_BYTES)}.")
 
 
 async def _of_device(path: str) -> tuple[SmartReport, Ashift]:

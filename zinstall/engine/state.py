@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from zinstall.engine.formats import FORMATS, NewerVersion, Record, decode
 from zinstall.model.base import Frozen
-from zinstall.model.errors import Refused, Unreadable
+from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.journal import Journal, NodeJournal
 from zinstall.model.paths import BACKUP_FOLDER, RECOVERY_FOLDER, RUNTIME_FOLDER, STATE_FOLDER
 from zinstall.system.files import read_plain, write_atomically
@@ -18,10 +18,6 @@ from zinstall.system.jsonfile import MAX_JSON_BYTES
 from zinstall.system.lock import is_locked
 
 J = TypeVar("J", bound=NodeJournal)
-
-
-class DamagedJournal(Unreadable):
-    """Or any other stored file. Unlike a newer one, it may be passed over for a copy."""
 
 
 def encode(model: Frozen) -> bytes:
@@ -47,7 +43,7 @@ def read_as(kind: type[Record], path: Path, shown_as: str = "") -> Record | None
         cause = str(error.strerror)
     except ValueError as error:
         cause = str(error)
-    raise DamagedJournal(f"{subject} is damaged: {cause}. {remedy}".rstrip())
+    raise Damaged(f"{subject} is damaged: {cause}. {remedy}".rstrip())
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,10 @@ class Unreadable(Refused):
     """A file that zinstall stored is there, but is damaged or comes from a newer zinstall."""
 
 
+class Damaged(Unreadable):
+    """Unlike a newer file, it may be passed over for a copy, or set aside."""
+
+
 class SourceLocked(BadInput):
     """The system to be converted lies in LUKS, and no passphrase given so far opens it."""
 

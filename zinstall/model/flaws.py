@@ -12,8 +12,9 @@ from zinstall.model.base import Frozen
 from zinstall.model.event import Event
 from zinstall.model.journal import STEPS, Journal, NodeJournal, Private
 from zinstall.model.machine import Machine
+from zinstall.model.names import check_path
 from zinstall.model.plan import Layout
-from zinstall.model.recovery import RecoveryJournal
+from zinstall.model.recovery import RecoveryJournal, pool_of
 from zinstall.model.sizes import is_size_or_empty
 from zinstall.model.speed import Measurements
 from zinstall.model.text import shortened, some_of
@@ -71,8 +72,12 @@ def _layout_flaws(layout: Layout) -> Iterator[str]:
     for place in ("/", "/boot"):
         if place not in layout.mounted_datasets:
             yield f"it lacks the dataset for {place}"
+    pools = {pool.name for pool in layout.pools}
     for dataset in layout.datasets:
         yield from _lacking(dataset, "mountpoint", f"dataset {shortened(dataset.name)}'s ")
+        # A replica that took over names its root as it was found, even in a renamed pool.
+        if dataset.mountpoint != "/" and pool_of(dataset.name) not in pools:
+            yield f"its dataset {shortened(dataset.name)} is in neither pool"
         if not is_size_or_empty(dataset.properties.get("quota", "")):
             yield f"its quota of {shortened(dataset.name)} is not valid"
     if "/" not in layout.copied_mounts:
@@ -138,6 +143,11 @@ def measurements_flaws(measurements: Measurements) -> Iterator[str]:
 
 def machine_flaws(machine: Machine) -> Iterator[str]:
     yield from _lacking(machine, "disks")
+    for name, place in machine.folders.items():
+        try:
+            check_path(place)
+        except ValueError:
+            yield f"its place of the folder {shortened(name)} is not valid"
 
 
 def event_flaws(event: Event) -> Iterator[str]:

@@ -46,6 +46,8 @@ def _read(path: str, most: int) -> bytes:
 
 def read_text(path: str, what: str, limit: int, fallback: str | None = "latin-1") -> str:
     """Read a file that the user named, or standard input for `-`."""
+    if path == "-" and not sys.stdin:
+        raise BadInput(f"Cannot read the {what}: standard input is closed.")
     try:
         data = sys.stdin.buffer.read(limit + 1) if path == "-" else _read(path, limit + 1)
     except OSError as error:
