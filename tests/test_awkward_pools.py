@@ -144,6 +144,12 @@ async def test_a_dataset_whose_folder_cannot_be_made_is_mounted_outside(machine,
     assert machine.mounts[f"{OUTSIDE}/rpool+home"] == "recovered-rpool/home"
 
 
+async def test_a_mount_point_may_hold_a_line_separator(machine):
+    machine.datasets["rpool/odd"] = "/a\u2028b", "on"
+    await recoverer_on(machine).mount(READING, ignore)
+    assert machine.mounts[f"{AT}/a\u2028b"] == "recovered-rpool/odd"
+
+
 def test_a_crowd_of_layers_does_not_keep_out_what_lies_above_it():
     layers = (f"p/docker/{number} legacy on" for number in range(MOST_PLACELESS))
     found = datasets("p none on", "p/docker none on", *layers, "p/copies none on")

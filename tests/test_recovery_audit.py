@@ -1,9 +1,11 @@
 """Parts of the audit of a recovered system, on a folder that stands in for it."""
 
+import dataclasses
+
 import pytest
 
 from steps.common.pool_files import MOUNT_CACHES, write_mount_cache
-from steps.recover import audit
+from steps.recover import audit, loaders
 from steps.recover.opened import Opened
 from steps.recover.system import GRUB_MODULES, Patient
 from tests.fakes.computer import FakeHost, write_files
@@ -18,6 +20,7 @@ from zinstall.model.recovery import (
     View,
 )
 from zinstall.system.installation import Installation
+from zinstall.system.runner import Result, Runner
 
 WANTS = "etc/systemd/system/zfs-import.target.wants"
 GRUB = {"boot/efi/EFI/debian/grubx64.efi": ""}
@@ -77,6 +80,22 @@ async def test_what_an_efi_partition_needs(patient, files, trouble):
     write_files(patient.tree.root, files)
     found = await audit.efi_trouble(patient, part("/dev/sdb2", "vfat"))
     assert trouble in found if trouble else found is None
+
+
+async def test_grub_is_put_back_in_the_way_of_the_systems_own(patient):
+    class Ubuntu(Runner):
+        async def _execute(self, command, *_):
+            commands.append(command.argv)
+            return Result(0, "      --no-extra-removable   do not install there")
+
+    commands, host = [], FakeHost(Ubuntu(), patient.system.host.root)
+    patient = dataclasses.replace(patient, opened=Opened(host, patient.journal.opening))
+    signed = "usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed"
+    files = {signed: "/EFI/vendor\0", "usr/lib/grub/x86_64-efi/x.mod": ""}
+    write_files(patient.tree.root, files | REMOVABLE)
+    patient.disks.append(disk("/dev/sdb", part("/dev/sdb2", "vfat", partition_type=EFI_TYPES[0])))
+    await loaders.install_missing(patient.opened, patient)
+    assert {"--bootloader-id=vendor", "--no-extra-removable"} <= set(commands[1])
 
 
 async def test_only_a_partition_without_any_filesystem_is_formatted(patient):

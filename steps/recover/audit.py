@@ -189,6 +189,10 @@ async def _firmware_faults(patient: Patient) -> AsyncIterator[Fault]:
     host = patient.system.host
     if not patient.journal.boots_here:
         return
+    if efi.firmware_bits(host) == 32:
+        message = "This machine's UEFI is 32-bit, for which zinstall sets up no GRUB."
+        yield _beyond_repair("firmware", message, "Install grub-efi-ia32 from `recover shell`.")
+        return
     if not efi.is_in_use(host):
         if not patient.bios_disks:
             message = "This machine was started by BIOS, and the system has no GRUB for that."

@@ -12,7 +12,7 @@ from zinstall.model.errors import Refused
 from zinstall.planner import commands
 from zinstall.planner.recovery.boot import menu_faults
 from zinstall.planner.sheet import KEPT_SHEET, SHEET
-from zinstall.system import block
+from zinstall.system import block, grub
 from zinstall.system.files import write_atomically
 from zinstall.system.kernels import installed_kernels
 
@@ -23,14 +23,17 @@ async def install_missing(run: Recovery, patient: Patient) -> None:
     root = run.opening.at
     patient.tree.make_folder("/boot/grub")
     partitions = [partition for _, partition in patient.efi_partitions]
-    for partition in [p for p in partitions if await efi_trouble(patient, p)]:
+    troubled = [partition for partition in partitions if await efi_trouble(patient, partition)]
+    options = await grub.install_options(patient.system) if troubled else ()
+    name, by_default = patient.efi_name, "--no-extra-removable" in options
+    for partition in troubled:
         if not partition.filesystem:
             await _format(run, patient, partition, is_first=partition is partitions[0])
         async with patient.efi_folder(partition) as (inside, folder):
             # Another system that shares the partition may own the removable path.
             removable = is_own(partition) or not (folder / REMOVABLE_LOADER).exists()
             await run.host.runner.run(
-                commands.install_efi_grub(patient.os_name, inside, root, removable)
+                commands.install_efi_grub(name, inside, root, removable, by_default)
             )
             if removable:
                 (folder / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)

@@ -38,8 +38,7 @@ class Opened:
             *("zfs", "list", "-Hp", "-t", kind, "-s", "createtxg", "-o", columns, "-r"),
             *(pool.alias for pool in self.opening.pools),
         )
-        rows = (line.split("\t") for line in text.splitlines())
-        return [[self.opening.at_home(name), *rest] for name, *rest in rows]
+        return [[self.opening.at_home(name), *rest] for name, *rest in zfs.table_rows(text)]
 
     async def overridden(self, pool: OpenPool) -> set[tuple[str, str]]:
         """The datasets and properties that the recovery's nodev and nosuid have turned off."""
@@ -47,7 +46,7 @@ class Opened:
             *("zfs", "get", "-Hr", "-t", "filesystem", "-s", "temporary", "-o", "name,property"),
             *("devices,setuid", pool.alias),
         )
-        return {(row[0], row[1]) for row in (line.split("\t") for line in text.splitlines())}
+        return {(row[0], row[1]) for row in zfs.table_rows(text)}
 
     async def datasets(self, kinds: str = "filesystem") -> list[FoundDataset]:
         rows = await self.listing(kinds, _COLUMNS)

@@ -141,7 +141,7 @@ class Firmware(_Mending):
         for disk, partition in patient.efi_partitions:
             async with patient.efi_folder(partition) as (_, folder):
                 found = [*folder.glob("EFI/*/shimx64.efi"), *folder.glob("EFI/*/grubx64.efi")]
-                own = max(found, key=lambda path: path.parent.name == patient.os_name)
+                own = max(found, key=lambda path: path.parent.name == patient.efi_name)
                 loader = f"/{own.relative_to(folder)}"
             entries.append(await ensure_entry(patient.system, disk, partition, label, loader))
         efi.put_first(run.host, entries)

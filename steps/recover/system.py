@@ -9,25 +9,23 @@ from steps.common.target import EFI_OPTIONS
 from steps.recover.opened import Opened
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Refused
-from zinstall.model.machine import Firmware
+from zinstall.model.machine import GRUB_PLATFORMS, Firmware
 from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.recovery import OpenPool, RecoveryJournal, pool_of
 from zinstall.model.tables import FstabEntry, fstab_entries
 from zinstall.planner.bootchain import grub_uuid
-from zinstall.planner.mounts import EFI_MOUNTS
+from zinstall.planner.old_storage import EFI_MOUNTS
 from zinstall.planner.recovery.placements import efi_partitions, starts_this_machine
 from zinstall.probe.layers import present_disks
 from zinstall.probe.machine import probe_distribution
+from zinstall.system import grub
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
 from zinstall.system.tree import Tree
 
 BIOS_BOOT_TYPE = "21686148-6449-6e6f-744e-656564454649"
-GRUB_MODULES: dict[Firmware, str] = {
-    "uefi": "/usr/lib/grub/x86_64-efi",
-    "bios": "/usr/lib/grub/i386-pc",
-}
+GRUB_MODULES = {kind: f"/usr/lib/grub/{platform}" for kind, platform in GRUB_PLATFORMS.items()}
 _EFI_INSIDE = "/run/zinstall-efi"
 
 
@@ -52,6 +50,10 @@ class Patient:
     @property
     def os_name(self) -> str:
         return probe_distribution(self.tree).os_name
+
+    @property
+    def efi_name(self) -> str:
+        return grub.signed_folder(self.tree) or self.os_name
 
     @property
     def initramfs_tool(self) -> str:

@@ -8,6 +8,7 @@ from zinstall.model.command import Command, command
 from zinstall.model.paths import STATE_FOLDER
 from zinstall.model.plan import Layout
 from zinstall.model.text import printable
+from zinstall.planner.commands import removable_options
 from zinstall.planner.wording import layout_lines
 
 SHEET = "zinstall/RECOVERY.txt"
@@ -106,8 +107,8 @@ def _repair(layout: Layout) -> Iterable[Command | str]:
         if "uefi" in layout.loaders:
             yield command("mount", partition, f"{_AT}/boot/efi")
             yield command(
-                *("grub-install", "--target=x86_64-efi", f"--bootloader-id={layout.os_name}"),
-                *("--no-nvram", "--force-extra-removable"),
+                *("grub-install", "--target=x86_64-efi", f"--bootloader-id={layout.efi_name}"),
+                *("--no-nvram", *removable_options(layout.removable_by_default)),
                 root=_AT,
             )
             yield command("umount", f"{_AT}/boot/efi")

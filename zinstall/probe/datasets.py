@@ -5,6 +5,7 @@ from collections import defaultdict
 from zinstall.model.backup import Snapshot, StoredDataset, StoredPool
 from zinstall.model.command import command
 from zinstall.system.host import Host
+from zinstall.system.zfs import table_rows
 
 _COLUMNS = "name,type,origin,encryptionroot,receive_resume_token,syncoid:sync,written"
 _KINDS = ("-t", "filesystem,volume")
@@ -29,9 +30,9 @@ def _path(name: str) -> str:
 
 
 def parse_datasets(listing: str, snapshots: str, settings: str, altroot: str = "") -> StoredPool:
-    rows = [line.split("\t") for line in listing.splitlines()]
+    rows = table_rows(listing)
     taken = defaultdict(list)
-    for name, guid, created, written in (line.split("\t") for line in snapshots.splitlines()):
+    for name, guid, created, written in table_rows(snapshots):
         taken[_path(name)].append(
             Snapshot(
                 name=name.partition("@")[2], guid=guid, created=int(created), written=int(written)

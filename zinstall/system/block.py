@@ -89,7 +89,7 @@ def _flag(value: object) -> bool | None:
 
 
 def _text(value: object) -> str | None:
-    return str(value or "").strip() or None
+    return str(value or "").strip(" \t\n") or None
 
 
 def _device_fields(row: Row, aliases: Aliases) -> Row:

@@ -108,6 +108,11 @@ def parse_members(by_path: str, by_guid: str) -> tuple[Member, ...]:
     )
 
 
+def table_rows(listing: str) -> list[list[str]]:
+    """Of a listing with -H. A mount point can hold what splitlines takes for a line's end."""
+    return [line.split("\t") for line in listing.split("\n") if line]
+
+
 async def pool_property(host: Host, pool: str, name: str) -> str:
     return (await host.query("zpool", "get", "-Hp", "-o", "value", name, pool)).strip()
 

@@ -36,7 +36,7 @@ def pool_cache_is_wrong(cache: bytes, cached: Sequence[Pool], pools: Sequence[Op
 def stale_mounts(cache: str, datasets: Sequence[FoundDataset]) -> list[str]:
     """Datasets that systemd would fail to mount, or mount in the wrong place."""
     places = {dataset.name: dataset.mountpoint for dataset in datasets}
-    rows = (line.split("\t") for line in cache.splitlines() if line.count("\t") >= 2)
+    rows = (line.split("\t") for line in cache.split("\n") if line.count("\t") >= 2)
     return [row[0] for row in rows if row[2] == "on" and places.get(row[0]) != row[1]]
 
 
