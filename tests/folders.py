@@ -17,7 +17,9 @@ class _Watched(Runner):
 
     async def _execute(self, command, *rest):
         self._folders.before_rsync(command.argv)
-        return await super()._execute(command, *rest)
+        result = await super()._execute(command, *rest)
+        self._folders.after_rsync()
+        return result
 
 
 class Folders:
@@ -26,13 +28,18 @@ class Folders:
         self.source.mkdir()
         self.volume = Volume(name="/", source=str(self.source), target=str(self.target))
         self.inventories, self.holder, self.workers = scratch / "inventories", None, None
+        self.warnings = []
         self.before_rsync = lambda argv: None
+        self.after_rsync = lambda: None
 
-    async def copy(self, delete=True, **options):
+    def copier(self, delete=True, **options):
         self.progress = []
         places = (Host(_Watched(self)), self.inventories, str(self.scratch / "rules"))
         options |= {"workers": self.workers, "holder": self.holder}
-        return await Copier(*places, self.progress.append, delete, **options).copy([self.volume])
+        return Copier(*places, self.progress.append, self.warnings.append, delete, **options)
+
+    async def copy(self, delete=True, **options):
+        return await self.copier(delete, **options).copy([self.volume])
 
     def differences(self, content=True):
         return {d.path: d.what for d in self._verify(content, None).differences}
@@ -43,7 +50,15 @@ class Folders:
 
     def _verify(self, content, inventories, **options):
         options["workers"] = self.workers
-        return verify([self.volume], content, inventories, lambda _: None, Stop(), **options)
+        return verify(
+            [self.volume],
+            content,
+            inventories,
+            lambda _: None,
+            self.warnings.append,
+            Stop(),
+            **options,
+        )
 
 
 def tick():

@@ -61,7 +61,7 @@ def halving(at_leaf):
         tasks += [numbers[::2], numbers[1::2]]
         return []
 
-    return lambda: contextlib.nullcontext(turn)
+    return lambda _: contextlib.nullcontext(turn)
 
 
 def results(at_leaf, stop=None):

@@ -12,7 +12,6 @@ from zinstall.model.transfer import Volume
 from zinstall.system.flags import APPEND_ONLY, IMMUTABLE, get_flags, set_flags
 from zinstall.system.threads import Stop
 from zinstall.transfer import clearing, prepare
-from zinstall.transfer.rsync import read_complaints
 from zinstall.transfer.survey import survey
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
@@ -188,7 +187,7 @@ async def test_room_is_freed_before_rsync_starts(folders):
     (folders.target / "z/deep").mkdir(parents=True)
     (folders.target / "z/deep/bulk").touch()
     inventory = folders.scratch / "inventory"
-    prepare.prepare(folders.volume, inventory, set(), True, lambda: None, Stop())
+    prepare.prepare(folders.volume, inventory, set(), True, lambda: None, Stop(), warn=print)
     assert os.listdir(folders.target) == []
 
 
@@ -238,24 +237,6 @@ def test_the_survey_counts_blocks_and_names_split_links(folders):
     assert 4096 < result.sizes["/one"] < 12_000
     assert [finding.code for finding in result.findings] == ["split-link"]
     assert "/two/across = /one/again" in result.findings[0].message
-
-
-def test_rsyncs_complaints_become_paths(folders):
-    (folders.source / "big").touch()
-    stderr = (
-        f'rsync: [sender] send_files failed to open "{folders.source}/a \\#012"b": c": '
-        "Permission denied (13)\n"
-        f'file has vanished: "{folders.source}/gone"\n'
-        f'rsync: [receiver] mkstemp "{folders.target}/.big.Ab3dEf" failed: '
-        "No space left on device (28)\n"
-        "rsync error: some files/attrs were not transferred (see previous errors) (code 23)\n"
-    )
-    outcome = read_complaints(folders.volume, stderr)
-    assert [str(problem) for problem in outcome.problems] == [
-        '/a \n"b": c: Permission denied',
-        "/big: No space left on device",
-    ]
-    assert (outcome.vanished, outcome.target_full) == (("/gone",), True)
 
 
 @needs_root

@@ -13,11 +13,12 @@ class FinalCopy(Node[Conversion]):
     async def perform(self, run: Conversion) -> None:
         await begin_copying(run)
         for _ in range(TRIES):
-            vanished = (await copy_pass(run, "Final pass")).vanished
-            if not vanished:
+            result = await copy_pass(run, "Final pass")
+            if not result.vanished and not result.changing:
                 return
-        problems = [Difference(path=path, what="vanished while it was copied") for path in vanished]
-        text = (
-            "Files keep vanishing, so something is still writing. Stop it, or exclude its folder."
+        vanished = (
+            Difference(path=p, what="vanished while it was copied") for p in result.vanished
         )
+        problems = [*vanished, *result.changing]
+        text = "Files keep changing, so something is still writing. Stop it, or exclude its folder."
         raise Waiting(problem_question(PROBLEMS, text, problems))

@@ -72,7 +72,9 @@ async def compare(run: Conversion) -> Verdict:
         verify, workers=options.chosen_workers, holder=run.holder, accepted=run.private.accepted
     )
     content, volumes = options.verify == "content", await run.volumes()
-    return await in_thread(partial(check, volumes, content, run.state.inventories, run.report))
+    return await in_thread(
+        partial(check, volumes, content, run.state.inventories, run.report, run.warn)
+    )
 
 
 async def copy_pass(run: Conversion, activity: str, limit: int | None = None) -> PassResult:
@@ -81,6 +83,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         run.state.inventories,
         str(run.host.path(RULES_FILE)),
         run.report,
+        run.warn,
         workers=run.layout.run.chosen_workers,
         bytes_per_second=limit,
         holder=run.holder,

@@ -80,13 +80,15 @@ def final_passes(source, folder, repeats, times):
     with fresh_target(folder) as ours, Filesystem(folder, "other") as theirs:
         volumes = [Volume(name="/", source=str(source.path), target=str(ours))]
         memory = Path(os.environ["XDG_CACHE_HOME"])
-        copier = Copier(Host(), memory, str(memory / "rules"), lambda _: None, holder="bench")
+        copier = Copier(
+            Host(), memory, str(memory / "rules"), lambda _: None, print, holder="bench"
+        )
         loop = commands(source.path, theirs.path)["rsync loop"]
 
         def copy_and_verify():
             started = time.monotonic()
             assert not asyncio.run(copier.copy(volumes)).problems
-            verdict = verify(volumes, False, memory, lambda _: None, Stop(), holder="bench")
+            verdict = verify(volumes, False, memory, lambda _: None, print, Stop(), holder="bench")
             assert (verdict.difference_count, verdict.left_behind_count) == (0, 0)
             return time.monotonic() - started
 
@@ -100,7 +102,7 @@ def final_passes(source, folder, repeats, times):
             time.sleep(SETTLING_SECONDS)
             times["final: rsync loop"].append(timed(loop, theirs.path))
             times["final: zinstall"].append(copy_and_verify())
-        assert not verify(volumes, True, None, lambda _: None, Stop()).differences
+        assert not verify(volumes, True, None, lambda _: None, print, Stop()).differences
 
 
 def compare_on(name, fill, folder, repeats):

@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -23,6 +24,8 @@ from zinstall.system.host import Host
 from zinstall.system.load import low_io_priority
 from zinstall.system.lock import try_lock
 from zinstall.transfer.passes import Copier, PassResult
+
+MOST_PASSES = 3
 
 
 @click.command()
@@ -62,7 +65,9 @@ def copy(
 
     priority = low_io_priority() if low_priority else contextlib.nullcontext()
     with _memory_of(volume) as memory, priority:
-        copier = Copier(host, memory, str(memory / "rules"), report, delete, workers, limit)
+        copier = Copier(
+            host, memory, str(memory / "rules"), report, line.warn, delete, workers, limit
+        )
         try:
             result = asyncio.run(_copy(copier, volume))
         except (KeyboardInterrupt, asyncio.CancelledError):
@@ -91,7 +96,17 @@ def copy(
 async def _copy(copier: Copier, volume: Volume) -> PassResult:
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await copier.copy([volume])
+    return await copy_until_settled(copier, volume)
+
+
+async def copy_until_settled(copier: Copier, volume: Volume) -> PassResult:
+    files = size = 0
+    for _ in range(MOST_PASSES):
+        result = await copier.copy([volume])
+        files, size = files + result.files, size + result.size
+        if result.target_full or not (result.changing or result.has_moved):
+            break
+    return replace(result, files=files, size=size, problems=result.problems + result.changing)
 
 
 @contextlib.contextmanager

@@ -73,6 +73,10 @@ class ProgressLine:
             self._last_logged = time.monotonic()
             click.echo(progress_text(progress), err=True)
 
+    def warn(self, text: str) -> None:
+        self.clear()
+        click.echo(printable(f"warning: {text}"), err=True)
+
     def clear(self) -> None:
         if self._showing:
             click.echo(

@@ -18,7 +18,9 @@ from zinstall.transfer import verify as verification
 def verify(source: str, target: str, content: bool, workers: int | None, as_json: bool) -> None:
     """List every difference between the folders SOURCE and TARGET."""
     volume, line = folder_volume(source, target, target_must_exist=True), ProgressLine()
-    verdict = verification.verify([volume], content, None, line.show, Stop(), workers=workers)
+    verdict = verification.verify(
+        [volume], content, None, line.show, line.warn, Stop(), workers=workers
+    )
     line.clear()
     if as_json:
         differences = [difference.model_dump() for difference in verdict.differences]

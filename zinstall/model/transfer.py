@@ -13,8 +13,8 @@ EVERYTHING = ""
 """As a path that is left out: all that is in the volume's folder."""
 WORKERS = range(1, 17)
 
-Cargo = Literal["linked", "any", "plain"]
-"""What one rsync carries. Plain files have no holes and no attributes."""
+Cargo = Literal["linked", "any", "plain", "sparse"]
+"""What a shard holds. Plain files have no holes and no attributes. Sparse ones bypass rsync."""
 _NEEDLESS = {"linked": [], "any": ["--no-H"], "plain": ["--no-H", "--no-A", "--no-X", "--no-S"]}
 
 
@@ -71,6 +71,7 @@ def rsync_command(
         "--modify-window=-1",  # compare nanoseconds too
         *(["--delete-during"] if delete else []),
         "--info=progress2",
+        "--debug=send",  # names each file before it is opened, which is where rsync can hang
         "--from0",
         f"--filter=merge {rules_file}",
         *options,

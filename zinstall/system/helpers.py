@@ -20,7 +20,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 Turn = Callable[[list[Task]], Result]
 """Does some of the tasks, and leaves the others in the list, with any that it found."""
-Worker = Callable[[], contextlib.AbstractContextManager[Turn[Task, Result]]]
+Worker = Callable[[int], contextlib.AbstractContextManager[Turn[Task, Result]]]
+"""Takes its number. No two that work at once have the same."""
 
 _MOST_TASKS = 200
 _DEATH_SIGNAL = 1
@@ -31,7 +32,7 @@ def spread(
 ) -> Generator[Result, None, None]:
     """The result of each turn, in any order. Work that ends in one turn starts no process."""
     pending = [first]
-    with worker() as turn:
+    with worker(0) as turn:
         yield turn(pending)
         while pending and count == 1:
             stop.check()
@@ -39,7 +40,7 @@ def spread(
     if not pending:
         return
     with contextlib.ExitStack() as stack:
-        idle = [stack.enter_context(_helper(worker)) for _ in range(count)]
+        idle = [stack.enter_context(_helper(worker, number)) for number in range(count)]
         busy: list[Connection] = []
         results: list[Result] = []
         while pending or busy or results:
@@ -74,12 +75,12 @@ def _alive() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _helper(worker: Worker[Any, Any]) -> Iterator[Connection]:
+def _helper(worker: Worker[Any, Any], number: int) -> Iterator[Connection]:
     ours, theirs = Pipe()
     with ours:
         with theirs:
             if (pid := os.fork()) == 0:
-                _serve(worker, theirs)
+                _serve(worker, number, theirs)
         try:
             yield ours
         finally:
@@ -87,7 +88,7 @@ def _helper(worker: Worker[Any, Any]) -> Iterator[Connection]:
             os.waitpid(pid, 0)
 
 
-def _serve(worker: Worker[Any, Any], pipe: Connection) -> NoReturn:
+def _serve(worker: Worker[Any, Any], number: int, pipe: Connection) -> NoReturn:
     try:
         # Collecting what the parent left would close files whose numbers are in use again.
         gc.disable()
@@ -102,7 +103,7 @@ def _serve(worker: Worker[Any, Any], pipe: Connection) -> NoReturn:
                     os.close(fd)
         gc.freeze()
         gc.enable()
-        with worker() as turn:
+        with worker(number) as turn:
             while True:
                 tasks = pipe.recv()
                 pipe.send((turn(tasks), tasks))

@@ -17,7 +17,7 @@ MOST_WORKERS = 4
 
 def suitable_workers(host: Host, folders: list[str]) -> int:
     """Several readers make a spinning disk seek between them, which is slower than one."""
-    mounts = {mount.target: mount for mount in list_mounts(host)}
+    mounts = {mount.target: mount for mount in list_mounts(host) if not mount.covered}
     for folder in folders:
         if mount := mounts.get(nearest(folder, mounts)):
             # btrfs has a number that no block device has.

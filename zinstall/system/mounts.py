@@ -4,10 +4,12 @@ from collections.abc import AsyncIterator
 from zinstall.model.command import command
 from zinstall.model.machine import Mount
 from zinstall.system.host import Host
-from zinstall.system.mount_tree import read_lines
+from zinstall.system.mount_tree import covered, read_lines
 
 
 def parse_mountinfo(text: str) -> list[Mount]:
+    lines = read_lines(text)
+    hidden = covered(lines)
     return [
         Mount(
             target=line.target,
@@ -17,8 +19,9 @@ def parse_mountinfo(text: str) -> list[Mount]:
             options=tuple(o for o in line.options if "=" not in o or o.startswith("subvol=")),
             number=line.number,
             subtree=line.subtree,
+            covered=line.id in hidden,
         )
-        for line in read_lines(text)
+        for line in lines
     ]
 
 

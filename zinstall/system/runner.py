@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+import psutil
 import sh
 
 from zinstall.model.command import Command
@@ -160,8 +161,19 @@ async def _wait(process: Any) -> int:
         for stop in (signal.SIGTERM, signal.SIGKILL):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, stop)
-            await asyncio.wait([ended], timeout=GRACE_SECONDS)
+            # For the whole group: it is a child of rsync that removes the half-written file.
+            deadline = time.monotonic() + GRACE_SECONDS
+            while time.monotonic() < deadline and not (ended.done() and _has_ended(process.pid)):
+                await asyncio.sleep(0.02)
         raise
+
+
+def _has_ended(group: int) -> bool:
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
 
 
 class _Pump(contextlib.AbstractContextManager["_Pump"]):

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from os.path import samestat
-from stat import S_IFMT, S_IFREG, S_IRWXU, S_ISDIR, S_ISLNK, S_ISREG
+from stat import S_IFREG, S_IRWXU, S_ISBLK, S_ISCHR, S_ISDIR, S_ISLNK, S_ISREG
 
 from zinstall.system.confined import by_descriptor
 from zinstall.system.processes import FileKey, file_key
-from zinstall.system.threads import Stop
 from zinstall.transfer.clearing import (
     flags_of,
     only_looks_current,
@@ -18,6 +17,7 @@ from zinstall.transfer.clearing import (
     set_flags_in,
 )
 from zinstall.transfer.compare import differences
+from zinstall.transfer.content import look_alike
 from zinstall.transfer.entry import attribute_names, read_attributes, read_entry, read_flags
 from zinstall.transfer.folders import open_folders
 from zinstall.transfer.inventory import Inventory, Row, Standing
@@ -34,11 +34,24 @@ from zinstall.transfer.listing import (
     take_turn,
     unpack,
 )
-from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, PLAIN, UNCHECKED, WATCHED, Record
+from zinstall.transfer.record import (
+    ASTRAY,
+    CHANGED,
+    DOUBTED,
+    MAPPED,
+    PLAIN,
+    UNCHECKED,
+    WATCHED,
+    Record,
+    stamp_of,
+)
 from zinstall.transfer.shards import Due, Parcel, parcels
+from zinstall.transfer.sparse import is_mostly_holes
+from zinstall.transfer.stalls import Pulse
 from zinstall.transfer.walk import Pair
 
-_UNPROVEN = CHANGED | DOUBTED | MAPPED
+_UNPROVEN = CHANGED | DOUBTED | MAPPED | ASTRAY
+_NEVER = 2**63
 _SMALLEST_HOLE = 4096
 
 
@@ -50,6 +63,8 @@ class Scan:
     racy_from: int
     last: Standing
     now: Standing
+    kept_writes: bool
+    """Whether all that a pass which was cut short wrote is either whole or missing."""
 
     @property
     def trusts_target(self) -> bool:
@@ -87,11 +102,13 @@ class _Place:
     is_new: bool
     inherits: bool = False
     is_touched: bool = False
+    vouched_from: int = 0
+    holds_sparse: bool = False
     due: list[Due] = field(default_factory=list)
 
 
 class Scanner:
-    def __init__(self, scan: Scan, inventory: Inventory, stop: Stop) -> None:
+    def __init__(self, scan: Scan, inventory: Inventory, stop: Pulse) -> None:
         self._scan, self._sides, self._inventory, self._stop = scan, scan.sides, inventory, stop
         self._trusts_target, self._trusts_ctimes = scan.trusts_target, scan.trusts_ctimes
         self._last_write = scan.last_write
@@ -100,9 +117,11 @@ class Scanner:
     def turn(self, pending: list[Folder]) -> Changes:
         self._found = Changes()
         take_turn(pending, self._visit)
+        self._stop.rest()
         return self._found
 
     def _visit(self, folder: Folder) -> list[Folder]:
+        self._stop.at(folder.relative)
         try:
             listing = self._sides.read(folder)
         except VANISHED:
@@ -121,7 +140,9 @@ class Scanner:
             gone = set(unpack(last.folders)).difference(listing.folders)
             self._found.gone += [child(folder.relative, name) for name in gone]
         marks = record.marks_after(list(earlier.values()))
-        place = _Place(folder.relative, folder.new, folder.inherits, folder.new)
+        place = _Place(
+            folder.relative, folder.new, folder.inherits, folder.new, folder.vouched_from
+        )
         target_parts: list[bytearray] = []
         try:
             if not folder.part:
@@ -142,7 +163,10 @@ class Scanner:
             )
         if place.is_touched:
             self._pack(place, folder, has_errors=bool(listing.errors))
-        return next_folders(folder, listing, place.is_new, place.inherits, target_parts)
+        learnt = Folder(
+            place.relative, place.is_new, place.inherits, vouched_from=place.vouched_from
+        )
+        return next_folders(folder, listing, learnt, target_parts)
 
     def _give_up(self, folder: Folder, cause: str) -> list[Folder]:
         self._found.errors[folder.relative] = cause
@@ -152,7 +176,8 @@ class Scanner:
     def _pack(self, place: _Place, folder: Folder, has_errors: bool) -> None:
         relative = place.relative
         is_plain = not place.inherits and not _has_attributes(self._sides.source + relative)
-        goes_whole = place.is_new and relative not in self._sides.ruled and not has_errors
+        is_picked = relative in self._sides.ruled or has_errors or place.holds_sparse
+        goes_whole = place.is_new and not is_picked
         self._found.parcels += parcels(relative, place.due, goes_whole, is_plain)
         if place.is_new and not folder.new:
             self._found.parcels += parcels(os.path.dirname(relative), [], False, False)
@@ -172,6 +197,8 @@ class Scanner:
             place.inherits = _has_attributes(os.path.dirname(path))
         elif target:
             place.inherits = _has_attributes(path)
+            place.vouched_from = self._vouched_from(place, target)
+            mark |= DOUBTED * (place.vouched_from == _NEVER)
         if target is None or not self._is_current(relative, source, target, mark):
             place.is_touched = True
             mark = DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0
@@ -181,6 +208,17 @@ class Scanner:
         if target and place.is_touched:
             open_folders(self._sides, [relative])
         return mark
+
+    def _vouched_from(self, place: _Place, target: os.stat_result) -> int:
+        """Another disk, an older state or another folder can have taken the copy's place."""
+        if self._trusts_target:
+            return 0
+        if (known := self._inventory.copy_of(place.relative)) is None:
+            return _NEVER
+        if known.stamp:
+            return 0 if known.stamp == stamp_of(target) else _NEVER
+        is_in_place = place.vouched_from != _NEVER and not self._is_disturbed(target)
+        return known.since if is_in_place and self._scan.kept_writes else _NEVER
 
     def _folder_marks(self, place: _Place, listing: Listing, marks: bytearray) -> int:
         # Other parts, other volumes and links made elsewhere can all move its copy's mtime.
@@ -205,6 +243,8 @@ class Scanner:
                 if name == ITSELF or (self._trusts_target and not mark):
                     continue
                 relative, target = child(place.relative, name), _lstat(lstat, name)
+                if target and target.st_ctime_ns < place.vouched_from:
+                    mark |= DOUBTED
                 if not target or not self._is_current(relative, source, target, mark):
                     marks[index] = self._send(place, name, source, target, mark)
                 elif mark & WATCHED or target.st_nlink > 1:
@@ -252,6 +292,10 @@ class Scanner:
         """Returns the file's new mark."""
         relative, is_file = child(place.relative, name), S_ISREG(source.st_mode)
         place.is_touched = True
+        self._stop.check()
+        if (S_ISCHR(source.st_mode) or S_ISBLK(source.st_mode)) and os.geteuid() != 0:
+            self._found.errors[relative] = "only root can make a device"  # rsync skips it silently
+            return UNCHECKED | DOUBTED
         try:
             target = target and self._make_way(place, name, source, target, mark)
         except OSError as error:
@@ -262,12 +306,15 @@ class Scanner:
             mark |= self._note_flags(relative, None)
             if self._scan.mapped and self._is_mapped(source):
                 mark |= MAPPED
-        is_missing = is_file and not (target and _look_alike(source, target))
-        size = source.st_size if is_file else 0
-        if source.st_nlink > 1 or (target and target.st_nlink > 1):
+        is_missing = is_file and not (target and look_alike(source, target))
+        is_sparse = is_file and is_mostly_holes(source)
+        place.holds_sparse |= is_sparse
+        size = source.st_blocks * 512 if is_sparse else source.st_size if is_file else 0
+        is_linked = source.st_nlink > 1 or (target is not None and target.st_nlink > 1)
+        if is_linked or is_sparse:
             identities = identity_of(source), identity_of(target) if target else None
-            self._found.links.append(Link(relative, *identities, True, is_missing, size))
-            return mark | WATCHED
+            self._found.links.append(Link(relative, *identities, True, is_missing, size, is_sparse))
+            return mark | WATCHED * is_linked
         is_plain = not (
             target
             or place.inherits
@@ -290,7 +337,8 @@ class Scanner:
             return None
         if samestat(source, target):
             return target
-        is_alike = S_ISREG(source.st_mode) and _look_alike(source, target)
+        self._stop.at(relative)
+        is_alike = S_ISREG(source.st_mode) and look_alike(source, target)
         is_unproven = mark & _UNPROVEN or self._is_disturbed(target)
         is_stale = is_alike and is_unproven and only_looks_current(original, copy, self._stop)
         if is_stale or (is_stale is not None and self._would_alter_other_names(relative, target)):
@@ -366,11 +414,3 @@ def _has_attributes(path: bytes) -> bool:
         return bool(attribute_names(path))
     except OSError:
         return True
-
-
-def _look_alike(source: os.stat_result, target: os.stat_result) -> bool:
-    return (
-        source.st_mtime_ns == target.st_mtime_ns
-        and source.st_size == target.st_size
-        and S_IFMT(source.st_mode) == S_IFMT(target.st_mode)
-    )

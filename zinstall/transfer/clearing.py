@@ -10,6 +10,7 @@ from zinstall.system.threads import Stop
 from zinstall.transfer.content import holes_filled, same_content
 from zinstall.transfer.entry import read_entry, read_flags
 from zinstall.transfer.listing import VANISHED, Sides
+from zinstall.transfer.stalls import Pulse
 from zinstall.transfer.walk import walk
 
 _OWN_MOUNT_ONLY = "only in the target, and left there, since deleting never crosses a mount"
@@ -46,10 +47,10 @@ def remove(root: Root, relative: bytes) -> None:
             how(name, dir_fd=above)
 
 
-def remove_surplus(sides: Sides, relative: bytes, stop: Stop) -> dict[bytes, str]:
+def remove_surplus(sides: Sides, relative: bytes, pulse: Pulse) -> dict[bytes, str]:
     """Returns what could not be removed. Not by rsync, which stops deleting after an I/O error."""
     root, folders, errors = sides.copy, [], {}
-    for pair in walk(sides.volume, stop, surplus=relative):
+    for pair in walk(sides.volume, pulse, surplus=relative):
         if pair.error or not (target := pair.target):
             errors[pair.relative] = pair.error or ""
         elif target.mount != root.mount:

@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator
+from stat import S_IFMT
 from typing import BinaryIO
 
 from zinstall.system.threads import Stop
@@ -23,6 +24,15 @@ def _next_data(file: BinaryIO, offset: int, size: int) -> int:
         return os.lseek(file.fileno(), offset, os.SEEK_DATA)
     except OSError as error:
         return size if error.errno == errno.ENXIO else offset
+
+
+def look_alike(source: os.stat_result, target: os.stat_result) -> bool:
+    """rsync takes such files for equal."""
+    return (
+        source.st_mtime_ns == target.st_mtime_ns
+        and source.st_size == target.st_size
+        and S_IFMT(source.st_mode) == S_IFMT(target.st_mode)
+    )
 
 
 def same_content(first_path: bytes, second_path: bytes, stop: Stop) -> bool:

@@ -85,13 +85,14 @@ def close_folders(sides: Sides, folders: Iterable[bytes]) -> dict[bytes, OSError
 
 def imitate(fd: int, source: os.stat_result, attributes: dict[str, bytes]) -> None:
     """Gives an open file or folder the owner, attributes, mode and mtime of its source."""
-    target, present = os.fstat(fd), read_attributes(fd)
+    target = os.fstat(fd)
     # Like rsync, do without root what can be done without it.
     is_root = os.geteuid() == 0
     if (source.st_uid, source.st_gid) != (target.st_uid, target.st_gid):
         os.chmod(fd, target.st_mode & S_IRWXU)  # the old mode was not meant for the new group
         with contextlib.suppress(*(() if is_root else (PermissionError,))):
             os.chown(fd, source.st_uid if is_root else -1, source.st_gid)
+    present = read_attributes(fd)  # only now, since chown drops capabilities
     for name in present.keys() | attributes.keys():
         if not is_root and name.startswith(_NEEDS_ROOT):
             continue

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_IFDIR
 
-from zinstall.system.threads import Stop
 from zinstall.transfer.compare import differences
 from zinstall.transfer.entry import Entry, read_entry
 from zinstall.transfer.inventory import Inventory, Row
@@ -22,7 +21,17 @@ from zinstall.transfer.listing import (
     take_turn,
     unpack,
 )
-from zinstall.transfer.record import CHANGED, DOUBTED, MAPPED, PLAIN, UNCHECKED, WATCHED, Record
+from zinstall.transfer.record import (
+    ASTRAY,
+    CHANGED,
+    DOUBTED,
+    MAPPED,
+    PLAIN,
+    UNCHECKED,
+    WATCHED,
+    Record,
+)
+from zinstall.transfer.stalls import Pulse
 from zinstall.transfer.walk import Pair, walk
 
 
@@ -47,7 +56,7 @@ class Observations:
 
 
 class Inspector:
-    def __init__(self, inspection: Inspection, inventory: Inventory, stop: Stop) -> None:
+    def __init__(self, inspection: Inspection, inventory: Inventory, stop: Pulse) -> None:
         self._inspection, self._sides = inspection, inspection.sides
         self._inventory, self._stop = inventory, stop
         self._found = Observations()
@@ -55,9 +64,11 @@ class Inspector:
     def turn(self, pending: list[Folder]) -> Observations:
         self._found = Observations()
         take_turn(pending, self._visit)
+        self._stop.rest()
         return self._found
 
     def _visit(self, folder: Folder) -> list[Folder]:
+        self._stop.at(folder.relative)
         try:
             listing = self._sides.read(folder)
         except VANISHED:
@@ -83,13 +94,14 @@ class Inspector:
             if mark or not trusts:
                 pair = self._pair(child(folder.relative, name), in_target=not is_absent)
                 content = self._inspection.content and not (trusts and mark == WATCHED)
+                content |= bool(mark & ASTRAY)
                 passed[name] = self._judge(pair, source, bool(mark & (CHANGED | MAPPED)), content)
                 if name == ITSELF and not (pair.target and pair.target.kind == S_IFDIR):
                     is_absent, trusts = True, False
         target_parts = [] if is_absent else self._look_for_surplus(folder, listing)
         if last and self._inspection.keeps_marks:
             self._keep_marks(folder, listing, last, passed)
-        return next_folders(folder, listing, is_absent, False, target_parts)
+        return next_folders(folder, listing, Folder(folder.relative, is_absent), target_parts)
 
     def _pair(self, relative: bytes, in_target: bool) -> Pair:
         source_path, target_path = self._sides.source + relative, self._sides.target + relative
@@ -108,6 +120,11 @@ class Inspector:
         """Whether the copy is right. None if the source has moved on."""
         source, target = pair.source, pair.target
         self._found.compared += 1
+        self._stop.at(pair.relative)
+        # Another file has come to this path since the listing.
+        has_changed |= bool(
+            self._inspection.has_history and source and source.inode != listed.st_ino
+        )
         if pair.error or not has_changed:
             found = differences(pair, content, self._stop)
             if not found or not (self._inspection.has_history and _has_moved_on(pair, listed)):
@@ -168,7 +185,7 @@ class Inspector:
         unseen = 0 if self._inspection.trusts_marks else UNCHECKED
         for index, name in enumerate(unpack(last.names)):
             if passed.get(name):
-                marks[index] &= ~(UNCHECKED | PLAIN)
+                marks[index] &= ~(UNCHECKED | PLAIN | ASTRAY)
             elif name in passed:
                 marks[index] |= UNCHECKED if passed[name] is None else UNCHECKED | DOUBTED
             else:

@@ -5,14 +5,15 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from zinstall.model.errors import Failure
 from zinstall.model.transfer import Volume
 from zinstall.system.host import Host
-from zinstall.transfer.record import Record
+from zinstall.transfer.listing import ITSELF
+from zinstall.transfer.record import ASTRAY, UNCHECKED, Record, Stamp
 
 # Timestamps are coarse: a file changed this close to the scan can change again unseen.
 _RACY_NS = 2 * 10**9
@@ -20,9 +21,21 @@ _STEP_NS = 10**8
 _RECORDS = (
     "records (folder, part, alone, names, folders, stamps, marks, PRIMARY KEY (folder, part))"
 )
+_COPIES = "copies (folder PRIMARY KEY, since, inode, ctime) WITHOUT ROWID"
+_COARSE_CLOCK = 5
+_ASTRAY_IF_UNCHECKED = bytes(mark | ASTRAY if mark & UNCHECKED else mark for mark in range(256))
 
 Row = tuple[bytes, int, bool, bytes, bytes, bytes, bytes]
 """A folder, a part, whether it replaces the folder's other parts, and a `Record`."""
+
+
+class Copy(NamedTuple):
+    """A folder of the target as the last pass that wrote to it left it."""
+
+    since: int
+    """When that pass began."""
+    stamp: Stamp | None
+    """None while it is unsettled: that pass has not ended."""
 
 
 class Standing(NamedTuple):
@@ -57,6 +70,11 @@ def racy_from() -> int:
     return time.time_ns() - _RACY_NS
 
 
+def file_time() -> int:
+    """By the clock that gives files their ctime, which lags by up to a tick."""
+    return time.clock_gettime_ns(_COARSE_CLOCK)
+
+
 def inventory_path(folder: Path, volume: Volume) -> Path:
     key = hashlib.sha256(os.fsencode(volume.name)).hexdigest()[:16]
     return folder / f"{key}.sqlite"
@@ -71,6 +89,7 @@ def read_standing(path: Path) -> Standing | None:
     # Opened for writing, which undoes an update that a crash cut short.
     with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, "mode=rw")) as last:
         if last.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+            last.execute("SELECT since FROM copies LIMIT 0")
             row = last.execute(f"SELECT {', '.join(Standing._fields)} FROM standing").fetchone()
             return Standing(*row) if row else None
     return None
@@ -91,6 +110,31 @@ def mark_pass_stopped(path: Path) -> None:
         database.execute("UPDATE standing SET stopped = ? WHERE ended IS NULL", (time.time_ns(),))
 
 
+def mark_astray(path: Path, folders: list[bytes]) -> bool:
+    """Whether they hold any file that was sent and has not been verified since."""
+    has_files = False
+    with opened(path) as database:
+        for folder in folders:
+            query = "SELECT part, marks FROM records WHERE folder = ?"
+            for part, marks in database.execute(query, (folder,)).fetchall():
+                astray = marks.translate(_ASTRAY_IF_UNCHECKED)
+                has_files |= any(mark & ASTRAY for mark in astray[0 if part else 1 :])
+                database.execute(
+                    "UPDATE records SET marks = ? WHERE folder = ? AND part = ?",
+                    (astray, folder, part),
+                )
+    return has_files
+
+
+def record_copies(path: Path, stamp: Callable[[bytes], Stamp]) -> None:
+    with opened(path) as database:
+        database.execute("CREATE TEMP TABLE due AS SELECT folder FROM copies WHERE inode IS NULL")
+        database.executemany(
+            "UPDATE copies SET inode = ?, ctime = ? WHERE folder = ?",
+            ((*stamp(folder), folder) for (folder,) in database.execute("SELECT * FROM due")),
+        )
+
+
 class Inventory(contextlib.AbstractContextManager["Inventory"]):
     """Reads one that nothing writes to meanwhile. Without a path, it knows nothing."""
 
@@ -109,6 +153,27 @@ class Inventory(contextlib.AbstractContextManager["Inventory"]):
         )
         found = {row[0]: record for row in rows if (record := Record(*row[1:])).is_whole}
         return {part: found[part]} if is_split and part in found else found
+
+    def stamp(self, folder: bytes, name: bytes) -> Stamp | None:
+        records = self.records(folder, 0, is_split=name == ITSELF).values()
+        return next(filter(None, (record.stamp(name) for record in records)), None)
+
+    def copy_of(self, folder: bytes) -> Copy | None:
+        query = "SELECT since, inode, ctime FROM copies WHERE folder = ?"
+        for since, inode, ctime in self._rows(query, folder):
+            return Copy(since, None if inode is None else (inode, ctime))
+        return None
+
+    def unsettled(self) -> Iterator[bytes]:
+        rows = self._rows("SELECT folder FROM copies WHERE inode IS NULL ORDER BY folder")
+        return (folder for (folder,) in rows)
+
+    def unsettled_since(self) -> int:
+        rows = self._rows("SELECT min(since) FROM copies WHERE inode IS NULL")
+        return max((since or 0 for (since,) in rows), default=0)
+
+    def _rows(self, query: str, *values: object) -> Iterable[Any]:
+        return self._database.execute(query, values) if self._database else ()
 
     def __exit__(self, *_: object) -> None:
         if self._database:
@@ -139,6 +204,7 @@ def new_draft(path: Path) -> Iterator[sqlite3.Connection]:
             PRAGMA synchronous = OFF;
             CREATE TABLE {_RECORDS};
             CREATE TABLE gone (folder);
+            CREATE TABLE touched (folder, since);
         """)
         yield draft
 
@@ -152,22 +218,31 @@ def forget_folders(draft: sqlite3.Connection, folders: Iterable[bytes]) -> None:
     draft.executemany("INSERT INTO gone VALUES (?)", zip(folders))
 
 
+def unsettle_folders(draft: sqlite3.Connection, folders: Iterable[bytes], since: int) -> None:
+    """Those that the pass is going to write to."""
+    draft.executemany("INSERT INTO touched VALUES (?, ?)", ((each, since) for each in folders))
+
+
 def adopt_draft(path: Path, standing: Standing) -> None:
     """All of its records or none, however this is cut short."""
     with opened(path) as database:
         database.execute("ATTACH ? AS draft", (os.fsencode(draft_path(path)),))
         database.execute("BEGIN")
         database.execute(f"CREATE TABLE IF NOT EXISTS main.{_RECORDS}")
+        database.execute(f"CREATE TABLE IF NOT EXISTS {_COPIES}")
         database.execute(f"CREATE TABLE IF NOT EXISTS standing ({', '.join(Standing._fields)})")
         database.execute(
             "DELETE FROM main.records WHERE part > 0 AND folder IN "
             "(SELECT folder FROM draft.records WHERE alone)"
         )
         # "0" is the byte after "/".
-        database.executemany(
-            "DELETE FROM main.records WHERE folder = ? OR (folder > ? AND folder < ?)",
-            ((f, f + b"/", f + b"0") for (f,) in database.execute("SELECT folder FROM draft.gone")),
-        )
+        for table in ("main.records", "copies"):
+            gone = database.execute("SELECT folder FROM draft.gone")
+            database.executemany(
+                f"DELETE FROM {table} WHERE folder = ? OR (folder > ? AND folder < ?)",
+                ((folder, folder + b"/", folder + b"0") for (folder,) in gone),
+            )
+        database.execute("INSERT OR REPLACE INTO copies SELECT *, NULL, NULL FROM draft.touched")
         database.execute("INSERT OR REPLACE INTO main.records SELECT * FROM draft.records")
         database.execute("DELETE FROM standing")
         database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, ?, ?, ?)", standing)

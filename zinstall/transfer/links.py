@@ -11,7 +11,7 @@ _identity = struct.Struct("QQ").pack
 
 
 class Link(NamedTuple):
-    """One name of a file that has several on either side."""
+    """One name of a file that has several on either side, or is mostly holes."""
 
     path: bytes
     source: bytes
@@ -20,6 +20,7 @@ class Link(NamedTuple):
     is_missing: bool = False
     """Its content has to be sent."""
     size: int = 0
+    is_sparse: bool = False
 
 
 def identity(device: int, inode: int) -> bytes:
@@ -36,7 +37,7 @@ class Links:
         database.execute(f"CREATE TABLE links ({', '.join(Link._fields)})")
 
     def add(self, links: Iterable[Link]) -> None:
-        self._database.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?)", links)
+        self._database.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?)", links)
 
     def wrongly_joined(self) -> Iterator[bytes]:
         """Names that share a file in the target with one that the source keeps apart."""

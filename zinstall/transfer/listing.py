@@ -33,6 +33,8 @@ class Folder(NamedTuple):
     target_names: bytes = b""
     is_settled: bool = False
     """Its parent is verified and unchanged, so its copy is where it was."""
+    vouched_from: int = 0
+    """The inventory says nothing of copies with an earlier ctime, here or in its parent."""
 
 
 class Listing(NamedTuple):
@@ -139,13 +141,14 @@ def settled_folders(folder: Folder, listing: Listing) -> list[Folder]:
 
 
 def next_folders(
-    folder: Folder, listing: Listing, new: bool, inherits: bool, target_parts: list[bytearray]
+    folder: Folder, listing: Listing, handed_down: Folder, target_parts: list[bytearray]
 ) -> list[Folder]:
-    found = [Folder(child(folder.relative, name), new, inherits) for name in listing.folders]
+    """`handed_down` holds what has been learnt of this folder's copy."""
+    found = [Folder(child(folder.relative, name), *handed_down[1:]) for name in listing.folders]
     while listing.parts:
         part, names = len(listing.parts), bytes(listing.parts.pop())
         in_target = bytes(target_parts.pop()) if target_parts else b""
-        found.append(Folder(folder.relative, new, inherits, part, names, in_target))
+        found.append(handed_down._replace(part=part, names=names, target_names=in_target))
     return found
 
 

@@ -1,6 +1,5 @@
 """One pass over a set of volumes: scan, rsync, folders, flags, flush."""
 
-import errno
 import heapq
 import os
 from dataclasses import dataclass, field
@@ -17,8 +16,10 @@ from zinstall.system.load import suitable_workers
 from zinstall.system.processes import files_mapped_writable
 from zinstall.system.threads import Stop, in_thread
 from zinstall.transfer.clearing import set_flags_in
+from zinstall.transfer.complaints import CHANGED, Outcome, may_come_of_a_change
 from zinstall.transfer.folders import close_folders
 from zinstall.transfer.inventory import (
+    Inventory,
     draft_path,
     inventory_path,
     mark_pass_ended,
@@ -28,9 +29,11 @@ from zinstall.transfer.inventory import (
 )
 from zinstall.transfer.listing import VANISHED, Sides
 from zinstall.transfer.meter import Meter, Report
+from zinstall.transfer.motion import Motion, doubt_what_moved, vouch_for_copies
 from zinstall.transfer.prepare import Work, prepare
 from zinstall.transfer.sending import Job, Sender
 from zinstall.transfer.shards import touched_folders
+from zinstall.transfer.stalls import Pulse, Warn
 from zinstall.transfer.walk import walk
 
 LARGEST_NAMED = 20
@@ -42,6 +45,10 @@ class PassResult:
     files: int = 0
     problems: list[Difference] = field(default_factory=list)
     vanished: list[str] = field(default_factory=list)
+    changing: list[Difference] = field(default_factory=list)
+    """They failed because they changed just then, so another pass may bring them."""
+    has_moved: bool = False
+    """A folder may have been elsewhere meanwhile. The next pass reads what was sent from it."""
     target_full: bool = False
     """Then `problems` are the largest files that did not arrive."""
 
@@ -52,6 +59,7 @@ class Copier:
     inventories: Path
     rules_file: str
     report: Report
+    warn: Warn
     delete: bool = True
     workers: int | None = None
     """None for as many as suit the machine."""
@@ -66,19 +74,21 @@ class Copier:
             works = await in_thread(partial(self._prepare, volumes, workers))
             result = PassResult(size=sum(w.size for w in works), files=sum(w.files for w in works))
             meter = Meter(activity, self.report, result.size)
-            sender = Sender(self.host, self.rules_file, meter, workers, self.bytes_per_second)
+            sender = Sender(
+                self.host, self.rules_file, meter, self.warn, workers, self.bytes_per_second
+            )
             await sender.send(
                 [
-                    Job(volume, self._draft(volume), shard)
-                    for volume, work in zip(volumes, works, strict=True)
+                    Job(work.sides, self._draft(work.sides.volume), shard, work.outcome)
+                    for work in works
                     for shard in work.shards
                 ]
             )
             meter.publish()
             result.target_full = sender.target_full
-            for volume, work in zip(volumes, works, strict=True):
+            for work in works:
                 if not result.target_full:
-                    await in_thread(partial(self._finish, volume, work, sender, result))
+                    await in_thread(partial(self._finish, work, result))
         finally:
             for volume in volumes:
                 self._draft(volume).unlink(missing_ok=True)
@@ -94,7 +104,9 @@ class Copier:
 
     def _prepare(self, volumes: list[Volume], workers: int, stop: Stop) -> list[Work]:
         meter = Meter("Looking for changes", self.report)
-        scan = partial(prepare, workers=workers, holder=self.holder, racy=racy_from())
+        scan = partial(
+            prepare, workers=workers, holder=self.holder, racy=racy_from(), warn=self.warn
+        )
         mapped = files_mapped_writable(self.host)
         # Before any scan, since one volume's folder is made inside another's.
         for volume in volumes:
@@ -107,39 +119,53 @@ class Copier:
             for v in volumes
         ]
 
-    def _finish(
-        self, volume: Volume, work: Work, sender: Sender, result: PassResult, _: Stop
-    ) -> None:
-        sides = Sides(volume)
+    def _finish(self, work: Work, result: PassResult, _: Stop) -> None:
+        sides, outcome = work.sides, work.outcome
+        volume, inventory = sides.volume, inventory_path(self.inventories, sides.volume)
         with opened(self._draft(volume)) as draft:
             failed = close_folders(sides, touched_folders(draft, deepest_first=True))
-        if any(error.errno in (errno.ENOSPC, errno.EDQUOT) for error in failed.values()):
+        for path, error in failed.items():
+            outcome.fail(volume, path, error.strerror or "", of_attributes=True)
+        if outcome.target_full:
             result.target_full = True
             return
-        errors = {path: error.strerror or "" for path, error in failed.items()} | work.errors
         for path, flags in work.flagged:
             try:
                 set_flags_in(sides.copy, path, flags)
             except VANISHED:
                 continue
             except OSError as error:
-                errors.setdefault(path, f"its chattr flags cannot be set: {error.strerror}")
-        problems = {volume.shown(os.fsdecode(path)): what for path, what in errors.items()}
-        outcomes = [outcome for sent, outcome in sender.outcomes if sent is volume]
-        problems |= {each.path: each.what for outcome in outcomes for each in outcome.problems}
-        vanished = sorted({path for outcome in outcomes for path in outcome.vanished})
-        result.problems += [Difference(path=path, what=problems[path]) for path in sorted(problems)]
-        result.vanished += vanished
+                outcome.fail(volume, path, f"its chattr flags cannot be set: {error.strerror}")
+        _sort_out(sides, inventory, outcome, result)
+        result.has_moved |= doubt_what_moved(sides, inventory)
         for mount in ("", *volume.target_mounts):
             flush_filesystem(sides.target + os.fsencode(mount))
-        mark_pass_ended(inventory_path(self.inventories, volume), not problems and not vanished)
+        vouch_for_copies(sides, inventory, outcome.problems)
+        mark_pass_ended(inventory, not outcome.problems and not outcome.vanished)
+
+
+def _sort_out(sides: Sides, inventory: Path, outcome: Outcome, result: PassResult) -> None:
+    """A failure is put down to a change only if a change explains it, and there was one."""
+    shown = sides.volume.shown
+    for path in sorted(set(outcome.vanished)):
+        if os.path.lexists(sides.source + path):
+            outcome.problems.setdefault(path, CHANGED)
+        else:
+            result.vanished.append(shown(os.fsdecode(path)))
+    with Inventory(inventory) as known:
+        motion = Motion(sides, known)
+        for path, cause in sorted(outcome.problems.items()):
+            if cause == CHANGED or (may_come_of_a_change(cause) and motion.has_moved_on(path)):
+                result.changing.append(Difference(path=shown(os.fsdecode(path)), what=CHANGED))
+            else:
+                result.problems.append(Difference(path=shown(os.fsdecode(path)), what=cause))
 
 
 def _largest_missing(volumes: list[Volume], stop: Stop) -> list[Difference]:
     missing = (
         (min(source.size, source.allocated), volume.shown(os.fsdecode(pair.relative)))
         for volume in volumes
-        for pair in walk(volume, stop)
+        for pair in walk(volume, Pulse(stop))
         if (source := pair.source) and source.kind == S_IFREG
         if not pair.target or (pair.target.size, pair.target.mtime) != (source.size, source.mtime)
     )

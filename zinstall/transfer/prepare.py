@@ -9,36 +9,44 @@ from pathlib import Path
 from zinstall.model.transfer import Volume
 from zinstall.system.files import flush_filesystem
 from zinstall.system.helpers import Turn, spread
+from zinstall.system.host import Host
+from zinstall.system.mount_tree import MountTree
 from zinstall.system.processes import FileKey
 from zinstall.system.threads import Stop
 from zinstall.transfer.changes import Changes, Scan, Scanner
 from zinstall.transfer.clearing import remove
+from zinstall.transfer.complaints import Outcome
 from zinstall.transfer.folders import open_folders
 from zinstall.transfer.inventory import (
     Inventory,
     Standing,
     add_records,
     adopt_draft,
+    file_time,
     forget_folders,
     new_draft,
     racy_from,
     read_standing,
+    unsettle_folders,
 )
 from zinstall.transfer.links import Links
 from zinstall.transfer.listing import Folder, Sides
+from zinstall.transfer.motion import doubt_what_moved
 from zinstall.transfer.shards import Packer, Shard, touched_folders
+from zinstall.transfer.stalls import Warn, watched
 
 
 @dataclass
 class Work:
     """What is to be done in one volume. The lists of names are in the inventory's draft."""
 
+    sides: Sides
     size: int = 0
     files: int = 0
     flagged: list[tuple[bytes, int]] = field(default_factory=list)
     """Relative paths with the chattr flags that they get afterwards."""
     shards: list[Shard] = field(default_factory=list)
-    errors: dict[bytes, str] = field(default_factory=dict)
+    outcome: Outcome = field(default_factory=Outcome)
 
 
 def prepare(
@@ -51,30 +59,39 @@ def prepare(
     *,
     workers: int = 1,
     holder: str | None = None,
+    warn: Warn,
     racy: int | None = None,
 ) -> Work:
     """`racy` is from before `mapped` was read, so that a file mapped since is doubted too."""
     if (last := read_standing(inventory)) is None:
         inventory.unlink(missing_ok=True)
     sides, now = Sides(volume), Standing.now(holder)
-    scan = Scan(sides, delete, mapped, racy or racy_from(), last or Standing(), now)
+    kept_writes, since = True, file_time()
+    if last and not last.ended:
+        doubt_what_moved(sides, inventory)
+        kept_writes = last.boot == now.boot or _writes_in_order(volume)
+    scan = Scan(sides, delete, mapped, racy or racy_from(), last or Standing(), now, kept_writes)
 
     @contextlib.contextmanager
-    def scanner() -> Iterator[Turn[Folder, Changes]]:
+    def scanner(number: int) -> Iterator[Turn[Folder, Changes]]:
         with Inventory(inventory if last else None) as known:
-            yield Scanner(scan, known, stop).turn
+            yield Scanner(scan, known, pulses[number]).turn
 
-    work, needs_flush = Work(), False
+    work, needs_flush = Work(sides), False
     with new_draft(inventory) as draft:
         links, packer = Links(draft), Packer(draft, workers)
-        with contextlib.closing(spread(scanner, Folder(b""), workers, stop)) as turns:
+        with (
+            watched(volume, workers, stop, warn) as pulses,
+            contextlib.closing(spread(scanner, Folder(b""), workers, stop)) as turns,
+        ):
             for found in turns:
                 add_records(draft, found.records)
                 forget_folders(draft, found.gone)
                 packer.add(found.parcels)
+                unsettle_folders(draft, {parcel.folder for parcel in found.parcels}, since)
                 links.add(found.links)
                 work.flagged += found.flagged
-                work.errors |= found.errors
+                work.outcome.problems |= found.errors
                 needs_flush |= found.needs_flush
                 for _ in range(found.entries):
                     count()
@@ -86,6 +103,10 @@ def prepare(
         packer.pack_links(links.due_groups())
         packer.pack_parcels()
         open_folders(sides, touched_folders(draft, deepest_first=False))
+        unsettle_folders(draft, touched_folders(draft, deepest_first=False), since)
+        unsettle_folders(
+            draft, (path for path, _ in work.flagged if sides.copy.has_folder(path)), since
+        )
     if needs_flush or strays:
         # The new inventory vouches for what is left, so the removals must be on disk first.
         flush_filesystem(os.fsencode(volume.target))
@@ -96,3 +117,9 @@ def prepare(
     work.size = sum(shard.size for shard in work.shards)
     work.files = sum(shard.files for shard in work.shards)
     return work
+
+
+def _writes_in_order(volume: Volume) -> bool:
+    """Elsewhere, a power cut can leave a file with its size and time but without its content."""
+    mount = MountTree(Host()).holding(volume.target)
+    return mount is not None and mount.filesystem == "zfs"

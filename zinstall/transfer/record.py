@@ -1,5 +1,6 @@
 """What is remembered of one listing: each name's inode and ctime, and marks of what is owed."""
 
+import os
 from array import array
 from typing import NamedTuple
 
@@ -15,9 +16,17 @@ WATCHED = 8
 PLAIN = 16
 """It was sent as a new file without attributes, which arrives whole or not at all."""
 CHANGED = 32
+ASTRAY = 64
+"""A folder above it may have been elsewhere when it was sent, so its copy may be another file's."""
 
 _INT64 = 2**63 - 1
 _STAMP_BYTES = 16
+
+Stamp = tuple[int, int]
+
+
+def stamp_of(found: os.stat_result) -> Stamp:
+    return found.st_ino & _INT64, found.st_ctime_ns & _INT64
 
 
 class Record(NamedTuple):
@@ -54,14 +63,21 @@ class Record(NamedTuple):
         }
         return bytearray([marks.get(key, CHANGED) for key in self._keys()])
 
+    def stamp(self, name: bytes) -> Stamp | None:
+        names = [name] if self.names.startswith(name + b"/") else unpack(self.names)
+        if name not in names:
+            return None
+        numbers, index = memoryview(self.stamps).cast("q"), names.index(name)
+        return numbers[index], numbers[len(self.marks) + index]
+
     @property
     def is_whole(self) -> bool:
         count = self.names.count(b"/") + 1 if self.names else 0
         return (len(self.marks), len(self.stamps)) == (count, count * _STAMP_BYTES)
 
-    def _stamps(self) -> list[tuple[int, int]]:
+    def _stamps(self) -> list[Stamp]:
         numbers, count = array("q", self.stamps), len(self.marks)
         return list(zip(numbers[:count], numbers[count:], strict=True))
 
-    def _keys(self) -> list[tuple[bytes, tuple[int, int]]]:
+    def _keys(self) -> list[tuple[bytes, Stamp]]:
         return list(zip(unpack(self.names), self._stamps(), strict=True))

@@ -1,34 +1,39 @@
-"""One run of rsync: its filter rules, its progress, and what its complaints mean."""
+"""One run of rsync: its filter rules, its progress, and what is done when it stands still."""
 
+import asyncio
 import os
 import re
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from pathlib import Path
+from stat import S_ISFIFO
 
-from zinstall.model.transfer import EVERYTHING, Difference, Volume, rsync_command
+from zinstall.model.command import Command
+from zinstall.model.errors import Failure
+from zinstall.model.transfer import EVERYTHING, Volume, rsync_command
 from zinstall.system.host import Host
-from zinstall.system.runner import CommandFailed
+from zinstall.system.runner import CommandFailed, Result
+from zinstall.system.threads import in_thread
+from zinstall.transfer import stalls
+from zinstall.transfer.complaints import Outcome, read_complaints, relative_path
+from zinstall.transfer.entry import NAMESPACES
+from zinstall.transfer.stalls import Warn, stall_text
 
 PARTIAL, VANISHED = 23, 24
-_PROGRESS = re.compile(rb"\r\s*([\d,.]+)\s+\d+%[^\r(]*(?:\(xfr#(\d+))?")
+RESTART_SECONDS = 300.0
+MOST_STALLS = 3
+_LOOK_SECONDS = 0.5
+_PROGRESS = re.compile(rb"\r\s*([\d,.]+)\s+\d+%[^\r(\n]*(?:\(xfr#(\d+))?")
+_OPENING = re.compile(rb"send_files\(\d+, (.*)\)\n")
 _PROGRESS_BYTES = 1024
-_COMPLAINT = re.compile(
-    r'(?m)^(?:rsync: )?(?:\[\w+\] )?([^"\n]*)"(.*)"[^"\n]*?(?:: ([^:"\n]+?)(?: \(\d+\))?)?$'
-)
-_FULL = re.compile(r"No space left on device|Disk quota exceeded")
-_GONE = ("No such file or directory", "Not a directory")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    problems: tuple[Difference, ...] = ()
-    vanished: tuple[str, ...] = ()
-    target_full: bool = False
+_TAIL_BYTES = 32 * 1024
 
 
 def filter_rules(volume: Volume) -> bytes:
-    # Naming any attribute replaces rsync's default of skipping those it may not set.
-    rules = [b"-x system.*", b"-x btrfs.*"] if os.geteuid() == 0 else []
+    # Naming any attribute replaces rsync's default of skipping those it may not set. Their names
+    # are matched as paths are, so only the slash and the two stars make a pattern a prefix.
+    kept = [f"+x /{namespace}**".encode() for namespace in NAMESPACES]
+    rules = [*kept, b"-x *"] if os.geteuid() == 0 else []
     rules += [b"- " + _pattern(path) for path in volume.untouched]
     rules += [b"H " + _pattern(path) for path in volume.left_out]
     return b"".join(rule + b"\0" for rule in rules)
@@ -42,82 +47,100 @@ def _pattern(relative: str) -> bytes:
     return b"/" + (re.sub(rb"[*?\[\\]", rb"\\\g<0>", name) if re.search(rb"[*?\[]", name) else name)
 
 
+class _Follower:
+    """Reads what rsync prints: how far it is, and each file's name before it opens that file."""
+
+    def __init__(self, volume: Volume, report: Callable[[int, int], None]) -> None:
+        self._volume, self._report = volume, report
+        self._tail, self._named, self._files = b"", b"", 0
+        self.heard = time.monotonic()
+
+    def __call__(self, chunk: bytes) -> None:
+        self.heard, self._tail = time.monotonic(), (self._tail + chunk)[-_TAIL_BYTES:]
+        if (start := self._tail.rfind(b"send_files(")) >= 0:
+            self._named = self._tail[start:]
+        if found := _PROGRESS.findall(chunk[-_PROGRESS_BYTES:]):
+            self._files = max(self._files, *(int(count or 0) for _, count in found))
+            self._report(int(re.sub(rb"\D", b"", found[-1][0]) or 0), self._files)
+
+    def path(self) -> str:
+        found = _OPENING.match(self._named)
+        return os.fsdecode(relative_path(self._volume, os.fsdecode(found[1]))) if found else ""
+
+
 async def run_rsync(
     host: Host,
     volume: Volume,
     rules_file: str,
-    delete: bool,
     report: Callable[[int, int], None],
-    options: Sequence[str] = (),
-    paths: Sequence[str] = (),
+    warn: Warn,
+    options: Sequence[str],
+    paths: Sequence[str],
 ) -> Outcome:
     """`report` gets the bytes and files sent so far."""
-    with open(rules_file, "wb") as file:
-        file.write(filter_rules(volume))
-    files = 0
-
-    def follow(chunk: bytes) -> None:
-        nonlocal files
-        if found := _PROGRESS.findall(chunk[-_PROGRESS_BYTES:]):
-            files = max(files, *(int(count or 0) for _, count in found))
-            report(int(re.sub(rb"\D", b"", found[-1][0]) or 0), files)
-
+    Path(rules_file).touch(0o600)
+    Path(rules_file).write_bytes(filter_rules(volume))
     in_brief = [f"{len(paths)}_PATHS"] if paths else []
     rsync, in_full = (
-        rsync_command(volume, rules_file, delete, options, p) for p in (in_brief, paths)
+        rsync_command(volume, rules_file, False, options, p) for p in (in_brief, paths)
     )
-    result = await host.runner.run(rsync, ok=None, on_output=follow, in_full=in_full)
-    if result.ok:
-        return Outcome()
+    stalled = 0
+    while True:
+        follower = _Follower(volume, report)
+        run = host.runner.run(rsync, ok=None, on_output=follower, in_full=in_full)
+        running = asyncio.create_task(run)
+        try:
+            stalled += await _until_it_ends_or_hangs(running, follower, volume, warn)
+            if running.done():
+                return _outcome(volume, rsync, running.result())
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        if stalled == MOST_STALLS:
+            raise Failure(
+                f"The copy stands still at {volume.shown(follower.path())}. "
+                "Check its disk or server, or leave it out."
+            )
+
+
+async def _until_it_ends_or_hangs(
+    running: "asyncio.Task[Result]", follower: _Follower, volume: Volume, warn: Warn
+) -> bool:
+    """Whether it hangs for a cause that is not known."""
+    told, looking = 0.0, None
+    while not (await asyncio.wait([running], timeout=_LOOK_SECONDS))[0]:
+        if (silence := time.monotonic() - follower.heard) > RESTART_SECONDS:
+            return True
+        if silence > stalls.NOTICE_SECONDS and told != follower.heard:
+            told = follower.heard
+            warn(stall_text(volume.shown(follower.path()), silence))
+        # A file that has become a pipe since rsync listed it never opens. A new rsync knows better.
+        if looking and looking.done():
+            if looking.result() and silence > 2 * _LOOK_SECONDS:
+                return False
+            looking = None
+        if not looking and silence > _LOOK_SECONDS:
+            looking = asyncio.create_task(_is_new_pipe(volume, follower.path()))
+    return False
+
+
+async def _is_new_pipe(volume: Volume, relative: str) -> bool:
+    def is_pipe(top: str) -> bool:
+        try:
+            return S_ISFIFO(os.lstat(os.path.join(top, relative)).st_mode)
+        except OSError:
+            return False
+
+    return await in_thread(lambda _: is_pipe(volume.source) and not is_pipe(volume.target))
+
+
+def _outcome(volume: Volume, rsync: Command, result: Result) -> Outcome:
     outcome = read_complaints(volume, result.err)
-    if (
-        result.status == VANISHED
-        or outcome.target_full
-        or (result.status == PARTIAL and (outcome.problems or outcome.vanished))
-    ):
+    if outcome.target_full:
         return outcome
-    raise CommandFailed(rsync, result)
-
-
-def read_complaints(volume: Volume, stderr: str) -> Outcome:
-    problems: dict[str, str] = {}
-    vanished = []
-    for action, quoted, cause in _COMPLAINT.findall(stderr):
-        path = _shown(volume, quoted)
-        if "vanished" in action or ("link_stat" in action and cause in _GONE):
-            vanished.append(path)
-        else:
-            problems.setdefault(path, cause or action.strip(" :("))
-    for name in re.findall(r"(?m)^could not make way for new [\w ]+: (.*)", stderr):
-        problems.setdefault(_shown(volume, name), "a directory that is not empty is in the way")
-    return Outcome(
-        problems=tuple(Difference(path=path, what=what) for path, what in problems.items()),
-        vanished=tuple(vanished),
-        target_full=_FULL.search(stderr) is not None,
-    )
-
-
-def _shown(volume: Volume, quoted: str) -> str:
-    # mknod, rename and link name two things; the first is the one that matters.
-    first = re.split(r'" (?:->|=>) "|",\s*"', quoted)[0]
-    raw = re.sub(
-        rb"\\#([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), os.fsencode(first)
-    )
-    path = os.fsdecode(raw)
-    for root in sorted((volume.source, volume.target), key=len, reverse=True):
-        if (path + "/").startswith(root.rstrip("/") + "/"):
-            path = path[len(root.rstrip("/")) + 1 :].removeprefix("./")
-            if root == volume.target:
-                path = _without_temporary_name(volume, path)
-            break
-    return volume.shown("" if path == "." else path.removesuffix("/."))
-
-
-def _without_temporary_name(volume: Volume, relative: str) -> str:
-    """rsync writes `name` as `.name.XXXXXX` first."""
-    match = re.fullmatch(r"(?s)(.*/)?\.([^/]+)\.\w{6}", relative)
-    if match and not os.path.lexists(f"{volume.source}/{relative}"):
-        for name in (match[2], f".{match[2]}"):
-            if os.path.lexists(f"{volume.source}/{match[1] or ''}{name}"):
-                return f"{match[1] or ''}{name}"
-    return relative
+    if result.status not in (0, PARTIAL, VANISHED):
+        raise CommandFailed(rsync, result)
+    if outcome.not_understood or (result.status and not (outcome.problems or outcome.vanished)):
+        cause = "\n".join(outcome.not_understood) or result.err
+        raise CommandFailed(rsync, Result(result.status, err=cause))
+    return outcome

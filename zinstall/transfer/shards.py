@@ -38,6 +38,10 @@ class Parcel(NamedTuple):
     size: int = 0
     files: int = 0
 
+    @property
+    def folder(self) -> bytes:
+        return _path_of(self.key).rstrip(b"/")
+
 
 class Shard(NamedTuple):
     number: int
@@ -116,7 +120,11 @@ class Packer:
             is_missing = any(link.is_missing for link in group)
             size = group[0].size * is_missing
             paths = [link.path for link in group]
-            loads.append(_Load(paths, size + ENTRY_COST * len(group), size, is_missing))
+            load = _Load(paths, size + ENTRY_COST * len(group), size, is_missing)
+            if any(link.is_sparse for link in group):
+                self._add_shard("sparse", load)
+            else:
+                loads.append(load)
             for link in group:
                 self._note_folder(link.path.rpartition(b"/")[0])
             if len(loads) * ENTRY_COST >= _MOST_COST:
@@ -194,9 +202,12 @@ class Packer:
 
     def _seal(self, cargo: Cargo) -> None:
         load = self._loads.pop(cargo)
+        self._add_shard(cargo, load)
+        self._remaining -= load.cost
+
+    def _add_shard(self, cargo: Cargo, load: _Load) -> None:
         row = self._draft.execute("INSERT INTO lists VALUES (?)", (b"\0".join(load.paths),))
         self.shards.append(Shard(row.lastrowid or 0, cargo, load.cost, load.size, load.files))
-        self._remaining -= load.cost
 
     def _seal_all(self) -> None:
         for cargo in list(self._loads):

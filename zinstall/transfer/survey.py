@@ -2,14 +2,17 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from stat import S_IFDIR, S_IFREG
 
+from zinstall.model.event import Progress
 from zinstall.model.finding import warning
 from zinstall.model.text import some_of
 from zinstall.model.transfer import Survey, Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, attribute_names, is_portable
 from zinstall.transfer.meter import Meter, Report
+from zinstall.transfer.stalls import watched
 from zinstall.transfer.walk import Pair, walk
 
 # A dnode, a directory entry and their second copies, after metadata compression.
@@ -47,9 +50,16 @@ def survey(volumes: list[Volume], block_size: int, report: Report, stop: Stop) -
         if counts[code] <= _EXAMPLES:
             examples[code].append(text)
 
+    def pairs(volume: Volume) -> Iterator[Pair]:
+        # Nothing else reports while this stands still, so the progress line can say it.
+        with watched(volume, 1, stop, lambda text: report(Progress(activity=text, done=0))) as (
+            pulse,
+        ):
+            yield from walk(volume, pulse, with_target=False)
+
     for volume in volumes:
         size = 0
-        for pair in walk(volume, stop, with_target=False):
+        for pair in pairs(volume):
             meter.count()
             if loss := _loss(pair):
                 lose(loss[0], f"{volume.shown(os.fsdecode(pair.relative))[:200]}{loss[1]}")

@@ -26,6 +26,7 @@ from zinstall.transfer.inventory import (
 from zinstall.transfer.links import Links
 from zinstall.transfer.listing import Folder, Sides
 from zinstall.transfer.meter import Meter, Report
+from zinstall.transfer.stalls import Warn, watched
 
 MOST_LISTED = 10_000
 
@@ -47,6 +48,7 @@ def verify(
     content: bool,
     inventories: Path | None,
     report: Report,
+    warn: Warn,
     stop: Stop,
     *,
     workers: int | None = None,
@@ -76,7 +78,7 @@ def verify(
         if path and last and is_held:
             counted, listed = verdict.difference_count, len(verdict.differences)
             with new_draft(path) as draft:
-                _inspect(inspection, draft, verdict, meter, workers, stop)
+                _inspect(inspection, draft, verdict, meter, workers, stop, warn)
             # One fault is reason to doubt the rest, so everything is compared again next time.
             excused = sum(fault.path in accepted for fault in verdict.differences[listed:])
             is_sound = verdict.difference_count == counted + excused
@@ -84,7 +86,7 @@ def verify(
             draft_path(path).unlink()
         else:
             with contextlib.closing(sqlite3.connect("")) as scratch:
-                _inspect(inspection, scratch, verdict, meter, workers, stop)
+                _inspect(inspection, scratch, verdict, meter, workers, stop, warn)
     return verdict
 
 
@@ -95,11 +97,12 @@ def _inspect(
     meter: Meter,
     workers: int,
     stop: Stop,
+    warn: Warn,
 ) -> None:
     @contextlib.contextmanager
-    def inspector() -> Iterator[Turn[Folder, Observations]]:
+    def inspector(number: int) -> Iterator[Turn[Folder, Observations]]:
         with Inventory(inspection.inventory) as known:
-            yield Inspector(inspection, known, stop).turn
+            yield Inspector(inspection, known, pulses[number]).turn
 
     links = Links(notes)
     left_behind: list[bytes] = []
@@ -110,7 +113,10 @@ def _inspect(
         if path in faults or len(verdict.differences) + len(faults) < MOST_LISTED:
             faults.setdefault(path, []).extend(what)
 
-    with contextlib.closing(spread(inspector, Folder(b""), workers, stop)) as turns:
+    with (
+        watched(inspection.sides.volume, workers, stop, warn) as pulses,
+        contextlib.closing(spread(inspector, Folder(b""), workers, stop)) as turns,
+    ):
         for found in turns:
             verdict.entries += found.entries
             verdict.compared += found.compared

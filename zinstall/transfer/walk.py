@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from zinstall.model.transfer import EVERYTHING, Volume
 from zinstall.system.confined import OTHER_MOUNT, Root
-from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, read_entry
 from zinstall.transfer.listing import VANISHED
+from zinstall.transfer.stalls import Pulse
 
 
 class Pair(NamedTuple):
@@ -23,7 +23,7 @@ class Pair(NamedTuple):
 
 
 def walk(
-    volume: Volume, stop: Stop, with_target: bool = True, surplus: bytes | None = None
+    volume: Volume, pulse: Pulse, with_target: bool = True, surplus: bytes | None = None
 ) -> Iterator[Pair]:
     """Every path on either side, directories before their contents. Symlinks are not followed,
     and a mount that is no part of the target is an error.
@@ -38,8 +38,8 @@ def walk(
     mounts = Root(target_root, map(os.fsencode, volume.target_mounts)).mounts if with_target else ()
     pending = [(b"", True, with_target) if surplus is None else (surplus, False, True)]
     while pending:
-        stop.check()
         relative, in_source, in_target = pending.pop()
+        pulse.at(relative)
         source_path, target_path = source_root + relative, target_root + relative
         source, source_names, error = _look(source_path) if in_source else _NOTHING
         target, target_names, target_error = _look(target_path, mounts) if in_target else _NOTHING

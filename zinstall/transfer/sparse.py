@@ -1,0 +1,131 @@
+"""Copies a file that is mostly holes. rsync would read those as zeros, an hour for a terabyte."""
+
+import contextlib
+import errno
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from stat import S_IRUSR, S_ISREG, S_IWUSR
+
+from zinstall.model.sizes import MIB
+from zinstall.transfer.complaints import CHANGED, Outcome
+from zinstall.transfer.content import look_alike
+from zinstall.transfer.entry import read_attributes
+from zinstall.transfer.folders import imitate, make_folder
+from zinstall.transfer.listing import VANISHED, Sides
+
+_CHUNK = MIB
+_READ = os.O_RDONLY | os.O_NONBLOCK
+
+Advance = Callable[[int], None]
+"""Gets the length of each piece that has been written."""
+
+
+def is_mostly_holes(file: os.stat_result) -> bool:
+    data = file.st_blocks * 512
+    return file.st_size - data > max(MIB, data)
+
+
+def copy_sparse(sides: Sides, names: list[bytes], advance: Advance) -> Outcome:
+    """`names` were those of one file when the scan saw them."""
+    outcome, placed = Outcome(), dict[tuple[int, int], bytes]()
+    # A name that has a copy already comes first, and the others are linked to it.
+    for name in sorted(names, key=lambda name: not _current_copy(sides, name)):
+        with contextlib.ExitStack() as stack:
+            try:
+                original = stack.enter_context(sides.original.open(name, _READ))
+            except VANISHED:
+                outcome.vanished.append(name)
+                continue
+            except OSError as error:
+                outcome.fail(sides.volume, name, error.strerror or "")
+                continue
+            if not S_ISREG((source := os.fstat(original)).st_mode):
+                outcome.fail(sides.volume, name, CHANGED)
+                continue
+            step = "content"
+            try:
+                if first := placed.get((source.st_dev, source.st_ino)):
+                    _link(sides, first, name)
+                    continue
+                if current := _current_copy(sides, name):
+                    copy = stack.enter_context(sides.copy.open(name, _READ))
+                else:
+                    copy = _write(sides, name, original, source, advance, stack)
+                placed[source.st_dev, source.st_ino], step = name, "attributes"
+                if not (current and os.path.samestat(source, current)):
+                    imitate(copy, source, read_attributes(original))
+            except OSError as error:
+                outcome.fail(sides.volume, name, error.strerror or "", step == "attributes")
+    return outcome
+
+
+def _current_copy(sides: Sides, name: bytes) -> os.stat_result | None:
+    """The scan has removed those that only look current."""
+    try:
+        copy = sides.copy.stat(name)
+        return copy if look_alike(sides.original.stat(name), copy) else None
+    except OSError:
+        return None
+
+
+@contextlib.contextmanager
+def _replacing(sides: Sides, name: bytes) -> Iterator[tuple[int, bytes]]:
+    """A folder, and a free name in it that becomes `name` if all goes well."""
+    folder, last = os.path.split(name)
+    make_folder(sides.copy, folder)
+    temporary = b".zinstall." + secrets.token_hex(6).encode()
+    with sides.copy.open(folder) as above:
+        try:
+            yield above, temporary
+            os.rename(temporary, last, src_dir_fd=above, dst_dir_fd=above)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(temporary, dir_fd=above)
+
+
+def _link(sides: Sides, first: bytes, name: bytes) -> None:
+    folder, last = os.path.split(first)
+    with sides.copy.open(folder) as origin, _replacing(sides, name) as (above, temporary):
+        os.link(last, temporary, src_dir_fd=origin, dst_dir_fd=above, follow_symlinks=False)
+
+
+def _write(
+    sides: Sides,
+    name: bytes,
+    original: int,
+    source: os.stat_result,
+    advance: Advance,
+    stack: contextlib.ExitStack,
+) -> int:
+    """Returns the copy, open for as long as `stack` is, and as yet private."""
+    with _replacing(sides, name) as (above, temporary):
+        flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
+        fd = os.open(temporary, flags, S_IRUSR | S_IWUSR, dir_fd=above)
+        copy = stack.enter_context(os.fdopen(fd, "wb"))
+        for offset, piece in _data(original, source.st_size):
+            if piece.count(0) != len(piece):
+                copy.seek(offset)
+                copy.write(piece)
+            advance(len(piece))
+        copy.truncate(source.st_size)
+        # After a power cut, data that was still in memory would pass for holes.
+        os.fsync(fd)
+    return fd
+
+
+def _data(file: int, size: int) -> Iterator[tuple[int, bytes]]:
+    offset = 0
+    while offset < size:
+        try:
+            offset = os.lseek(file, offset, os.SEEK_DATA)
+            end = min(os.lseek(file, offset, os.SEEK_HOLE), size, offset + _CHUNK)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            break
+        if end > offset:
+            yield offset, os.pread(file, end - offset, offset)
+        offset = max(offset, end)
+    if os.fstat(file).st_size < size:
+        raise OSError(errno.ENODATA, CHANGED)
