@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
+from steps.convert.essentials import essential_findings
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.model.transfer import Difference
-from zinstall.planner.checks.choices import exclusion_findings
 from zinstall.planner.commands import RULES_FILE
 from zinstall.system.threads import in_thread
 from zinstall.transfer.passes import Copier, PassResult
@@ -39,8 +39,9 @@ async def apply_decision(run: Conversion, key: str) -> str | None:
         return None
     question, answer = answered
     paths = (run.request.exclude or question.paths) if answer == "exclude" else question.paths
-    if answer != "retry" and (essential := next(exclusion_findings(paths), None)):
-        raise Waiting(question.but(text=f"{essential.message} Choose again."))
+    if answer != "retry" and (essential := await essential_findings(run.source, paths)):
+        text = f"{essential[0].message} Mend or reinstall it, or choose again."
+        raise Waiting(question.but(text=text))
     if answer == "exclude":
         await run.exclude(paths)
     elif answer == "accept":
