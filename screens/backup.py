@@ -14,6 +14,7 @@ from screens.text import CAUTION, GOOD, finding_text, heading, lines, text
 from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.plan import Plan
+from zinstall.planner.attach import never_copied
 from zinstall.planner.backup.plan import plan_backup, replica_on
 from zinstall.planner.disks import obstacles
 from zinstall.planner.health.wording import backup_age, backup_text
@@ -27,7 +28,9 @@ class BackupDiskPage(DiskListPage):
         return [] if _replica(self.session, disk) else obstacles(self.session.machine, disk)
 
     def at_risk(self, disk: Disk) -> list[str]:
-        return [] if _replica(self.session, disk) else super().at_risk(disk)
+        if _replica(self.session, disk):
+            return []
+        return [*super().at_risk(disk), *never_copied(disk, _backing_up(self.session).system)]
 
     def words(self) -> Content:
         return text(

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.machines import ATTACH_ID, GIB, debian, disk, plan_for
-from tests.test_wizard_attach import converted
+from tests.test_wizard_attach import OLD_DISK, converted
 from zinstall.model.backup import KEPT, Snapshot, StoredDataset
 from zinstall.model.finding import blockers
 from zinstall.planner import tables
@@ -145,3 +145,12 @@ def test_a_lifted_quota_is_restored_in_the_form_that_zfs_takes():
     kept = {f"{KEPT}quota": "0", f"{KEPT}refquota": "0", f"{KEPT}snapshot_limit": "0"}
     restored = kept_properties(StoredDataset(path="srv", properties=kept))
     assert restored == {"quota": "none", "refquota": "none", "snapshot_limit": "0"}
+
+
+def test_the_old_systems_disk_is_erased_only_with_its_loss_named():
+    system = plan_for(debian()).layout.but(uncopied=("/srv/archive",))
+    plan = planned(OLD_DISK, system)
+    (refusal,) = blockers(plan.findings)
+    assert "/srv/archive, which was never copied" in refusal.message
+    agreed = planned(OLD_DISK, system, erase_other_systems=True).findings
+    assert (blockers(agreed), "old-system" in [finding.code for finding in agreed]) == ([], True)
