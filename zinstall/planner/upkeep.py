@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from zinstall.model.answers import Upkeep
 from zinstall.model.command import Command, command
-from zinstall.model.paths import TARGET_ROOT, is_within, is_within_any
+from zinstall.model.paths import TARGET_ROOT, enclosing, is_within, lineage
 from zinstall.model.plan import Layout
 
 SANOID = "/etc/sanoid/sanoid.conf"
@@ -63,15 +63,15 @@ def _snapshotted(layout: Layout) -> Iterator[tuple[str, bool]]:
     choices = {
         d.name: value for d in datasets if (value := d.properties.get("com.sun:auto-snapshot"))
     }
-    covered: list[str] = []
+    split = {above for name, v in choices.items() if v == "false" for above in lineage(name)}
+    covered: set[str] = set()
     for name in (dataset.name for dataset in datasets if dataset.mountpoint):
-        decisive = max((above for above in choices if is_within(name, above)), key=len, default="")
-        if choices.get(decisive) == "false" or is_within_any(name, covered):
+        if choices.get(enclosing(name, choices) or "") == "false" or enclosing(name, covered):
             continue
-        is_whole = not any(is_within(below, name) for below, v in choices.items() if v == "false")
         # Docker's zfs driver makes its layers below the dataset that holds its store.
-        with_children = is_whole and name != layout.root_dataset
-        covered += [name] * with_children
+        with_children = name not in split and name != layout.root_dataset
+        if with_children:
+            covered.add(name)
         yield name, with_children
 
 
