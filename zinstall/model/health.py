@@ -37,3 +37,5 @@ class HealthReport(Frozen):
     disks: tuple[Disk, ...] = ()
     backups: tuple[BackupSummary, ...] | None = None
     """None where they are not known: on a system that zinstall did not make, and without root."""
+    backups_trouble: str = ""
+    """Why the list of backup disks, which is there, cannot be read."""

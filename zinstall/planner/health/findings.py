@@ -65,6 +65,8 @@ def _scrub_findings(pool: PoolHealth, now: float) -> Iterator[Finding]:
 
 
 def _backup_findings(report: HealthReport) -> Iterator[Finding]:
+    if report.backups_trouble:
+        yield warning("backups-unknown", "The backups are not known.", report.backups_trouble)
     if report.backups is None:
         return
     backup = to_run("zinstall", "backup", "DISK")
