@@ -3,6 +3,7 @@ from steps.common.loaders import configure_grub, install_loaders, loaders_instal
 from steps.common.pool_files import enable_pool_units, write_mount_cache
 from steps.convert import signing
 from steps.convert.boot_modes import install_boot_modes
+from steps.convert.exclusions import restore_work_folders
 from steps.convert.own_copy import install_zinstall
 from steps.convert.packages import install_in_copy
 from steps.convert.run import Conversion
@@ -27,6 +28,7 @@ class Boot(Node[Conversion]):
         tree = run.target.tree
         signing_key = signing.kept_key(run)
         await _start_from_the_copy(run)
+        restore_work_folders(tree)
         signing.restore_key(run, signing_key)
         for pool in run.layout.pools:
             await write_mount_cache(run.new_system, pool.name, pool.name)

@@ -20,11 +20,11 @@ def require_buildable(system: Tree, with_source: Tree) -> None:
     if most and parse_version(kernel) > parse_version(most[1]):
         raise Failure(
             f"{refusal}: it supports Linux up to {most[1]}. "
-            "Install a newer zfs-dkms, such as that of backports, or remove the kernel."
+            "Install a newer zfs-dkms, such as that of backports."
         )
     settings = with_source.read(f"/usr/src/{name}/dkms.conf")
     excluded = re.search(r'(?m)^BUILD_EXCLUSIVE_CONFIG="(.*)"', settings)
     features = system.read(f"/boot/config-{kernel}").split("\n")
     for option in re.findall(r"!(\w+)", excluded[1] if excluded else ""):
         if f"{option}=y" in features:
-            raise Failure(f"{refusal}, which has {option}. Use a kernel without that.")
+            raise Failure(f"{refusal}, which has {option}. Install a kernel without that.")

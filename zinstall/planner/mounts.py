@@ -2,7 +2,7 @@
 
 from zinstall.model.answers import Source, Treatment
 from zinstall.model.machine import Machine, Mount
-from zinstall.model.paths import is_within, is_within_any, nearest
+from zinstall.model.paths import enclosing, is_within, is_within_any, lineage
 from zinstall.model.plan import MountPlan, Selection
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
 from zinstall.planner.disks import boot_is_encrypted, system_disks
@@ -39,7 +39,7 @@ def omitted_paths(machine: Machine, copied: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
-    own_disks = system_disks(machine, ("/",))
+    defaults, excluded = _Defaults(machine), set(source.exclude)
     in_fstab = {entry.target for entry in machine.fstab}
     # An idle automount stands for a real filesystem, and is listed as that.
     visible = {
@@ -49,10 +49,10 @@ def plan_mounts(machine: Machine, source: Source) -> tuple[MountPlan, ...]:
     }
     plans: dict[str, MountPlan] = {}
     for target, mount in sorted(visible.items()):
-        treatment, reason, choices = _default(machine, mount, own_disks)
+        treatment, reason, choices = defaults.of(mount)
         if "copy" in choices:
-            parent = plans.get(nearest(target, plans))
-            if is_within_any(target, source.exclude):
+            parent = plans.get(enclosing(target, plans) or "/")
+            if enclosing(target, excluded):
                 choices = ("keep", "skip")
                 if treatment == "copy":
                     treatment, reason = "skip", "excluded"
@@ -99,7 +99,7 @@ def _covered_plan(mount: Mount, source: Source, in_fstab: bool) -> MountPlan:
 
 def unreachable_mounts(machine: Machine) -> list[Mount]:
     """Those that would be copied, but whose files no path leads to."""
-    own_disks = system_disks(machine, ("/",))
+    defaults = _Defaults(machine)
 
     def is_seen_elsewhere(mount: Mount) -> bool:
         views = (m for m in machine.mounts if m.number == mount.number and not m.covered)
@@ -109,7 +109,7 @@ def unreachable_mounts(machine: Machine) -> list[Mount]:
         mount
         for mount in machine.mounts
         if mount.covered and not _is_virtual(mount) and not is_seen_elsewhere(mount)
-        if _default(machine, mount, own_disks)[0] == "copy"
+        if defaults.of(mount)[0] == "copy"
     ]
 
 
@@ -119,8 +119,22 @@ def _is_virtual(mount: Mount) -> bool:
     return not stores_files and not mount.source.startswith("/dev/")
 
 
-def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
-    at_boot = mount.target in (*machine.mount_units, *(entry.target for entry in machine.fstab))
+class _Defaults:
+    """Looks over the machine once, since it may have thousands of mounts."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._own_disks = machine, system_disks(machine, ("/",))
+        self._at_boot = {*machine.mount_units, *(entry.target for entry in machine.fstab)}
+        self._origins = _bind_origins(machine)
+
+    def of(self, mount: Mount) -> Verdict:
+        at_boot, origin = mount.target in self._at_boot, self._origins.get(mount)
+        return _default(self._machine, mount, self._own_disks, at_boot, origin)
+
+
+def _default(
+    machine: Machine, mount: Mount, own_disks: set[str], at_boot: bool, origin: Mount | None
+) -> Verdict:
     stays: Treatment = "keep" if at_boot else "skip"
     keep_or_skip: tuple[Treatment, ...] = ("keep", "skip") if at_boot else ()
     if mount.target in SYSTEM_MOUNTS:
@@ -130,7 +144,7 @@ def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
         return "skip", "held in memory only" if in_memory else "made by the kernel or a program", ()
     if mount.target in EFI_MOUNTS:
         return "skip", _OWN_EFI, ()
-    if origin := _bind_origin(machine, mount):
+    if origin:
         return stays, f"a second view of files under {origin.target}", keep_or_skip
     if mount.filesystem == "zfs":
         return "keep", "already on ZFS", ()
@@ -149,21 +163,19 @@ def _default(machine: Machine, mount: Mount, own_disks: set[str]) -> Verdict:
     return "keep", "data on another disk", choices
 
 
-def _bind_origin(machine: Machine, mount: Mount) -> Mount | None:
-    is_subvolume = f"subvol={mount.subtree}" in mount.options and mount.subtree != "/"
-    for other in machine.mounts:
-        if other is mount:
-            break
-        same_filesystem = bool(mount.number) and other.number == mount.number
-        if (
-            same_filesystem
-            and not other.covered
-            and other.target != mount.target
-            and is_within(mount.subtree, other.subtree)
-            and (mount.subtree == other.subtree or not is_subvolume)
-        ):
-            return other
-    return None
+def _bind_origins(machine: Machine) -> dict[Mount, Mount]:
+    """For each second view of some files, the earliest mount that shows them too."""
+    first_views: dict[tuple[str, str], tuple[int, Mount]] = {}
+    origins = {}
+    for position, mount in enumerate(machine.mounts):
+        is_subvolume = f"subvol={mount.subtree}" in mount.options and mount.subtree != "/"
+        subtrees = [mount.subtree] if is_subvolume else lineage(mount.subtree)
+        views = filter(None, (first_views.get((mount.number, subtree)) for subtree in subtrees))
+        if others := [view for view in views if view[1].target != mount.target]:
+            origins[mount] = min(others)[1]
+        if mount.number and not mount.covered:
+            first_views.setdefault((mount.number, mount.subtree), (position, mount))
+    return origins
 
 
 def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[MountPlan]:

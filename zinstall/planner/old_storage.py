@@ -7,7 +7,7 @@ from functools import cached_property
 from zinstall.model.answers import Treatment
 from zinstall.model.disk import BlockDevice
 from zinstall.model.machine import Machine
-from zinstall.model.paths import is_within_any, nearest
+from zinstall.model.paths import enclosing
 from zinstall.model.plan import MountPlan
 from zinstall.model.tables import CrypttabEntry, FstabEntry, plain_uuid
 from zinstall.planner.disks import system_disks
@@ -46,7 +46,7 @@ class OldStorage:
     def __init__(
         self, machine: Machine, mounts: tuple[MountPlan, ...], exclude: tuple[str, ...] = ()
     ) -> None:
-        self._machine, self._exclude = machine, exclude
+        self._machine, self._exclude = machine, set(exclude)
         self._mounts = {mount.target: mount for mount in mounts}
         self._kept = set(treated(mounts, "keep"))
         self._swaps = [entry.source for entry in machine.fstab if entry.filesystem == "swap"]
@@ -103,7 +103,7 @@ class OldStorage:
             for entry in self._machine.fstab
             if entry.target not in absent
             if (_is_bind(entry) and self._is_left_behind(entry.source, absent))
-            or is_within_any(entry.target, optional)
+            or enclosing(entry.target, optional)
         )
 
     @cached_property
@@ -197,10 +197,10 @@ class OldStorage:
         }
 
     def _is_left_behind(self, path: str, absent: set[str]) -> bool:
-        return nearest(path, self._mounts) in absent or is_within_any(path, self._exclude)
+        return enclosing(path, self._mounts) in absent or bool(enclosing(path, self._exclude))
 
     def _holder(self, path: str) -> MountPlan | None:
-        return self._mounts.get(nearest(path, self._mounts))
+        return self._mounts.get(enclosing(path, self._mounts) or "/")
 
     def _named(self, source: str) -> set[str]:
         return {device.path for _, device in self._machine.named(source)}

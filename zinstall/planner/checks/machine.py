@@ -144,8 +144,12 @@ def _boot_findings(machine: Machine) -> Iterator[Finding]:
             yield blocker(
                 "kernel-without-zfs",
                 f"ZFS has not been built for the newest kernel, {kernel.version}.",
-                f"Run `dkms autoinstall -k {kernel.version}`; if ZFS is too old for that kernel, "
-                "remove the kernel.",
+                f"Run `dkms autoinstall -k {kernel.version}`. If ZFS is too old for that kernel, "
+                + (
+                    "start an older one, and remove this one."
+                    if len(machine.kernels) > 1
+                    else "install a newer ZFS, as from backports."
+                ),
             )
     if machine.secure_boot and (machine.rescue or not machine.zfs.loaded):
         yield note(
