@@ -31,7 +31,10 @@ def test_files_as_people_save_them_read_like_clean_ones(load, encoding, line_end
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "version is required"),
+        ("\n", "is empty: version is required"),
+        ("[target]", "version is required"),
+        (f"```toml\n{MINIMAL}```\n", "That line is a code fence"),
+        (MINIMAL.replace("1", '"1"'), "version must be the number 1, without quotes"),
         ("version = 1", "target.disks is required"),
         ("version = 2\nnovel = true", "for a newer zinstall"),
         ("version = true\n[target]\ndisks = []", "version must be the number 1"),

@@ -72,13 +72,15 @@ def test_a_machine_whose_folders_lead_nowhere_is_damaged(tmp_path):
         load_machine(str(tmp_path / "file"))
 
 
-async def test_a_damaged_journal_is_named_though_its_copy_serves(control):
+async def test_a_damaged_journal_is_named_though_its_copy_serves(control, capsys):
     await control.convert(until="pools")
     assert (await control.status()).warnings == ()
     control.state.journal_path.write_text("")
     damage, remedy = (await control.status()).warnings
     assert damage == f"The journal {control.state.journal_path} is damaged: it is empty."
     assert "EFI partition is used instead" in remedy
+    await control.status()
+    assert capsys.readouterr().err == f"warning: {damage}\nwarning: {remedy}\n"
     async with wizard(control) as user:
         await user.sees("is damaged: it is empty", "Resume the conversion")
 

@@ -8,7 +8,7 @@ import click
 from zinstall.cli import erasing
 from zinstall.cli.backups import BackupControl
 from zinstall.cli.control import Control, require_root
-from zinstall.cli.following import follow_to_the_end, say_warnings
+from zinstall.cli.following import follow_to_the_end
 from zinstall.cli.output import json_option, say, say_json
 from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
 from zinstall.cli.resume import restart
@@ -80,7 +80,7 @@ def _last_backup(control: BackupControl) -> RunStatus | None:
     try:
         return asyncio.run(control.status())
     except Damaged as error:
-        say_warnings([str(error)])
+        control.warn_once(str(error))
         return None
 
 

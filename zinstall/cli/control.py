@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 
+import click
 from pydantic import SecretStr
 
 from steps.attach import abort as attach_abort
@@ -28,6 +29,7 @@ from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan
 from zinstall.model.systems import Discovery
+from zinstall.model.text import printable
 from zinstall.model.transfer import Survey
 from zinstall.planner.volumes import volumes_in_place
 from zinstall.probe.machine import probe_machine
@@ -65,6 +67,7 @@ class Control:
         self.state = State(self.host)
         self._reader: EventReader | None = None
         self._source_passphrases: tuple[SecretStr, ...] = ()
+        self._told: set[str] = set()
 
     def add_source_passphrase(self, secret: SecretStr) -> None:
         self._source_passphrases = (secret, *self._source_passphrases)
@@ -135,6 +138,8 @@ class Control:
         journal = await self._journal(damage)
         if journal is None:
             return None
+        for warning in damage:
+            self.warn_once(warning)
         if not running and (current := journal.current) and current.state == "running":
             cause = "The worker was killed, or the power was cut."
             journal = journal.with_node(current.but(state="interrupted", message=cause))
@@ -144,6 +149,12 @@ class Control:
             services_stopped=journal.services_stopped(self.host.boot_id),
             warnings=tuple(damage),
         )
+
+    def warn_once(self, warning: str) -> None:
+        """On standard error, so that JSON stays JSON."""
+        if warning not in self._told:
+            self._told.add(warning)
+            click.echo(f"warning: {printable(warning)}", err=True)
 
     async def existing(self) -> RunStatus:
         require_root()

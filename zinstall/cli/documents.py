@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 import assets
 from zinstall.engine.formats import NewerVersion, decode
-from zinstall.model.answers import Answers, Tuning
+from zinstall.model.answers import ANSWERS_VERSION, Answers, Tuning
 from zinstall.model.errors import BadInput
 from zinstall.model.machine import Machine
 from zinstall.model.text import shortened
@@ -44,6 +44,8 @@ _EXPECTED = {
 
 def load_answers(path: str) -> Answers:
     text = read_text(path, "answers file", MAX_ANSWERS_BYTES, fallback=None)
+    if not text.strip():
+        raise BadInput(f"{path} is empty: version is required, and so is target.disks.")
     if excess := _excess(text):
         raise BadInput(f"{path}{excess}.")
     try:
@@ -90,6 +92,8 @@ def _syntax_problem(error: tomllib.TOMLDecodeError, text: str) -> str:
     line = lines[min(int(match[1]), len(lines)) - 1] if match else ""
     if re.search("[\u2018\u2019\u201c\u201d\u201e]", line):
         return f"{message}. That line has typographic quotes; use plain ones."
+    if line.lstrip().startswith("```"):
+        return f"{message}. That line is a code fence; remove it, and the one that closes it."
     if "\u00a0" in line:
         return f"{message}. That line has a non-breaking space; use a plain one."
     return f"{message}."
@@ -104,6 +108,8 @@ def describe_error(error: ErrorDetails) -> str:
     ).lstrip(".")
     if error["type"] == "extra_forbidden":
         return f"unknown key {key}; {_suggestion(key)}"
+    if key == "version" and isinstance(error["input"], str):
+        return f"version must be the number {ANSWERS_VERSION}, without quotes"
     if error["type"] == "missing" and key == "target":
         key = "target.disks"
     problem = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace(

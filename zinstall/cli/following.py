@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Iterable
 from typing import NoReturn
 
 import click
@@ -103,12 +102,6 @@ def _explain(end: Event, status: RunStatus) -> None:
             )
     if services := services_text(status):
         say_wrapped(services)
-
-
-def say_warnings(warnings: Iterable[str]) -> None:
-    """On standard error, so that JSON stays JSON."""
-    for warning in warnings:
-        click.echo(f"warning: {printable(warning)}", err=True)
 
 
 def say_finished(status: RunStatus) -> None:

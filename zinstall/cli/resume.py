@@ -5,7 +5,7 @@ import click
 
 from zinstall.cli.backups import control_in_charge
 from zinstall.cli.control import Control
-from zinstall.cli.following import follow_to_the_end, say_finished, say_warnings, until_option
+from zinstall.cli.following import follow_to_the_end, say_finished, until_option
 from zinstall.cli.machines import chosen_machine
 from zinstall.cli.output import json_option, say_json
 from zinstall.cli.passphrase import (
@@ -43,7 +43,6 @@ def resume(
     control = asyncio.run(control_in_charge(control_with(source_passphrase_files, passphrase_file)))
     status = asyncio.run(control.existing())
     if status.state == "finished":
-        say_warnings(status.warnings)
         if as_json:
             say_json(
                 {"kind": "end", "outcome": "done", "services_stopped": status.services_stopped},
@@ -87,7 +86,6 @@ def restart(
 ) -> None:
     if status.running:
         raise Refused(BUSY)
-    say_warnings(status.warnings)
     layout = status.journal.layout
     if (
         layout.rescue

@@ -5,7 +5,7 @@ import click
 
 from zinstall.cli.backups import BackupControl, control_in_charge
 from zinstall.cli.control import Control, require_root
-from zinstall.cli.following import say_finished, say_question, say_warnings
+from zinstall.cli.following import say_finished, say_question
 from zinstall.cli.output import json_option, say, say_json, say_wrapped
 from zinstall.model.text import duration_text
 from zinstall.planner.wording import run_title, services_text
@@ -25,7 +25,6 @@ def status(backup: bool, as_json: bool) -> None:
         )
         return
     journal, current = found.journal, found.journal.current
-    say_warnings(found.warnings)
     if as_json:
         say_json(
             {

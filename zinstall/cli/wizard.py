@@ -29,6 +29,9 @@ class _WizardControl(Control):
             return await look(source)  # what that opens must be closed even if the user quits
         return await in_thread(lambda _: asyncio.run(look(source)))
 
+    def warn_once(self, warning: str) -> None:
+        """The home screen shows it."""
+
     async def health(self) -> HealthReport:
         return await check_health(self.host)
 
