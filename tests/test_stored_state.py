@@ -12,6 +12,7 @@ from tests.fakes.control import FakeBackupControl
 from tests.piloting import wizard
 from tests.test_backup import DISK, converted
 from tests.test_formats import FORMAT_1
+from zinstall.cli import health
 from zinstall.cli.backups import control_in_charge
 from zinstall.cli.bundle import gather, write_bundle
 from zinstall.cli.documents import load_machine
@@ -19,7 +20,9 @@ from zinstall.engine import events
 from zinstall.engine.events import EventReader
 from zinstall.engine.state import read_as
 from zinstall.model.errors import BadInput, Unreadable
+from zinstall.model.health import HealthReport, PoolHealth
 from zinstall.model.journal import Journal
+from zinstall.planner.health.findings import health_findings
 from zinstall.system.runner import Result
 
 NOTE = b'{"kind": "note", "time": 1700000000, "text": "whole"}\n'
@@ -163,6 +166,21 @@ async def test_the_wizard_offers_no_backup_without_the_list_of_disks(computer, c
     async with wizard(control, backups=FakeBackupControl(computer)) as user:
         await user.sees("Attach a disk", "list of backup disks")
         assert "Back up to" not in user.screen
+
+
+async def test_health_needs_attention_without_the_list_of_disks(computer, monkeypatch):
+    async def probe_health(host):
+        return HealthReport(time=0, pools=(PoolHealth.model_construct(**own),))
+
+    own = {"made_by_zinstall": True, "holds_system": True}
+    monkeypatch.setattr(health, "probe_health", probe_health)
+    assert (await health.check_health(computer.host)).backups == ()
+    computer.host.path(REPLICAS).parent.mkdir(parents=True)
+    computer.host.path(REPLICAS).write_text('{"version": 1, "disks": [')
+    report = await health.check_health(computer.host)
+    (finding,) = (f for f in health_findings(report.but(pools=())) if "backup" in f.code)
+    assert (report.backups, finding.level) == (None, "warning")
+    assert "disks.json is damaged: it is not whole JSON. Put it back" in str(finding)
 
 
 def texts_of(path, content, is_being_written=False):

@@ -1,12 +1,11 @@
 import asyncio
-import contextlib
 import sys
 
 import click
 
 from steps.backup.records import BackupState, known_replicas
 from zinstall.cli.output import json_option, say, say_findings, say_json, say_wrapped
-from zinstall.model.errors import Refused
+from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.health import HealthReport
 from zinstall.planner.health.findings import health_findings, needs_attention, verdict_text
 from zinstall.planner.health.wording import sections
@@ -16,11 +15,15 @@ from zinstall.system.host import Host
 
 async def check_health(host: Host) -> HealthReport:
     report = await probe_health(host)
-    if any(pool.is_own for pool in report.pools):
-        with contextlib.suppress(Refused):
-            replicas = known_replicas(BackupState(host))
-            return report.but(backups=tuple(replica.summary for replica in replicas))
-    return report
+    if not any(pool.is_own for pool in report.pools):
+        return report
+    try:
+        replicas = known_replicas(BackupState(host))
+    except Unreadable as error:
+        return report.but(backups_trouble=str(error))
+    except Refused:  # only root may read it
+        return report
+    return report.but(backups=tuple(replica.summary for replica in replicas))
 
 
 @click.command()
