@@ -58,6 +58,25 @@ async def test_a_file_that_changes_after_rsync_has_listed_it_arrives_as_it_is_no
     assert_exact(folders)
 
 
+async def test_a_pipe_that_is_gone_again_does_not_hold_rsync(folders, monkeypatch):
+    (folders.source / "large").write_bytes(b"x" * 3 * MIB)
+    (small := folders.source / "small").write_text("text")
+    look = rsync._may_be_pipe
+
+    def look_too_late(*arguments):
+        if small.is_fifo() and arguments[1] == "small":
+            small.unlink()
+            small.write_text("a file again")
+        return look(*arguments)
+
+    monkeypatch.setattr(rsync, "_may_be_pipe", look_too_late)
+    acting = once_large_is_on_its_way(folders, lambda: MISHAPS["a pipe"](folders.source))
+    copying = copy_until_settled(folders.copier(bytes_per_second=3 * MIB), folders.volume)
+    await asyncio.wait_for(asyncio.gather(copying, acting), 60)
+    assert (folders.target / "small").read_text() == "a file again"
+    assert_exact(folders)
+
+
 async def test_time_follows_the_data_and_not_the_holes(folders):
     lastlog = folders.source / "new/deep/lastlog"
     write_files(folders.source, {"new/deep/other": "text"})

@@ -11,7 +11,11 @@ from tests.folders import tick
 from zinstall.system.host import Host
 from zinstall.system.runner import CommandFailed, Result
 from zinstall.transfer import clearing, passes, rsync
-from zinstall.transfer.complaints import NO_ROOM_FOR_ATTRIBUTES, read_complaints
+from zinstall.transfer.complaints import (
+    NO_ROOM_FOR_ATTRIBUTES,
+    may_come_of_a_change,
+    read_complaints,
+)
 from zinstall.transfer.inventory import inventory_path, opened, pass_has_ended
 
 
@@ -171,6 +175,22 @@ def test_an_error_that_is_not_understood_is_a_failure(folders, status):
     stderr = f'rsync: something new went wrong\nfile has vanished: "{folders.source}/gone"\n'
     with pytest.raises(CommandFailed, match="something new went wrong"):
         rsync._outcome(folders.volume, "rsync", Result(status, err=stderr))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "failed to re-read xattr user.long for d/made for two",
+        'get_xattr_data: lgetxattr("{source}/d/made for two","user.long",40) returned 38',
+    ],
+)
+def test_an_attribute_that_changes_as_it_is_read_is_put_down_to_its_file(folders, line):
+    outcome = read_complaints(folders.volume, line.format(source=folders.source))
+    assert (outcome.problems, outcome.not_understood) == (
+        {b"d/made for two": "No data available"},
+        [],
+    )
+    assert may_come_of_a_change("No data available")
 
 
 def test_rsyncs_complaints_become_paths(folders):

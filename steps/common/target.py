@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import shutil
 from collections.abc import Mapping
 
 from steps.common import luks
@@ -16,6 +15,7 @@ from zinstall.model.text import some_of
 from zinstall.planner import commands
 from zinstall.planner.identity import partitioned_disk
 from zinstall.system import block, processes, zfs
+from zinstall.system.confined import remove_tree
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts, mounted
 from zinstall.system.runner import CommandFailed
@@ -162,9 +162,7 @@ class Target:
         """A copy that is changing or unproven must not be what the firmware starts."""
         await self.open_efi()
         for plan, disk in (await self.disks()).items():
-            loaders = self._host.path(self.efi_folders[plan]) / "EFI"
-            if loaders.exists():
-                shutil.rmtree(loaders)
+            remove_tree(self._host.path(self.efi_folders[plan]) / "EFI")
             with self._host.path(disk.path).open("rb") as device:
                 has_boot_code = any(device.read(BOOT_CODE_BYTES))
             if has_boot_code:

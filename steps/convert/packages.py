@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
 
 from steps.convert.run import Conversion
@@ -18,6 +17,7 @@ from zinstall.planner.commands import PACKAGE_FOLDER
 from zinstall.probe.machine import probe_distribution
 from zinstall.system import apt
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
+from zinstall.system.confined import remove_tree
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
@@ -83,7 +83,7 @@ async def fetch(run: Conversion) -> None:
 
 async def _fetch(run: Conversion) -> None:
     host, packages = run.host, run.layout.packages
-    shutil.rmtree(host.path(PACKAGE_FOLDER), ignore_errors=True)
+    remove_tree(host.path(PACKAGE_FOLDER))
     host.path(_DRAFT).mkdir(parents=True)
     async with _source_apt(run) as apt_get:
         await _download(run, apt_get, packages.target)
@@ -141,7 +141,7 @@ async def _source_apt(run: Conversion) -> AsyncIterator[Apt]:
 
     _prepare_scratch(run)
     async with contextlib.AsyncExitStack() as stack:
-        stack.callback(shutil.rmtree, host.path(_SCRATCH))
+        stack.callback(remove_tree, host.path(_SCRATCH))
         await stack.enter_async_context(chroot_mounts(host, OPENED_SYSTEM))
         inside = run.source.outside(_STATE_INSIDE)
         await stack.enter_async_context(mounted(host, STATE_FOLDER, inside, "--bind"))
@@ -153,7 +153,7 @@ async def _source_apt(run: Conversion) -> AsyncIterator[Apt]:
 def _prepare_scratch(run: Conversion) -> None:
     """Everything that apt writes, and the sources with contrib, lie outside the system."""
     tree, scratch = run.source.tree, Tree(run.host.path(_SCRATCH))
-    shutil.rmtree(scratch.root, ignore_errors=True)
+    remove_tree(scratch.root)
     for folder in ("/lists/partial", "/cache/archives/partial", "/sources"):
         scratch.make_folder(folder)
     paths = (f"{apt.SOURCES}/{name}" for name in tree.names(apt.SOURCES))

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
 import uuid
 from collections.abc import Iterable
 
@@ -31,6 +30,7 @@ from zinstall.probe.filesystems import probe_subvolumes
 from zinstall.probe.initramfs import probe_boot_images
 from zinstall.probe.rescue.opening import open_system
 from zinstall.system import zfs
+from zinstall.system.confined import remove_tree
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
@@ -144,7 +144,7 @@ class Conversion(DiskRun):
 
     def forget_inventories(self) -> None:
         """Make the next pass compare the content of every file that it would otherwise trust."""
-        shutil.rmtree(self.state.inventories, ignore_errors=True)
+        remove_tree(self.state.inventories)
 
     def end_hold(self) -> None:
         """Before other nodes write to the target, so that a later pass looks at all of it."""

@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import hashlib
 import os
-import shutil
 import signal
 import sys
 import tempfile
@@ -20,6 +19,7 @@ from zinstall.model.paths import is_within_any
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import counted, printable, size_text
 from zinstall.model.transfer import Volume
+from zinstall.system.confined import remove_tree
 from zinstall.system.host import Host
 from zinstall.system.load import low_io_priority
 from zinstall.system.lock import try_lock
@@ -125,7 +125,7 @@ def _memory_of(volume: Volume) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        shutil.rmtree(folder) if lock is None else os.close(lock)
+        remove_tree(folder) if lock is None else os.close(lock)
 
 
 def _show(volume: Volume, result: PassResult) -> None:

@@ -15,6 +15,7 @@ from zinstall.model.speed import WORKLOADS, Measurement, Measurements
 from zinstall.planner.commands import APT_INSTALL
 from zinstall.planner.speed import FULL_SECONDS, QUICK_SECONDS, scratch_size, workload_text
 from zinstall.system import zfs
+from zinstall.system.confined import remove_tree
 from zinstall.system.files import write_atomically
 from zinstall.system.fio import fio_command, read_figure
 from zinstall.system.host import Host
@@ -72,7 +73,7 @@ class Measurer:
         write_atomically(results_path(), encode(Measurements(runs=_thinned(runs))))
 
     async def _described(self, folder: str, quick: bool) -> Measurement:
-        mounts = {mount.target: mount for mount in list_mounts(self._host)}
+        mounts = {mount.target: mount for mount in list_mounts(self._host) if not mount.covered}
         mount = mounts[nearest(folder, mounts)]
         run = Measurement(
             time=time.time(),
@@ -117,5 +118,5 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
             leftover.unlink()
         yield scratch
     finally:
-        shutil.rmtree(scratch)
+        remove_tree(scratch)
         os.close(lock)

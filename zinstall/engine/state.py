@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +11,7 @@ from zinstall.model.base import Frozen
 from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.journal import Journal, NodeJournal
 from zinstall.model.paths import BACKUP_FOLDER, RECOVERY_FOLDER, RUNTIME_FOLDER, STATE_FOLDER
+from zinstall.system.confined import remove_tree
 from zinstall.system.files import read_plain, write_atomically
 from zinstall.system.host import Host
 from zinstall.system.jsonfile import MAX_JSON_BYTES
@@ -106,7 +106,7 @@ class State:
         """Start a new run, keeping the last one's journal and log for reference."""
         for leftover in (path for path in self.folder.glob("*") if path.is_dir()):
             if leftover not in map(self.host.path, (RECOVERY_FOLDER, BACKUP_FOLDER)):
-                shutil.rmtree(leftover)
+                remove_tree(leftover)
         # Linked and not moved, so that the old journal stays in force if the new one does not fit.
         previous = _renamed(self.journal_path, "previous")
         if self.journal_path.is_file():

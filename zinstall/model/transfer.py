@@ -56,11 +56,7 @@ class Survey(Frozen):
 
 
 def rsync_command(
-    volume: Volume,
-    rules_file: str,
-    delete: bool = True,
-    options: Sequence[str] = (),
-    paths: Sequence[str] = (),
+    volume: Volume, rules_file: str, options: Sequence[str], paths: Sequence[str]
 ) -> Command:
     """For the whole volume, or else for these paths in it."""
     source = volume.source.rstrip("/")
@@ -69,7 +65,6 @@ def rsync_command(
         "-aHAXXS",
         "--numeric-ids",
         "--modify-window=-1",  # compare nanoseconds too
-        *(["--delete-during"] if delete else []),
         "--info=progress2",
         "--debug=send",  # names each file before it is opened, which is where rsync can hang
         "--from0",

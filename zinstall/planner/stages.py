@@ -16,7 +16,7 @@ def plan_stages(
     layout: Layout, selection: Selection, disks: Sequence[Disk], kernels: list[str]
 ) -> tuple[Stage, ...]:
     copy = [
-        rsync_command(volume, commands.RULES_FILE, False, shard_options("linked"), ["PATHS"])
+        rsync_command(volume, commands.RULES_FILE, shard_options("linked"), ["PATHS"])
         for volume in plan_volumes(layout, selection)
     ]
     names = layout.packages.target + layout.packages.target_optional

@@ -23,6 +23,7 @@ _COMPLAINTS = [
     for pattern in (
         rf"{_WHO}(?P<action>\w+_acl): \w+\((?P<path>.*?)(?:, ACL_TYPE_\w+)?\){_CAUSE}",
         r"(?P<action>could not make way) for new [\w ]+: (?P<path>.*)",
+        r"(?P<action>failed to re-read xattr) .+? for (?P<path>.*)",
         rf'{_WHO}(?P<action>link) "(?P<path>.*)" => .* failed{_CAUSE}',
         rf'{_WHO}(?P<action>[^"]*)"(?P<path>.*)"[^"]*?{_CAUSE}',
     )
@@ -77,6 +78,8 @@ def read_complaints(volume: Volume, stderr: str) -> Outcome:
             outcome.vanished.append(path)
         elif action == "link" and cause in _GONE:  # the name that was to come first has vanished
             outcome.fail(volume, path, CHANGED)
+        elif "xattr" in action and not cause:  # it is gone, or has another length than listed
+            outcome.fail(volume, path, os.strerror(errno.ENODATA))
         elif action == "could not make way":
             outcome.fail(volume, path, _IN_THE_WAY)
         else:

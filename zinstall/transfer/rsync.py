@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from stat import S_ISFIFO
 
@@ -13,10 +14,11 @@ from zinstall.model.errors import Failure
 from zinstall.model.transfer import EVERYTHING, Volume, rsync_command
 from zinstall.system.host import Host
 from zinstall.system.runner import CommandFailed, Result
-from zinstall.system.threads import in_thread
+from zinstall.system.threads import Stop, in_thread
 from zinstall.transfer import stalls
 from zinstall.transfer.complaints import Outcome, read_complaints, relative_path
 from zinstall.transfer.entry import NAMESPACES
+from zinstall.transfer.inventory import file_time
 from zinstall.transfer.stalls import Warn, stall_text
 
 PARTIAL, VANISHED = 23, 24
@@ -53,7 +55,7 @@ class _Follower:
     def __init__(self, volume: Volume, report: Callable[[int, int], None]) -> None:
         self._volume, self._report = volume, report
         self._tail, self._named, self._files = b"", b"", 0
-        self.heard = time.monotonic()
+        self.heard, self.began = time.monotonic(), file_time()
 
     def __call__(self, chunk: bytes) -> None:
         self.heard, self._tail = time.monotonic(), (self._tail + chunk)[-_TAIL_BYTES:]
@@ -62,6 +64,10 @@ class _Follower:
         if found := _PROGRESS.findall(chunk[-_PROGRESS_BYTES:]):
             self._files = max(self._files, *(int(count or 0) for _, count in found))
             self._report(int(re.sub(rb"\D", b"", found[-1][0]) or 0), self._files)
+
+    @property
+    def is_opening(self) -> bool:
+        return bool(_OPENING.fullmatch(self._named))
 
     def path(self) -> str:
         found = _OPENING.match(self._named)
@@ -81,16 +87,14 @@ async def run_rsync(
     Path(rules_file).touch(0o600)
     Path(rules_file).write_bytes(filter_rules(volume))
     in_brief = [f"{len(paths)}_PATHS"] if paths else []
-    rsync, in_full = (
-        rsync_command(volume, rules_file, False, options, p) for p in (in_brief, paths)
-    )
-    stalled = 0
+    rsync, in_full = (rsync_command(volume, rules_file, options, p) for p in (in_brief, paths))
+    stalled, suspected = 0, set[str]()
     while True:
         follower = _Follower(volume, report)
         run = host.runner.run(rsync, ok=None, on_output=follower, in_full=in_full)
         running = asyncio.create_task(run)
         try:
-            stalled += await _until_it_ends_or_hangs(running, follower, volume, warn)
+            stalled += await _until_it_ends_or_hangs(running, follower, volume, warn, suspected)
             if running.done():
                 return _outcome(volume, rsync, running.result())
         finally:
@@ -104,7 +108,11 @@ async def run_rsync(
 
 
 async def _until_it_ends_or_hangs(
-    running: "asyncio.Task[Result]", follower: _Follower, volume: Volume, warn: Warn
+    running: "asyncio.Task[Result]",
+    follower: _Follower,
+    volume: Volume,
+    warn: Warn,
+    suspected: set[str],
 ) -> bool:
     """Whether it hangs for a cause that is not known."""
     told, looking = 0.0, None
@@ -116,22 +124,24 @@ async def _until_it_ends_or_hangs(
             warn(stall_text(volume.shown(follower.path()), silence))
         # A file that has become a pipe since rsync listed it never opens. A new rsync knows better.
         if looking and looking.done():
-            if looking.result() and silence > 2 * _LOOK_SECONDS:
+            if looking.result() and follower.is_opening and silence > 2 * _LOOK_SECONDS:
+                suspected.add(follower.path())
                 return False
             looking = None
-        if not looking and silence > _LOOK_SECONDS:
-            looking = asyncio.create_task(_is_new_pipe(volume, follower.path()))
+        if not looking and follower.is_opening and silence > _LOOK_SECONDS:
+            path = follower.path()
+            look = partial(_may_be_pipe, volume, path, follower.began, path not in suspected)
+            looking = asyncio.create_task(in_thread(look))
     return False
 
 
-async def _is_new_pipe(volume: Volume, relative: str) -> bool:
-    def is_pipe(top: str) -> bool:
-        try:
-            return S_ISFIFO(os.lstat(os.path.join(top, relative)).st_mode)
-        except OSError:
-            return False
-
-    return await in_thread(lambda _: is_pipe(volume.source) and not is_pipe(volume.target))
+def _may_be_pipe(volume: Volume, relative: str, since: int, is_first: bool, _: Stop) -> bool:
+    """The pipe may be gone again, so any change counts. But only once, as it may be a slow disk."""
+    try:
+        found = os.lstat(os.path.join(volume.source, relative))
+    except OSError:
+        return is_first
+    return found.st_ctime_ns >= since and (is_first or S_ISFIFO(found.st_mode))
 
 
 def _outcome(volume: Volume, rsync: Command, result: Result) -> Outcome:
