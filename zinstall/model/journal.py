@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from zinstall.model.base import Frozen
 from zinstall.model.finding import Finding
@@ -65,6 +65,12 @@ class Private(Frozen):
     accepted: tuple[AbsolutePath, ...] = ()
     """Paths that could not be copied, and that the user agreed to go on without."""
     findings: tuple[Finding, ...] = ()
+    left_behind: tuple[str, ...] = ()
+    """Files that are newer on the old disk, and that the user agreed to go on without."""
+    left_behind_unlisted: Annotated[int, Field(ge=0)] = 0
+    """How many more of them there are."""
+    own_output: tuple[str, ...] = ()
+    """Files that zinstall's own output was sent to."""
 
 
 class NodeJournal(Frozen):
@@ -109,6 +115,9 @@ class Journal(NodeJournal):
     quiet_boot_id: Annotated[str, StringConstraints(max_length=64)] = ""
     """The boot in which the source was made quiet. Empty once it runs again."""
     in_rescue_mode: bool = False
+    goes_past_writers: bool = False
+    """The user's answer, which holds until the copy is verified."""
+    final_pass_began: float = 0
     firmware_entry: Annotated[str, StringConstraints(pattern=r"^([0-9A-Fa-f]{4})?$")] = ""
     has_exclusions: bool = False
     private: Private | None = None
