@@ -105,6 +105,8 @@ class Target(Frozen):
     disks: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_DISKS)]
     topology: Topology = "single"
     erase_other_systems: StrictBool = False
+    erase_uncopied: StrictBool = False
+    allow_failing: StrictBool = False
 
 
 class PoolOptions(Frozen):
