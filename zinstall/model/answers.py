@@ -99,6 +99,7 @@ class Source(Frozen):
     exclude: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_EXCLUSIONS)] = ()
     mounts: ByPath[Treatment] = {}
     containers: Literal["ask", "continue"] = "ask"
+    mount_options: Literal["ask", "continue"] = "ask"
 
 
 class Target(Frozen):
