@@ -6,12 +6,14 @@ from steps.convert.boot_modes import install_boot_modes
 from steps.convert.exclusions import restore_work_folders
 from steps.convert.own_copy import install_zinstall
 from steps.convert.packages import install_in_copy
+from steps.convert.restrictions import lift_restrictions, restrict
 from steps.convert.run import Conversion
 from steps.convert.upkeep import set_up_upkeep
 from zinstall.engine.node import Node
 from zinstall.model.command import command
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.planner import bootfiles, tables
+from zinstall.planner.device_names import with_stable_names
 from zinstall.system import grub, zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
@@ -55,6 +57,7 @@ class Boot(Node[Conversion]):
             await configure_grub(run)
             await install_loaders(run)
         await install_zinstall(run)
+        await restrict(run)
 
 
 async def _start_from_the_copy(run: Conversion) -> None:
@@ -65,6 +68,7 @@ async def _start_from_the_copy(run: Conversion) -> None:
         await run.execute(
             *(command("zfs", "rollback", f"{dataset}@copied") for dataset in datasets)
         )
+        await lift_restrictions(run)
 
 
 def _replace_old_storage(run: Conversion) -> None:
@@ -76,8 +80,10 @@ def _replace_old_storage(run: Conversion) -> None:
         tree.write(tables.ARRAYS, arrays)
     # A hand-written unit outranks the generated one, and would mount the old disk over the copy.
     for path in (f"/etc/systemd/system/{name}" for name in tree.names("/etc/systemd/system")):
-        if path.endswith((".mount", ".swap")) and tables.unit_is_retired(
-            tree.read(path), layout, selection
-        ):
-            tree.write(f"{path}.replaced-by-zinstall", tree.read(path))
+        if not path.endswith((".mount", ".swap")):
+            continue
+        if tables.unit_is_retired(unit := tree.read(path), layout, selection):
+            tree.write(f"{path}.replaced-by-zinstall", unit)
             tree.remove(path)
+        elif (renamed := with_stable_names(unit, selection.stable_names)) != unit:
+            tree.write(path, renamed)

@@ -6,6 +6,7 @@ from pydantic import StringConstraints
 
 from zinstall.model.base import Frozen
 from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.quotas import Quotas
 from zinstall.model.tables import CrypttabEntry, FstabEntry
 
 Firmware = Literal["uefi", "bios"]
@@ -163,6 +164,8 @@ class Machine(Frozen):
     zfs: Zfs = Zfs()
     disks: tuple[Disk, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    quotas: dict[str, Quotas] = {}
+    """By mount point, where any are in force."""
     swaps: tuple[Swap, ...] = ()
     fstab: tuple[FstabEntry, ...] = ()
     mount_units: tuple[str, ...] = ()

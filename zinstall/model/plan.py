@@ -19,6 +19,7 @@ from zinstall.model.names import (
     PoolName,
     Subvolume,
 )
+from zinstall.model.quotas import Limit
 from zinstall.model.smart import Ashift
 
 Role = Literal["bios", "efi", "bpool", "swap", "rpool"]
@@ -118,6 +119,12 @@ class Selection(Frozen):
     """Devices in fstab or crypttab that stay in use but lie on the old disk, which may go."""
     orphaned: tuple[str, ...] = ()
     """Mounts in fstab that need a folder which the new system may lack."""
+    stable_names: dict[str, str] = {}
+    """For names such as /dev/sdb1 in the lines that stay."""
+    quotas: dict[str, tuple[Limit, ...]] = {}
+    """By the mount point of each copied filesystem that has quotas turned on."""
+    dropped_options: dict[str, tuple[str, ...]] = {}
+    """By mount point, the options and quotas that the new system does without."""
 
 
 class SwapPlan(Frozen):

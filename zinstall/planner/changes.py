@@ -7,6 +7,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.plan import Change, Layout, Selection
 from zinstall.model.text import printable
 from zinstall.planner import bootfiles, tables
+from zinstall.planner.device_names import with_stable_names
 from zinstall.planner.kernel_line import stale_arguments
 
 KERNEL_LINE = "the kernel line"
@@ -27,17 +28,21 @@ def plan_changes(machine: Machine, layout: Layout, selection: Selection) -> tupl
         *_added("/etc/crypttab", tables.with_own_volumes("", layout)),
         *_edited(tables.ARRAYS, arrays, partial(tables.edited_array, layout=layout)),
         *_added(tables.ARRAYS, tables.rewrite_arrays("", layout)),
-        *(
-            Change(file=path, before=entry.line)
-            for path, entry in machine.units.items()
-            if tables.is_retired(entry, layout, selection)
-        ),
+        *_unit_changes(machine, layout, selection),
         *(
             Change(file=KERNEL_LINE, before=argument)
             for argument in stale_arguments(machine.kernel_arguments, layout)
         ),
         *(Change(file=KERNEL_LINE, after=word) for word in bootfiles.own_arguments(layout)),
     )
+
+
+def _unit_changes(machine: Machine, layout: Layout, selection: Selection) -> Iterator[Change]:
+    for path, entry in machine.units.items():
+        if tables.is_retired(entry, layout, selection):
+            yield Change(file=path, before=entry.line)
+        elif (renamed := with_stable_names(entry.line, selection.stable_names)) != entry.line:
+            yield Change(file=path, before=entry.line, after=renamed)
 
 
 def _edited(file: str, lines: Iterable[str], edit: Callable[[str], str]) -> Iterator[Change]:

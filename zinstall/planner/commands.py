@@ -12,6 +12,7 @@ from zinstall.model.plan import (
     PoolPlan,
     TargetDisk,
 )
+from zinstall.planner.mount_options import early_properties
 
 PACKAGE_FOLDER = f"{STATE_FOLDER}/packages"
 RULES_FILE = f"{RUNTIME_FOLDER}/rsync-rules"
@@ -165,9 +166,8 @@ def create_dataset(dataset: Dataset) -> Command:
         dataset.mountpoint != inherited or "/home/root/" in inherited
     )
     mountpoint = {"mountpoint": dataset.mountpoint or ""} if explicit else {}
-    return command(
-        "zfs", "create", "-u", *_settings("-o", dataset.properties | mountpoint), dataset.name
-    )
+    settings = _settings("-o", early_properties(dataset) | mountpoint)
+    return command("zfs", "create", "-u", *settings, dataset.name)
 
 
 def snapshot(pool: PoolPlan, name: str) -> Command:

@@ -4,11 +4,11 @@ from zinstall.model.paths import STATE_FOLDER, enclosing, is_within, is_within_a
 from zinstall.model.plan import Dataset, MountPlan
 from zinstall.model.sizes import parse_size, short_size
 from zinstall.model.systems import SYSTEM_MOUNTS
+from zinstall.planner.mount_options import USUAL, options_by_place, properties_for
 from zinstall.planner.naming import dataset_names, place_obstacle
 
 _WORTH_SNAPSHOTS = ("/home", "/root", "/var/log")
 _NO_SNAPSHOTS = {"com.sun:auto-snapshot": "false"}
-_RESTRICTIONS = {"nosuid": "setuid", "nodev": "devices", "noexec": "exec"}
 _CONTAINER = {"canmount": "off"}
 # Needed before the other datasets are mounted, or not on a disk at all.
 _STAY_IN_ROOT = "/boot /etc /bin /sbin /lib /lib64 /usr /var/lib/dpkg /dev /proc /sys /run".split()
@@ -63,15 +63,14 @@ def optional_places(
     """Folders that get a dataset unless the user drops it, with its properties."""
     rules = DatasetRules(answers, mounts)
     places: dict[str, dict[str, str]] = {m.target: {} for m in mounts if m.treatment == "copy"}
-    options = {m.target: m.options for m in machine.mounts if m.filesystem != "autofs"}
+    options = options_by_place(machine)
     for folder, real in machine.folders.items():
         places[real] = {} if folder in _WORTH_SNAPSHOTS else dict(_NO_SNAPSHOTS)
     for place in (machine.folders.get(path, path) for path in answers.datasets.add):
         if not rules.obstacle_to_adding(place):
             places.setdefault(place, {})
     for place, properties in places.items():
-        own = options.get(rules.holder(place), ())
-        properties |= {name: "off" for option, name in _RESTRICTIONS.items() if option in own}
+        properties |= properties_for(holder := rules.holder(place), options[holder])
     return {place: places[place] for place in sorted(places) if not rules.obstacle(place)}
 
 
@@ -83,7 +82,8 @@ def plan_datasets(
     places = optional_places(machine, answers, mounts)
     tunings = {machine.folders.get(path, path): t for path, t in answers.datasets.tune.items()}
     # By custom /root's dataset is below /home's, unless it would inherit something there.
-    home_is_plain = not places.get("/home") and tunings.get("/home", Tuning()) == Tuning()
+    is_shared = places.get("/home", {}).items() <= places.get("/root", {}).items()
+    home_is_plain = is_shared and tunings.get("/home", Tuning()) == Tuning()
     names = dataset_names(pool, places, root_in_home=home_is_plain)
     for path in answers.datasets.drop:
         places.pop(machine.folders.get(path, path), None)
@@ -94,20 +94,22 @@ def plan_datasets(
     for place, properties in places.items():
         # A mount below one that is noexec, say, is not thereby noexec itself.
         inherited = {name for above in lineage(place) for name in places.get(above, ())}
-        lifted = {name: "on" for name in _RESTRICTIONS.values() if name in inherited}
+        lifted = {name: value for name, value in USUAL.items() if name in inherited}
         datasets[names[place]] = Dataset(
             name=names[place], mountpoint=place, properties=lifted | properties, optional=True
         )
     unmounted = {**_CONTAINER, "mountpoint": "none"}
+    options, rules = options_by_place(machine), DatasetRules(answers, mounts)
+    root, boot = (properties_for(place, options[rules.holder(place)]) for place in ("/", "/boot"))
     planned = (
         Dataset(name=f"{pool}/ROOT", properties=unmounted),
-        Dataset(name=f"{pool}/ROOT/{os_name}", mountpoint="/", properties={"canmount": "noauto"}),
+        Dataset(name=f"{pool}/ROOT/{os_name}", mountpoint="/", properties={"canmount": "noauto", **root}),
         *(datasets[name] for name in sorted(datasets, key=lambda name: name.split("/"))),
     )
     return (
         *(_tuned(dataset, tunings.get(dataset.mountpoint or "", Tuning())) for dataset in planned),
         Dataset(name=f"{boot_pool}/BOOT", properties=unmounted),
-        Dataset(name=f"{boot_pool}/BOOT/{os_name}", mountpoint="/boot"),
+        Dataset(name=f"{boot_pool}/BOOT/{os_name}", mountpoint="/boot", properties=boot),
     )
 
 

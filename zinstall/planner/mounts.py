@@ -5,7 +5,9 @@ from zinstall.model.machine import Machine, Mount
 from zinstall.model.paths import enclosing, is_within, is_within_any, lineage
 from zinstall.model.plan import MountPlan, Selection
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
+from zinstall.planner.device_names import nameless_sources
 from zinstall.planner.disks import boot_is_encrypted, system_disks
+from zinstall.planner.mount_options import carried_quotas
 from zinstall.planner.old_storage import EFI_MOUNTS as EFI_MOUNTS
 from zinstall.planner.old_storage import OldStorage, treated
 from zinstall.planner.subvolumes import sort_subvolumes
@@ -13,6 +15,7 @@ from zinstall.planner.subvolumes import sort_subvolumes
 _NETWORK = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "9p", "virtiofs", "afs")
 _TRANSIENT = ("/mnt", "/media", "/run", "/tmp")
 _IDLE = "in /etc/fstab, but not mounted now"
+_NAMELESS = "not mounted now, and its name in /etc/fstab can mean another disk"
 _OWN_EFI = "the new disk gets an EFI partition of its own"
 
 Verdict = tuple[Treatment, str, tuple[Treatment, ...]]
@@ -28,6 +31,8 @@ def select(machine: Machine, source: Source) -> Selection:
         omitted=omitted_paths(machine, treated(mounts, "copy")),
         dispensable=storage.dispensable,
         orphaned=storage.orphaned,
+        stable_names=storage.stable_names,
+        quotas=carried_quotas(machine, treated(mounts, "copy")),
     )
 
 
@@ -182,7 +187,10 @@ def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[Mo
     entries = {
         e.target: e for e in machine.fstab if e.target.startswith("/") and e.filesystem != "swap"
     }
-    causes = machine.rescue.unmounted if machine.rescue else {}
+    nameless = nameless_sources(machine)
+    # Such a line could mount another disk at the next boot.
+    defaults = {target: "skip" for target, entry in entries.items() if entry.source in nameless}
+    causes = dict.fromkeys(defaults, _NAMELESS) | (machine.rescue.unmounted if machine.rescue else {})
     return [
         MountPlan(
             target=target,
@@ -190,7 +198,7 @@ def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[Mo
             filesystem=entry.filesystem,
             used=None,
             treatment="skip"
-            if target in EFI_MOUNTS or source.mounts.get(target) == "skip"
+            if target in EFI_MOUNTS or source.mounts.get(target, defaults.get(target)) == "skip"
             else "keep",
             reason=_OWN_EFI if target in EFI_MOUNTS else causes.get(target, _IDLE),
             choices=() if target in EFI_MOUNTS else ("keep", "skip"),

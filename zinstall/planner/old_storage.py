@@ -10,6 +10,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing
 from zinstall.model.plan import MountPlan
 from zinstall.model.tables import CrypttabEntry, FstabEntry, plain_uuid
+from zinstall.planner.device_names import can_shift, is_formatted_at_boot, nameless_sources, stable_names
 from zinstall.planner.disks import system_disks
 
 EFI_MOUNTS = ("/boot/efi", "/boot/EFI", "/efi")
@@ -56,6 +57,39 @@ class OldStorage:
     @cached_property
     def retired(self) -> tuple[str, ...]:
         """Devices in fstab or crypttab that the new system must no longer use."""
+        return tuple(sorted({*self._replaced, *self.retired_for_their_names}))
+
+    @cached_property
+    def nameless(self) -> set[str]:
+        return nameless_sources(self._machine)
+
+    @cached_property
+    def stable_names(self) -> dict[str, str]:
+        names = stable_names(self._machine).items()
+        return {name: stable for name, stable in names if stable and name not in self.retired}
+
+    @cached_property
+    def retired_for_their_names(self) -> set[str]:
+        """They could be another disk at the next boot. A mount goes or stays by its treatment."""
+        machine, found = self._machine, set[str]()
+        needed = {entry.source for entry in machine.fstab if entry.target in self._kept}
+        for volume in (v for v in machine.crypttab if v.source in self.nameless):
+            # From a rescue shell, it may only be untraceable, and hold what the boot waits for.
+            is_in_use = machine.rescue or _mapped(volume) in needed or self._named(_mapped(volume))
+            if is_formatted_at_boot(volume) or not is_in_use:
+                found |= {volume.source, _mapped(volume)}
+        found |= {
+            entry.source
+            for entry in machine.fstab
+            if entry.source in self.nameless
+            if entry.filesystem == "swap" or is_formatted_at_boot(entry)
+        }
+        # A swap unit is named after its device, so it cannot be given another.
+        swaps = (unit.source for unit in machine.units.values() if unit.filesystem == "swap")
+        return {*found, *filter(can_shift, swaps)} - set(self._replaced)
+
+    @cached_property
+    def _replaced(self) -> tuple[str, ...]:
         volumes = [volume for volume in self._machine.crypttab if self._volume_goes(volume)]
         # Swap in a volume that is locked now, or gets a new key at each boot, has no device.
         closed = set(map(_mapped, volumes))

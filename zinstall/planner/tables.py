@@ -1,7 +1,7 @@
 """fstab, crypttab and mdadm.conf: the old storage is commented out, and the new added."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from zinstall.model.plan import LABEL_PREFIX, Layout, Selection, TargetDisk
 from zinstall.model.tables import (
@@ -14,6 +14,7 @@ from zinstall.model.tables import (
     plain_uuid,
     unit_entry,
 )
+from zinstall.planner.device_names import as_source, with_stable_names
 from zinstall.planner.old_storage import EFI_MOUNTS
 
 MARK = "# replaced by zinstall: "
@@ -31,14 +32,16 @@ def _retired(line: str) -> str:
     return MARK + line.lstrip("\ufeff")
 
 
-def _with_nofail(line: str, defaults: list[str]) -> str:
-    """`defaults` fills the columns up to the options, the fourth in both tables."""
-    fields = fields_of(line)
-    fields += defaults[len(fields) :]
-    if {"nofail", "noauto"} & set(fields[3].split(",")):
-        return line
-    fields[3] += ",nofail" if fields[3] else "nofail"
-    return f"{_retired(line)}\n{' '.join(fields)}"
+def _staying(line: str, source: int, names: Mapping[str, str], defaults: list[str]) -> str:
+    """With stable names, and with nofail if `defaults` fills the columns up to the options."""
+    before = fields_of(line)
+    fields = [with_stable_names(field, names) for field in before]
+    if fields[source] != before[source]:
+        fields[source] = as_source(fields[source])
+    if defaults and not {"nofail", "noauto"} & set("".join(fields[3:4]).split(",")):
+        fields += defaults[len(fields) :]
+        fields[3] += ",nofail" if fields[3] else "nofail"
+    return line if fields == before else f"{_retired(line)}\n{' '.join(fields)}"
 
 
 def is_retired(entry: FstabEntry, layout: Layout, selection: Selection) -> bool:
@@ -49,7 +52,7 @@ def _retirement(layout: Layout, selection: Selection) -> Callable[[FstabEntry], 
     spaces = {*layout.retired, *selection.swap_files}
     skipped = (m.target for m in selection.mounts if m.treatment == "skip" and not m.virtual)
     places = {*layout.copied_mounts, *EFI_MOUNTS, *skipped}
-    return lambda e: e.source in spaces if e.filesystem == "swap" else e.target in places
+    return lambda e: e.source in spaces or (e.filesystem != "swap" and e.target in places)
 
 
 def unit_is_retired(unit: str, layout: Layout, selection: Selection) -> bool:
@@ -63,11 +66,12 @@ def fstab_editor(layout: Layout, selection: Selection) -> Callable[[str], str]:
 
     def edit(line: str) -> str:
         entry = fstab_entry(line)
-        if entry and goes(entry):
+        if entry is None:
+            return line
+        if goes(entry):
             return _retired(line)
-        if entry and (entry.source in dispensable or entry.target in orphaned):
-            return _with_nofail(line, ["", "", "", "defaults"])
-        return line
+        may_lack = entry.source in dispensable or entry.target in orphaned
+        return _staying(line, 0, selection.stable_names, ["", "", "", "defaults"] * may_lack)
 
     return edit
 
@@ -165,12 +169,13 @@ def rewrite_arrays(text: str, layout: Layout) -> str:
 def crypttab_editor(layout: Layout, selection: Selection) -> Callable[[str], str]:
     def edit(line: str) -> str:
         entry = crypttab_entry(line)
-        if entry and entry.source in (*layout.retired, *selection.swap_files):
+        if entry is None:
+            return line
+        if entry.source in (*layout.retired, *selection.swap_files):
             return _retired(line)
-        if entry and entry.source in selection.dispensable:
-            # No type is added: without one, it is told from the volume's signature.
-            return _with_nofail(line, ["", "", "none", ""])
-        return line
+        # No type is added: without one, it is told from the volume's signature.
+        defaults = ["", "", "none", ""] * (entry.source in selection.dispensable)
+        return _staying(line, 1, selection.stable_names, defaults)
 
     return edit
 

@@ -14,6 +14,7 @@ from zinstall.probe import filesystems, initramfs
 from zinstall.probe.boot import probe_boot_setup
 from zinstall.probe.containers import probe_container_stores
 from zinstall.probe.disks import probe_disks
+from zinstall.probe.quotas import probe_quotas
 from zinstall.probe.session import probe_session
 from zinstall.system import apt, efi, grub, secure_boot, zfs
 from zinstall.system.host import Host
@@ -46,6 +47,7 @@ async def probe_machine(
         "zfs": lambda: _zfs(system),
         "disks": lambda: _disks(system, with_smart),
         "mounts": lambda: filesystems.probe_mounts(system),
+        "quotas": lambda: probe_quotas(system),
         "swaps": lambda: filesystems.probe_swaps(host),
         "fstab": lambda: filesystems.probe_fstab(system),
         "mount_units": lambda: filesystems.probe_mount_units(tree),

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from zinstall.model.answers import Answers
-from zinstall.model.finding import Finding, blocker, note
+from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing, lineage
-from zinstall.model.plan import Layout, Selection
+from zinstall.model.plan import Layout, MountPlan, Selection
 from zinstall.model.sizes import KIB, MIB, TIB, parse_size, short_size
 from zinstall.model.text import size_text, some_of
-from zinstall.planner.datasets import DatasetRules, optional_places, suggested_record_sizes
+from zinstall.planner.datasets import DatasetRules, optional_places, plan_datasets, suggested_record_sizes
+from zinstall.planner.mount_options import lost_options
+from zinstall.planner.old_storage import treated
 from zinstall.planner.naming import name_obstacle
 
 # What an empty dataset takes with its first snapshots, even encrypted on a raidz.
@@ -67,6 +69,34 @@ def dataset_findings(machine: Machine, answers: Answers, selection: Selection) -
                 f"{place} holds {kind}, and would write faster with a recordsize of {size}.",
                 "Add a dataset for it, and tune that.",
             )
+    yield from _option_findings(machine, answers, selection)
+
+
+def unfit_options(
+    machine: Machine, answers: Answers, mounts: tuple[MountPlan, ...]
+) -> dict[str, tuple[str, ...]]:
+    datasets = plan_datasets(machine, answers, mounts, machine.distribution.os_name)
+    return lost_options(machine, treated(mounts, "copy"), datasets)
+
+
+def _option_findings(machine: Machine, answers: Answers, selection: Selection) -> Iterator[Finding]:
+    if lost := unfit_options(machine, answers, selection.mounts):
+        listed = some_of([f"{place} ({'; '.join(words)})" for place, words in lost.items()], 12)
+        message = f"These mount options and quotas cannot be carried over: {listed}."
+        if answers.source.mount_options == "continue":
+            yield warning("mount-options", message, "You chose to do without them.")
+        else:
+            advice = (
+                'To do without them, say so in the wizard, or with `mount_options = "continue"` '
+                "under [source]."
+            )
+            yield blocker("mount-options", message, advice)
+    if limited := [place for place, limits in selection.quotas.items() if limits]:
+        yield note(
+            "owner-quotas",
+            f"The quotas of {some_of(limited)} are set on each dataset that takes its files.",
+            "ZFS has only hard limits, and counts what is left after compression.",
+        )
 
 
 def _tuning_advice(place: str, rules: DatasetRules, is_dropped: bool) -> str:

@@ -11,6 +11,7 @@ from zinstall.model.plan import Selection
 from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import counted, some_of
 from zinstall.planner import disks, pools
+from zinstall.planner.checks.device_names import name_findings
 from zinstall.planner.leftovers import unlisted_volumes
 from zinstall.planner.mounts import unreachable_mounts
 from zinstall.planner.old_storage import treated
@@ -58,15 +59,7 @@ def selection_findings(
             f"Not in the system's fstab, and so not copied: {some_of(unlisted, 12)}.",
             "They stay on the old disk.",
         )
-    kept = treated(selection.mounts, "keep")
-    sources = {entry.target: entry.source for entry in machine.fstab}
-    if fickle := [s for place in kept if KERNEL_NAME.fullmatch(s := sources.get(place, ""))]:
-        yield warning(
-            "kernel-name",
-            f"/etc/fstab names {some_of(fickle)}, which can mean another disk once disks are "
-            "added or removed.",
-            "Name it by its UUID.",
-        )
+    yield from name_findings(machine, answers, selection)
 
 
 def subvolume_findings(machine: Machine, copied: tuple[str, ...]) -> Iterator[Finding]:
