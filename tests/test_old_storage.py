@@ -55,7 +55,7 @@ def test_a_locked_volume_of_any_type_gains_only_nofail(signature, rest, amended)
         f"win /dev/sda3{rest}\n",
         own=[part("/dev/sda3", signature)],
     )
-    assert lines == ["/dev/mapper/win /win ntfs ro,nofail 0 0", f"win /dev/sda3{amended}"]
+    assert lines == ["/dev/mapper/win /win ntfs ro,nofail 0 0", f"win UUID=uuid-sda3{amended}"]
 
 
 def test_a_locked_volume_that_is_skipped_goes_from_both_tables():
@@ -98,7 +98,10 @@ def test_a_mount_inside_one_on_the_old_disk_cannot_stop_the_boot():
         disk("/dev/sdc", part("/dev/sdc1", "ext4")),
         own=[part("/dev/sda3", "ntfs")],
     )
-    assert lines == ["/dev/sda3 /win ntfs rw,nofail", "/dev/sdc1 /win/more ext4 rw,nofail"]
+    assert lines == [
+        "UUID=uuid-sda3 /win ntfs rw,nofail",
+        "UUID=uuid-sdc1 /win/more ext4 rw,nofail",
+    ]
 
 
 def test_a_bind_mount_of_copied_files_does_not_keep_their_old_volume():
@@ -117,7 +120,9 @@ def test_a_bind_mount_of_copied_files_does_not_keep_their_old_volume():
 def test_the_volume_under_a_data_pool_on_the_old_disk_stays():
     own = [vault("/dev/sda3", "tank", filesystem="zfs_member")]
     zfs = Zfs(loaded=True, imported=(Pool(name="tank", guid="uuid-tank"),))
-    assert active_lines("", "tank /dev/sda3\n", own=own, zfs=zfs) == ["tank /dev/sda3 none nofail"]
+    assert active_lines("", "tank /dev/sda3\n", own=own, zfs=zfs) == [
+        "tank UUID=uuid-sda3 none nofail"
+    ]
 
 
 def test_swap_that_stays_keeps_the_volume_that_it_shares_with_a_copied_filesystem():
@@ -133,7 +138,7 @@ def test_swap_that_stays_keeps_the_volume_that_it_shares_with_a_copied_filesyste
         mounts=[mount("/home", "/dev/mapper/vg-home")],
         source={"mounts": {"/home": "copy"}},
     )
-    assert lines == ["/dev/mapper/vg-swap none swap", "pv /dev/sdc1"]
+    assert lines == ["/dev/mapper/vg-swap none swap", "pv UUID=uuid-sdc1"]
 
 
 def test_arrays_go_with_what_is_on_them():
@@ -276,7 +281,7 @@ def test_the_plan_shows_each_changed_line(tmp_path):
 def test_only_blanks_and_tabs_part_the_columns(space, tmp_path):
     place = f"/srv/a{space}b{space}"
     lines = active_lines(f"/dev/sda3 {place} ntfs\n", "", own=[part("/dev/sda3", "ntfs")])
-    assert lines == [f"/dev/sda3 {place} ntfs defaults,nofail"]
+    assert lines == [f"UUID=uuid-sda3 {place} ntfs defaults,nofail"]
     assert unit_entry(f"What=/dev/sda3\nWhere={place} \r\n").target == place
     files = {
         "proc/swaps": f"Filename Type Size Used Priority\n{place}  file\t\t4\t0\t-2\n",

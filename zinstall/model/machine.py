@@ -187,6 +187,8 @@ class Machine(Frozen):
     boot_images: tuple[str, ...] = ()
     hooked_keys: tuple[str, ...] = ()
     """crypttab's key files that a hook of the owner's puts into the initramfs."""
+    encrypted_folders: tuple[str, ...] = ()
+    """The topmost folders under fscrypt that a quick look found."""
     boot_setup: BootSetup | None = None
     """None if it was not recorded."""
     unknown: dict[str, str] = {}

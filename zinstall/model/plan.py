@@ -154,6 +154,11 @@ class Original(Frozen):
     pools: dict[PoolRole, PoolName]
     swap: SwapPlan | None = None
     is_first_backup: bool = True
+    included: tuple[str, ...] = ()
+    """Data pools by name, and other filesystems by mount point, that the disk is to hold too."""
+    excluded: tuple[str, ...] = ()
+    lacking: tuple[str, ...] = ()
+    """Those that are neither in the backup nor excluded, and so make it incomplete."""
 
 
 class Layout(Frozen):
@@ -174,6 +179,8 @@ class Layout(Frozen):
     run: RunOptions
     topology: Topology = "single"
     luks: bool = False
+    may_decrypt: bool = True
+    """Whether the answers allow a pool in the clear for what is encrypted now."""
     swap: SwapPlan | None = None
     arc_max: int | None = None
     initramfs: Literal["initramfs-tools", "dracut"] = "initramfs-tools"
@@ -216,6 +223,10 @@ class Layout(Frozen):
     @property
     def workflow(self) -> Workflow:
         return "backup" if self.replica_of else "attach" if self.attachment else "convert"
+
+    @property
+    def is_incomplete_backup(self) -> bool:
+        return bool(self.replica_of and self.replica_of.lacking)
 
     @property
     def source(self) -> tuple[str, str]:

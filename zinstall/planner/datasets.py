@@ -103,7 +103,9 @@ def plan_datasets(
     root, boot = (properties_for(place, options[rules.holder(place)]) for place in ("/", "/boot"))
     planned = (
         Dataset(name=f"{pool}/ROOT", properties=unmounted),
-        Dataset(name=f"{pool}/ROOT/{os_name}", mountpoint="/", properties={"canmount": "noauto", **root}),
+        Dataset(
+            name=f"{pool}/ROOT/{os_name}", mountpoint="/", properties={"canmount": "noauto", **root}
+        ),
         *(datasets[name] for name in sorted(datasets, key=lambda name: name.split("/"))),
     )
     return (

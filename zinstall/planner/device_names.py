@@ -96,9 +96,9 @@ def _stable(machine: Machine, device: BlockDevice, by_content: bool) -> Iterator
 
     if device.path.startswith("/dev/mapper/") and not machine.rescue:
         yield device.path
-    if by_content and device.uuid:
-        if device.filesystem == "btrfs" or is_unique(f"UUID={device.uuid}"):
-            yield f"/dev/disk/by-uuid/{device.uuid}"
+    is_told_apart = device.filesystem == "btrfs" or is_unique(f"UUID={device.uuid}")
+    if by_content and device.uuid and is_told_apart:
+        yield f"/dev/disk/by-uuid/{device.uuid}"
     if device.partition_uuid and is_unique(f"PARTUUID={device.partition_uuid}"):
         yield f"/dev/disk/by-partuuid/{device.partition_uuid}"
     # A USB adapter can report its own serial number, whichever disk is in it.

@@ -66,11 +66,11 @@ def lost_options(
     machine: Machine, copied: Iterable[str], datasets: Iterable[Dataset]
 ) -> dict[str, tuple[str, ...]]:
     """By mount point, in words."""
-    by_place, holders = options_by_place(machine), {d.mountpoint: d for d in datasets}
+    by_place, holders = options_by_place(machine), {d.mountpoint or "": d for d in datasets}
     lost = {}
     for place in copied:
         options, quotas = by_place[place], machine.quotas.get(place, Quotas())
-        given = holders[enclosing(place, holders)].properties.items()
+        given = holders[enclosing(place, holders) or "/"].properties.items()
         unmet = (option for option, setting in _GUARDS.items() if setting not in given)
         words = [option for option in (*unmet, *_WITHOUT_PROPERTY) if option in options]
         words += [
@@ -94,7 +94,9 @@ def early_properties(dataset: Dataset) -> dict[str, str]:
     return dict(setting for setting in dataset.properties.items() if setting not in _LATE)
 
 
-def limited_places(layout: Layout, selection: Selection) -> dict[str, tuple[str, tuple[Limit, ...]]]:
+def limited_places(
+    layout: Layout, selection: Selection
+) -> dict[str, tuple[str, tuple[Limit, ...]]]:
     """For each dataset's mount point, the filesystem that it came from and that one's limits."""
     copied = set(layout.copied_mounts)
     holders = {p: enclosing(p, copied) or "/" for p in layout.mounted_datasets if p != "/boot"}

@@ -39,7 +39,8 @@ def select(machine: Machine, source: Source) -> Selection:
 def omitted_paths(machine: Machine, copied: tuple[str, ...]) -> tuple[str, ...]:
     subvolumes = sort_subvolumes(machine, copied)
     # They may hold the keys to the old disk, and the boot pool is in the clear.
-    images = machine.boot_images if boot_is_encrypted(machine) else ()
+    has_keys = any(volume.key_path for volume in machine.crypttab)
+    images = machine.boot_images if has_keys or boot_is_encrypted(machine) else ()
     return (*subvolumes.snapshots, *subvolumes.second_views, *images)
 
 
@@ -190,7 +191,9 @@ def _not_mounted(machine: Machine, source: Source, mounted: set[str]) -> list[Mo
     nameless = nameless_sources(machine)
     # Such a line could mount another disk at the next boot.
     defaults = {target: "skip" for target, entry in entries.items() if entry.source in nameless}
-    causes = dict.fromkeys(defaults, _NAMELESS) | (machine.rescue.unmounted if machine.rescue else {})
+    causes = dict.fromkeys(defaults, _NAMELESS) | (
+        machine.rescue.unmounted if machine.rescue else {}
+    )
     return [
         MountPlan(
             target=target,

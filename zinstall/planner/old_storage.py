@@ -10,7 +10,12 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing
 from zinstall.model.plan import MountPlan
 from zinstall.model.tables import CrypttabEntry, FstabEntry, plain_uuid
-from zinstall.planner.device_names import can_shift, is_formatted_at_boot, nameless_sources, stable_names
+from zinstall.planner.device_names import (
+    can_shift,
+    is_formatted_at_boot,
+    nameless_sources,
+    stable_names,
+)
 from zinstall.planner.disks import system_disks
 
 EFI_MOUNTS = ("/boot/efi", "/boot/EFI", "/efi")

@@ -14,6 +14,7 @@ from zinstall.probe import filesystems, initramfs
 from zinstall.probe.boot import probe_boot_setup
 from zinstall.probe.containers import probe_container_stores
 from zinstall.probe.disks import probe_disks
+from zinstall.probe.fscrypt import probe_encrypted_folders
 from zinstall.probe.quotas import probe_quotas
 from zinstall.probe.session import probe_session
 from zinstall.system import apt, efi, grub, secure_boot, zfs
@@ -65,6 +66,7 @@ async def probe_machine(
         "boot_images": lambda: initramfs.probe_boot_images(tree),
         "boot_setup": lambda: probe_boot_setup(system),
         "hooked_keys": lambda: initramfs.probe_hooked_keys(tree),
+        "encrypted_folders": lambda: probe_encrypted_folders(system),
     }
     found: dict[str, Any] = {}
     unknown = {}
