@@ -11,7 +11,7 @@ from tests import trees
 from tests.fakes.computer import write_files
 from tests.folders import tick
 from zinstall.cli.folders import folder_volume
-from zinstall.model.errors import BadInput
+from zinstall.model.errors import BadInput, Refused
 from zinstall.system.confined import OTHER_MOUNT, mount_id, remove_tree
 from zinstall.system.flags import IMMUTABLE, get_flags, set_flags
 from zinstall.system.host import Host
@@ -177,3 +177,15 @@ def test_the_mounts_in_sight_are_those_that_the_kernel_leads_to(scratch, mounts,
     reached = [x for x in ours if os.path.exists(x.target) and mount_id(x.target.encode()) == x.id]
     assert len(reached) < len(ours)
     assert MountTree(Host()).below(str(scratch)) == reached
+
+
+@pytest.mark.parametrize(("name", "value"), [("_OPENAT2", 9999), ("_mount_field", lambda _: (0,))])
+async def test_an_old_kernel_is_refused_before_anything_is_written(
+    folders, control, monkeypatch, name, value
+):
+    monkeypatch.setattr(f"zinstall.system.confined.{name}", value)
+    with pytest.raises(Refused, match=r"Linux 5\.8"):
+        folder_volume(str(folders.source), str(folders.target), False)
+    end = await control.convert()
+    assert "Linux 5.8" in end.text
+    assert not control.state.load().touched_disks

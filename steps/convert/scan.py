@@ -8,6 +8,7 @@ from zinstall.model.plan import Layout, Selection
 from zinstall.model.transfer import Survey, Volume
 from zinstall.probe.filesystems import real_folder
 from zinstall.system import systemd
+from zinstall.system.confined import require_mount_ids
 from zinstall.system.installation import Installation
 from zinstall.system.threads import in_thread
 from zinstall.system.tree import Tree
@@ -23,6 +24,7 @@ async def examine_source(
     report: Report,
 ) -> Survey:
     """The scan, with what only the real system can say of the answers."""
+    require_mount_ids()
     findings = await check_exclusions(system, selection)
     if not layout.rescue:
         findings += await _unit_findings(system, layout.run.keep_running)

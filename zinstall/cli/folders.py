@@ -7,6 +7,7 @@ import click
 from zinstall.model.errors import BadInput
 from zinstall.model.paths import is_within_any, relative
 from zinstall.model.transfer import WORKERS, Volume
+from zinstall.system.confined import require_mount_ids
 from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountTree, overlap
 
@@ -25,6 +26,7 @@ def folder_volume(source: str, target: str, target_must_exist: bool) -> Volume:
         if not os.path.exists(path) and (role == "source" or target_must_exist):
             raise BadInput(f"The {role} folder {path} does not exist.")
     real_source, real_target = os.path.realpath(source), os.path.realpath(target)
+    require_mount_ids()
     tree = MountTree(Host())
     _refuse_nesting(tree, real_source, real_target, f"{source} and {target}")
     skipped = [relative(mount.target, real_source) for mount in tree.below(real_source)]

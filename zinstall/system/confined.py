@@ -10,6 +10,8 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 
+from zinstall.model.errors import Refused
+
 OTHER_MOUNT = "another filesystem is mounted there"
 FOLDER = os.O_PATH | os.O_DIRECTORY
 ITSELF = os.O_PATH | os.O_NOFOLLOW
@@ -46,6 +48,17 @@ def mount_id(path: bytes) -> int:
         return _mount_of(fd)
     finally:
         os.close(fd)
+
+
+def require_mount_ids() -> None:
+    """Linux 5.6 and 5.7 give every mount the number 0, and those before have no openat2."""
+    with contextlib.suppress(OSError):
+        if mount_id(b"/") != mount_id(b"/proc"):
+            return
+    raise Refused(
+        "Mounts cannot be told apart here, so a copy would not be safe. "
+        f"That takes /proc and Linux 5.8 or newer, and this is {os.uname().release}."
+    )
 
 
 def by_descriptor(fd: int) -> bytes:
