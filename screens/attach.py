@@ -11,7 +11,8 @@ from screens.session import Attaching, Session
 from screens.text import CAUTION, heading, lines, text
 from zinstall.model.disk import Disk
 from zinstall.model.plan import Plan
-from zinstall.planner.attach import attach_obstacles, holds_old_system, never_copied, plan_attach
+from zinstall.planner.attach import attach_obstacles, holds_old_system, plan_attach
+from zinstall.planner.erasing import FAILING, UNCOPIED, guarded
 from zinstall.planner.wording import partition_lines
 
 
@@ -23,9 +24,6 @@ class AttachDiskPage(DiskListPage):
 
     def obstacles(self, disk: Disk) -> list[str]:
         return attach_obstacles(self.session.machine, disk, self._holds_old_system(disk))
-
-    def at_risk(self, disk: Disk) -> list[str]:
-        return [*super().at_risk(disk), *never_copied(disk, _attaching(self.session).present)]
 
     def words(self) -> Content:
         return text(
@@ -86,8 +84,8 @@ def _attaching(session: Session) -> Attaching:
 
 
 def _plan(session: Session, disk: Disk) -> Plan:
-    """The list of disks has asked about other systems, and the review names the packages."""
-    return plan_attach(
+    """The list of disks has asked for every consent, and the review names the packages."""
+    plan = plan_attach(
         session.machine,
         _attaching(session).present,
         disk.stable_path,
@@ -95,3 +93,4 @@ def _plan(session: Session, disk: Disk) -> Plan:
         install=True,
         erase_other_systems=True,
     )
+    return guarded(plan, session.last_run, (FAILING, UNCOPIED))

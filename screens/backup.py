@@ -14,9 +14,9 @@ from screens.text import CAUTION, GOOD, finding_text, heading, lines, text
 from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.plan import Plan
-from zinstall.planner.attach import never_copied
 from zinstall.planner.backup.plan import plan_backup, replica_on
 from zinstall.planner.disks import obstacles
+from zinstall.planner.erasing import FAILING, UNCOPIED, guarded
 from zinstall.planner.health.wording import backup_age, backup_text
 from zinstall.planner.wording import layout_lines
 
@@ -28,9 +28,7 @@ class BackupDiskPage(DiskListPage):
         return [] if _replica(self.session, disk) else obstacles(self.session.machine, disk)
 
     def at_risk(self, disk: Disk) -> list[str]:
-        if _replica(self.session, disk):
-            return []
-        return [*super().at_risk(disk), *never_copied(disk, _backing_up(self.session).system)]
+        return [] if _replica(self.session, disk) else super().at_risk(disk)
 
     def words(self) -> Content:
         return text(
@@ -130,9 +128,9 @@ def _replica(session: Session, disk: Disk) -> Replica | None:
 
 
 def _plan(session: Session, disk: Disk) -> Plan:
-    """The list of disks has asked about other systems, and the last page names the packages."""
+    """The list of disks has asked for every consent, and the last page names the packages."""
     chosen = _backing_up(session)
-    return plan_backup(
+    plan = plan_backup(
         session.machine,
         chosen.system,
         chosen.replicas,
@@ -141,3 +139,4 @@ def _plan(session: Session, disk: Disk) -> Plan:
         install=True,
         erase_other_systems=True,
     )
+    return guarded(plan, session.last_run, (FAILING, UNCOPIED))

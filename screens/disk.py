@@ -12,6 +12,7 @@ from zinstall.model.disk import Disk
 from zinstall.model.text import some_of
 from zinstall.planner.advice import no_disk_options
 from zinstall.planner.disks import obstacles, other_systems
+from zinstall.planner.erasing import is_failing, leftovers_on
 from zinstall.planner.pools import free_pool_name, taken_pool_names
 from zinstall.planner.topology import topologies_for
 
@@ -84,6 +85,8 @@ class DiskPage(DiskListPage):
             disks=tuple(disk.stable_path for disk in disks),
             topology=topology if topology in suitable else suitable[0],
             erase_other_systems=any(map(other_systems, disks)),
+            erase_uncopied=any(leftovers_on(disk, session.last_run) for disk in disks),
+            allow_failing=any(map(is_failing, disks)),
         )
         taken, pool = set(taken_pool_names(session.machine, disks)), session.answers.pool
         name = free_pool_name(pool.name, taken)

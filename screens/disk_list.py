@@ -1,6 +1,6 @@
 """The list of the machine's disks, from which a conversion or an attachment takes its own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -17,6 +17,7 @@ from zinstall.model.disk import Disk
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.text import printable, size_text
 from zinstall.planner.disks import contents, other_systems
+from zinstall.planner.erasing import is_failing, is_the_way_back, leftover_lines, leftovers_on
 from zinstall.planner.wording import health_text
 
 _HEALTH_STYLES = {"ok": GOOD, "warning": CAUTION, "failing": BAD}
@@ -73,6 +74,11 @@ class DiskListPage(MenuPage):
         if reasons := self.obstacles(disk):
             self.complain(f"{disk.path} cannot be chosen: it {' and '.join(reasons)}.")
             return None
+        if is_the_way_back(disk, self.session.last_run):
+            self.complain(
+                f"{disk.path} holds the old system. Commit this one first, from the start."
+            )
+            return None
         return disk
 
     async def choose(self, key: str) -> None:
@@ -80,28 +86,30 @@ class DiskListPage(MenuPage):
             self.take_with_consent([disk])
 
     def take_with_consent(self, disks: Sequence[Disk]) -> None:
+        """Each matter is asked by itself, so that a yes to one is none to the other."""
+        losses = [row for disk in disks for row in self._loss_rows(disk)]
+        failing = [row for disk in filter(is_failing, disks) for row in _failing_rows(disk)]
+        take = partial(self.take, disks)
+        ask_losses = partial(self._ask, "This disk holds more", losses, "Erase that too?", take)
+        self._ask("This disk is failing", failing, "Use it anyway?", ask_losses)
+
+    def _loss_rows(self, disk: Disk) -> list[Content | str]:
         rows: list[Content | str] = []
-        for disk in filter(self.at_risk, disks):
-            rows += [
-                text((f"{disk.path} holds {' and '.join(self.at_risk(disk))}.", BAD)),
-                printable(f"{disk.description}: {contents(disk)}"),
-            ]
-        if not rows:
-            self.take(disks)
-            return
-        words = lines(
-            *rows, "", "Type yes if that is to be erased too. Nothing is erased before the review."
-        )
-        self.app.push_screen(
-            Prompt(
-                self.session,
-                "This disk holds more",
-                words,
-                "Erase that too?",
-                _needs_yes,
-                partial(self.take, disks),
-            )
-        )
+        if others := self.at_risk(disk):
+            rows.append(text((f"{disk.path} holds {' and '.join(others)}.", BAD)))
+        if leftovers := leftovers_on(disk, self.session.last_run):
+            rows.append(text((f"Only {disk.path} has these:", BAD)))
+            rows += (hanging(line, "- ") for line in leftover_lines(leftovers))
+        return [*rows, printable(f"{disk.description}: {contents(disk)}")] if rows else []
+
+    def _ask(
+        self, title: str, rows: list[Content | str], label: str, then: Callable[[], None]
+    ) -> None:
+        if rows:
+            words = lines(*rows, "", "Type yes to go on. Nothing is erased before the review.")
+            self.app.push_screen(Prompt(self.session, title, words, label, _needs_yes, then))
+        else:
+            then()
 
     def action_look_again(self) -> None:
         self.hint("Looking...")
@@ -115,6 +123,12 @@ class DiskListPage(MenuPage):
             return
         await self.recompose()
         self.focus_next()
+
+
+def _failing_rows(disk: Disk) -> list[Content | str]:
+    signs = disk.smart.health_notes if disk.smart else ()
+    verdict = text((f"SMART calls {disk.path} failing. It can lose what is written to it.", BAD))
+    return [verdict, *(hanging(printable(sign), "- ") for sign in signs)]
 
 
 def _needs_yes(line: str) -> str | None:

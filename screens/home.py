@@ -64,7 +64,7 @@ class HomePage(MenuPage):
         session = self.session
         if not session.recorded and not session.dry_run:
             with self._reading("convert", "other"):
-                self._status = await session.backend.status()
+                self._status = session.last_run = await session.backend.status()
             if session.backups:
                 with self._reading():
                     self._backup = await session.backups.status()

@@ -26,6 +26,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout, Plan, Workflow
 from zinstall.model.systems import Discovery
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
+from zinstall.planner.erasing import answered, guarded
 from zinstall.planner.plan import make_plan
 from zinstall.planner.topology import find_targets
 
@@ -74,6 +75,7 @@ class Session:
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     discovery: Discovery | None = None
     """Set while a system that is not running is being chosen or converted."""
+    last_run: RunStatus | None = None
     attaching: Attaching | None = None
     backing_up: BackingUp | None = None
     suggested: set[str] = field(default_factory=set)
@@ -129,7 +131,8 @@ class Session:
         return () if isinstance(found, Finding) else found
 
     def plan(self) -> Plan:
-        return make_plan(self.machine, self.answers, self.run_id)
+        plan = make_plan(self.machine, self.answers, self.run_id)
+        return guarded(plan, self.last_run, answered(self.answers.target))
 
     def begin(self, plan: Plan) -> None:
         needs_passphrase = plan.layout and plan.layout.needs_passphrase

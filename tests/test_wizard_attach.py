@@ -8,7 +8,7 @@ from tests.machines import GIB, RUN_ID, debian, disk, mount, part, plan_for
 from tests.piloting import StubBackend, run_status, wizard
 from tests.test_conversion import SECRET
 from zinstall.model.event import Event
-from zinstall.model.journal import PASSPHRASE, NodeRecord, Question
+from zinstall.model.journal import PASSPHRASE, NodeRecord, Private, Question
 from zinstall.model.machine import Member, Pool, Zfs
 from zinstall.planner.attach import plan_attach
 
@@ -37,7 +37,7 @@ def converted(*others, encryption="none"):
         fstab=(),
         zfs=Zfs(loaded=True, imported=pools),
     )
-    return StubBackend(machine, run_status(layout))
+    return StubBackend(machine, run_status(layout, private=Private(leftovers=())))
 
 
 @pytest.mark.parametrize("encryption", ["none", "native"])

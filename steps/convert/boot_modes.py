@@ -15,4 +15,5 @@ def install_boot_modes(tree: Tree) -> None:
     tree.write("/etc/default/grub.d/zz-zinstall-modes.cfg", boot_modes.GRUB_ARGUMENTS)
     for unit in ("zinstall-rehearsal.service", "zinstall-trial.service"):
         tree.write(f"/etc/systemd/system/{unit}", assets.render(unit, **values))
-    tree.write(boot_modes.NOTICE, boot_modes.NOTICE_TEXT)
+    for path in boot_modes.UNCOMMITTED:
+        tree.write(path, boot_modes.NOTICE_TEXT)

@@ -1,4 +1,5 @@
 from steps.common import luks
+from steps.convert.leftovers import record_leftovers
 from steps.convert.run import Conversion
 from steps.convert.services import start_services
 from zinstall.engine.node import Node
@@ -13,6 +14,7 @@ class Export(Node[Conversion]):
     title = "Export the pools"
 
     async def perform(self, run: Conversion) -> None:
+        await record_leftovers(run)
         _leave_records(run)
         await run.target.release()
         if left := [

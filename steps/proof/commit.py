@@ -65,7 +65,8 @@ async def make_default(host: Host, machine: Machine, layout: Layout) -> str:
             "A BIOS starts the first disk in its own list, which no program can change. In its "
             f"set-up, put the new disk first ({layout.disks_text}), or take the old one out."
         )
-    host.path(boot_modes.NOTICE).unlink(missing_ok=True)
+    for path in boot_modes.UNCOMMITTED:
+        host.path(path).unlink(missing_ok=True)
     return result
 
 

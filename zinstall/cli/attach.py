@@ -11,6 +11,7 @@ from zinstall.cli.output import json_option
 from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
 from zinstall.model.event import Request
 from zinstall.planner.attach import plan_attach
+from zinstall.planner.erasing import consents_of, guarded
 
 
 @click.command()
@@ -22,6 +23,8 @@ def attach(
     disk: str,
     erase: str | None,
     erase_other_systems: bool,
+    erase_uncopied: bool,
+    allow_failing: bool,
     install_missing: bool,
     dry_run: bool,
     passphrase_file: str | None,
@@ -33,11 +36,13 @@ def attach(
         erasing.require_terminal(disk, as_json)
     require_root()
     control, run_id = Control(), str(uuid.uuid4())
-    present = asyncio.run(erasing.system_layout(control))
+    last = asyncio.run(erasing.system_run(control))
     asyncio.run(control.refuse_second_run())
     machine = asyncio.run(control.probe())
     name = os.path.realpath(disk)
+    present = last.journal.layout
     plan = plan_attach(machine, present, name, run_id, install_missing, erase_other_systems)
+    plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
     layout = erasing.show_plan(plan, dry_run, as_json)
     if dry_run:
         return

@@ -18,6 +18,7 @@ from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 from zinstall.planner.backup.plan import plan_backup
+from zinstall.planner.erasing import consents_of, guarded
 from zinstall.planner.health.wording import backup_text
 from zinstall.planner.identity import partitioned_disk
 
@@ -32,6 +33,8 @@ def backup(
     disk: str | None,
     erase: str | None,
     erase_other_systems: bool,
+    erase_uncopied: bool,
+    allow_failing: bool,
     install_missing: bool,
     dry_run: bool,
     forget: str | None,
@@ -51,14 +54,15 @@ def backup(
     erasing.require_same_disk(erase, disk, "for the backup")
     if control.state.any_worker_running:
         raise Refused(BUSY)
-    system, name = asyncio.run(erasing.system_layout(Control())), os.path.realpath(disk)
+    last, name = asyncio.run(erasing.system_run(Control())), os.path.realpath(disk)
     machine, status = asyncio.run(control.probe()), _last_backup(control)
     if status and not dry_run and _was_being_set_up(status, machine, name):
         restart(control, status, Request(), passphrase_file, as_json)
     run_id, replicas = str(uuid.uuid4()), control.replicas()
     plan = plan_backup(
-        machine, system, replicas, name, run_id, install_missing, erase_other_systems
+        machine, last.journal.layout, replicas, name, run_id, install_missing, erase_other_systems
     )
+    plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
     layout = erasing.show_plan(plan, dry_run, as_json)
     if dry_run:
         return

@@ -14,6 +14,7 @@ from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.event import Request
 from zinstall.model.journal import Journal
 from zinstall.model.plan import Plan
+from zinstall.planner.erasing import refuse_unconsented
 from zinstall.system.host import Host
 
 _DONE_ONCE = ("partition", "pools")
@@ -43,6 +44,7 @@ class BackupControl(Control):
         original = journal.layout.replica_of
         assert original
         with launch.sole_control(self.state):
+            refuse_unconsented(journal, await Control(self.host).status())
             if not original.is_first_backup:
                 journal = self._onto_known_disk(journal)
             require_live_pools(self.host, journal)

@@ -11,6 +11,7 @@ from zinstall.cli.control import Control
 from zinstall.cli.output import say, say_findings, say_json, say_stages
 from zinstall.model.disk import Disk
 from zinstall.model.errors import BadInput, Refused
+from zinstall.model.journal import RunStatus
 from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import printable
 from zinstall.planner.disks import contents
@@ -21,6 +22,10 @@ _OPTIONS = (
     click.option(
         "--erase-other-systems", is_flag=True, help="Also if it holds Windows or a conversion."
     ),
+    click.option(
+        "--erase-uncopied", is_flag=True, help="Also if it holds what the conversion left behind."
+    ),
+    click.option("--allow-failing", is_flag=True, help="Also if SMART calls the disk failing."),
     click.option("--install-missing", is_flag=True, help="Allow installing the missing packages."),
     click.option("--dry-run", is_flag=True, help="Only show the findings and commands."),
 )
@@ -42,9 +47,9 @@ def require_terminal(disk: str, as_json: bool) -> None:
         raise BadInput(f"There is no terminal to confirm on. Add --erase {disk}.")
 
 
-async def system_layout(control: Control) -> Layout:
+async def system_run(control: Control) -> RunStatus:
     if status := await control.status():
-        return status.journal.layout
+        return status
     raise Refused(
         f"There is no journal in {control.state.folder}, so zinstall does not know these pools."
     )

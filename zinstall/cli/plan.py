@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import sys
 import uuid
 
@@ -16,12 +17,13 @@ from zinstall.cli.output import (
     say_wrapped,
 )
 from zinstall.cli.passphrase import control_with, source_passphrase_option
-from zinstall.model.errors import BadInput, Refused
+from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import printable
 from zinstall.planner.changes import change_lines
 from zinstall.planner.checks.target import with_survey
+from zinstall.planner.erasing import answered, guarded
 from zinstall.planner.plan import make_plan
 from zinstall.planner.upkeep import upkeep_text
 from zinstall.planner.wording import layout_lines, mount_text, survey_text
@@ -49,6 +51,11 @@ def plan(
     machine = chosen_machine(control, answers.source, machine_file)
     # A fixed seed keeps the output repeatable. A real run chooses its own partition GUIDs.
     result = make_plan(machine, answers, str(uuid.UUID(int=0)))
+    last = None
+    if machine.session.is_root and not machine_file:
+        with contextlib.suppress(Unreadable):  # `convert` refuses, and says what to do
+            last = asyncio.run(control.status())
+    result = guarded(result, last, answered(answers.target))
     survey = None
     if scan and result.layout:
         line = ProgressLine()

@@ -8,6 +8,7 @@ from zinstall.cli.control import Control, require_root
 from zinstall.cli.following import say_finished, say_question
 from zinstall.cli.output import json_option, say, say_json, say_wrapped
 from zinstall.model.text import duration_text
+from zinstall.planner.leftovers import left_on_old_disks
 from zinstall.planner.wording import run_title, services_text
 
 
@@ -32,6 +33,9 @@ def status(backup: bool, as_json: bool) -> None:
                 "node": current and current.name,
                 "services_stopped": found.services_stopped,
                 "warnings": found.warnings,
+                "left_on_old_disks": [each.model_dump() for each in left_on_old_disks(journal)]
+                if journal.workflow != "backup"
+                else [],
                 **journal.model_dump(),
             }
         )

@@ -6,6 +6,7 @@ from pydantic import Field, StringConstraints
 
 from zinstall.model.base import Frozen
 from zinstall.model.finding import Finding
+from zinstall.model.leftovers import Leftover
 from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
 from zinstall.model.plan import Layout, Selection, Workflow
 
@@ -65,6 +66,10 @@ class Private(Frozen):
     accepted: tuple[AbsolutePath, ...] = ()
     """Paths that could not be copied, and that the user agreed to go on without."""
     findings: tuple[Finding, ...] = ()
+    leftovers: tuple[Leftover, ...] | None = None
+    """What else is only on the old disks. None if no such record was kept."""
+    sources: dict[str, tuple[str, ...]] = {}
+    """The UUIDs under each filesystem that was copied."""
     left_behind: tuple[str, ...] = ()
     """Files that are newer on the old disk, and that the user agreed to go on without."""
     left_behind_unlisted: Annotated[int, Field(ge=0)] = 0
@@ -120,6 +125,8 @@ class Journal(NodeJournal):
     final_pass_began: float = 0
     firmware_entry: Annotated[str, StringConstraints(pattern=r"^([0-9A-Fa-f]{4})?$")] = ""
     has_exclusions: bool = False
+    consents: tuple[str, ...] = ()
+    """The refusals that the user has overruled, by their codes."""
     private: Private | None = None
     """None in the copy on the EFI partition."""
 
@@ -152,6 +159,8 @@ class RunStatus(Frozen):
     services_stopped: bool
     warnings: tuple[str, ...] = ()
     """What was found damaged on the way to this journal."""
+    awaits_commit: bool = False
+    """This is a new system, and its owner has not yet said that it is to stay."""
 
     @property
     def state(self) -> str:

@@ -10,6 +10,7 @@ from zinstall.model.plan import Attachment, Layout, Packages, Plan, PoolRole, Se
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.planner import disks
 from zinstall.planner.checks.target import disk_findings
+from zinstall.planner.dependent_keys import erased_key_findings
 from zinstall.planner.identity import is_member, runs_on
 from zinstall.planner.packages import Storage, missing_tools, storage_packages
 from zinstall.planner.partitions import matching_partitions, smallest_match
@@ -49,19 +50,13 @@ def holds_old_system(disk: Disk, layout: Layout) -> bool:
     return any(d.uuid and d.uuid in (layout.source_uuid, *layout.source_stack) for d in disk.tree())
 
 
-def never_copied(disk: Disk, layout: Layout) -> list[str]:
-    """Like another system, this takes a confirmation of its own."""
-    is_at_risk = layout.uncopied and holds_old_system(disk, layout)
-    return [f"{some_of(layout.uncopied, 12)}, which was never copied"] if is_at_risk else []
-
-
-def old_system_findings(disk: Disk, layout: Layout) -> Iterator[Finding]:
+def old_system_findings(machine: Machine, disk: Disk, layout: Layout) -> Iterator[Finding]:
+    yield from erased_key_findings(machine, disk)
     if holds_old_system(disk, layout):
         yield warning(
             "old-system",
             f"{disk.path} holds the system from before the conversion.",
-            "Once it is erased, there is no going back to that. What was excluded or skipped, or "
-            "written there since, is lost with it.",
+            "Once it is erased, there is no going back to that.",
         )
 
 
@@ -126,7 +121,7 @@ def plan_attach(
         else f.but(advice="A pool's ashift cannot change, so choose a disk that suits it.")
         if f.code == "ashift"
         else f
-        for f in disk_findings(disk, ashift, erase_other_systems, never_copied(disk, present))
+        for f in disk_findings(disk, ashift, erase_other_systems)
     ]
     findings += [
         blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
@@ -139,7 +134,7 @@ def plan_attach(
             if install
             else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
         )
-    findings += old_system_findings(disk, present)
+    findings += old_system_findings(machine, disk, present)
     replaced = attachment.replaces
     findings.append(
         note("replaces", f"It replaces {replaced.description}, which has failed or is missing.")

@@ -1,9 +1,13 @@
 """What GRUB's script in the new system looks for, to tell a rehearsal or a trial from any boot."""
 
+from zinstall.model.paths import STATE_FOLDER
+
 REHEARSAL_PRODUCT = "zinstall-rehearsal"
 TRIAL_FLAG = "/zinstall/trial"
 TRIAL_SECONDS = 900
 NOTICE = "/etc/motd.d/zinstall"
+UNCOMMITTED = (NOTICE, f"{STATE_FOLDER}/uncommitted")
+"""There until the commit. The notice alone may be deleted by someone who has tired of it."""
 NOTICE_TEXT = (
     "This system was moved onto ZFS. When you are content with it, run\n"
     "`sudo zinstall commit`: that checks it, and makes it the one that starts.\n"

@@ -162,10 +162,10 @@ def _default(
     if mount.source.startswith("/dev/loop") and not is_on_own_disk:
         return stays, "the view of an image file", keep_or_skip
     choices: tuple[Treatment, ...] = ("copy", "keep", "skip")
-    if not at_boot and is_within_any(mount.target, _TRANSIENT):
-        return "skip", "mounted by hand", choices
     if is_on_own_disk:
         return "copy", "on the system's own disk", choices
+    if not at_boot and is_within_any(mount.target, _TRANSIENT):
+        return "skip", "mounted by hand", choices
     return "keep", "data on another disk", choices
 
 

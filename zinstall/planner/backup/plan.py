@@ -12,9 +12,9 @@ from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout, Original, Packages, Plan, Selection, Stage
 from zinstall.model.text import size_text
 from zinstall.planner import disks, pools, stages
-from zinstall.planner.attach import never_copied, old_system_findings
+from zinstall.planner.attach import old_system_findings
 from zinstall.planner.backup.replication import syncoid_command
-from zinstall.planner.checks.target import disk_findings, space_findings
+from zinstall.planner.checks.target import disk_findings, health_findings, space_findings
 from zinstall.planner.identity import partitioned_disk, runs_on
 from zinstall.planner.packages import Storage, missing_tools
 from zinstall.planner.partitions import SMALLEST_ROOT_POOL, root_pool_room, similar_partitions
@@ -49,6 +49,7 @@ def plan_backup(
     ]
     if known := replica_on(disk, replicas):
         layout = known.layout.but(replica_of=_original(system).but(is_first_backup=False))
+        findings += health_findings(disk)
     elif reasons := disks.obstacles(machine, disk):
         return Plan(findings=(unusable(name, reasons),), selection=Selection())
     else:
@@ -114,11 +115,11 @@ def _replica_layout(
 def _new_disk_findings(
     machine: Machine, layout: Layout, disk: Disk, erase_other_systems: bool
 ) -> Iterator[Finding]:
-    for finding in disk_findings(disk, "auto", erase_other_systems, never_copied(disk, layout)):
+    for finding in disk_findings(disk, "auto", erase_other_systems):
         is_other = finding.code == "other-system"
         advice = "If that is to be erased too, add --erase-other-systems."
         yield finding.but(advice=advice) if is_other else finding
-    yield from old_system_findings(disk, layout)
+    yield from old_system_findings(machine, disk, layout)
     assert layout.replica_of
     last = layout.disks[0].partition("rpool")
     original = layout.replica_of.pools["rpool"]

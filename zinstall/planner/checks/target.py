@@ -13,32 +13,33 @@ from zinstall.model.transfer import Survey
 from zinstall.planner import disks, pools
 from zinstall.planner.advice import single_disk_findings
 from zinstall.planner.checks.datasets import creation_findings, own_room, quota_findings
+from zinstall.planner.erasing import FAILING, is_failing
 from zinstall.planner.naming import COUNTER_NAMES
 from zinstall.planner.partitions import root_pool_room
 from zinstall.planner.topology import LEAST_DISKS
 
 
+def health_findings(disk: Disk) -> Iterator[Finding]:
+    signs = "; ".join(disk.smart.health_notes) if disk.smart else ""
+    if is_failing(disk):
+        yield blocker(FAILING, f"{disk.path} is failing: {signs}.", "Use another disk.")
+    elif disk.smart and disk.smart.health == "warning":
+        message = f"{disk.path} shows wear or damage: {signs}."
+        yield warning("disk-health", message, "Use another disk if you can.")
+
+
 def disk_findings(
-    disk: Disk,
-    chosen: Literal["auto"] | int,
-    erase_other_systems: bool,
-    also_held: Sequence[str] = (),
+    disk: Disk, chosen: Literal["auto"] | int, erase_other_systems: bool
 ) -> Iterator[Finding]:
     ashift = disks.ashift_of(disk)
-    if (others := [*disks.other_systems(disk), *also_held]) and not erase_other_systems:
+    if (others := disks.other_systems(disk)) and not erase_other_systems:
         yield blocker(
             "other-system",
             f"{disk.path} holds {' and '.join(others)}.",
             "If that is to be erased too, say so in the wizard, or with `erase_other_systems = "
             "true` under [target].",
         )
-    if disk.smart and disk.smart.health in ("failing", "warning"):
-        verdict = "is failing" if disk.smart.health == "failing" else "shows wear or damage"
-        yield warning(
-            "disk-health",
-            f"{disk.path} {verdict}: {'; '.join(disk.smart.health_notes)}.",
-            "Use another disk if you can.",
-        )
+    yield from health_findings(disk)
     if disk.kind == "loop":
         yield warning(
             "loop-device",
