@@ -34,9 +34,6 @@ async def test_a_bundle_holds_the_run_but_no_secret_or_serial(computer, control,
         ("'/dev/disk/by-id/usb-Box_12-0:0'", "'/dev/disk/by-id/usb-HIDDEN1'"),
         ('{"serial": "1", "size": 1}', '{"serial": "HIDDEN1", "size": 1}'),
         ("A disk, serial WD 12345, 1 TiB: WD 12345", "A disk, serial HIDDEN1, 1 TiB: HIDDEN1"),
-        ("https://me:pw@mirror.invalid/debian", "https://HIDDEN@mirror.invalid/debian"),
-        ("https://me:p@s/s@host/ ftp://token@host", "https://HIDDEN@host/ ftp://HIDDEN@host"),
-        ("curlftpfs#me:pw@host rpool@good", "curlftpfs#HIDDEN@host rpool@good"),
     ],
 )
 def test_identities_are_hidden_and_nothing_else(text, clean):

@@ -1,14 +1,16 @@
-"""What a bug report needs, in one archive, without what identifies the user's disks."""
+"""What a bug report needs, in one archive, with nothing of the user's but names of places."""
 
 import io
+import json
 import re
 import tarfile
 import time
 
 from zinstall import __version__
 from zinstall.cli.control import Control
+from zinstall.cli.harmless import harmless_event, harmless_journal, harmless_machine, names_in
+from zinstall.cli.known_words import KnownWords, strings_in
 from zinstall.engine.events import RECENT_BYTES, EventReader
-from zinstall.engine.state import encode
 from zinstall.model.errors import UserError
 from zinstall.model.text import size_text
 from zinstall.planner.wording import log_lines
@@ -19,7 +21,6 @@ _SERIAL = re.compile(r'"(?:serial|serial_number|wwn|mail)": *"([^"]+)"|, serial 
 _LINK = re.compile(
     r"""(?<=/dev/disk/by-id/)([a-z]+-)([^\s"',:]+?(?::\d+)?)(?=(-part\d+)?([\s"',:]|$))"""
 )
-_CREDENTIALS = re.compile(r"""(?:(?<=//)|(?<=\w#))[^\s"']+@""")
 
 
 def without_identities(texts: dict[str, str]) -> dict[str, str]:
@@ -38,7 +39,7 @@ def without_identities(texts: dict[str, str]) -> dict[str, str]:
     ]
 
     def clean(text: str) -> str:
-        text = _LINK.sub(lambda link: link[1] + hidden(link[2]), _CREDENTIALS.sub("HIDDEN@", text))
+        text = _LINK.sub(lambda link: link[1] + hidden(link[2]), text)
         return (
             re.sub("|".join(patterns), lambda serial: hidden(serial[0]), text) if patterns else text
         )
@@ -47,22 +48,26 @@ def without_identities(texts: dict[str, str]) -> dict[str, str]:
 
 
 async def gather(control: Control) -> dict[str, str]:
-    about = [f"zinstall {__version__}"]
-    texts = {"machine.json": encode(await control.probe()).decode()}
+    machine, journal, about = harmless_machine(await control.probe()), None, list[str]()
     try:
         if status := await control.status():
-            texts["journal.json"] = encode(status.journal).decode()
-            about += status.warnings
+            journal, about = status.journal, [*status.warnings]
     except UserError as error:
         about.append(str(error))
+    words = KnownWords([*strings_in(machine), *(names_in(journal) if journal else ())])
+    texts = {"machine.json": json.dumps(machine, indent=1)}
+    if journal:
+        texts["journal.json"] = json.dumps(harmless_journal(journal, words), indent=1)
     path = control.state.events_path
     try:
         events = EventReader.recent(path).whole_log(control.state.worker_running)
-        texts["log.txt"] = "".join(f"{line}\n" for e in events for line in log_lines(e, full=True))
+        lines = (line for e in events for line in log_lines(harmless_event(e, words), full=True))
+        texts["log.txt"] = "".join(f"{line}\n" for line in lines)
         if path.exists() and path.stat().st_size > RECENT_BYTES:
             about.append(f"log.txt has only the last {size_text(RECENT_BYTES)} of the log.")
     except UserError as error:
         about.append(str(error))
+    about = [f"zinstall {__version__}", *map(words.in_text, about)]
     return without_identities({"about.txt": "\n".join(about) + "\n", **texts})
 
 

@@ -26,8 +26,8 @@ def log(follow: bool, full: bool, backup: bool, bundle: str | None, as_json: boo
     control = BackupControl() if backup else asyncio.run(control_in_charge(Control()))
     if bundle:
         write_bundle(asyncio.run(gather(control)), bundle)
-        say(f"Wrote {bundle}, without passphrases or serial numbers.")
-        say("It names mount points, and files that gave trouble: read it before you send it.")
+        say(f"Wrote {bundle}. It names devices, datasets and mount points.")
+        say("Whatever zinstall does not know to be harmless reads HIDDEN, or is left out.")
         return
     state = control.state
     if not state.events_path.exists():

@@ -1,5 +1,6 @@
 import click
 
+from zinstall.cli.harmless import harmless_machine
 from zinstall.cli.machines import chosen_machine, named_source, source_options
 from zinstall.cli.output import json_option, say_json
 from zinstall.cli.passphrase import control_with
@@ -13,4 +14,4 @@ def probe(
 ) -> None:
     """Describe this machine as JSON, for --machine and bug reports."""
     control = control_with(source_passphrase_files)
-    say_json(chosen_machine(control, named_source(root, subvolume)).model_dump())
+    say_json(harmless_machine(chosen_machine(control, named_source(root, subvolume))))

@@ -3,8 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from zinstall.model.harmless import (
+    harmless_array,
+    harmless_mount,
+    harmless_volume,
+)
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Change, Layout, Selection
+from zinstall.model.tables import CrypttabEntry, FstabEntry
 from zinstall.model.text import printable
 from zinstall.planner import bootfiles, tables
 from zinstall.planner.device_names import with_stable_names
@@ -16,9 +22,11 @@ KERNEL_LINE = "the kernel line"
 def plan_changes(machine: Machine, layout: Layout, selection: Selection) -> tuple[Change, ...]:
     units = set(machine.units.values())
     # From a rescue shell, the units are listed with fstab too.
-    mounts = (entry.line for entry in machine.fstab if not (machine.rescue and entry in units))
-    volumes = (entry.line for entry in machine.crypttab)
-    arrays = machine.arrays
+    entries = (entry for entry in machine.fstab if not (machine.rescue and entry in units))
+    mounts = (_shown(entry, harmless_mount(entry)) for entry in entries)
+    names = [volume.name for volume in machine.crypttab]
+    volumes = (_shown(volume, harmless_volume(volume, names)) for volume in machine.crypttab)
+    arrays = machine.arrays and tuple(map(harmless_array, machine.arrays))
     if arrays is None:
         arrays = tuple(f"ARRAY UUID={tables.mdadm_uuid(uuid)}" for uuid in layout.retired_arrays)
     return (
@@ -37,12 +45,20 @@ def plan_changes(machine: Machine, layout: Layout, selection: Selection) -> tupl
     )
 
 
+def _shown(entry: FstabEntry | CrypttabEntry, harmless: FstabEntry | CrypttabEntry) -> str:
+    """Plans get pasted into bug reports."""
+    return harmless.but(
+        options=harmless.options + ("...",) * (harmless.options != entry.options)
+    ).line
+
+
 def _unit_changes(machine: Machine, layout: Layout, selection: Selection) -> Iterator[Change]:
     for path, entry in machine.units.items():
+        line = _shown(entry, harmless_mount(entry))
         if tables.is_retired(entry, layout, selection):
-            yield Change(file=path, before=entry.line)
-        elif (renamed := with_stable_names(entry.line, selection.stable_names)) != entry.line:
-            yield Change(file=path, before=entry.line, after=renamed)
+            yield Change(file=path, before=line)
+        elif (renamed := with_stable_names(line, selection.stable_names)) != line:
+            yield Change(file=path, before=line, after=renamed)
 
 
 def _edited(file: str, lines: Iterable[str], edit: Callable[[str], str]) -> Iterator[Change]:

@@ -1,6 +1,7 @@
 """Decides for every mount whether it is copied, kept where it is, or skipped."""
 
 from zinstall.model.answers import Source, Treatment
+from zinstall.model.harmless import harmless_source
 from zinstall.model.machine import Machine, Mount
 from zinstall.model.paths import enclosing, is_within, is_within_any, lineage
 from zinstall.model.plan import MountPlan, Selection
@@ -26,7 +27,7 @@ def select(machine: Machine, source: Source) -> Selection:
     storage = OldStorage(machine, mounts, source.exclude)
     return Selection(
         exclude=source.exclude,
-        mounts=mounts,
+        mounts=tuple(m.but(source=harmless_source(m.source, m.filesystem)) for m in mounts),
         swap_files=storage.swap_files,
         omitted=omitted_paths(machine, treated(mounts, "copy")),
         dispensable=storage.dispensable,

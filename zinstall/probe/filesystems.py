@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 
 from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
 from zinstall.model.tables import (
@@ -105,7 +104,7 @@ def probe_units(tree: Tree) -> dict[str, FstabEntry]:
         f"{_UNITS}/{name}" for name in tree.names(_UNITS) if name.endswith((".mount", ".swap"))
     )
     entries = {path: unit_entry(tree.read(path)) for path in paths if tree.path(path).is_file()}
-    return {path: _without_secrets(entry) for path, entry in entries.items() if entry.source}
+    return {path: entry for path, entry in entries.items() if entry.source}
 
 
 def probe_mount_units(tree: Tree) -> tuple[str, ...]:
@@ -116,17 +115,9 @@ def probe_fstab(system: Installation) -> tuple[FstabEntry, ...]:
     """Of a system that is not running, nothing else would show what its own units mount."""
     entries = fstab_entries(system.tree.read("/etc/fstab"))
     units = probe_units(system.tree).values() if system.root else ()
-    return (*map(_without_secrets, entries), *units)
+    return (*entries, *units)
 
 
 def probe_arrays(tree: Tree) -> tuple[str, ...]:
     lines = array_lines(tree.read("/etc/mdadm/mdadm.conf"))
     return tuple(filter(array_entry, (" ".join(fields_of(line)) for line in lines)))
-
-
-def _without_secrets(entry: FstabEntry) -> FstabEntry:
-    """A share's options can hold its password, and a Machine gets printed and passed on."""
-    if not any(re.match(r"pass|secret|key=|user(name)?=.*%", option) for option in entry.options):
-        return entry
-    # A password can hold commas too, so only the options that decide something are left.
-    return entry.but(options=tuple(o for o in entry.options if o in ("noauto", "bind", "rbind")))
