@@ -26,6 +26,7 @@ from screens.filesystems import FilesystemsPage
 from screens.glyphs import PlainGlyphs, shows_only_ascii
 from screens.home import HomePage
 from screens.memory import MemoryPage
+from screens.mount_options import MountOptionsPage
 from screens.page import Page
 from screens.passphrase import PassphrasePage, UnlockPage
 from screens.pool import PoolPage
@@ -55,6 +56,7 @@ CONVERT_PAGES: tuple[type[Page], ...] = (
     ExclusionsPage,
     ContainersPage,
     DatasetsPage,
+    MountOptionsPage,
     UpkeepPage,
     DowntimePage,
     PrerequisitesPage,

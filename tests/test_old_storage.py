@@ -261,7 +261,7 @@ def test_the_plan_shows_each_changed_line(tmp_path):
         "    + /dev/mapper/win /my\\040files ntfs ro,nofail",
         "  /etc/crypttab",
         "    - win /dev/sda3 none",
-        "    + win /dev/sda3 none nofail",
+        "    + win UUID=uuid-sda3 none nofail",
         "  /etc/systemd/system/-.mount",
         "    - /dev/sda2 / auto",
         "  the kernel line",
@@ -273,7 +273,7 @@ def test_the_plan_shows_each_changed_line(tmp_path):
     assert changes[4] == {
         "file": "/etc/crypttab",
         "before": "win /dev/sda3 none",
-        "after": "win /dev/sda3 none nofail",
+        "after": "win UUID=uuid-sda3 none nofail",
     }
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.machines import debian, mount
+from tests.machines import debian, mount, part
 from tests.piloting import StubBackend, wizard
 from zinstall.model.answers import Answers, Datasets, Tuning
 from zinstall.model.finding import blockers
@@ -104,6 +104,20 @@ async def test_a_stranded_container_store_needs_a_decision():
         await user.press("escape")
         await user.sees("> Go on")
     assert user.answers.source.containers == "continue"
+
+
+async def test_enter_alone_drops_no_mount_option():
+    machine = debian(
+        own=[part("/dev/sda3", "ext4")], mounts=[mount("/usr", "/dev/sda3", options=("ro",))]
+    )
+    async with wizard_at("Mount options and quotas", machine) as user:
+        await user.sees("/usr: ro")
+        await user.accepts("> Go back", "Each dataset")
+        assert user.answers.source.mount_options == "ask"
+        await user.accepts_until("Mount options and quotas")
+        await user.picks("Go on")
+        await user.sees("Scrubs")
+    assert user.answers.source.mount_options == "continue"
 
 
 async def test_an_excluded_store_needs_none():

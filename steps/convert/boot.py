@@ -8,12 +8,12 @@ from steps.convert.own_copy import install_zinstall
 from steps.convert.packages import install_in_copy
 from steps.convert.restrictions import lift_restrictions, restrict
 from steps.convert.run import Conversion
+from steps.convert.tables import replace_old_storage
 from steps.convert.upkeep import set_up_upkeep
 from zinstall.engine.node import Node
 from zinstall.model.command import command
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.planner import bootfiles, tables
-from zinstall.planner.device_names import with_stable_names
+from zinstall.planner import bootfiles
 from zinstall.system import grub, zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
@@ -38,7 +38,7 @@ class Boot(Node[Conversion]):
             await install_in_copy(run)
             signing.keep_key(run)
             # Only now, so that a package's own crypttab or mdadm.conf is the one that is edited.
-            _replace_old_storage(run)
+            replace_old_storage(run)
             for path, text in bootfiles.memory_settings(run.layout).items():
                 tree.write(path, text)
             swap.start_array_at_boot(tree, run.layout)
@@ -69,21 +69,3 @@ async def _start_from_the_copy(run: Conversion) -> None:
             *(command("zfs", "rollback", f"{dataset}@copied") for dataset in datasets)
         )
         await lift_restrictions(run)
-
-
-def _replace_old_storage(run: Conversion) -> None:
-    tree, layout, selection = run.target.tree, run.layout, run.private.selection
-    tree.write("/etc/fstab", tables.rewrite_fstab(tree.read("/etc/fstab"), layout, selection))
-    if crypttab := tables.rewrite_crypttab(tree.read("/etc/crypttab"), layout, selection):
-        tree.write("/etc/crypttab", crypttab)
-    if arrays := tables.rewrite_arrays(tree.read(tables.ARRAYS), layout):
-        tree.write(tables.ARRAYS, arrays)
-    # A hand-written unit outranks the generated one, and would mount the old disk over the copy.
-    for path in (f"/etc/systemd/system/{name}" for name in tree.names("/etc/systemd/system")):
-        if not path.endswith((".mount", ".swap")):
-            continue
-        if tables.unit_is_retired(unit := tree.read(path), layout, selection):
-            tree.write(f"{path}.replaced-by-zinstall", unit)
-            tree.remove(path)
-        elif (renamed := with_stable_names(unit, selection.stable_names)) != unit:
-            tree.write(path, renamed)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from steps.convert.essentials import essential_findings
+from steps.convert.restrictions import lift_restrictions
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model.finding import warning
@@ -64,6 +65,7 @@ async def begin_copying(run: Conversion) -> None:
     await run.target.disable_loaders()
     for name in ("install", "copied"):
         await run.target.destroy_snapshots(name)
+    await lift_restrictions(run)
 
 
 async def compare(run: Conversion) -> Verdict:

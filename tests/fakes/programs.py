@@ -227,8 +227,8 @@ class Programs(Devices):
             return "available" if pool.unlocked else "unavailable"
         return pool.properties.get(words[-2], "-")
 
-    def zfs_set(self, setting, name):
-        self._pool(name).properties |= settings([setting])
+    def zfs_set(self, *words):
+        self._pool(words[-1]).properties |= settings(words)
 
     def zfs_inherit(self, key, name):
         del self._pool(name).properties[key]

@@ -27,3 +27,7 @@ class Quotas(Frozen):
     limits: tuple[Limit, ...] = ()
     others: tuple[str, ...] = ()
     """What else is enforced, in words."""
+
+
+def unreadable_text(kind: QuotaKind) -> str:
+    return f"{kind} quotas, whose limits cannot be read"

@@ -12,6 +12,7 @@ _SHIFTING = rf"(?:{KERNEL_NAME.pattern}|/dev/dm-\d+|/dev/md1[12]\d(?:p\d+)?)"
 _IN_A_LINE = re.compile(rf"(?<![^\s=:]){_SHIFTING}(?![^\s,:])")
 _TAGS = {"/dev/disk/by-uuid/": "UUID=", "/dev/disk/by-partuuid/": "PARTUUID="}
 _PLAIN = re.compile(r"[\w./:+-]+", re.ASCII)
+_VOLUMES = (None, "crypto_LUKS", "BitLocker", "cs_fvault2")
 
 
 def can_shift(source: str) -> bool:
@@ -68,7 +69,7 @@ def _uses(machine: Machine) -> Iterator[tuple[str, list[BlockDevice], bool]]:
         formats = is_formatted_at_boot(volume)
         if can_shift(volume.source):
             # The names may have shifted already, so only an open volume shows what to format.
-            locked = [d for d in named(volume.source) if d.filesystem in (None, "crypto_LUKS")]
+            locked = [d for d in named(volume.source) if d.filesystem in _VOLUMES]
             yield volume.source, under or ([] if formats else locked), not formats
         if opened:
             yield from helpers((volume.key, *volume.options))

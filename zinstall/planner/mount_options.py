@@ -7,7 +7,7 @@ from zinstall.model.command import Command, command
 from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing
 from zinstall.model.plan import Dataset, Layout, Selection
-from zinstall.model.quotas import QUOTA_KINDS, Limit, QuotaKind, Quotas
+from zinstall.model.quotas import QUOTA_KINDS, Limit, QuotaKind, Quotas, unreadable_text
 from zinstall.model.systems import SYSTEM_MOUNTS
 
 _GUARDS = {
@@ -74,13 +74,11 @@ def lost_options(
         unmet = (option for option, setting in _GUARDS.items() if setting not in given)
         words = [option for option in (*unmet, *_WITHOUT_PROPERTY) if option in options]
         words += [
-            f"{kind} quotas, whose limits cannot be read"
-            for kind in _quota_kinds(options)
-            if kind not in quotas.read
+            unreadable_text(kind) for kind in _quota_kinds(options) if kind not in quotas.read
         ]
         if quotas.limits and (place not in holders or place == "/boot"):
             words.append("its quotas")
-        lost[place] = (*words, *quotas.others)
+        lost[place] = tuple(dict.fromkeys((*words, *quotas.others)))
     return {place: words for place, words in lost.items() if words}
 
 
@@ -108,8 +106,9 @@ def restrictions(layout: Layout, selection: Selection, lifted: bool = False) -> 
     limited = limited_places(layout, selection)
     for dataset in layout.datasets:
         _, limits = limited.get(dataset.mountpoint or "", ("", ()))
-        late = dict(setting for setting in dataset.properties.items() if setting in _LATE)
-        groups = [_quota_properties(limits), late]
+        # Each by itself, since ZFS 2.1 remounts only for the last property of a command.
+        late = (dict([setting]) for setting in dataset.properties.items() if setting in _LATE)
+        groups = [_quota_properties(limits), *late]
         # A read-only dataset takes no quotas.
         for group in reversed(groups) if lifted else groups:
             words = [f"{k}={USUAL.get(k, 'none') if lifted else v}" for k, v in group.items()]

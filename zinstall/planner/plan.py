@@ -11,6 +11,7 @@ from zinstall.planner import disks, leftovers, mounts
 from zinstall.planner.changes import plan_changes
 from zinstall.planner.checks.boot import conversion_findings, removable_by_default
 from zinstall.planner.checks.choices import choice_findings
+from zinstall.planner.checks.datasets import unfit_options
 from zinstall.planner.checks.encryption import encryption_findings
 from zinstall.planner.checks.machine import machine_findings, unread_findings, unsupported_system
 from zinstall.planner.checks.source import selection_findings
@@ -41,6 +42,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         return Plan(findings=(unsupported,), selection=selection)
     if unread := unread_findings(machine):
         return Plan(findings=unread, selection=selection)
+    selection = selection.but(dropped_options=unfit_options(machine, answers, selection.mounts))
     packages = missing_packages(machine, Storage.chosen(answers), answers.upkeep)
     findings = [
         *machine_findings(machine),

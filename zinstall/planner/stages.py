@@ -8,6 +8,7 @@ from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout, Selection, Stage
 from zinstall.model.transfer import rsync_command, shard_options
 from zinstall.planner import commands
+from zinstall.planner.mount_options import restrictions
 from zinstall.planner.upkeep import upkeep_commands
 from zinstall.planner.volumes import plan_volumes
 
@@ -39,6 +40,7 @@ def plan_stages(
                 *(commands.build_initramfs(layout, kernel) for kernel in kernels),
                 commands.update_grub(),
                 *_loaders(layout, disks, TARGET_ROOT),
+                *restrictions(layout, selection),
             ],
             "audit": [],
             "snapshot": [commands.snapshot(pool, "install") for pool in layout.pools],

@@ -21,7 +21,7 @@ _ROLES = {
     "rpool": "root pool",
 }
 _ENCRYPTED = {"none": "not encrypted", "native": "encrypted", "luks": "encrypted with LUKS"}
-TUNED = ("recordsize", "compression", "quota")
+TUNED = ("recordsize", "compression", "quota", "readonly")
 
 
 def health_text(disk: Disk) -> str:

@@ -4,7 +4,14 @@ import itertools
 from pathlib import Path
 
 from zinstall.model.machine import Mount
-from zinstall.model.quotas import MOST_LIMITS, QUOTA_KINDS, Limit, QuotaKind, Quotas
+from zinstall.model.quotas import (
+    MOST_LIMITS,
+    QUOTA_KINDS,
+    Limit,
+    QuotaKind,
+    Quotas,
+    unreadable_text,
+)
 from zinstall.model.systems import COPYABLE
 from zinstall.system import quotas
 from zinstall.system.host import Host
@@ -26,7 +33,8 @@ def _quotas(host: Host, mount: Mount) -> Quotas:
     for kind in (kind for kind in QUOTA_KINDS if quotas.is_enforced(device, kind)):
         try:
             found = list(itertools.islice(quotas.limits(device, kind), MOST_LIMITS + 1))
-        except PermissionError:
+        except OSError:  # without root, or in the oldest format
+            others.append(unreadable_text(kind))
             continue
         if len(found) > MOST_LIMITS:
             others.append(f"{kind} quotas, of which there are over {MOST_LIMITS:,}")

@@ -74,7 +74,7 @@ def dataset_findings(machine: Machine, answers: Answers, selection: Selection) -
                 f"{place} holds {kind}, and would write faster with a recordsize of {size}.",
                 "Add a dataset for it, and tune that.",
             )
-    yield from _option_findings(machine, answers, selection)
+    yield from _option_findings(answers, selection)
 
 
 def unfit_options(
@@ -84,8 +84,8 @@ def unfit_options(
     return lost_options(machine, treated(mounts, "copy"), datasets)
 
 
-def _option_findings(machine: Machine, answers: Answers, selection: Selection) -> Iterator[Finding]:
-    if lost := unfit_options(machine, answers, selection.mounts):
+def _option_findings(answers: Answers, selection: Selection) -> Iterator[Finding]:
+    if lost := selection.dropped_options:
         listed = some_of([f"{place} ({'; '.join(words)})" for place, words in lost.items()], 12)
         message = f"These mount options and quotas cannot be carried over: {listed}."
         if answers.source.mount_options == "continue":

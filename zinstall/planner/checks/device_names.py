@@ -7,6 +7,7 @@ from zinstall.model.finding import Finding, blocker, warning
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
+from zinstall.planner.device_names import can_shift
 from zinstall.planner.old_storage import OldStorage
 
 _RISK = "can mean another disk once the disks change, and no stable name is known for it"
@@ -15,7 +16,7 @@ _RISK = "can mean another disk once the disks change, and no stable name is know
 def name_findings(machine: Machine, answers: Answers, selection: Selection) -> Iterator[Finding]:
     storage, chosen = OldStorage(machine, selection.mounts), answers.source.mounts
     treatments = {mount.target: mount.treatment for mount in selection.mounts}
-    retired, staying = set(storage.retired_for_their_names), set()
+    retired, staying = set(filter(can_shift, storage.retired_for_their_names)), set()
     for entry in (*machine.fstab, *machine.units.values()):
         treatment = treatments.get(entry.target)
         if entry.source not in storage.nameless or entry.source in storage.retired:
@@ -34,8 +35,8 @@ def name_findings(machine: Machine, answers: Answers, selection: Selection) -> I
     if retired:
         yield warning(
             "kernel-name",
-            f"The line for {some_of(sorted(retired))} is commented out in the copy: that {_RISK}.",
-            "To go on using the device, name it by its UUID or PARTUUID.",
+            f"{some_of(sorted(retired))} {_RISK}.",
+            "Its line is commented out in the copy. To keep it, name it by its UUID or PARTUUID.",
         )
     if staying:
         yield warning(
