@@ -110,3 +110,10 @@ def test_saved_answers_read_back(tmp_path):
 def test_a_passphrase_is_the_files_first_line(tmp_path, content):
     (tmp_path / "key").write_bytes(content)
     assert obtain_passphrase(str(tmp_path / "key"), is_new=True).get_secret_value() == " two words "
+
+
+def test_a_passphrase_file_that_would_reach_the_boot_pool_is_refused(tmp_path):
+    (tmp_path / "link").symlink_to("/boot/passphrase")
+    for path in ("/boot/passphrase", str(tmp_path / "link")):
+        with pytest.raises(BadInput, match="in the clear"):
+            obtain_passphrase(path, is_new=True)

@@ -59,6 +59,23 @@ async def test_a_log_is_given_up_only_with_consent_which_outlasts_a_crash(machin
     assert set(machine.stamps.values()) == {None}
 
 
+@pytest.mark.parametrize(
+    ("status", "named"),
+    [
+        ("DEGRADED\nconfig:\n\t{0}  DEGRADED\n\t  mirror-0  DEGRADED\n\t    sdz  UNAVAIL\n", "sdz"),
+        ("ONLINE\nconfig:\n\t{0}  ONLINE\n\nerrors: 2 data errors\n", "damaged files"),
+    ],
+)
+async def test_a_pool_that_is_not_whole_is_written_to_only_with_consent(machine, status, named):
+    machine.zpool_status = lambda alias: f"  pool: {alias}\n state: {status.format(alias)}"
+    recoverer = recoverer_on(machine)
+    question = (await recoverer.mount(WRITING, ignore)).question
+    assert ([choice.key for choice in question.choices], machine.writes) == (["accept-damage"], 0)
+    assert named in question.details[0]
+    assert (await recoverer.mount(WRITING.but(accept_damage=True), ignore)).outcome == "done"
+    assert (machine.mounts, recoverer.journal().opening.options.accept_damage) == (MOUNTED, True)
+
+
 async def test_a_log_that_goes_missing_after_a_crash_is_not_given_up(machine):
     await recoverer_on(machine).mount(WRITING, ignore)
     machine.reboot()

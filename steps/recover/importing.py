@@ -7,9 +7,9 @@ from zinstall.engine.node import Waiting
 from zinstall.model.command import command
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.finding import warning
+from zinstall.model.finding import Finding, warning
 from zinstall.model.journal import Choice, Question
-from zinstall.model.recovery import LOG, REWIND, OpenPool
+from zinstall.model.recovery import DAMAGE, LOG, REWIND, OpenPool
 from zinstall.model.text import some_of
 from zinstall.planner.recovery.damage import LOG_COST, damage_findings
 from zinstall.planner.recovery.states import explain_import_error
@@ -24,6 +24,7 @@ _EXPORT_TRIES = 5
 _WITHOUT_LOG = "-m"
 # Read-only, no log is replayed, so doing without one costs nothing.
 _READ_ONLY = ("-f", _WITHOUT_LOG, "-o", "readonly=on")
+_WORSENED_BY_WRITING = ("damaged", "unusable-members", "degraded", "data-errors")
 
 
 async def import_pool(run: Recovery, pool: OpenPool) -> None:
@@ -32,7 +33,11 @@ async def import_pool(run: Recovery, pool: OpenPool) -> None:
     if not result.ok:
         await _rewind(run, pool, result)
     elif run.opening.options.write:
+        damage = [found for found in await _damage(run, pool) if found.code in _WORSENED_BY_WRITING]
         await export(run, pool)
+        # The boot pool holds nothing that a repair cannot make again.
+        if damage and pool == run.opening.pools[0] and not run.opening.options.accept_damage:
+            raise Waiting(_damage_question(pool, damage))
         await _import_writable(run, pool)
     await _note_damage(run, pool)
 
@@ -124,16 +129,29 @@ async def _rewind(run: Recovery, pool: OpenPool, failure: Result) -> None:
     await run.remember(warning(REWIND, f"{pool.name} is rewound. {cost}", kept), replacing=REWIND)
 
 
-async def _note_damage(run: Recovery, pool: OpenPool) -> None:
+async def _damage(run: Recovery, pool: OpenPool) -> list[Finding]:
     """The open pool tells more than its labels did."""
-    status, code = await run.host.attempt("zpool", "status", pool.alias), f"damage-{pool.name}"
+    status = await run.host.attempt("zpool", "status", pool.alias)
+    return [finding for report in parse_reports(status.out) for finding in damage_findings(report)]
+
+
+async def _note_damage(run: Recovery, pool: OpenPool) -> None:
+    damage, code = await _damage(run, pool), f"damage-{pool.name}"
     has_lost_log = any(finding.code == LOG for finding in run.journal.findings)
     findings = (
         warning(code, f"{pool.name}: {finding.message}", "" if has_lost_log else finding.advice)
-        for report in parse_reports(status.out)
-        for finding in damage_findings(report)
+        for finding in damage
     )
     await run.remember(*findings, replacing=code)
+
+
+def _damage_question(pool: OpenPool, damage: list[Finding]) -> Question:
+    text = (
+        f"{pool.name} is not whole. Writing can make that worse, and a disk that is only "
+        "unplugged would fall out of step."
+    )
+    choice = Choice(key="accept-damage", text="Write to it all the same")
+    return Question(key=DAMAGE, text=text, details=tuple(map(str, damage)), choices=(choice,))
 
 
 def _log_question(pool: OpenPool) -> Question:

@@ -1,5 +1,6 @@
 import asyncio
 import getpass
+import os
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from pydantic import SecretStr
 from zinstall.cli.control import Control
 from zinstall.model.errors import BadInput, SourceLocked
 from zinstall.model.names import check_passphrase
+from zinstall.model.paths import is_within
 from zinstall.system.textfile import read_text
 
 MAX_PASSPHRASE_FILE_BYTES = 64 * 1024
@@ -70,6 +72,11 @@ def unlocking(control: Control, work: Callable[[], Coroutine[Any, Any, T]]) -> T
 
 def obtain_passphrase(path: str | None, is_new: bool) -> SecretStr:
     if path:
+        if is_within(os.path.realpath(path), "/boot"):
+            raise BadInput(
+                f"{path} lies in /boot, whose files are copied and kept in the clear. Move it to "
+                "/run, which is not on a disk."
+            )
         passphrase = _first_line(path)
     elif not sys.stdin.isatty():
         raise BadInput(

@@ -75,6 +75,7 @@ def list_pools(passphrase_files: tuple[str, ...], as_json: bool) -> None:
 @click.option("--rewind", is_flag=True, help="If it is damaged, open it at an earlier state.")
 @click.option("--accept-loss", is_flag=True, help="With --rewind and --write: do so for good.")
 @click.option("--discard-log", is_flag=True, help="With --write: give up a missing log device.")
+@click.option("--accept-damage", is_flag=True, help="With --write: also if degraded or damaged.")
 @passphrase_files_option
 @json_option
 def mount(passphrase_files: tuple[str, ...], as_json: bool, **chosen: object) -> None:

@@ -17,7 +17,7 @@ from zinstall.engine.events import event_json
 from zinstall.model.errors import BadInput, Refused, SourceLocked
 from zinstall.model.event import EXIT_STATUS, Event, Listener
 from zinstall.model.journal import PASSPHRASE, Question
-from zinstall.model.recovery import LOG, REWIND, ROOT, MountOptions
+from zinstall.model.recovery import DAMAGE, LOG, REWIND, ROOT, MountOptions
 from zinstall.model.text import printable
 from zinstall.planner.recovery.wording import opened_text, release_advice
 
@@ -126,7 +126,7 @@ def mount_asking(recoverer: Recoverer, options: MountOptions, as_json: bool) -> 
 
 
 def _answer(question: Question, as_json: bool) -> dict[str, object]:
-    if question.key not in (ROOT, REWIND, LOG) or not _can_ask(as_json):
+    if question.key not in (ROOT, REWIND, LOG, DAMAGE) or not _can_ask(as_json):
         return {}
     say_wrapped("\n".join((question.text, *question.details)))
     if question.key != ROOT:

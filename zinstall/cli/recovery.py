@@ -115,6 +115,7 @@ class Recoverer:
         options = options.but(
             force=options.force or opening.options.force,
             discard_log=options.discard_log or opening.options.discard_log,
+            accept_damage=options.accept_damage or opening.options.accept_damage,
         )
         return journal.but(opening=opening.but(options=options))
 

@@ -9,7 +9,7 @@ from zinstall.model.names import AbsolutePath, PoolGuid
 from zinstall.model.pools import LastUse
 
 # The keys of the questions that `mount` can stop at.
-ROOT, REWIND, LOG = "root", "rewind", "log"
+ROOT, REWIND, LOG, DAMAGE = "root", "rewind", "log", "damage"
 Action = Literal["mount", "repair", "rollback", "release"]
 Part = Literal["host-id", "cache", "initramfs", "grub", "firmware", "backup"]
 
@@ -26,6 +26,7 @@ class MountOptions(Frozen):
     rewind: bool = False
     accept_loss: bool = False
     discard_log: bool = False
+    accept_damage: bool = False
 
 
 class OpenPool(Frozen):
