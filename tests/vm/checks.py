@@ -7,7 +7,9 @@ import shutil
 
 import tomli_w
 
+from tests.lab.base import base_tree
 from tests.lab.guest import SHARE
+from tests.lab.trees import kernel_version
 
 OWNERS_FOLDERS = "/home /srv /opt /var/lib/ledger /var/tmp/kept"
 ANSWERS = f"{SHARE}/answers.toml"
@@ -27,6 +29,19 @@ def write_secret(guest, name, secret):
     """Returns the file's path in the guest."""
     (guest.share / name).write_text(f"{secret}\n")
     return f"{SHARE}/{name}"
+
+
+def load_drivers(guest, *names):
+    """A trimmed flavour has lost these, so they come from the tree that it was made of."""
+    modules = base_tree() / "usr/lib/modules" / kernel_version(base_tree())
+    lines = (line.replace(":", "").split() for line in (modules / "modules.dep").open())
+    needs = [line for line in lines if line[0].rpartition("/")[2].partition(".")[0] in names]
+    paths = [modules / path for path in dict.fromkeys(p for line in needs for p in line[::-1])]
+    for path in paths:
+        shutil.copy(path, guest.share)
+    loaded = (f"/sys/module/{path.name.partition('.')[0].replace('-', '_')}" for path in paths)
+    pairs = zip(loaded, paths, strict=True)
+    guest.run("\n".join(f"[ -d {sign} ] || insmod {SHARE}/{path.name}" for sign, path in pairs))
 
 
 def journal(guest):

@@ -1,13 +1,9 @@
 """Pools that are easily refused, beside disks that their own tools would write to."""
 
-import shutil
-
 import pytest
 
-from tests.lab.base import base_tree
 from tests.lab.flavours import FILES, SMALL_BIOS
 from tests.lab.guest import SHARE
-from tests.lab.trees import kernel_version
 from tests.vm import checks
 from tests.vm.test_foreign_pools import SECRET, mount
 
@@ -20,25 +16,12 @@ DEVICES = """
 """
 
 
-def load_drivers(guest, *names):
-    """The rescue flavour has lost these, so they come from the tree that it was made of."""
-    modules = base_tree() / "usr/lib/modules" / kernel_version(base_tree())
-    lines = (line.replace(":", "").split() for line in (modules / "modules.dep").open())
-    needs = [line for line in lines if line[0].rpartition("/")[2].partition(".")[0] in names]
-    paths = [modules / path for path in dict.fromkeys(p for line in needs for p in line[::-1])]
-    for path in paths:
-        shutil.copy(path, guest.share)
-    loaded = (f"/sys/module/{path.name.partition('.')[0].replace('-', '_')}" for path in paths)
-    pairs = zip(loaded, paths, strict=True)
-    guest.run("\n".join(f"[ -d {sign} ] || insmod {SHARE}/{path.name}" for sign, path in pairs))
-
-
 def prepare(bench):
     disks = [bench.blank_disk(serial, "600M") for serial in SERIALS]
     guest = bench.rescue(*disks)
     checks.keep_unpacked_zipapp(guest)
     checks.write_secret(guest, "secret", "somebody else's")
-    load_drivers(guest, "dm-raid", "dm-snapshot", "dm-thin-pool")
+    checks.load_drivers(guest, "dm-raid", "dm-snapshot", "dm-thin-pool")
     guest.run((FILES / "awkward-disks.sh").read_text())
     return guest, disks
 

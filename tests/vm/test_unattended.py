@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.flavours import SMALL_BIOS
 from tests.lab.guest import SHARE
-from tests.vm import checks
+from tests.vm import checks, restricted
 
 pytestmark = pytest.mark.vm
 PASSPHRASE = "tangerine $HOME 'quoted' 47"
@@ -31,17 +31,19 @@ def assert_passphrase_nowhere(guest, places):
 def test_encrypted_conversion_boots(make_bench):
     bench = make_bench(SMALL_BIOS)
     data = bench.blank_disk("DATA", "256M")
-    guest = bench.boot(bench.old, bench.new, data)
+    others = [bench.blank_disk(serial, "64M") for serial in restricted.SERIALS]
+    guest = bench.boot(bench.old, bench.new, *others, data)
     data_line = "LABEL=data\t/data  ext4 nofail,x-systemd.device-timeout=40 0 2 # stays"
     guest.run(
         f"mkfs.ext4 -qL data /dev/disk/by-id/virtio-DATA; echo '{data_line}' >>/etc/fstab; "
         "udevadm settle; mount /data; echo elsewhere >/data/file"
     )
+    restricted.set_up(guest)
     (guest.share / "passphrase").write_text(f"{PASSPHRASE}\n")
     convert = checks.write_answers(
         guest,
         "/dev/disk/by-id/virtio-NEW",
-        source={"exclude": ["/home/owner/scratch"]},
+        source={"exclude": ["/home/owner/scratch"], "mounts": restricted.MOUNTS},
         pool={"encryption": "native"},
     )
     old_boot = (
@@ -93,6 +95,7 @@ def test_encrypted_conversion_boots(make_bench):
     checks.assert_new_system(guest)
     assert guest.output("cat /data/file") == "elsewhere"
     assert "/dev/vda" not in guest.output("findmnt")
+    restricted.assert_carried_over(guest)
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new, data)
