@@ -9,6 +9,7 @@ from zinstall.model.command import command
 from zinstall.model.event import Event
 from zinstall.model.journal import Journal
 from zinstall.model.machine import Machine
+from zinstall.model.paths import TARGET_ROOT
 
 # They hold flags, versions, and the names of devices, pools, packages and places. Any other field,
 # and so any new one, is free text.
@@ -20,7 +21,7 @@ _PLAIN_FIELDS = """
 # Their arguments come from the layout, and name no file of the user's.
 _STORAGE_PROGRAMS = """
     zpool zfs sgdisk wipefs blkid lsblk udevadm mkfs.vfat mkswap cryptsetup mdadm modprobe
-    grub-install efibootmgr update-initramfs dracut
+    mount umount grub-install grub-fstest efibootmgr update-initramfs dracut
 """.split()
 
 
@@ -50,7 +51,7 @@ def harmless_machine(machine: Machine) -> dict[str, Any]:
 def names_in(journal: Journal) -> Iterator[str]:
     """Those of the run's disks, pools and datasets."""
     layout = journal.layout
-    yield from strings_in([layout.model_dump(), journal.run_id, journal.pool_guids])
+    yield from strings_in([layout.model_dump(), journal.run_id, journal.pool_guids, TARGET_ROOT])
     yield from (partition.path for disk in layout.disks for partition in disk.partitions)
 
 

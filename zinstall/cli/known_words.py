@@ -35,7 +35,7 @@ def _public_words() -> frozenset[str]:
     """zinstall's own text is public, so none of it can give anything away."""
     own = (text for package in ("zinstall", "steps") for text in _sources(files(package)))
     text = " ".join((*own, *map(os.strerror, errno.errorcode), _OF_THE_TOOLS))
-    words = {*re.findall(r"[A-Za-z]+", text), *re.findall(r"[\w/=+-]+(?:[.'][\w/=+-]+)*", text)}
+    words = {*re.findall(r"[A-Za-z]+", text), *re.findall(r"[\w/=+@-]+(?:[.'][\w/=+-]+)*", text)}
     words = {word for word in words if not word.isdigit()}
     return frozenset({*words, *map(str.lower, words), *map(str.capitalize, words)})
 
