@@ -12,6 +12,7 @@ from zinstall.model.journal import Choice, Question
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.model.transfer import Difference
 from zinstall.planner.commands import RULES_FILE
+from zinstall.system.secrecy import is_more_open
 from zinstall.system.threads import in_thread
 from zinstall.transfer.passes import Copier, PassResult
 from zinstall.transfer.verify import Verdict, verify
@@ -81,6 +82,9 @@ async def compare(run: Conversion) -> Verdict:
 
 
 async def copy_pass(run: Conversion, activity: str, limit: int | None = None) -> PassResult:
+    volumes = await run.volumes()
+    if await is_more_open(run.host, run.state.folder, [volume.source for volume in volumes]):
+        run.state.keep_inventories_in_memory()
     copier = Copier(
         run.host,
         run.state.inventories,
@@ -91,7 +95,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         bytes_per_second=limit,
         holder=run.holder,
     )
-    result = await copier.copy(await run.volumes(), activity)
+    result = await copier.copy(volumes, activity)
     if result.target_full:
         text = "The target is full. These are the largest files that have not arrived."
         raise Waiting(problem_question(PROBLEMS, text, result.problems))

@@ -23,6 +23,7 @@ from zinstall.system.confined import remove_tree
 from zinstall.system.host import Host
 from zinstall.system.load import low_io_priority
 from zinstall.system.lock import try_lock
+from zinstall.system.secrecy import is_more_open
 from zinstall.transfer.passes import Copier, PassResult
 
 MOST_PASSES = 3
@@ -64,7 +65,7 @@ def copy(
         ) if as_json else line.show(progress)
 
     priority = low_io_priority() if low_priority else contextlib.nullcontext()
-    with _memory_of(volume) as memory, priority:
+    with _memory_of(host, volume) as memory, priority:
         copier = Copier(
             host, memory, str(memory / "rules"), report, line.warn, delete, workers, limit
         )
@@ -110,18 +111,22 @@ async def copy_until_settled(copier: Copier, volume: Volume) -> PassResult:
 
 
 @contextlib.contextmanager
-def _memory_of(volume: Volume) -> Iterator[Path]:
+def _memory_of(host: Host, volume: Volume) -> Iterator[Path]:
     """Where the inventory lives between runs. Without it a repeat is as exact, only slower."""
     cache = os.path.realpath(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     key = hashlib.sha256(os.fsencode(f"{volume.source}\0{volume.target}")).hexdigest()[:16]
     folder, lock = Path(cache, "zinstall", key), None
+    if asyncio.run(is_more_open(host, folder, [volume.source])):
+        with contextlib.suppress(OSError):
+            remove_tree(folder)
+        folder = Path(os.environ.get("XDG_RUNTIME_DIR") or "/run", "zinstall-copies", key)
     if not is_within_any(str(folder), (volume.source, volume.target)):
         with contextlib.suppress(OSError):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if (lock := try_lock(folder / "lock")) is None:
                 raise Refused("Another zinstall is making this very copy.")
     if lock is None:
-        folder = Path(tempfile.mkdtemp(prefix="zinstall-"))
+        folder = Path(tempfile.mkdtemp(prefix="zinstall-", dir="/dev/shm"))
     try:
         yield folder
     finally:

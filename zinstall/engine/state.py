@@ -18,6 +18,7 @@ from zinstall.system.jsonfile import MAX_JSON_BYTES
 from zinstall.system.lock import is_locked
 
 J = TypeVar("J", bound=NodeJournal)
+_INVENTORIES = "inventories"
 
 
 def encode(model: Frozen) -> bytes:
@@ -68,7 +69,12 @@ class State:
 
     @property
     def inventories(self) -> Path:
-        return self.folder / "inventories"
+        in_memory = self.runtime / _INVENTORIES
+        return in_memory if in_memory.exists() else self.folder / _INVENTORIES
+
+    def keep_inventories_in_memory(self) -> None:
+        remove_tree(self.folder / _INVENTORIES)
+        (self.runtime / _INVENTORIES).mkdir(0o700, parents=True, exist_ok=True)
 
     @property
     def worker_lock(self) -> Path:
@@ -104,6 +110,7 @@ class State:
 
     def begin(self, journal: NodeJournal) -> None:
         """Start a new run, keeping the last one's journal and log for reference."""
+        remove_tree(self.inventories)
         for leftover in (path for path in self.folder.glob("*") if path.is_dir()):
             if leftover not in map(self.host.path, (RECOVERY_FOLDER, BACKUP_FOLDER)):
                 remove_tree(leftover)

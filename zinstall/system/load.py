@@ -10,29 +10,21 @@ import psutil
 
 from zinstall.model.paths import nearest
 from zinstall.system.host import Host
-from zinstall.system.mounts import list_mounts
+from zinstall.system.mount_tree import MountTree, layers_under
 
 MOST_WORKERS = 4
 
 
 def suitable_workers(host: Host, folders: list[str]) -> int:
     """Several readers make a spinning disk seek between them, which is slower than one."""
-    mounts = {mount.target: mount for mount in list_mounts(host) if not mount.covered}
-    for folder in folders:
-        if mount := mounts.get(nearest(folder, mounts)):
-            # btrfs has a number that no block device has.
-            name = os.path.basename(os.path.realpath(host.path(mount.source)))
-            places = (f"/sys/dev/block/{mount.number}", f"/sys/class/block/{name or 'none'}")
-            if any(_spins(host.path(place).resolve()) for place in places):
-                return 1
+    mounts = {mount.target: mount for mount in MountTree(host).visible}
+    for mount in filter(None, (mounts.get(nearest(folder, mounts)) for folder in folders)):
+        if any(map(_spins, layers_under(host, mount))):
+            return 1
     return min(MOST_WORKERS, len(os.sched_getaffinity(0)))
 
 
 def _spins(device: Path) -> bool:
-    if (device / "partition").exists():
-        return _spins(device.parent)
-    if below := list(device.glob("slaves/*")):
-        return any(_spins(each.resolve()) for each in below)
     try:
         # Virtual disks say that they rotate, whatever they are stored on.
         return device.name.startswith("sd") and (device / "queue/rotational").read_text() == "1\n"

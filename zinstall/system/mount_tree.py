@@ -108,20 +108,28 @@ def _made_from(mount: MountLine, inside: str) -> Iterator[str]:
             yield os.path.realpath(layer + tidy(inside))
         elif os.path.isfile(layer):
             yield os.path.realpath(layer)
+    yield from filter(None, map(image_of, layers_under(Host(), mount)))
+
+
+def layers_under(host: Host, mount: MountLine) -> Iterator[Path]:
+    """The folders in /sys of its device, and of each device that this one is made of."""
+    # btrfs has a number that no block device has, and /dev/root is no device's name.
+    places = [f"/sys/dev/block/{mount.number}"]
     if mount.source.startswith("/dev/"):
-        name = os.path.basename(os.path.realpath(mount.source))
-        yield from _images_under(Path("/sys/class/block", name).resolve())
+        places.append(f"/sys/class/block/{host.path(mount.source).resolve().name}")
+    pending = [path.resolve() for path in map(host.path, places) if path.exists()][:1]
+    while pending:
+        yield (device := pending.pop())
+        if (device / "partition").exists():
+            pending.append(device.parent)
+        pending += [below.resolve() for below in device.glob("slaves/*")]
 
 
-def _images_under(device: Path) -> Iterator[str]:
-    if (device / "partition").exists():
-        yield from _images_under(device.parent)
-    for below in device.glob("slaves/*"):
-        yield from _images_under(below.resolve())
-    if (device / "loop/backing_file").exists():
-        image = os.fsdecode((device / "loop/backing_file").read_bytes()).removesuffix("\n")
-        if os.path.isfile(image):
-            yield os.path.realpath(image)
+def image_of(device: Path) -> str | None:
+    if not (device / "loop/backing_file").exists():
+        return None
+    image = os.fsdecode((device / "loop/backing_file").read_bytes()).removesuffix("\n")
+    return os.path.realpath(image) if os.path.isfile(image) else None
 
 
 def overlap(first: set[str], second: set[str]) -> bool:

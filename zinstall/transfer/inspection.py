@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from stat import S_IFDIR
+from stat import S_IFDIR, S_IFREG
 
 from zinstall.transfer.compare import differences
 from zinstall.transfer.entry import Entry, read_entry
@@ -49,6 +49,8 @@ class Inspection:
 class Observations:
     entries: int = 0
     compared: int = 0
+    size: int = 0
+    """Of the contents that were read."""
     faults: list[tuple[bytes, list[str]]] = field(default_factory=list)
     left_behind: list[bytes] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
@@ -127,6 +129,8 @@ class Inspector:
         )
         if pair.error or not has_changed:
             found = differences(pair, content, self._stop)
+            if content and source and source.kind == S_IFREG:
+                self._found.size += min(source.size, source.allocated)
             if not found or not (self._inspection.has_history and _has_moved_on(pair, listed)):
                 if found:
                     self._found.faults.append((pair.relative, found))

@@ -80,8 +80,14 @@ def inventory_path(folder: Path, volume: Volume) -> Path:
     return folder / f"{key}.sqlite"
 
 
+def connect(uri: str) -> sqlite3.Connection:
+    database = sqlite3.connect(uri, uri=True)
+    database.execute("PRAGMA temp_store = MEMORY")  # a large sort would write names to /var/tmp
+    return database
+
+
 def _connect(path: Path, query: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?{query}", uri=True)
+    return connect(f"{path.absolute().as_uri()}?{query}")
 
 
 def read_standing(path: Path) -> Standing | None:
@@ -98,6 +104,12 @@ def read_standing(path: Path) -> Standing | None:
 def pass_has_ended(folder: Path, volume: Volume) -> bool:
     standing = read_standing(inventory_path(folder, volume))
     return standing is not None and standing.ended is not None
+
+
+def is_proven(folder: Path, volume: Volume) -> bool:
+    """Whether the next verification has to compare only what changes from now on."""
+    last = read_standing(inventory_path(folder, volume))
+    return bool(last and last.ended and last.compared and Standing.now().has_clock_of(last))
 
 
 def mark_pass_ended(path: Path, clean: bool = False) -> None:
@@ -183,7 +195,7 @@ class Inventory(contextlib.AbstractContextManager["Inventory"]):
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with contextlib.closing(sqlite3.connect(path)) as database, database:
+        with contextlib.closing(_connect(path, "mode=rwc")) as database, database:
             yield database
     except sqlite3.Error as error:
         raise Failure(f"The list of files cannot be written to {path.parent}: {error}.") from None

@@ -18,6 +18,7 @@ from zinstall.transfer.inventory import (
     Standing,
     add_records,
     adopt_draft,
+    connect,
     draft_path,
     inventory_path,
     new_draft,
@@ -85,7 +86,7 @@ def verify(
             adopt_draft(path, last._replace(compared=depth if is_sound else None))
             draft_path(path).unlink()
         else:
-            with contextlib.closing(sqlite3.connect("")) as scratch:
+            with contextlib.closing(connect(":memory:")) as scratch:
                 _inspect(inspection, scratch, verdict, meter, workers, stop, warn)
     return verdict
 
@@ -127,7 +128,7 @@ def _inspect(
             links.add(found.links)
             if found.records:
                 add_records(notes, found.records)
-            meter.update(0, verdict.entries)
+            meter.update(meter.done + found.size, verdict.entries)
     for path in links.wrongly_separate():
         add_fault(path, ["a hard link in the source is a separate file in the target"])
     for path in links.wrongly_joined():

@@ -1,0 +1,86 @@
+"""File names are stored no more openly than their files."""
+
+import os
+
+import pytest
+from click.testing import CliRunner
+
+from tests.fakes.computer import write_files
+from zinstall.cli import cli
+from zinstall.system.confined import mount_id
+from zinstall.system.host import Host
+from zinstall.system.secrecy import is_more_open
+
+NAME = "letter to my lawyer"
+PLAIN, LOCKED, IN_LVM, OTHER = "8:1", "253:0", "253:1", "253:2"
+
+
+def files_that_name_it(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [path for path in files if NAME.encode() in path.read_bytes()]
+
+
+def host_with(root, mounts):
+    lines = (
+        f"{mount_id(os.fsencode(path))} 0 {number} / {path} rw - {kind} none rw\n"
+        for path, (number, kind) in mounts.items()
+    )
+    write_files(
+        root,
+        {
+            "proc/self/mountinfo": "".join(lines),
+            f"sys/dev/block/{PLAIN}/size": "1",
+            f"sys/dev/block/{LOCKED}/dm/uuid": "CRYPT-LUKS2-one",
+            f"sys/dev/block/{OTHER}/dm/uuid": "CRYPT-LUKS2-another",
+            f"sys/dev/block/{IN_LVM}/dm/uuid": "LVM-volume",
+        },
+    )
+    (root / f"sys/dev/block/{IN_LVM}/slaves").mkdir()
+    (root / f"sys/dev/block/{IN_LVM}/slaves/dm-0").symlink_to(root / f"sys/dev/block/{LOCKED}")
+    return Host(root=root)
+
+
+@pytest.mark.parametrize(
+    ("place", "home", "kind", "expected"),
+    [
+        (PLAIN, PLAIN, "xfs", False),
+        (PLAIN, LOCKED, "xfs", True),
+        (PLAIN, IN_LVM, "xfs", True),
+        (LOCKED, IN_LVM, "xfs", False),
+        (LOCKED, PLAIN, "xfs", False),
+        (LOCKED, OTHER, "xfs", True),
+        (LOCKED, "0:50", "ecryptfs", True),
+        (PLAIN, "0:50", "fuse.gocryptfs", True),
+    ],
+)
+async def test_a_place_needs_every_key_of_the_files(scratch, place, home, kind, expected):
+    host = host_with(scratch, {"/proc": (place, "xfs"), "/sys": (home, kind)})
+    assert await is_more_open(host, "/proc/not yet made", ["/sys"]) is expected
+
+
+async def test_an_encrypted_homes_names_stay_off_the_old_root(computer, control, monkeypatch):
+    async def is_more_open(*_):
+        return True
+
+    write_files(computer.source, {f"home/owner/{NAME}": "text"})
+    await control.convert(until="copy")
+    assert files_that_name_it(control.state.folder)
+    monkeypatch.setattr("steps.convert.passes.is_more_open", is_more_open)
+    assert (await control.go_on()).outcome == "done"
+    assert files_that_name_it(control.state.folder) == []
+    assert files_that_name_it(control.state.runtime / "inventories")
+
+
+def test_copy_keeps_an_encrypted_folders_names_out_of_the_cache(folders, monkeypatch):
+    async def is_more_open(*_):
+        return True
+
+    cache, runtime = folders.scratch / "cache", folders.scratch / "runtime"
+    environment = {"XDG_CACHE_HOME": str(cache), "XDG_RUNTIME_DIR": str(runtime)}
+    words = ["copy", str(folders.source), str(folders.target)]
+    (folders.source / NAME).write_text("text")
+    assert CliRunner(env=environment).invoke(cli, words).exit_code == 0
+    assert files_that_name_it(cache)
+    monkeypatch.setattr("zinstall.cli.copy.is_more_open", is_more_open)
+    assert CliRunner(env=environment).invoke(cli, words).exit_code == 0
+    assert (files_that_name_it(cache), len(files_that_name_it(runtime))) == ([], 1)

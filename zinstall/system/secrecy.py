@@ -1,0 +1,58 @@
+"""Whether a folder is a fit place for the names of another's files."""
+
+import errno
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from zinstall.system import zfs
+from zinstall.system.host import Host
+from zinstall.system.mount_tree import MountLine, MountTree, image_of, layers_under
+
+_GET_FSCRYPT_POLICY = 0x400C6615
+
+
+async def is_more_open(host: Host, place: Path, folders: Iterable[str]) -> bool:
+    """Whether any of `folders` may need a key that `place` does not."""
+    tree = MountTree(host)
+    own = await _locks(host, tree, os.path.realpath(place))
+    for folder in folders:
+        mount = tree.holding(folder)
+        if (mount and _may_lock_folders(mount, folder)) or await _locks(host, tree, folder) - own:
+            return True
+    return False
+
+
+async def _locks(host: Host, tree: MountTree, path: str) -> set[str]:
+    if (mount := tree.holding(path)) is None:
+        return set()
+    # What a FUSE program does with its files cannot be seen from outside.
+    if mount.filesystem.partition(".")[0] in ("ecryptfs", "fuse"):
+        return {mount.number}
+    if mount.filesystem == "zfs":
+        return {await zfs.dataset_property(host, mount.source, "encryptionroot")} - {"-"}
+    layers = list(layers_under(host, mount))
+    locks = set(_encrypted(layers))
+    for image in filter(None, map(image_of, layers)):
+        locks |= await _locks(host, tree, image)
+    return locks
+
+
+def _encrypted(layers: list[Path]) -> Iterator[str]:
+    uuids = (file.read_text() for layer in layers for file in layer.glob("dm/uuid"))
+    return (uuid for uuid in uuids if uuid.startswith("CRYPT-"))
+
+
+def _may_lock_folders(mount: MountLine, folder: str) -> bool:
+    """With fscrypt switched on, any folder can have a key of its own."""
+    if mount.filesystem not in ("ext4", "f2fs"):
+        return False
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.ioctl(fd, _GET_FSCRYPT_POLICY, bytes(12))
+    except OSError as error:
+        return error.errno not in (errno.EOPNOTSUPP, errno.ENOTTY)
+    finally:
+        os.close(fd)
+    return True
