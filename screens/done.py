@@ -1,10 +1,12 @@
 from collections.abc import Mapping
+from functools import partial
 
 from textual.content import Content
 
 from screens.ending import EndingPage
 from screens.proving import Proving
 from screens.text import finding_text, hanging, heading, lines, text
+from zinstall.model.event import Request
 from zinstall.model.finding import gravest_first
 from zinstall.planner.wording import finished_text, next_steps
 
@@ -52,8 +54,9 @@ class DonePage(EndingPage):
             await self.start_services()
         elif key == "rehearse" and layout:
             Proving(app, session).rehearse(layout, come_back)
-        elif key == "trial":
-            Proving(app, session).try_once(come_back)
+        elif key == "trial" and self.status:
+            sync = partial(session.navigator.resume_run, self.status, Request(sync_again=True))
+            Proving(app, session).try_once(sync, come_back)
         else:
             self.leave(
                 finished_text(layout) if layout else "", *(f"- {step}" for step in self._steps())

@@ -17,12 +17,12 @@ _RESCUE = (
     "Pauses so that you can run `systemctl rescue` and resume there. The quietest, with no network."
 )
 _WRITERS = {
-    "ask": "Stops and asks if a container, virtual machine or desktop is still running.",
+    "ask": "Stops and asks if anything still writes files other than logs and caches.",
     "continue": "Names them and goes on. Their files may be copied half-changed.",
 }
 _VERIFY = {
-    "metadata": "Compares every file's size, times, owner and attributes. Quick.",
-    "content": "Also reads every byte on both disks, nearly all before the services stop.",
+    "content": "Compares every byte on both disks, nearly all before the services stop.",
+    "metadata": "Only sizes, times, owners and attributes. Quicker, but misses wrong contents.",
 }
 _WORKERS = (
     f"How many rsyncs copy side by side, up to {WORKERS[-1]}. "
@@ -31,7 +31,7 @@ _WORKERS = (
 _LIMIT = (
     "The most to copy in a second, such as 20M, to keep the machine usable. Not for the final pass."
 )
-_VERIFY_IDLE = _VERIFY | {"content": "Also reads every byte on both sides. Surer, and slower."}
+_VERIFY_IDLE = _VERIFY | {"content": "Compares every byte on both sides."}
 _RESTART = {
     "no": "They stay stopped, so nothing new is left behind before you reboot.",
     "yes": "Starts them at the end. What they write from then on stays on the old disk.",

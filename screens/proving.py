@@ -8,6 +8,8 @@ from screens.backend import ProofBackend
 from screens.choices import Way
 from screens.guide import Guide
 from screens.text import BAD, GOOD, finding_text, heading, lines, text
+from screens.wait import WaitPage
+from zinstall.model.errors import Stale
 from zinstall.model.finding import Finding, blockers
 from zinstall.model.plan import Layout
 from zinstall.model.rehearsal import RehearsalResult
@@ -43,8 +45,25 @@ class Proving(Guide):
         else:
             start()
 
-    def try_once(self, back: Way) -> None:
-        def offer_reboot(_: None) -> None:
+    def try_once(self, sync: Way, back: Way, even_if_stale: bool = False) -> None:
+        async def arm(_: WaitPage) -> Stale | None:
+            try:
+                await self._backend.arm_trial(even_if_stale)
+            except Stale as stale:
+                return stale
+            return None
+
+        def offer_sync(stale: Stale) -> None:
+            ways: dict[str, Way] = {
+                "Sync again": sync,
+                "Back": back,
+                "Try it all the same, and leave those changes behind": partial(
+                    self.try_once, sync, back, even_if_stale=True
+                ),
+            }
+            self.offer("The copy is out of date", text(str(stale)), ways, back)
+
+        def offer_reboot() -> None:
             reboot = partial(
                 self.wait, "Rebooting", lambda _: self._backend.reboot(), self.app.exit, back
             )
@@ -54,7 +73,10 @@ class Proving(Guide):
             }
             self.offer("Trial boot", text(TRIAL_TEXT), ways, back)
 
-        self.wait("Trial boot", lambda _: self._backend.arm_trial(), offer_reboot, back)
+        def go_on(stale: Stale | None) -> None:
+            offer_sync(stale) if stale else offer_reboot()
+
+        self.wait("Trial boot", arm, go_on, back)
 
     def commit(self) -> None:
         title, home = "Keep the new system", self.session.navigator.go_home

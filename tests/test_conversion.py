@@ -153,9 +153,10 @@ async def test_verification_tells_faults_from_later_changes(computer, control):
             write_files(computer.host.path("/run/zinstall/source/0"), {"home/owner/latest": "late"})
 
     control.on_update = write_once_verifying
+    question = (await control.go_on(answer="retry")).question
+    assert (question.key, question.paths) == ("writers", ("/home/owner/latest",))
     assert (await control.go_on(answer="retry")).outcome == "done"
-    findings = {finding.code: finding.message for finding in control.state.load().private.findings}
-    assert "/home/owner/latest" in findings["left-behind"]
+    assert computer.copy_of("home/owner/latest").read_text() == "late"
     assert computer.copy_of(THESIS).stat().st_mode == (computer.source / THESIS).stat().st_mode
 
 

@@ -12,10 +12,9 @@ from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.tables import fstab_entries
 from zinstall.planner.disks import obstacles
-from zinstall.system import apt, processes
+from zinstall.system import apt
 from zinstall.system.block import parse_lsblk
 from zinstall.system.files import write_atomically
-from zinstall.system.host import Host
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.mounts import parse_mountinfo
 from zinstall.system.runner import CommandFailed, Runner
@@ -54,14 +53,6 @@ async def test_a_timeout_ends_the_whole_process_group(tmp_path):
     await asyncio.sleep(0.1)
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-
-
-def test_a_writer_is_named_with_its_file(tmp_path):
-    with (tmp_path / "written").open("w"), (tmp_path / "written").open():
-        found = processes.writers(Host(), lambda path: path.startswith(str(tmp_path)))
-    assert [(writer.pid, writer.paths) for writer in found] == [
-        (os.getpid(), (str(tmp_path / "written"),))
-    ]
 
 
 def test_links_resolve_inside_a_tree(tmp_path):

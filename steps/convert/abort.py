@@ -1,20 +1,25 @@
-"""Ending a run: the machine as it was, and the target left alone unless wiping is asked for."""
+"""Ending a run: the machine as it was, and a target that keeps its data but does not boot."""
 
 from collections.abc import Callable
 
-from steps.common.target import Target
+from steps.common.target import BOOT_CODE_BYTES, Target
 from steps.convert import journal_copies
 from steps.convert.run import require_live_pools, require_source
-from steps.convert.services import start_services
+from steps.convert.services import cancel_trial, start_services
 from zinstall.engine.state import State
 from zinstall.model.command import command
+from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.journal import Journal
+from zinstall.model.plan import TargetDisk
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block, efi
+from zinstall.system.confined import remove_tree
 from zinstall.system.host import Host
 
 Say = Callable[[str], None]
+# int 18h, on which a BIOS tries its next disk, and a halt. Mere zeros it would run, and hang.
+_NEXT_DISK = bytes.fromhex("cd18 f4 ebfd")
 
 
 async def abort(state: State, journal: Journal, say: Say) -> None:
@@ -27,6 +32,7 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
     if were_stopped:
         say(complaint or "The stopped services are running again.")
     if journal.layout.firmware == "uefi":
+        cancel_trial(host, journal)
         guids = [plan.partition("efi").guid for plan in journal.layout.disks]
         if any([await efi.remove_entries_on(host, guid) for guid in guids]):
             say("The firmware's entry for the new disk is removed.")
@@ -34,7 +40,10 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
             say(f"Without efibootmgr, the firmware's entry {journal.firmware_entry} has to stay.")
     require_live_pools(host, journal)
     aborted = journal.but(aborted=True, firmware_entry="")
-    if disks := await target.find():
+    disks = await target.find()
+    if journal.node("boot").attempts and len(disks) < len(journal.layout.disks):
+        say("A target disk that is not attached can still boot. Attach it, and abort again.")
+    if disks:
         await target.adopt_imported(journal.pool_guids)
         await target.release()
         say("The target's pools are exported and nothing of it is mounted.")
@@ -45,14 +54,32 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
                 # sgdisk does not edit a damaged table. The old names then cost only that warning.
                 await host.runner.run(command("sgdisk", *names, disk.path), ok=None)
             await block.settle(host)
-        elif writable := [p for p, disk in disks.items() if journal_copies.candidates((disk,))]:
-            target = Target(host, journal.layout.but(disks=tuple(writable)))
-            try:
-                await target.open_efi()
-                journal_copies.write_copies(host, target, aborted)
-            finally:
-                await target.close_efi()
+        else:
+            await _disable_booting(host, aborted, disks)
+            say("The copy no longer boots. `zinstall recover repair` can make it boot again.")
     state.save(aborted)
+
+
+async def _disable_booting(host: Host, aborted: Journal, disks: dict[TargetDisk, Disk]) -> None:
+    """The copy ages from now on, and firmware finds a loader without any entry."""
+    for disk in disks.values():
+        stub = ("dd", f"of={disk.path}", "conv=notrunc,fsync", "status=none")
+        await host.runner.run(command(*stub), stdin=_NEXT_DISK.ljust(BOOT_CODE_BYTES, b"\0"))
+    await block.settle(host)
+    formatted = tuple(
+        plan
+        for plan, disk in disks.items()
+        for child in disk.children
+        if (child.partition_uuid, child.filesystem) == (plan.partition("efi").guid, "vfat")
+    )
+    target = Target(host, aborted.layout.but(disks=formatted))
+    try:
+        await target.open_efi()
+        for folder in target.efi_folders.values():
+            remove_tree(host.path(folder) / "EFI")
+        journal_copies.write_copies(host, target, aborted)
+    finally:
+        await target.close_efi()
 
 
 async def refuse_wiping_booted(host: Host, journal: Journal) -> None:

@@ -2,6 +2,7 @@ from steps.convert.passes import PROBLEMS, begin_copying, copy_pass, problem_que
 from steps.convert.run import Conversion
 from zinstall.engine.node import Node, Waiting
 from zinstall.model.transfer import Difference
+from zinstall.transfer.inventory import file_time
 
 TRIES = 3
 
@@ -13,6 +14,7 @@ class FinalCopy(Node[Conversion]):
     async def perform(self, run: Conversion) -> None:
         await begin_copying(run)
         for _ in range(TRIES):
+            await run.update(final_pass_began=file_time() / 10**9)
             result = await copy_pass(run, "Final pass")
             if not result.vanished and not result.changing:
                 return

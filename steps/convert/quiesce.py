@@ -3,11 +3,16 @@ import os
 import re
 
 from steps.convert.run import Conversion
+from steps.convert.writers import (
+    apply_writers_answer,
+    goes_past_writers,
+    source_writers,
+    writers_question,
+)
 from zinstall.engine.node import Node, Waiting
 from zinstall.model.event import Progress
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
-from zinstall.model.paths import STATE_FOLDER, is_within_any, nearest
 from zinstall.model.text import counted, some_of
 from zinstall.model.units import Unit
 from zinstall.planner.services import units_to_stop
@@ -15,7 +20,11 @@ from zinstall.system import apt, processes, systemd
 from zinstall.system.lock import try_lock
 
 _CONTAINER = re.compile(r"(docker|libpod|cri-containerd|crio|machine|lxc)[-.].*\.scope")
-_LOGS = ("/var/log", STATE_FOLDER)
+_WRITERS = (
+    "Some things still write, and their files could be copied half-changed. End these programs, "
+    "shut down containers and virtual machines, and unmount images. On a desktop: log out, press "
+    "Ctrl+Alt+F3, log in there and run `sudo zinstall`, which goes on from here."
+)
 _RESCUE = Question(
     key="rescue",
     text=(
@@ -57,7 +66,7 @@ class Quiesce(Node[Conversion]):
             await _change_options(run, quiesce="services")
         await _hold_apt_lock(run)
         await _stop_services(run, in_rescue)
-        await _name_writers(run)
+        await _wait_for_writers(run)
 
 
 async def _change_options(run: Conversion, **changes: str) -> None:
@@ -106,58 +115,22 @@ async def _stop_services(run: Conversion, in_rescue: bool) -> None:
         run.journal.stopped_units
     ):
         await run.update(stopped_units=tuple(sorted(set(run.journal.stopped_units) - stubborn)))
-        await run.remember(
-            [
-                warning(
-                    "not-stopped",
-                    f"These would not stop: {some_of(sorted(stubborn))}.",
-                    "What they write from now on stays on the old disk.",
-                )
-            ]
-        )
+        run.note(f"These would not stop: {some_of(sorted(stubborn))}.")
 
 
-async def _name_writers(run: Conversion) -> None:
-    host, selection = run.host, run.private.selection
-    places = [mount.target for mount in run.machine.mounts]
-
-    def is_copied(path: str) -> bool:
-        return nearest(path, places) in run.layout.copied_mounts and not is_within_any(
-            path, (*_LOGS, *selection.exclude)
-        )
-
-    writers = [
-        f"{w.program} (process {w.pid}) writes {some_of(w.paths, 2)}"
-        for w in processes.writers(host, is_copied)
-        if w.pid != os.getpid()
-    ]
-    serious = [
+async def _wait_for_writers(run: Conversion) -> None:
+    host = run.host
+    await apply_writers_answer(run)
+    # These write at any moment, also with nothing open just now.
+    found = [f"{user} is logged in to a desktop" for user in await systemd.desktop_users(host)]
+    found += [
         f"the container or virtual machine {unit} is running"
         for unit in processes.control_groups(host)
         if _CONTAINER.fullmatch(unit)
     ]
-    serious += [f"{user} is logged in to a desktop" for user in await systemd.desktop_users(host)]
-    if serious and run.layout.run.writers == "ask":
-        answered = run.take_answer("writers")
-        if not answered or answered[1] != "continue":
-            raise Waiting(_writers_question((*serious, *writers)))
-        await _change_options(run, writers="continue")
-    advice = "What they write from now on stays on the old disk."
-    found = [warning("writers", f"Still running: {some_of([*serious, *writers], 10)}.", advice)]
-    await run.remember(found if serious or writers else [], replacing=("writers",))
-
-
-def _writers_question(details: tuple[str, ...]) -> Question:
-    return Question(
-        key="writers",
-        text=(
-            "Some things still write, and their files could be copied half-changed. Shut down "
-            "containers and virtual machines. On a desktop: log out, press Ctrl+Alt+F3, log in "
-            "there and run `sudo zinstall`, which goes on from here."
-        ),
-        details=details,
-        choices=(
-            Choice(key="retry", text="Look again"),
-            Choice(key="continue", text="Go on regardless"),
-        ),
-    )
+    found += map(str, await source_writers(run))
+    if found and not goes_past_writers(run):
+        raise Waiting(writers_question(_WRITERS, found))
+    advice = "You agreed that what they write from now on stays on the old disk."
+    running = warning("writers", f"Still running: {some_of(found, 10)}.", advice)
+    await run.remember([running] if found else [], replacing=("writers", "not-stopped"))

@@ -2,14 +2,21 @@
 
 from zinstall.model.command import command
 from zinstall.model.journal import Journal
-from zinstall.system import systemd
+from zinstall.system import efi, systemd
 from zinstall.system.host import Host
+
+
+def cancel_trial(host: Host, journal: Journal) -> None:
+    for disk in journal.layout.disks:
+        efi.cancel_boot_next(host, disk.partition("efi").guid)
 
 
 async def start_services(host: Host, journal: Journal) -> tuple[Journal, str]:
     """The journal afterwards, and systemd's complaint if some unit would not start."""
     complaint = ""
     if journal.services_stopped(host.boot_id):
+        # They would write past the copy that the next boot is to start.
+        cancel_trial(host, journal)
         if journal.in_rescue_mode:
             await host.runner.run(command("systemctl", "--no-block", "default"), ok=None)
         else:

@@ -1,12 +1,24 @@
+from steps.convert.left_behind import LeftBehind, find_left_behind, would_be_missed
 from steps.convert.passes import apply_decision, compare, problem_question
 from steps.convert.run import Conversion
+from steps.convert.writers import (
+    apply_writers_answer,
+    goes_past_writers,
+    source_writers,
+    writers_question,
+)
 from zinstall.engine.node import GoBack, Node, Waiting
 from zinstall.model.event import Event
-from zinstall.model.finding import note
-from zinstall.model.text import counted, printable, some_of
+from zinstall.model.finding import note, warning
+from zinstall.model.text import counted, printable
 from zinstall.transfer.inventory import pass_has_ended
+from zinstall.transfer.verify import Verdict
 
 _DIFFERENCES = "differences"
+_STILL_WRITTEN = (
+    "The copy would lack what is written to these after the final pass. End whatever writes them. "
+    "Either answer copies them once more."
+)
 
 
 class Verify(Node[Conversion]):
@@ -24,6 +36,8 @@ class Verify(Node[Conversion]):
         if answer in ("retry", "exclude"):
             run.forget_inventories()
             raise GoBack("final-copy")
+        if await apply_writers_answer(run):
+            raise GoBack("quiesce")
         content = run.layout.run.verify == "content"
         volumes, inventories = await run.volumes(), run.state.inventories
         if not all(pass_has_ended(inventories, volume) for volume in volumes):
@@ -42,23 +56,29 @@ class Verify(Node[Conversion]):
                 f"The {compared} of {counted(matched, 'entry', 'entries')} matched.",
             )
         ]
-        if verdict.left_behind:
-            run.events.emit(
-                Event(
-                    kind="output",
-                    text="\n".join(
-                        f"left behind: {printable(path)}" for path in verdict.left_behind
-                    ),
-                )
-            )
-            paths = some_of(verdict.left_behind, 4, verdict.left_behind_count)
-            findings.append(
-                note(
-                    "left-behind",
-                    f"Changed since the final pass, and left behind: {paths}.",
-                    "`zinstall log` lists them.",
-                )
-            )
-        await run.remember(findings, replacing=("left-behind",))
+        await _settle_left_behind(run, verdict)
+        await run.remember(findings)
         run.end_hold()
         await run.target.take_snapshots("copied")
+
+
+async def _settle_left_behind(run: Conversion, verdict: Verdict) -> None:
+    """Logs and caches may stay behind. Anything else takes the user's word."""
+    if verdict.left_behind:
+        listed = "\n".join(f"left behind: {printable(path)}" for path in verdict.left_behind)
+        run.events.emit(Event(kind="output", text=listed))
+    changed = LeftBehind.of(filter(would_be_missed(run.journal), verdict.left_behind))
+    if verdict.left_behind_count > len(verdict.left_behind):
+        # A busy cache must not crowd the rest out of the list.
+        changed = await find_left_behind(run.journal, await run.volumes(), run.state.inventories)
+    writers = await source_writers(run)
+    left = LeftBehind.of((*changed.paths, *(path for w in writers for path in w.paths)))
+    left = left._replace(unlisted=left.unlisted + changed.unlisted)
+    if left.paths and not goes_past_writers(run):
+        details = [*map(str, writers), *(f"{path}: has changed" for path in changed.paths)]
+        raise Waiting(writers_question(_STILL_WRITTEN, details, left.paths))
+    private = run.private.but(left_behind=left.paths, left_behind_unlisted=left.unlisted)
+    await run.update(private=private if run.journal.private else None, goes_past_writers=False)
+    message = f"You agreed to leave the latest changes to these behind: {left.text(4)}."
+    agreed = warning("left-behind", message, "`zinstall status --json` lists them.")
+    await run.remember([agreed] if left.paths else [], replacing=("left-behind",))

@@ -1,7 +1,6 @@
 """Has the firmware start the new system once. Whatever follows that boot is the old system."""
 
 from steps.common.target import Target
-from steps.proof.disks import require_exported
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal
 from zinstall.planner import boot_modes
@@ -12,7 +11,6 @@ from zinstall.system.host import Host
 
 
 async def arm_trial(host: Host, journal: Journal) -> None:
-    require_exported(journal)
     layout = journal.layout
     if not efi.is_in_use(host):
         raise Refused(bios_trial_text(layout))

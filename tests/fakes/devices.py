@@ -125,7 +125,8 @@ class Devices:
         files.mkdir()
 
     def dd(self, *words):
-        self.computer.host.path(words[1].removeprefix("of=")).write_bytes(bytes(512))
+        disk = next(word.removeprefix("of=") for word in words if word.startswith("of="))
+        self.computer.host.path(disk).write_bytes((self._stdin or b"").ljust(512, b"\0"))
 
     def mkswap(self, _option, uuid, name):
         self._clear(device := self._device(name))

@@ -17,6 +17,7 @@ PACKAGES = {
     "e2fsprogs": "/sbin/mke2fs",
     "dosfstools": "/sbin/mkfs.vfat",
     "openssh-client": "/usr/bin/ssh",
+    "tmux": "/usr/bin/tmux",
     "ovmf": "/usr/share/OVMF/OVMF_CODE_4M.fd",
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
 }

@@ -15,6 +15,8 @@ from tests.vm.converted import AT, repair
 pytestmark = pytest.mark.vm
 HOOK = f"{AT}/usr/share/initramfs-tools/hooks/zfs"
 BUILD_WITHOUT_ZFS = f"chmod -x {HOOK}; zinstall recover shell update-initramfs -u; chmod +x {HOOK}"
+# The old system's ledger writes in each of its boots.
+TRIAL = "zinstall trial --even-if-stale"
 
 
 def rehearse_on_the_host(converted, disks):
@@ -32,7 +34,7 @@ def test_trial_fallback_and_commit(converted):
     bench, (old, *new) = converted.bench, converted.fresh()
     guest = converted.boot_old(old, *new)
     converted.open_for_writing(guest)
-    guest.run(f"{BUILD_WITHOUT_ZFS}\nzinstall recover release; zinstall trial")
+    guest.run(f"{BUILD_WITHOUT_ZFS}\nzinstall recover release; {TRIAL}")
     guest.power_off()
 
     status, report = rehearse_on_the_host(converted, new)
@@ -52,7 +54,7 @@ def test_trial_fallback_and_commit(converted):
     guest = converted.boot_old(old, *new)
     guest.run("zinstall recover release")
     assert "and exported" in guest.output("zinstall recover list")
-    guest.run("zinstall trial")
+    guest.run(TRIAL)
     guest.power_off()
 
     status, report = rehearse_on_the_host(converted, new)
@@ -69,7 +71,7 @@ def test_trial_fallback_and_commit(converted):
 
     guest = converted.boot_old(old, *new)
     assert "not the new system" in guest.run("zinstall commit", expect=3).output
-    guest.run("zinstall trial")
+    guest.run(TRIAL)
     guest.power_off()
 
     guest = converted.boot_new(old, *new)

@@ -3,8 +3,8 @@ import sys
 
 import click
 
-from zinstall.cli.control import Control
 from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
+from zinstall.cli.passphrase import control_with, source_passphrase_option
 from zinstall.cli.proof import Prover
 from zinstall.model.errors import Refused
 from zinstall.model.finding import blockers
@@ -12,10 +12,11 @@ from zinstall.model.finding import blockers
 
 @click.command()
 @click.option("--force", is_flag=True, help="Also if a check fails.")
+@source_passphrase_option
 @json_option
-def commit(force: bool, as_json: bool) -> None:
+def commit(force: bool, source_passphrase_files: tuple[str, ...], as_json: bool) -> None:
     """In the new system: check its pools, mounts and units, and make it the one that starts."""
-    prover = Prover(Control())
+    prover = Prover(control_with(source_passphrase_files))
     findings = asyncio.run(prover.check_new_system())
     goes_ahead = force or not blockers(findings)
     message = (

@@ -12,6 +12,7 @@ from pydantic import SecretStr
 from steps.attach import abort as attach_abort
 from steps.common.wipe import wipe as wipe_disks
 from steps.convert import abort, journal_copies
+from steps.convert.left_behind import with_own_output
 from steps.convert.run import require_live_pools
 from steps.convert.scan import examine_source
 from steps.convert.services import start_services
@@ -66,11 +67,11 @@ class Control:
         self.host = host or Host()
         self.state = State(self.host)
         self._reader: EventReader | None = None
-        self._source_passphrases: tuple[SecretStr, ...] = ()
+        self.source_passphrases: tuple[SecretStr, ...] = ()
         self._told: set[str] = set()
 
     def add_source_passphrase(self, secret: SecretStr) -> None:
-        self._source_passphrases = (secret, *self._source_passphrases)
+        self.source_passphrases = (secret, *self.source_passphrases)
 
     @contextlib.asynccontextmanager
     async def _opened(self, root: str, subvolume: str) -> AsyncIterator[Installation]:
@@ -78,7 +79,7 @@ class Control:
             yield Installation(self.host)
             return
         self._require_idle()
-        async with open_system(self.host, root, subvolume, self._source_passphrases) as system:
+        async with open_system(self.host, root, subvolume, self.source_passphrases) as system:
             yield system
 
     def _require_idle(self) -> None:
@@ -88,7 +89,7 @@ class Control:
 
     async def find_systems(self) -> Discovery:
         self._require_idle()
-        return await discover(self.host, self._source_passphrases)
+        return await discover(self.host, self.source_passphrases)
 
     async def probe(self, source: Source | None = None) -> Machine:
         source = source or Source()
@@ -189,7 +190,7 @@ class Control:
                     stopped_units=last.journal.stopped_units,
                     quiet_boot_id=last.journal.quiet_boot_id,
                 )
-            self.state.begin(journal)
+            self.state.begin(with_own_output(self.host, journal))
             await self._start(request)
 
     async def resume(self, request: Request) -> None:
@@ -205,13 +206,13 @@ class Control:
             if status.journal.finished and not request.sync_again:
                 raise Refused("The run is finished. `zinstall sync` brings its copy up to date.")
             require_live_pools(self.host, status.journal)
-            self.state.save(status.journal)
+            self.state.save(with_own_output(self.host, status.journal))
             await self._start(request)
 
     async def _start(self, request: Request) -> None:
         request = request.but(
             caller_unit=systemd.unit_of(self.host, "self"),
-            source_passphrases=self._source_passphrases,
+            source_passphrases=self.source_passphrases,
         )
         self._reader = await launch.start_worker(self.state, request)
 

@@ -27,7 +27,7 @@ source_passphrase_option = click.option(
     "source_passphrase_files",
     multiple=True,
     metavar="FILE",
-    help="From a rescue shell: a passphrase of the old system's LUKS, in the first line of FILE.",
+    help="While the old system is not running: its LUKS passphrase, in the first line of FILE.",
 )
 
 

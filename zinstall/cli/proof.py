@@ -4,13 +4,16 @@ from collections.abc import Callable
 
 from pydantic import SecretStr
 
+from steps.convert.left_behind import LeftBehind, with_left_behind, with_own_output
 from steps.convert.run import require_source
-from steps.proof import commit
-from steps.proof.disks import disks_of_run
+from steps.convert.services import cancel_trial
+from steps.proof import commit, staleness
+from steps.proof.disks import disks_of_run, require_exported
 from steps.proof.rehearse import rehearse
 from steps.proof.trial import arm_trial
 from zinstall.cli.control import Control
 from zinstall.engine import launch
+from zinstall.model.errors import Stale
 from zinstall.model.finding import Finding
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
 from zinstall.probe.machine import probe_machine
@@ -19,6 +22,7 @@ from zinstall.probe.machine import probe_machine
 class Prover:
     def __init__(self, control: Control) -> None:
         self._control, self._host = control, control.host
+        self._left_behind = LeftBehind()
 
     async def rehearse(
         self, passphrase: SecretStr | None, show: Callable[[str], None], seconds: int | None = None
@@ -30,21 +34,40 @@ class Prover:
             plan = Rehearsal(disks=disks, firmware=journal.layout.firmware, seconds=seconds)
             return await rehearse(self._host, plan, passphrase, show)
 
-    async def arm_trial(self) -> None:
-        journal = (await self._control.existing()).journal
-        with launch.sole_control(self._control.state):
+    async def arm_trial(self, even_if_stale: bool = False) -> None:
+        control = self._control
+        journal = (await control.existing()).journal
+        with launch.sole_control(control.state):
             require_source(await probe_machine(self._host, with_smart=False), journal.layout)
+            require_exported(journal)
+            control.state.save(journal := with_own_output(self._host, journal))
+            try:
+                left = await staleness.check_before_trial(
+                    control.state, journal, control.source_passphrases, even_if_stale
+                )
+            except Stale:
+                cancel_trial(self._host, journal)
+                raise
+            control.state.save(with_left_behind(journal, left))
             await arm_trial(self._host, journal)
 
     async def reboot(self) -> None:
         await self._host.query(*["systemctl"] * self._host.has_systemd, "reboot")
 
     async def check_new_system(self) -> list[Finding]:
-        layout = (await self._control.existing()).journal.layout
+        control = self._control
+        journal = (await control.existing()).journal
         machine = await probe_machine(self._host, with_smart=False)
-        return await commit.check_new_system(self._host, machine, layout)
+        findings = await commit.check_new_system(self._host, machine, journal.layout)
+        self._left_behind, stale = await staleness.check_before_commit(
+            control.state, machine, journal, control.source_passphrases
+        )
+        return [*findings, *stale]
 
     async def make_default(self) -> str:
-        layout = (await self._control.existing()).journal.layout
+        journal = (await self._control.existing()).journal
+        if self._left_behind.paths:
+            self._control.state.save(with_left_behind(journal, self._left_behind))
+        layout = journal.layout
         machine = await probe_machine(self._host, with_smart=False)
         return await commit.make_default(self._host, machine, layout)

@@ -2,18 +2,27 @@ import asyncio
 
 import click
 
-from zinstall.cli.control import Control
 from zinstall.cli.output import say_wrapped
+from zinstall.cli.passphrase import control_with, source_passphrase_option, unlocking
 from zinstall.cli.proof import Prover
+from zinstall.model.errors import Stale
 from zinstall.planner.wording import TRIAL_TEXT
 
 
 @click.command()
 @click.option("--reboot", is_flag=True, help="Also reboot now.")
-def trial(reboot: bool) -> None:
+@click.option(
+    "--even-if-stale", is_flag=True, help="Also if the old system has changed since it was copied."
+)
+@source_passphrase_option
+def trial(reboot: bool, even_if_stale: bool, source_passphrase_files: tuple[str, ...]) -> None:
     """Have the next boot, and only that, start the new system. Needs UEFI."""
-    prover = Prover(Control())
-    asyncio.run(prover.arm_trial())
+    control = control_with(source_passphrase_files)
+    prover = Prover(control)
+    try:
+        unlocking(control, lambda: prover.arm_trial(even_if_stale))
+    except Stale as stale:
+        raise Stale(f"{stale} To leave the changes behind, add --even-if-stale.") from None
     say_wrapped(TRIAL_TEXT)
     if reboot:
         asyncio.run(prover.reboot())

@@ -19,6 +19,10 @@ class Refused(UserError):
     exit_status = 3
 
 
+class Stale(Refused):
+    """The old system has written past the copy."""
+
+
 class Unreadable(Refused):
     """A file that zinstall stored is there, but is damaged or comes from a newer zinstall."""
 

@@ -1,4 +1,5 @@
 from zinstall.model.base import Frozen
+from zinstall.model.text import some_of
 
 
 class Unit(Frozen):
@@ -11,9 +12,10 @@ class Unit(Frozen):
 
 
 class Writer(Frozen):
-    """A process that has files on the source open for writing."""
+    """A process or a loop device that has files open for writing."""
 
-    pid: int
-    program: str
-    unit: str
+    name: str
     paths: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name} writes {some_of(self.paths, 2)}"

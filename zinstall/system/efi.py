@@ -46,7 +46,10 @@ def _variable(host: Host, name: str) -> Path:
 
 
 def boot_order(host: Host) -> list[str]:
-    path = _variable(host, "BootOrder")
+    return _numbers(_variable(host, "BootOrder"))
+
+
+def _numbers(path: Path) -> list[str]:
     value = path.read_bytes()[len(_LASTING) :] if path.exists() else b""
     return [f"{number:04X}" for (number,) in struct.iter_unpack("<H", value)]
 
@@ -57,6 +60,13 @@ def put_first(host: Host, entries: Sequence[str]) -> None:
 
 def set_boot_next(host: Host, entry: str) -> None:
     _set(host, "BootNext", [entry])
+
+
+def cancel_boot_next(host: Host, partition_guid: str) -> None:
+    """Only if it is to start from that partition."""
+    path = _variable(host, "BootNext")
+    if set(_numbers(path)) & set(entries_on(host, partition_guid)):
+        path.unlink()
 
 
 def _set(host: Host, name: str, entries: Sequence[str]) -> None:

@@ -3,28 +3,26 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
-
-import psutil
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from zinstall.model.paths import is_within
-from zinstall.model.units import Writer
 from zinstall.system.host import Host
 from zinstall.system.mounts import parse_mountinfo
 from zinstall.system.systemd import unit_of
 
-_GONE = (OSError, psutil.Error)
+_DESCRIPTOR = re.compile(r"^flags:\s*(\d+)\nmnt_id:\s*(\d+)", re.M)
 _SHARED_WRITABLE = re.compile(r" rw.s \w+ (\w+):(\w+) (\d+) ")
 
 FileKey = tuple[int, int, int]
 
 
-def _pids(host: Host) -> list[int]:
+def pids(host: Host) -> list[int]:
     return [int(name) for name in os.listdir(host.path("/proc")) if name.isdigit()]
 
 
 def _read_each(host: Host, name: str) -> Iterator[tuple[int, str]]:
-    for pid in _pids(host):
+    for pid in pids(host):
         with contextlib.suppress(OSError):
             yield pid, host.read(f"/proc/{pid}/{name}")
 
@@ -43,22 +41,27 @@ def files_mapped_writable(host: Host) -> set[FileKey]:
     }
 
 
-def writers(host: Host, matters: Callable[[str], bool]) -> list[Writer]:
-    found = []
-    for pid in _pids(host):
-        with contextlib.suppress(*_GONE):
-            process = psutil.Process(pid)
-            files = process.open_files()
-            paths = sorted({f.path for f in files if f.flags & os.O_ACCMODE and matters(f.path)})
-            if paths:
-                unit = unit_of(host, pid)
-                found.append(Writer(pid=pid, program=process.name(), unit=unit, paths=tuple(paths)))
+class Descriptor(NamedTuple):
+    name: str
+    """As the process's own mount namespace has it."""
+    is_writable: bool
+    mount: int
+
+
+def descriptors(host: Host, pid: int | str) -> dict[int, Descriptor]:
+    found = {}
+    with contextlib.suppress(OSError):
+        for number in os.listdir(host.path(f"/proc/{pid}/fd")):
+            with contextlib.suppress(OSError):
+                if facts := _DESCRIPTOR.search(host.read(f"/proc/{pid}/fdinfo/{number}")):
+                    name, mode = link_of(host, pid, f"fd/{number}"), int(facts[1], 8) & os.O_ACCMODE
+                    found[int(number)] = Descriptor(name, mode != os.O_RDONLY, int(facts[2]))
     return found
 
 
 def units_with_processes(host: Host) -> dict[str, list[int]]:
     units: dict[str, list[int]] = {}
-    for pid in _pids(host):
+    for pid in pids(host):
         with contextlib.suppress(OSError):
             units.setdefault(unit_of(host, pid), []).append(pid)
     return units
@@ -82,7 +85,7 @@ def holds_tunnel(host: Host, pid: int) -> bool:
 def users_of(host: Host, folder: str, by_mount: bool = True) -> list[str]:
     """Other processes that use a file under `folder`, or have their own copy of a mount there."""
     found = []
-    own_namespace = _link(host, "self", "ns/mnt")
+    own_namespace = link_of(host, "self", "ns/mnt")
     for pid, table in _read_each(host, "mountinfo"):
         if pid == os.getpid():
             continue
@@ -91,15 +94,15 @@ def users_of(host: Host, folder: str, by_mount: bool = True) -> list[str]:
             links += [f"fd/{fd}" for fd in os.listdir(host.path(f"/proc/{pid}/fd"))]
         mounts_it = (
             by_mount
-            and _link(host, pid, "ns/mnt") != own_namespace
+            and link_of(host, pid, "ns/mnt") != own_namespace
             and any(is_within(mount.target, folder) for mount in parse_mountinfo(table))
         )
-        if mounts_it or any(is_within(_link(host, pid, link), folder) for link in links):
+        if mounts_it or any(is_within(link_of(host, pid, link), folder) for link in links):
             found.append(f"{host.read(f'/proc/{pid}/comm').strip()} (process {pid})")
     return found
 
 
-def _link(host: Host, pid: int | str, name: str) -> str:
+def link_of(host: Host, pid: int | str, name: str) -> str:
     try:
         return os.readlink(host.path(f"/proc/{pid}/{name}"))
     except OSError:

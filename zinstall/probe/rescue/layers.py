@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 
 from pydantic import SecretStr
 
@@ -24,6 +24,10 @@ _LOCK = f"{RUNTIME_FOLDER}/source.lock"
 
 
 class SourceLayers(Layers):
+    def __init__(self, hold: Hold, passphrases: Sequence[SecretStr], only: Collection[str]) -> None:
+        super().__init__(hold, passphrases)
+        self._only = only
+
     def devices(self) -> list[BlockDevice]:
         """Once each, and without those that zinstall made: they are targets."""
 
@@ -36,7 +40,7 @@ class SourceLayers(Layers):
         return list({d.path: d for disk in self.disks for d in below(disk)}.values())
 
     def wants(self, device: BlockDevice) -> bool:
-        return not self.writer(device)
+        return (not self._only or device.uuid in self._only) and not self.writer(device)
 
     def named(self, name: str) -> list[BlockDevice]:
         return [device for device in self.devices() if device.answers_to(name)]
@@ -70,9 +74,12 @@ class SourceLayers(Layers):
 
 
 @contextlib.asynccontextmanager
-async def open_layers(host: Host, passphrases: Sequence[SecretStr]) -> AsyncIterator[SourceLayers]:
+async def open_layers(
+    host: Host, passphrases: Sequence[SecretStr], only: Collection[str] = ()
+) -> AsyncIterator[SourceLayers]:
+    """With `only`, no layers but those with these UUIDs."""
     async with _alone(host):
-        layers = SourceLayers(Hold(host, "source"), passphrases)
+        layers = SourceLayers(Hold(host, "source"), passphrases, only)
         try:
             await layers.open_all()
             yield layers

@@ -1,7 +1,7 @@
 """One installed system, mounted read-only by its own fstab."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 
 from pydantic import SecretStr
 
@@ -26,10 +26,17 @@ _KEY_OPTIONS = ("keyfile-offset=", "keyfile-size=", "key-slot=")
 
 @contextlib.asynccontextmanager
 async def open_system(
-    host: Host, root: str, subvolume: str, passphrases: Sequence[SecretStr]
+    host: Host,
+    root: str,
+    subvolume: str,
+    passphrases: Sequence[SecretStr],
+    only: Collection[str] = (),
 ) -> AsyncIterator[Installation]:
     """`root` is the root filesystem's device, or one that holds it and no other system."""
-    async with open_layers(host, passphrases) as layers, contextlib.AsyncExitStack() as mounts:
+    async with (
+        open_layers(host, passphrases, only) as layers,
+        contextlib.AsyncExitStack() as mounts,
+    ):
         found = await _choose(layers, root, subvolume)
         device = layers.named(found.device)[0]
         options = [f"subvol=/{found.subvolume}"] if found.filesystem == "btrfs" else []

@@ -1,0 +1,152 @@
+"""The machine is not pointed at a copy that the old system has written past."""
+
+import contextlib
+import os
+import shutil
+from unittest.mock import AsyncMock
+
+import pytest
+from click.testing import CliRunner
+
+from tests.fakes.computer import write_files
+from tests.folders import tick
+from tests.piloting import wizard
+from tests.test_trial import variable
+from zinstall.cli.proof import Prover
+from zinstall.cli.trial import trial
+from zinstall.model.errors import Refused, SourceLocked
+from zinstall.model.finding import blockers
+from zinstall.system.installation import Installation
+from zinstall.system.threads import Stop
+from zinstall.transfer.drift import written_since
+
+THESIS = "home/owner/thesis.txt"
+OF_A_BOOT = (
+    "var/log/syslog var/lib/systemd/random-seed root/.bash_history tmp/x etc/adjtime".split()
+)
+
+
+@pytest.fixture
+async def prover(computer, control):
+    write_files(computer.source, dict.fromkeys(OF_A_BOOT, "earlier"))
+    tick()
+    await control.convert()
+    tick()
+    return Prover(control)
+
+
+def is_armed(computer):
+    return variable(computer, "BootNext").exists()
+
+
+@pytest.mark.parametrize("has_inventories", [True, False])
+async def test_a_trial_refuses_a_stale_copy_until_it_is_synced(
+    computer, control, prover, has_inventories
+):
+    if not has_inventories:
+        shutil.rmtree(control.state.inventories)
+    computer.reboot()
+    write_files(computer.source, dict.fromkeys(OF_A_BOOT, "later"))
+    await prover.arm_trial()
+    write_files(computer.source, {THESIS: "a new chapter", "srv/new/mail": "hello"})
+    with pytest.raises(Refused, match=f"copied: /srv/new/mail, /{THESIS}. .*`zinstall sync`"):
+        await prover.arm_trial()
+    assert not is_armed(computer)
+    await control.go_on(sync_again=True)
+    await prover.arm_trial()
+    assert is_armed(computer)
+
+
+@pytest.mark.parametrize(("has_inventories", "named"), [(True, THESIS), (False, "home/owner")])
+async def test_a_removal_counts(computer, control, prover, has_inventories, named):
+    if not has_inventories:
+        shutil.rmtree(control.state.inventories)
+    (computer.source / THESIS).unlink()
+    with pytest.raises(Refused, match=f"copied: /{named}\\. "):
+        await prover.arm_trial()
+
+
+async def test_a_change_is_found_in_a_large_folder_whatever_its_mtime(folders, in_small_pieces):
+    write_files(folders.source, {f"many/{number}": "text" for number in range(20)})
+    tick()
+    await folders.copy()
+    before = (folders.source / "many/7").stat()
+    (folders.source / "many/7").write_text("next")
+    os.utime(folders.source / "many/7", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (folders.source / "many/9").unlink()
+    os.mkfifo(folders.source / "pipe")
+    found = written_since(folders.volume, folders.inventories, 0, bool, Stop())
+    assert list(found) == ["/many/7", "/many/9"]
+
+
+def test_the_command_exits_3_and_records_the_way_past(computer, control, prover, monkeypatch):
+    monkeypatch.setattr("zinstall.cli.passphrase.Control", lambda: control)
+    write_files(computer.source, {THESIS: "a new chapter"})
+    refusal = CliRunner().invoke(trial).exception
+    assert (refusal.exit_status, is_armed(computer)) == (3, False)
+    assert CliRunner().invoke(trial, ["--even-if-stale"]).exit_code == 0
+    assert (control.state.load().private.left_behind, is_armed(computer)) == ((f"/{THESIS}",), True)
+
+
+async def test_a_bios_owner_is_told_before_being_sent_to_the_menu(computer, prover):
+    shutil.rmtree(computer.host.path("/sys/firmware/efi"))
+    write_files(computer.source, {THESIS: "a new chapter"})
+    with pytest.raises(Refused, match="thesis"):
+        await prover.arm_trial()
+
+
+async def test_enter_in_the_wizard_syncs(computer, control, prover):
+    write_files(computer.source, {THESIS: "a new chapter"})
+    async with wizard(control, proof=prover) as user:
+        await user.picks("Show what to do next")
+        await user.picks("Try the new system")
+        await user.sees("out of date", THESIS, "> Sync again")
+        assert not is_armed(computer)
+        await user.press("enter")
+        await user.picks("Try the new system")
+        await user.sees("The next boot, and only that")
+    assert computer.copy_of(THESIS).read_text() == "a new chapter"
+
+
+async def test_starting_the_services_calls_a_trial_off(computer, control, prover):
+    await prover.arm_trial()
+    await control.start_services()
+    assert not is_armed(computer)
+
+
+async def test_an_aborted_copy_keeps_its_data_and_does_not_boot(computer, control, prover):
+    await control.start_services()
+    await prover.arm_trial()
+    await control.abort(print)
+    assert (is_armed(computer), computer.firmware_entries) == (False, [])
+    assert not computer.on_efi("EFI").exists()
+    assert computer.host.path("/dev/vdb").read_bytes().rstrip(b"\0") == b"\xcd\x18\xf4\xeb\xfd"
+    assert computer.copy_of(THESIS).read_text() == "the only copy\n"
+    assert computer.on_efi("zinstall/RECOVERY.txt").exists()
+
+
+async def stale_findings(computer, prover, monkeypatch, locked=False):
+    @contextlib.asynccontextmanager
+    async def open_system(host, *_):
+        if locked:
+            raise SourceLocked
+        yield Installation(host)
+
+    monkeypatch.setattr("steps.proof.staleness.open_system", open_system)
+    monkeypatch.setattr("steps.proof.commit.check_new_system", AsyncMock(return_value=[]))
+    computer.boot_converted()
+    return await prover.check_new_system()
+
+
+async def test_a_commit_looks_at_the_old_disk(computer, control, prover, monkeypatch):
+    assert await stale_findings(computer, prover, monkeypatch) == []
+    write_files(computer.source, {THESIS: "a new chapter"})
+    [stale] = blockers(await stale_findings(computer, prover, monkeypatch))
+    assert THESIS in stale.message
+    await prover.make_default()
+    assert control.state.load().private.left_behind == (f"/{THESIS}",)
+
+
+async def test_a_commit_says_when_it_could_not_look(computer, prover, monkeypatch):
+    [unknown] = await stale_findings(computer, prover, monkeypatch, locked=True)
+    assert (unknown.level, "locked" in unknown.message) == ("warning", True)

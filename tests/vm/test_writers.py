@@ -1,0 +1,83 @@
+"""A writer under tmux holds the run, and a copy that was written past is synced before it boots."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.lab.flavours import SMALL_UEFI
+from tests.lab.guest import SHARE
+from tests.vm import checks
+
+pytestmark = pytest.mark.vm
+DATABASE, THESIS = "/srv/store/000003.log", "/home/owner/papers/thesis.txt"
+WRITER = f"exec 3>>{DATABASE}; while echo row >&3; do sleep 2 3>&-; done"
+TMUX = f"LC_ALL=C.UTF-8 LD_LIBRARY_PATH={SHARE}/tmux {SHARE}/tmux/tmux"
+TEE = "2>&1 | tee -a /root/zinstall.txt; exit ${PIPESTATUS[0]}"
+
+
+def lend_tmux(guest):
+    """The host's, with the libraries that no guest has."""
+    program = shutil.which("tmux")
+    libraries = subprocess.check_output(["ldd", program], text=True)
+    (guest.share / "tmux").mkdir()
+    for path in (program, *re.findall(r"=> (\S*/lib(?:event|utempter|jemalloc)\S*)", libraries)):
+        shutil.copy(path, guest.share / "tmux")
+
+
+def test_a_writer_and_a_stale_copy(make_bench):
+    bench = make_bench(SMALL_UEFI)
+    guest = bench.boot(bench.old, bench.new)
+    lend_tmux(guest)
+    guest.run(f"{TMUX} new-session -d '{WRITER}'; sleep 3; test -s {DATABASE}")
+    checks.keep_unpacked_zipapp(guest)
+    convert = checks.write_answers(guest, bench.new.by_id, pool={"compression": "lz4"})
+
+    guest.run(f"{convert} {TEE}", expect=4, timeout=3000)
+    [waiting] = [node for node in checks.journal(guest)["nodes"] if node["state"] == "waiting"]
+    [writer] = waiting["question"]["details"]
+    assert (waiting["name"], writer.endswith(f" writes {DATABASE}")) == ("quiesce", True)
+
+    guest.run(f"{TMUX} kill-server")
+    guest.run(f"zinstall resume --answer retry {TEE}")
+    assert checks.journal(guest)["private"]["left_behind"] == []
+    guest.run("zinstall trial; efibootmgr | grep BootNext")
+
+    guest.run("zinstall start-services; ! efibootmgr | grep BootNext")
+    guest.run(f"echo a new chapter >>{THESIS}")
+    guest.power_off()
+
+    # Of all that a shutdown and a boot write, only the owner's data counts.
+    guest = bench.boot(bench.old, bench.new)
+    checks.assert_old_system(guest)
+    checks.keep_unpacked_zipapp(guest)
+    refusal = " ".join(guest.run("zinstall trial", expect=3).output.split())
+    assert "`zinstall sync`" in refusal
+    named = set(re.findall(r"/[\w./-]*\w", refusal))
+    guest.run("zinstall sync")
+    expected = checks.source_manifest(guest)
+    guest.run("zinstall trial")
+    guest.power_off()
+
+    guest = bench.boot(bench.old, bench.new)
+    checks.assert_new_system(guest)
+    checks.assert_matches(guest, expected)
+    assert guest.output(f"tail -qn 1 {THESIS} {DATABASE}") == "a new chapter\nrow"
+    checks.keep_unpacked_zipapp(guest)
+    guest.run("timeout 60 sh -c 'while systemctl -q is-active zinstall-trial; do sleep 1; done'")
+    guest.run(f"mount {bench.old.by_id}-part2 /mnt; echo later >/mnt/srv/later; umount /mnt")
+    findings = guest.run("zinstall commit --json", expect=3).json()["findings"]
+    guest.power_off()
+
+    guest = bench.boot(bench.old, bench.new)
+    checks.keep_unpacked_zipapp(guest)
+    guest.run("zinstall abort")
+    guest.power_off()
+    guest = bench.start(bench.new, fresh_firmware=True)
+    guest.console.expect("Shell> |No bootable option", timeout=300)
+
+    assert named == {THESIS, "/var/lib/ledger/entries"}
+    assert [f["message"].partition(": ")[2] for f in findings if f["code"] == "stale"] == [
+        "/srv/later."
+    ]
