@@ -42,6 +42,8 @@ class DonePage(EndingPage):
             ways["rehearse"] = "Rehearse the boot in a virtual machine"
             if self.status.journal.firmware_entry:
                 ways["trial"] = "Try the new system at the next boot, once"
+            else:
+                ways["check"] = "Check that the copy is still up to date"
         return ways
 
     async def choose(self, key: str) -> None:
@@ -54,9 +56,10 @@ class DonePage(EndingPage):
             await self.start_services()
         elif key == "rehearse" and layout:
             Proving(app, session).rehearse(layout, come_back)
-        elif key == "trial" and self.status:
+        elif key in ("trial", "check") and self.status:
             sync = partial(session.navigator.resume_run, self.status, Request(sync_again=True))
-            Proving(app, session).try_once(sync, come_back)
+            proving = Proving(app, session)
+            (proving.try_once if key == "trial" else proving.check_copy)(sync, come_back)
         else:
             self.leave(
                 finished_text(layout) if layout else "", *(f"- {step}" for step in self._steps())

@@ -1,5 +1,6 @@
 """From the export to the everyday boot: the rehearsal, the trial and the commit."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from pydantic import SecretStr
@@ -7,10 +8,12 @@ from pydantic import SecretStr
 from screens.backend import ProofBackend
 from screens.choices import Way
 from screens.guide import Guide
+from screens.source_passphrase import SourcePassphrasePage
 from screens.text import BAD, GOOD, finding_text, heading, lines, text
 from screens.wait import WaitPage
 from zinstall.model.errors import Stale
 from zinstall.model.finding import Finding, blockers
+from zinstall.model.journal import SOURCE_PASSPHRASE
 from zinstall.model.plan import Layout
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.planner.wording import TRIAL_TEXT, rehearsal_text
@@ -45,38 +48,49 @@ class Proving(Guide):
         else:
             start()
 
-    def try_once(self, sync: Way, back: Way, even_if_stale: bool = False) -> None:
-        async def arm(_: WaitPage) -> Stale | None:
+    def locked(self, reason: str, again: Way, back: Way) -> None:
+        self.app.push_screen(SourcePassphrasePage(self.session, reason, again, back))
+
+    def check_copy(self, sync: Way, back: Way) -> None:
+        """For a firmware that cannot be told to start the new disk."""
+        words = text("The new disk can be chosen in the firmware's boot menu now.")
+        ready = partial(self.offer, "The copy is ready", words, {"Go on": back}, back)
+        self._unless_stale(self._backend.check_copy, ready, sync, back)
+
+    def try_once(self, sync: Way, back: Way) -> None:
+        reboot = partial(
+            self.wait, "Rebooting", lambda _: self._backend.reboot(), self.app.exit, back
+        )
+        ways = {"Quit, and reboot later": partial(self.app.exit, TRIAL_TEXT), "Reboot now": reboot}
+        armed = partial(self.offer, "Trial boot", text(TRIAL_TEXT), ways, back)
+        self._unless_stale(self._backend.arm_trial, armed, sync, back)
+
+    def _unless_stale(
+        self, work: Callable[[bool], Awaitable[None]], then: Way, sync: Way, back: Way
+    ) -> None:
+        async def attempt(even_if_stale: bool, _: WaitPage) -> Stale | None:
             try:
-                await self._backend.arm_trial(even_if_stale)
+                await work(even_if_stale)
             except Stale as stale:
                 return stale
             return None
 
-        def offer_sync(stale: Stale) -> None:
+        def start(even_if_stale: bool) -> None:
+            title = "Looking for changes since the copy"
+            self.wait(title, partial(attempt, even_if_stale), go_on, back)
+
+        def go_on(stale: Stale | None) -> None:
             ways: dict[str, Way] = {
                 "Sync again": sync,
                 "Back": back,
-                "Try it all the same, and leave those changes behind": partial(
-                    self.try_once, sync, back, even_if_stale=True
-                ),
+                "Go on all the same, and leave those changes behind": partial(start, True),
             }
-            self.offer("The copy is out of date", text(str(stale)), ways, back)
+            if stale:
+                self.offer("The copy is out of date", text(str(stale)), ways, back)
+            else:
+                then()
 
-        def offer_reboot() -> None:
-            reboot = partial(
-                self.wait, "Rebooting", lambda _: self._backend.reboot(), self.app.exit, back
-            )
-            ways = {
-                "Quit, and reboot later": partial(self.app.exit, TRIAL_TEXT),
-                "Reboot now": reboot,
-            }
-            self.offer("Trial boot", text(TRIAL_TEXT), ways, back)
-
-        def go_on(stale: Stale | None) -> None:
-            offer_sync(stale) if stale else offer_reboot()
-
-        self.wait("Trial boot", arm, go_on, back)
+        start(False)
 
     def commit(self) -> None:
         title, home = "Keep the new system", self.session.navigator.go_home
@@ -91,6 +105,9 @@ class Proving(Guide):
                 if blockers(findings)
                 else {"Make it the one that starts": go}
             )
+            if locked := next((f for f in findings if f.code == SOURCE_PASSPHRASE), None):
+                unlock = partial(self.locked, locked.message, self.commit, lambda: None)
+                ways = {"Unlock the old disk": unlock, **ways}
             self.offer(title, lines(*map(finding_text, findings)), ways | {"Not now": home}, home)
 
         self.wait(title, lambda _: self._backend.check_new_system(), show, home)

@@ -7,6 +7,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 from click.testing import CliRunner
+from pydantic import SecretStr
 
 from tests.fakes.computer import write_files
 from tests.folders import tick
@@ -108,6 +109,20 @@ async def test_enter_in_the_wizard_syncs(computer, control, prover):
     assert computer.copy_of(THESIS).read_text() == "a new chapter"
 
 
+async def test_the_wizard_checks_a_copy_that_it_cannot_start(computer, control, prover):
+    control.state.save(control.state.load().but(firmware_entry=""))
+    write_files(computer.source, {THESIS: "a new chapter"})
+    async with wizard(control, proof=prover) as user:
+        await user.picks("Show what to do next")
+        await user.picks("Check that the copy")
+        await user.picks("Go on all the same")
+        await user.sees("boot menu now")
+    assert (control.state.load().private.left_behind, is_armed(computer)) == (
+        (f"/{THESIS}",),
+        False,
+    )
+
+
 async def test_starting_the_services_calls_a_trial_off(computer, control, prover):
     await prover.arm_trial()
     await control.start_services()
@@ -125,10 +140,10 @@ async def test_an_aborted_copy_keeps_its_data_and_does_not_boot(computer, contro
     assert computer.on_efi("zinstall/RECOVERY.txt").exists()
 
 
-async def stale_findings(computer, prover, monkeypatch, locked=False):
+async def stale_findings(computer, prover, monkeypatch, passphrase=None):
     @contextlib.asynccontextmanager
-    async def open_system(host, *_):
-        if locked:
+    async def open_system(host, _root, _subvolume, passphrases, _only):
+        if passphrase and passphrase not in passphrases:
             raise SourceLocked
         yield Installation(host)
 
@@ -147,6 +162,14 @@ async def test_a_commit_looks_at_the_old_disk(computer, control, prover, monkeyp
     assert control.state.load().private.left_behind == (f"/{THESIS}",)
 
 
-async def test_a_commit_says_when_it_could_not_look(computer, prover, monkeypatch):
-    [unknown] = await stale_findings(computer, prover, monkeypatch, locked=True)
-    assert (unknown.level, "locked" in unknown.message) == ("warning", True)
+async def test_a_commit_wants_a_locked_old_disk_opened(computer, control, prover, monkeypatch):
+    [locked] = blockers(await stale_findings(computer, prover, monkeypatch, SecretStr("old")))
+    assert "locked" in locked.message
+    write_files(computer.source, {THESIS: "a new chapter"})
+    async with wizard(control, proof=prover) as user:
+        await user.picks("Check this system")
+        await user.sees("> Unlock the old disk")
+        await user.press("enter")
+        await user.sees("Unlock the old system")
+        await user.types("old")
+        await user.sees(THESIS, "> Check again")

@@ -183,7 +183,7 @@ class StubProver:
             raise outcome
         return outcome or await asyncio.Future()
 
-    async def arm_trial(self):
+    async def arm_trial(self, even_if_stale):
         self.calls.append("trial")
 
     async def reboot(self):

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.fakes.computer import write_files
+from tests.piloting import wizard
 from zinstall.planner.routine import is_routine
 
 DATABASE = "/srv/db/000003.log"
@@ -76,6 +77,26 @@ async def test_consent_is_recorded_and_does_not_reach_the_next_sync(computer, co
     ends(computer)
     control.on_update = lambda before, after: None
     assert (await control.go_on(answer="retry")).outcome == "done"
+    assert left_behind(control) == ()
+
+
+async def test_consent_does_not_outlast_a_reboot(computer, control):
+    holds(computer, DATABASE)
+    await control.convert()
+    await control.go_on(answer="continue", until="quiesce")
+    computer.reboot()
+    assert (await control.go_on()).question.key == "writers"
+
+
+async def test_enter_in_the_wizard_only_looks_again(computer, control):
+    holds(computer, DATABASE)
+    await control.convert()
+    async with wizard(control) as user:
+        await user.press("enter")
+        await user.sees("Waiting for your decision", DATABASE, "> Look again")
+        ends(computer)
+        await user.press("enter")
+        await user.sees("What to do next")
     assert left_behind(control) == ()
 
 

@@ -103,6 +103,8 @@ async def _stop_services(run: Conversion, in_rescue: bool) -> None:
         stopped_units=tuple(sorted({*earlier, *units})),
         quiet_boot_id=host.boot_id,
         in_rescue_mode=in_rescue,
+        # Once the system has run again, other programs may be the writers.
+        goes_past_writers=journal.goes_past_writers and journal.quiet_boot_id == host.boot_id,
     )
     if units:
         run.note(f"Stopping {counted(len(units), 'unit')}: {', '.join(units)}.")

@@ -10,7 +10,7 @@ from steps.convert.left_behind import LeftBehind, find_left_behind
 from zinstall.engine.state import State, read_as
 from zinstall.model.errors import Refused, SourceLocked, Stale, Unreadable, UserError
 from zinstall.model.finding import Finding, blocker, note, warning
-from zinstall.model.journal import Journal, Private
+from zinstall.model.journal import SOURCE_PASSPHRASE, Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.paths import STATE_FOLDER, is_within_any
 from zinstall.model.text import some_of
@@ -60,7 +60,9 @@ async def check_before_trial(
             if layout.rescue:
                 opened = open_system(host, *layout.source, passphrases)
                 system = await stack.enter_async_context(opened)
-        except Refused as error:
+        except (Refused, SourceLocked) as error:
+            if isinstance(error, SourceLocked) and not even_if_stale:
+                raise
             left, unseen, cause = LeftBehind(), list(layout.copied_mounts), str(error)
         else:
             left, unseen = await _look(system, journal, state.inventories)
@@ -97,7 +99,9 @@ async def check_before_commit(
             inventories = old.tree.path(f"{STATE_FOLDER}/{state.inventories.name}")
             left, unseen = await _look(old, own or journal, inventories if own else None)
     except SourceLocked:
-        return LeftBehind(), [_unseen("The old disk is locked.", "Give --source-passphrase-file.")]
+        message = "The old disk is locked, and may have changed since it was copied."
+        advice = "Type its passphrase, or give --source-passphrase-file."
+        return LeftBehind(), [blocker(SOURCE_PASSPHRASE, message, advice)]
     except UserError as error:
         return LeftBehind(), [_unseen(str(error))]
     findings = [_unseen(f"The old {some_of(unseen)} cannot be mounted.")] if unseen else []
@@ -119,6 +123,6 @@ def _own_journal(old: Installation, state: State, journal: Journal) -> Journal |
     return None
 
 
-def _unseen(cause: str, advice: str = "") -> Finding:
+def _unseen(cause: str) -> Finding:
     message = f"It is not known whether the old system has changed since it was copied. {cause}"
-    return warning("stale-unknown", message, advice)
+    return warning("stale-unknown", message, "Keep it until you are sure.")

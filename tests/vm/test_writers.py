@@ -36,15 +36,15 @@ def test_a_writer_and_a_stale_copy(make_bench):
 
     guest.run(f"{convert} {TEE}", expect=4, timeout=3000)
     [waiting] = [node for node in checks.journal(guest)["nodes"] if node["state"] == "waiting"]
-    [writer] = waiting["question"]["details"]
-    assert (waiting["name"], writer.endswith(f" writes {DATABASE}")) == ("quiesce", True)
+    assert waiting["name"] == "quiesce"
 
     guest.run(f"{TMUX} kill-server")
     guest.run(f"zinstall resume --answer retry {TEE}")
-    assert checks.journal(guest)["private"]["left_behind"] == []
-    guest.run("zinstall trial; efibootmgr | grep BootNext")
-
-    guest.run("zinstall start-services; ! efibootmgr | grep BootNext")
+    left_behind = checks.journal(guest)["private"]["left_behind"]
+    next_boots = [
+        guest.run(f"zinstall {verb}; efibootmgr | grep BootNext", expect=None).status == 0
+        for verb in ("trial", "start-services")
+    ]
     guest.run(f"echo a new chapter >>{THESIS}")
     guest.power_off()
 
@@ -67,7 +67,7 @@ def test_a_writer_and_a_stale_copy(make_bench):
     checks.keep_unpacked_zipapp(guest)
     guest.run("timeout 60 sh -c 'while systemctl -q is-active zinstall-trial; do sleep 1; done'")
     guest.run(f"mount {bench.old.by_id}-part2 /mnt; echo later >/mnt/srv/later; umount /mnt")
-    findings = guest.run("zinstall commit --json", expect=3).json()["findings"]
+    commit = guest.run("zinstall commit", expect=None)
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new)
@@ -77,7 +77,7 @@ def test_a_writer_and_a_stale_copy(make_bench):
     guest = bench.start(bench.new, fresh_firmware=True)
     guest.console.expect("Shell> |No bootable option", timeout=300)
 
+    assert [line.partition(" writes ")[2] for line in waiting["question"]["details"]] == [DATABASE]
+    assert (left_behind, next_boots) == ([], [True, False])
     assert named == {THESIS, "/var/lib/ledger/entries"}
-    assert [f["message"].partition(": ")[2] for f in findings if f["code"] == "stale"] == [
-        "/srv/later."
-    ]
+    assert (commit.status, "copied: /srv/later." in " ".join(commit.output.split())) == (3, True)

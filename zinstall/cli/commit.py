@@ -4,10 +4,11 @@ import sys
 import click
 
 from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
-from zinstall.cli.passphrase import control_with, source_passphrase_option
+from zinstall.cli.passphrase import ask_source_passphrase, control_with, source_passphrase_option
 from zinstall.cli.proof import Prover
 from zinstall.model.errors import Refused
 from zinstall.model.finding import blockers
+from zinstall.model.journal import SOURCE_PASSPHRASE
 
 
 @click.command()
@@ -16,8 +17,10 @@ from zinstall.model.finding import blockers
 @json_option
 def commit(force: bool, source_passphrase_files: tuple[str, ...], as_json: bool) -> None:
     """In the new system: check its pools, mounts and units, and make it the one that starts."""
-    prover = Prover(control_with(source_passphrase_files))
+    prover = Prover(control := control_with(source_passphrase_files))
     findings = asyncio.run(prover.check_new_system())
+    while any(f.code == SOURCE_PASSPHRASE for f in findings) and ask_source_passphrase(control):
+        findings = asyncio.run(prover.check_new_system())
     goes_ahead = force or not blockers(findings)
     message = (
         asyncio.run(prover.make_default())

@@ -11,10 +11,11 @@ from steps.proof import commit, staleness
 from steps.proof.disks import disks_of_run, require_exported
 from steps.proof.rehearse import rehearse
 from steps.proof.trial import arm_trial
-from zinstall.cli.control import Control
+from zinstall.cli.control import Control, require_root
 from zinstall.engine import launch
 from zinstall.model.errors import Stale
 from zinstall.model.finding import Finding
+from zinstall.model.journal import Journal
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
 from zinstall.probe.machine import probe_machine
 
@@ -34,22 +35,31 @@ class Prover:
             plan = Rehearsal(disks=disks, firmware=journal.layout.firmware, seconds=seconds)
             return await rehearse(self._host, plan, passphrase, show)
 
+    async def check_copy(self, even_if_stale: bool = False) -> None:
+        require_root()
+        with launch.sole_control(self._control.state):
+            await self._require_fresh_copy(even_if_stale)
+
     async def arm_trial(self, even_if_stale: bool = False) -> None:
+        require_root()
+        with launch.sole_control(self._control.state):
+            await arm_trial(self._host, await self._require_fresh_copy(even_if_stale))
+
+    async def _require_fresh_copy(self, even_if_stale: bool) -> Journal:
         control = self._control
         journal = (await control.existing()).journal
-        with launch.sole_control(control.state):
-            require_source(await probe_machine(self._host, with_smart=False), journal.layout)
-            require_exported(journal)
-            control.state.save(journal := with_own_output(self._host, journal))
-            try:
-                left = await staleness.check_before_trial(
-                    control.state, journal, control.source_passphrases, even_if_stale
-                )
-            except Stale:
-                cancel_trial(self._host, journal)
-                raise
-            control.state.save(with_left_behind(journal, left))
-            await arm_trial(self._host, journal)
+        require_source(await probe_machine(self._host, with_smart=False), journal.layout)
+        require_exported(journal)
+        control.state.save(journal := with_own_output(self._host, journal))
+        try:
+            left = await staleness.check_before_trial(
+                control.state, journal, control.source_passphrases, even_if_stale
+            )
+        except Stale:
+            cancel_trial(self._host, journal)
+            raise
+        control.state.save(journal := with_left_behind(journal, left))
+        return journal
 
     async def reboot(self) -> None:
         await self._host.query(*["systemctl"] * self._host.has_systemd, "reboot")
