@@ -15,7 +15,13 @@ from textual.filter import LineFilter
 from screens.ashift import AshiftPage
 from screens.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
 from screens.backend import Backend, BackupBackend, ProofBackend, RecoveryBackend, SpeedBackend
-from screens.backup import BackupDiskPage, BackupPassphrasePage, FirstBackupPage, NextBackupPage
+from screens.backup import (
+    BackupDiskPage,
+    BackupPassphrasePage,
+    FirstBackupPage,
+    NextBackupPage,
+    OtherDataPage,
+)
 from screens.console import ConsolePage
 from screens.containers import ContainersPage
 from screens.datasets import DatasetsPage
@@ -65,6 +71,7 @@ CONVERT_PAGES: tuple[type[Page], ...] = (
 ATTACH_PAGES: tuple[type[Page], ...] = (AttachDiskPage, AttachPassphrasePage, AttachReviewPage)
 BACKUP_PAGES: tuple[type[Page], ...] = (
     BackupDiskPage,
+    OtherDataPage,
     BackupPassphrasePage,
     FirstBackupPage,
     NextBackupPage,

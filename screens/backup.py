@@ -4,21 +4,32 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Static
 
 from screens.confirmation import ConfirmationPage
 from screens.disk_list import DiskListPage
-from screens.page import MenuPage
+from screens.page import Form, MenuPage, Scroller
 from screens.passphrase import PassphrasePage
 from screens.session import BackingUp, Session
 from screens.text import CAUTION, GOOD, finding_text, heading, lines, text
+from screens.widgets import Picker
 from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.plan import Plan
+from zinstall.model.text import size_text
+from zinstall.planner.backup.other_data import DECRYPTS, Decisions, OtherData, on_record, other_data
 from zinstall.planner.backup.plan import plan_backup, replica_on
 from zinstall.planner.disks import obstacles
 from zinstall.planner.erasing import FAILING, UNCOPIED, guarded
 from zinstall.planner.health.wording import backup_age, backup_text
 from zinstall.planner.wording import layout_lines
+
+_UNDECIDED = {"undecided": "It is left out, and the backup counts as incomplete."}
+_DECISIONS = {
+    "include": "Each backup to this disk holds it too.",
+    "exclude": "No backup to this disk holds it, and you are not asked again.",
+}
 
 
 class BackupDiskPage(DiskListPage):
@@ -51,12 +62,52 @@ class BackupDiskPage(DiskListPage):
         return lines(super().row(disk), text((f"  this system's backup disk: {age}", GOOD)))
 
     def take(self, disks: Sequence[Disk]) -> None:
+        _backing_up(self.session).decisions = {}
         plan = _plan(self.session, disks[0])
         if plan.layout is None:
             self.complain(str(plan.findings[0]))
         else:
             _backing_up(self.session).disk = disks[0]
             self.go_on()
+
+
+class OtherDataPage(Form):
+    HEADING = "Data pools and other filesystems"
+
+    @classmethod
+    def applies(cls, session: Session) -> bool:
+        return bool(_other_data(session) or _on_record(session))
+
+    def body(self) -> Iterable[Widget]:
+        found, recorded = _other_data(self.session), _on_record(self.session)
+        names, chosen = sorted({*found, *recorded}), _backing_up(self.session).decisions
+        width = min(max(map(len, names)) + 4, 34)
+        intro = "These are not in the system's pools. Your choice is kept for this backup disk."
+        yield Static(text(intro), classes="intro")
+        yield Scroller(
+            *(
+                Picker(
+                    name,
+                    _DECISIONS if name in recorded else _UNDECIDED | _DECISIONS,
+                    chosen.get(name) or recorded.get(name) or "undecided",
+                    name=name,
+                    detail=_detail(found.get(name)),
+                    width=width,
+                )
+                for name in names
+            )
+        )
+
+    def keep(self) -> str | None:
+        chosen = _backing_up(self.session)
+        assert chosen.disk
+        chosen.decisions = {
+            picker.name: "include" if picker.value == "include" else "exclude"
+            for picker in self.query(Picker)
+            if picker.name and picker.value in _DECISIONS
+        }
+        findings = _plan(self.session, chosen.disk).findings
+        return next((str(finding) for finding in findings if finding.code == DECRYPTS), None)
 
 
 class BackupPassphrasePage(PassphrasePage):
@@ -127,6 +178,23 @@ def _replica(session: Session, disk: Disk) -> Replica | None:
     return replica_on(disk, _backing_up(session).replicas)
 
 
+def _other_data(session: Session) -> dict[str, OtherData]:
+    chosen = _backing_up(session)
+    return other_data(session.machine, chosen.replicas, *(p.name for p in chosen.system.pools))
+
+
+def _on_record(session: Session) -> Decisions:
+    disk = _backing_up(session).disk
+    replica = _replica(session, disk) if disk else None
+    return on_record(replica.layout) if replica else {}
+
+
+def _detail(data: OtherData | None) -> str:
+    if data is None or not data.is_present:
+        return "not there now"
+    return f"{data.kind}, {size_text(data.used)}" if data.used else data.kind
+
+
 def _plan(session: Session, disk: Disk) -> Plan:
     """The list of disks has asked for every consent, and the last page names the packages."""
     chosen = _backing_up(session)
@@ -138,5 +206,6 @@ def _plan(session: Session, disk: Disk) -> Plan:
         session.run_id,
         install=True,
         erase_other_systems=True,
+        decisions=chosen.decisions,
     )
     return guarded(plan, session.last_run, (FAILING, UNCOPIED))

@@ -5,7 +5,7 @@ from textual.content import Content
 
 from screens.ending import EndingPage
 from screens.proving import Proving
-from screens.text import finding_text, hanging, heading, lines, text
+from screens.text import CAUTION, finding_text, hanging, heading, lines, text
 from zinstall.model.event import Request
 from zinstall.model.finding import gravest_first
 from zinstall.planner.wording import finished_text, next_steps
@@ -27,7 +27,9 @@ class DonePage(EndingPage):
             else "The copy is verified, its boot chain audited, and its pools exported."
         )
         return lines(
-            text((result, "bold ansi_green")),
+            text(
+                (result, CAUTION if layout and layout.is_incomplete_backup else "bold ansi_green")
+            ),
             *self.services_rows(),
             "",
             heading("What to do next"),

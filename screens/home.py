@@ -19,6 +19,7 @@ from zinstall.model.errors import EXPLAINABLE, Unreadable, explain
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.systems import Discovery
+from zinstall.planner.backup.other_data import summaries
 from zinstall.planner.checks.machine import is_rescue_system
 from zinstall.planner.health.wording import backup_text
 from zinstall.planner.identity import runs_on
@@ -134,8 +135,8 @@ class HomePage(MenuPage):
             yield f'It stopped at "{current.title}" ({status.state}). {current.message}'
         elif self._is_converted:
             yield _ATTACH
-            for replica in self._replicas:
-                yield backup_text(replica.summary, time.time())
+            for summary in summaries(self.session.machine, self._replicas):
+                yield backup_text(summary, time.time())
         elif status and status.state == "finished":
             yield f"{run_title(status.journal.layout)} is finished."
         elif "convert" in self._unreadable:

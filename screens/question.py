@@ -6,7 +6,7 @@ from screens.page import MenuPage
 from screens.prompt import Prompt
 from screens.session import Session
 from screens.text import CAUTION, lines, text
-from zinstall.model.backup import CHANGED
+from zinstall.model.backup import CHANGED, NO_ROOM
 from zinstall.model.event import Request
 from zinstall.model.journal import BOOTED, Question, RunStatus
 from zinstall.model.names import check_path
@@ -35,7 +35,7 @@ class QuestionPage(MenuPage):
         leave = {"quit": "Quit, and resume later"}
         if self._question.key == "rescue":
             return leave | {"retry": "I am in rescue mode now"} | ways
-        return leave | ways if self._question.key in (BOOTED, CHANGED) else ways | leave
+        return leave | ways if self._question.key in (BOOTED, CHANGED, NO_ROOM) else ways | leave
 
     async def choose(self, key: str) -> None:
         if key == "quit":

@@ -25,6 +25,7 @@ from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout, Plan, Workflow
 from zinstall.model.systems import Discovery
+from zinstall.planner.backup.other_data import Decisions
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
 from zinstall.planner.erasing import answered, guarded
 from zinstall.planner.plan import make_plan
@@ -55,6 +56,7 @@ class BackingUp:
     system: Layout
     replicas: tuple[Replica, ...] = ()
     disk: Disk | None = None
+    decisions: Decisions = field(default_factory=dict)
 
 
 @dataclass

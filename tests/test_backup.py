@@ -1,6 +1,5 @@
 """Backups, with the real nodes on the pretend computer."""
 
-import itertools
 import time
 
 import pytest
@@ -87,28 +86,6 @@ async def test_a_power_cut_anywhere_is_resumed(computer, control, node, moment):
     assert await control_in_charge(control) is control
 
 
-async def test_the_disk_keeps_four_backups_and_follows_the_systems_snapshots(
-    computer, control, monkeypatch
-):
-    zfs, backups = await converted(computer, control)
-    monkeypatch.setattr(time, "time", itertools.count(int(time.time())).__next__)
-    zfs.zfs_snapshot("rpool/home@mine", "rpool/home@brief")
-    zfs.stored["rpool/doomed"] = Stored()
-    await backups.back_up(DISK)
-    zfs.zfs_destroy("rpool/home@brief")
-    del zfs.stored["rpool/doomed"]
-    await backups.back_up(DISK)
-    assert zfs.stored["rpool-backup/doomed"].properties[KEPT_CANMOUNT] == "noauto"
-    for _ in range(3):
-        assert "rpool-backup/doomed" in zfs.stored
-        await backups.back_up(DISK)
-    assert [name.partition("-")[0] for name in zfs.names(HOME)] == ["mine", *["backup"] * 4]
-    assert "rpool-backup/doomed" not in zfs.stored
-    zfs.room = 0
-    await backups.back_up(DISK)
-    assert len(zfs.names(HOME)) == 3
-
-
 async def test_work_on_the_replica_is_discarded_only_when_told_to(computer, control):
     zfs, backups = await converted(computer, control)
     await backups.back_up(DISK)
@@ -182,11 +159,11 @@ async def test_two_disks_take_turns(computer, control):
 async def test_a_send_that_does_not_arrive_is_no_backup(computer, control, result, words):
     _, backups = await converted(computer, control)
     await backups.back_up(DISK)
-    before = backups.replicas()
+    before = backups.replicas()[0].summary
     computer.on_command = lambda argv: result if argv[0] == "syncoid" and HOME in argv else None
     end = await backups.back_up(DISK)
     assert (end.outcome, words in end.text) == ("failed", True)
-    assert backups.replicas() == before
+    assert backups.replicas()[0].summary == before
     assert not computer.pools["rpool-backup"].imported
 
 

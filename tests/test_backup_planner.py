@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.machines import ATTACH_ID, GIB, debian, disk, plan_for
-from tests.test_wizard_attach import OLD_DISK, converted
-from zinstall.model.backup import KEPT, Snapshot, StoredDataset
+from tests.test_wizard_attach import converted
+from zinstall.model.backup import KEPT, Pair, Snapshot, StoredDataset
 from zinstall.model.finding import blockers
 from zinstall.planner import tables
 from zinstall.planner.backup import replication, takeover
@@ -68,25 +68,37 @@ def test_parents_are_sent_before_their_children(data):
 
 
 def test_a_clone_follows_its_origin_and_names_only_that():
-    clone = StoredDataset(path="a.b c", origin="z")
+    clone = StoredDataset(path="a.b c", name="rpool/a.b c", origin="z")
     source = {"": StoredDataset(path=""), clone.path: clone, "z": StoredDataset(path="z")}
     assert [dataset.path for dataset in replication.to_replicate(source)] == ["z", clone.path]
-    words = replication.syncoid_command("rpool", "copy", clone, as_clone=True).argv
+    words = replication.syncoid_command(clone, "copy/deep/a.b c", "rpool/z").argv
+    assert words[-2:] == ("rpool", "copy/deep")
     excluded = re.compile(words[-3].removeprefix("--exclude="))
-    names = ["rpool/z", "rpool/a.b c", "rpool/z/child", "rpool/axb c", "rpool/zz"]
+    names = ["rpool/z", "rpool/a.b c", "rpool/z/child", "rpool/axb c", "rpool/zz", "rpool"]
     assert [name for name in names if not excluded.search(name)] == names[:2]
 
 
 @pytest.mark.parametrize(
-    ("name", "created", "is_loss"),
-    [("autosnap_hourly", 50, False), ("mine", 150, True), ("backup-1-later", 50, True)],
+    ("name", "guid", "is_loss"),
+    [
+        ("autosnap_hourly", "2", True),
+        ("renamed-since", "3", False),
+        ("backup-11111111-20250101-000000", "2", True),
+        ("backup-22222222-20250101-000000", "2", False),
+    ],
 )
-def test_snapshots_that_only_the_replica_has(name, created, is_loss):
-    common = Snapshot(name="backup-1-first", guid="1", created=10)
-    original = StoredDataset(path="home", snapshots=(common,))
-    copy = original.but(snapshots=(common, Snapshot(name=name, guid="2", created=created)))
-    losses = replication.losses({"home": original}, {"home": copy}, "backup-1-", begun=100)
-    assert bool(list(losses)) == is_loss
+def test_snapshots_that_only_the_replica_has(name, guid, is_loss):
+    common = Snapshot(name="first", guid="1", created=10)
+    original = StoredDataset(path="home", snapshots=(common, common.but(name="new", guid="3")))
+    copy = original.but(snapshots=(common, common.but(name=name, guid=guid)))
+    replica = {"home": copy}
+
+    def count():
+        return len([*replication.losses(Pair({"home": original}, replica), "backup-11111111-")])
+
+    assert count() == is_loss
+    replica["work"] = StoredDataset(path="work", origin="home", origin_snapshot=name)
+    assert count() == is_loss + 1
 
 
 def test_properties_that_would_act_are_kept_for_later():
@@ -104,8 +116,8 @@ def test_properties_that_would_act_are_kept_for_later():
 
 def test_listings_are_read_with_values_that_span_lines():
     found = parse_datasets(
-        "p\tfilesystem\t-\tp\t-\t-\t0\np/a b\tvolume\tp/c@s\tp\t1-ab\tfalse\t7\n",
-        "p/a b@s\t5\t100\t9\n",
+        "p\tfilesystem\t-\tp\t-\t-\t0\t6\t4\np/a b\tvolume\tp/c@s\tp\t1-ab\tfalse\t7\t4\t3\n",
+        "p/a b@s\t5\t100\t9\t8\t1\n",
         "p\tmountpoint\t/alt\np/a b\tmy:note\tone\ttab\n\ntwo\n",
         "/alt",
     )
@@ -113,11 +125,17 @@ def test_listings_are_read_with_values_that_span_lines():
     assert found["a b"] == StoredDataset(
         **dict.fromkeys(("is_volume", "is_encrypted", "inherits_key", "is_partial"), True),
         path="a b",
+        name="p/a b",
         origin="c",
+        origin_snapshot="s",
+        used=4,
+        used_by_children=3,
         is_opted_out=True,
         written=7,
         properties={"my:note": "one\ttab\n\ntwo"},
-        snapshots=(Snapshot(name="s", guid="5", created=100, written=9),),
+        snapshots=(
+            Snapshot(name="s", guid="5", created=100, written=9, referenced=8, is_held=True),
+        ),
     )
 
 
@@ -145,12 +163,3 @@ def test_a_lifted_quota_is_restored_in_the_form_that_zfs_takes():
     kept = {f"{KEPT}quota": "0", f"{KEPT}refquota": "0", f"{KEPT}snapshot_limit": "0"}
     restored = kept_properties(StoredDataset(path="srv", properties=kept))
     assert restored == {"quota": "none", "refquota": "none", "snapshot_limit": "0"}
-
-
-def test_the_old_systems_disk_is_erased_only_with_its_loss_named():
-    system = plan_for(debian()).layout.but(uncopied=("/srv/archive",))
-    plan = planned(OLD_DISK, system)
-    (refusal,) = blockers(plan.findings)
-    assert "/srv/archive, which was never copied" in refusal.message
-    agreed = planned(OLD_DISK, system, erase_other_systems=True).findings
-    assert (blockers(agreed), "old-system" in [finding.code for finding in agreed]) == ([], True)

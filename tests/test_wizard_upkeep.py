@@ -7,10 +7,11 @@ from tests.piloting import StubBackend, run_status, wizard
 from tests.test_bench import measurement
 from tests.test_conversion import SECRET
 from tests.test_wizard_attach import converted
-from zinstall.model.backup import CHANGED, Replica
+from zinstall.model.backup import CHANGED, NO_ROOM, Replica
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event
 from zinstall.model.journal import Choice, Question
+from zinstall.model.machine import Pool
 from zinstall.planner.backup.plan import plan_backup
 
 
@@ -122,3 +123,31 @@ async def test_upkeep_is_chosen_and_a_bad_address_is_named():
         await user.sees("final pass")
         upkeep = user.app.session.answers.upkeep
     assert (upkeep.scrub, upkeep.snapshots, upkeep.mail) == ("weekly", True, "me@example.org")
+
+
+async def test_other_data_is_never_left_out_in_silence():
+    backend, backups = with_a_backup_disk()
+    zfs = backend.machine.zfs
+    pools = (Pool(name=name, guid=str(n), used=2**30) for n, name in enumerate(("films", "tank")))
+    backend.machine = backend.machine.but(zfs=zfs.but(imported=(*zfs.imported, *pools)))
+    async with wizard(backend, backups=backups) as user:
+        await user.sees("incomplete without films, tank")
+        await user.picks("Back up to another disk")
+        await user.accepts("> /dev/sdc", "< undecided >")
+        await user.sees("will be incomplete, without films, tank")
+        await user.press("escape", "down", "right", "enter")
+        await user.accepts("also holds tank")
+        await user.sees("The backup is incomplete: it lacks films.")
+    original = backups.plan.layout.replica_of
+    assert (original.included, original.excluded, original.lacking) == (("tank",), (), ("films",))
+
+
+async def test_a_full_backup_disk_loses_nothing_by_enter():
+    backend, backups = with_a_backup_disk()
+    choices = (Choice(key="discard-all", text="Destroy"),)
+    question = Question(key=NO_ROOM, text="Full.", choices=choices)
+    backups.endings = [Event(kind="end", outcome="waiting", question=question)]
+    async with wizard(backend, backups=backups) as user:
+        await user.picks("Back up to another disk")
+        await user.accepts("> /dev/sdc", "Nothing is erased")
+        await user.sees("Full.", "> Quit")

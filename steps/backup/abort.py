@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from steps.backup.prune import drop_backup_snapshots
 from steps.backup.records import known_replicas, record_replica
+from steps.backup.run import usable_pools
 from steps.common.target import Target
 from steps.convert.run import require_live_pools
 from zinstall.engine.state import State
@@ -12,7 +13,6 @@ from zinstall.model.journal import Journal
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import snapshot_prefix
 from zinstall.probe.datasets import probe_datasets
-from zinstall.system import zfs
 
 
 async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
@@ -41,9 +41,8 @@ async def forget(state: State, name: str) -> None:
         raise BadInput(f"There is no backup {name}. Known are: {some_of([*known]) or 'none'}.")
     layout = known[name].layout
     system = State(state.host).load()
-    imported = {pool.name for pool in await zfs.imported_pools(state.host)}
-    for pool in system.layout.pools if system else ():
-        if pool.name in imported:
-            datasets = await probe_datasets(state.host, pool.name)
-            await drop_backup_snapshots(state.host, pool.name, datasets, snapshot_prefix(layout))
+    own = [pool.name for pool in system.layout.pools] if system else []
+    for pool in usable_pools(state.host) & {*own, *known[name].original.included}:
+        datasets = await probe_datasets(state.host, pool)
+        await drop_backup_snapshots(state.host, datasets, snapshot_prefix(layout))
     record_replica(state, name, None)

@@ -1,16 +1,25 @@
-"""A receive rolls the replica back, so whatever was done on it is looked for first."""
+"""A receive rolls the replica back, so whatever that would destroy is looked for first."""
 
 import time
+from collections.abc import Iterable, Sequence
 
+from steps.backup.records import update_replica
 from steps.backup.run import BackingUp, EveryTime
 from zinstall.engine.node import Waiting
-from zinstall.model.backup import BEGUN, CHANGED, KEPT_CANMOUNT
+from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, Pair
 from zinstall.model.command import command
 from zinstall.model.errors import Refused
-from zinstall.model.finding import warning
+from zinstall.model.finding import note, warning
 from zinstall.model.journal import Choice, Question
+from zinstall.model.paths import enclosing
 from zinstall.model.text import some_of
-from zinstall.planner.backup.replication import losses, unrelated
+from zinstall.planner.backup.replication import (
+    losses,
+    name_aside,
+    namesakes,
+    parent_of,
+    unrelated,
+)
 from zinstall.system import zfs
 
 
@@ -25,25 +34,33 @@ class Check(EveryTime):
                 "The backup on this disk has been made to boot, and may hold someone's work. To "
                 f"erase it all the same, begin with `zinstall backup --forget {top}`."
             )
-        begun = await zfs.dataset_property(run.host, top, BEGUN)
+        update_replica(run.state, top, layout=run.layout)
+        if run.original.filesystems:
+            await run.target.unlock(run.passphrase)
         pairs = [pair async for pair in run.pairs()]
-        lost = tuple(
-            f"{pair.replica_pool}/{loss}"
-            for pair in pairs
-            for loss in losses(pair.source, pair.replica, run.prefix, int(begun.strip("-") or 0))
-        )
-        answered = run.take_answer(CHANGED)
-        if lost and not (answered and answered[0].details == lost):
-            raise Waiting(_question(lost))
-        strangers = [
-            f"{p.replica_pool}/{path}" for p in pairs for path in unrelated(p.source, p.replica)
-        ]
-        for name in strangers:
-            await _set_aside(run, name)
-        if strangers:
-            message = f"No snapshot links {some_of(strangers)} to this system, so all is sent anew."
+        keeps_changes = await _is_to_be_kept(run, pairs)
+        aside = []
+        for pair in pairs:
+            paths = unrelated(pair.source, pair.replica)
+            paths += [path for path, _ in losses(pair, run.prefix) if keeps_changes]
+            await _rename_namesakes(run, pair)
+            aside += await _set_aside(run, pair, paths)
+        if aside:
+            message = f"{some_of(aside)} cannot go on from its last backup, so all is sent anew."
             advice = "The earlier backups of it stay, under a name that ends in _old and the date."
             await run.remember([warning("unrelated", message, advice)])
+
+
+async def _is_to_be_kept(run: BackingUp, pairs: Sequence[Pair]) -> bool:
+    lost = tuple(loss for pair in pairs for _, loss in losses(pair, run.prefix))
+    answered = run.take_answer(CHANGED)
+    if not lost:
+        return False
+    if not answered or answered[0].details != lost:
+        raise Waiting(_question(lost))
+    if answered[1] == "discard":
+        await run.remember([note("discarded", f"You had the disk give up {some_of(lost, 20)}.")])
+    return answered[1] != "discard"
 
 
 def _question(lost: tuple[str, ...]) -> Question:
@@ -54,11 +71,27 @@ def _question(lost: tuple[str, ...]) -> Question:
             "them. `zinstall abort` ends this run, and `zinstall recover` can then open the disk."
         ),
         details=lost,
-        choices=(Choice(key="discard", text="Discard them, and make the backup"),),
+        choices=(
+            Choice(key="keep", text="Keep those datasets under other names, and send them anew"),
+            Choice(key="discard", text="Discard them, and make the backup"),
+        ),
     )
 
 
-async def _set_aside(run: BackingUp, name: str) -> None:
-    for inside in await zfs.list_names(run.host, "filesystem", name):
-        await run.execute(command("zfs", "set", f"{KEPT_CANMOUNT}=noauto", inside))
-    await run.execute(command("zfs", "rename", name, name + time.strftime("_old-%Y%m%d-%H%M%S")))
+async def _rename_namesakes(run: BackingUp, pair: Pair) -> None:
+    taken = {f"{d.name}@{s.name}" for d in pair.replica.values() for s in d.snapshots}
+    for copy, snapshot in namesakes(pair):
+        name = f"{copy.name}@{snapshot.name}"
+        taken.add(aside := name_aside(name, snapshot.created, taken))
+        await run.execute(command("zfs", "rename", name, aside))
+
+
+async def _set_aside(run: BackingUp, pair: Pair, paths: Iterable[str]) -> list[str]:
+    """Children go with their parents."""
+    chosen, taken = set(paths), {copy.name for copy in pair.replica.values()}
+    names = sorted(pair.replica[p].name for p in chosen if not enclosing(parent_of(p), chosen))
+    for name in names:
+        for inside in await zfs.list_names(run.host, "filesystem", name):
+            await run.execute(command("zfs", "set", f"{KEPT_CANMOUNT}=noauto", inside))
+        await run.execute(command("zfs", "rename", name, name_aside(name, int(time.time()), taken)))
+    return names

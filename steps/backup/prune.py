@@ -1,10 +1,16 @@
 """The system keeps one snapshot for each backup disk, and the disk keeps the last few backups."""
 
-from steps.backup.run import BackingUp, Pair
+from collections.abc import Container, Iterator, Sequence
+
+from steps.backup.run import BackingUp, usable_pools
 from zinstall.engine.node import Node
-from zinstall.model.backup import StoredPool
+from zinstall.model.backup import Pair, StoredPool
 from zinstall.model.command import command
-from zinstall.planner.backup.replication import BACKUPS_KEPT, expired, latest_backups
+from zinstall.model.finding import note
+from zinstall.model.text import some_of
+from zinstall.planner.backup.replication import is_backup
+from zinstall.planner.backup.retention import Removal, expired, last_copies, topmost
+from zinstall.probe.datasets import probe_datasets
 from zinstall.system.host import Host
 
 # ZFS takes a list of snapshots as one argument.
@@ -13,37 +19,45 @@ _AT_ONCE = 100
 
 class Prune(Node[BackingUp]):
     name = "prune"
-    title = "Remove old snapshots"
+    title = "Remove old backups"
 
     async def perform(self, run: BackingUp) -> None:
         async for pair in run.pairs():
-            await drop_backup_snapshots(run.host, pair.pool, pair.source, run.prefix, run.snapshot)
+            await drop_backup_snapshots(run.host, pair.source, run.prefix, [run.snapshot])
+        # A pool that is no longer included would keep its last backup's snapshot for ever.
+        for pool in usable_pools(run.host).intersection(run.original.excluded):
+            await drop_backup_snapshots(run.host, await probe_datasets(run.host, pool), run.prefix)
+        lost = []
         async for pair in run.pairs():
-            await prune_replica(run, pair, BACKUPS_KEPT)
+            await remove(run.host, pair, expired(pair, run.prefix, run.snapshot))
+            lost += [pair.replica[path].name for path in last_copies(pair)]
+        message = f"The disk keeps {some_of(lost)}, which this system no longer sends."
+        await run.remember([note("last-copies", message)] * bool(lost), replacing=("last-copies",))
 
 
 async def drop_backup_snapshots(
-    host: Host, pool: str, datasets: StoredPool, prefix: str, sparing: str = ""
+    host: Host, datasets: StoredPool, prefix: str, sparing: Container[str] = ()
 ) -> None:
-    for path, dataset in datasets.items():
-        names = [s.name for s in dataset.snapshots if s.name.startswith(prefix)]
-        await _destroy(host, f"{pool}/{path}", [name for name in names if name != sparing])
+    for dataset in datasets.values():
+        names = [s.name for s in dataset.snapshots if is_backup(s, prefix)]
+        await _destroy(host, dataset.name, [name for name in names if name not in sparing])
 
 
-async def prune_replica(run: BackingUp, pair: Pair, backups: int) -> None:
-    kept = latest_backups(pair.replica, run.prefix, backups)
-    for path, names in reversed(expired(pair.source, pair.replica, kept).items()):
-        dataset, held = f"{pair.replica_pool}/{path}", pair.replica[path].snapshots
-        # One that no backup brought is the owner's own.
-        if not any(snapshot.name.startswith(run.prefix) for snapshot in held):
-            continue
-        await _destroy(run.host, dataset, names)
-        if len(names) == len(held):
-            await run.host.runner.run(command("zfs", "destroy", dataset), ok=None)
+async def remove(host: Host, pair: Pair, removal: Removal) -> None:
+    for path in topmost(removal):
+        # One can be gone already, as the clone of another.
+        if (await host.attempt("zfs", "list", pair.replica[path].name)).ok:
+            await host.runner.run(command("zfs", "destroy", "-R", pair.replica[path].name))
+    for path, names in removal.snapshots.items():
+        await _destroy(host, pair.replica[path].name, sorted(names))
+
+
+def snapshot_lists(dataset: str, snapshots: Sequence[str]) -> Iterator[str]:
+    for start in range(0, len(snapshots), _AT_ONCE):
+        yield f"{dataset}@{','.join(snapshots[start : start + _AT_ONCE])}"
 
 
 async def _destroy(host: Host, dataset: str, snapshots: list[str]) -> None:
     """One that is held or cloned goes later, when it no longer is."""
-    for start in range(0, len(snapshots), _AT_ONCE):
-        listed = ",".join(snapshots[start : start + _AT_ONCE])
-        await host.runner.run(command("zfs", "destroy", "-d", f"{dataset}@{listed}"), ok=None)
+    for listed in snapshot_lists(dataset, snapshots):
+        await host.runner.run(command("zfs", "destroy", "-d", listed), ok=None)

@@ -38,6 +38,11 @@ def known_replicas(state: State) -> tuple[Replica, ...]:
     return read_replicas(state.host.path(REPLICAS))
 
 
+def update_replica(state: State, name: str, **changes: object) -> None:
+    for replica in (known for known in known_replicas(state) if known.name == name):
+        record_replica(state, name, replica.but(**changes))
+
+
 def record_replica(state: State, name: str, replica: Replica | None) -> None:
     others = tuple(known for known in known_replicas(state) if known.name != name)
     write_replicas(state.host.path(REPLICAS), (*others, replica) if replica else others)

@@ -2,13 +2,15 @@ import asyncio
 import time
 from functools import partial
 
-from steps.backup.prune import prune_replica
-from steps.backup.run import BackingUp, Pair
+from steps.backup import files
+from steps.backup.room import make_room, shortfall
+from steps.backup.run import BackingUp
 from zinstall.engine.node import Node
-from zinstall.model.backup import KEPT_CANMOUNT, StoredDataset
+from zinstall.model.backup import KEPT_CANMOUNT, Pair, StoredDataset
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
+from zinstall.planner.backup.included import files_holder, holder_commands, pools_holder
 from zinstall.planner.backup.properties import property_changes
 from zinstall.planner.backup.replication import (
     bytes_to_send,
@@ -27,18 +29,39 @@ class Replicate(Node[BackingUp]):
     title = "Replicate"
 
     async def perform(self, run: BackingUp) -> None:
-        pairs = [pair async for pair in run.pairs()]
+        dues = [(pair, await _due(run, pair)) async for pair in run.pairs()]
+        await make_room(run, dues)
+        await _create_holders(run)
+        await _send_streams(run)
+        for pair, _ in dues:
+            for path in pair.filesystems:
+                await files.copy_filesystem(run, pair, path)
+
+
+async def _send_streams(run: BackingUp) -> None:
+    pairs = [pair async for pair in run.pairs()]
+    meter = asyncio.create_task(_report(run, sum(map(bytes_to_send, pairs))))
+    try:
         for pair in pairs:
-            if _due(run, pair) > await _bytes(run, pair.replica_pool, "available"):
-                run.note("The disk is short of room, so only its latest backup is kept.")
-                await prune_replica(run, pair, backups=1)
-        meter = asyncio.create_task(_report(run, sum(_due(run, pair) for pair in pairs)))
-        try:
-            for pair in pairs:
-                await _replicate(run, pair)
-        finally:
-            meter.cancel()
-            await asyncio.gather(meter, return_exceptions=True)
+            await _replicate(run, pair)
+    finally:
+        meter.cancel()
+        await asyncio.gather(meter, return_exceptions=True)
+
+
+async def _due(run: BackingUp, pair: Pair) -> int:
+    streams = bytes_to_send(pair)
+    most = streams + sum(files.most_to_copy(run, place) for place in pair.filesystems.values())
+    if not await shortfall(run, pair, most):
+        return most
+    return streams + sum([await files.bytes_to_copy(run, pair, path) for path in pair.filesystems])
+
+
+async def _create_holders(run: BackingUp) -> None:
+    top = run.layout.root_pool.name
+    for path, creating in holder_commands(run.layout).items():
+        if not (await run.host.attempt("zfs", "list", f"{top}/{path}")).ok:
+            await run.execute(creating)
 
 
 def _snapshotted(run: BackingUp, pair: Pair) -> list[StoredDataset]:
@@ -47,17 +70,10 @@ def _snapshotted(run: BackingUp, pair: Pair) -> list[StoredDataset]:
     return [d for d in wanted if any(s.name == run.snapshot for s in d.snapshots)]
 
 
-def _due(run: BackingUp, pair: Pair) -> int:
-    return sum(bytes_to_send(d, pair.replica.get(d.path)) for d in _snapshotted(run, pair))
-
-
-async def _bytes(run: BackingUp, dataset: str, kind: str) -> int:
-    return int(await zfs.dataset_property(run.host, dataset, kind))
-
-
 async def _report(run: BackingUp, total: int) -> None:
     async def used() -> int:
-        return sum([await _bytes(run, pool.name, "used") for pool in run.layout.pools])
+        names = (pool.name for pool in run.layout.pools)
+        return sum([int(await zfs.dataset_property(run.host, name, "used")) for name in names])
 
     before, started = await used(), time.monotonic()
     while True:
@@ -72,10 +88,11 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
     arrived: set[str] = set()
     for dataset in _snapshotted(run, pair):
         name, is_new = f"{pair.replica_pool}/{dataset.path}", dataset.path not in pair.replica
+        origin = pair.source[dataset.origin].name if is_new and dataset.origin in arrived else ""
         try:
-            await _send(run, pair, dataset, as_clone=is_new and dataset.origin in arrived)
+            await _send(run, pair, dataset, origin)
         except CommandFailed as error:
-            if not (await run.host.attempt("zfs", "list", f"{pair.pool}/{dataset.path}")).ok:
+            if not (await run.host.attempt("zfs", "list", dataset.name)).ok:
                 continue  # destroyed meanwhile, as a container's layers are
             if "out of space" in error.result.err + error.result.out:
                 raise Failure(f"The backup disk is full, at {name}. Use a larger one.") from None
@@ -86,21 +103,23 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
             await run.execute(command("zfs", "rollback", "-r", f"{name}@{run.snapshot}"))
         await _align(run, name, dataset, copy)
         arrived.add(dataset.path)
+    # What is included has a place of its own, and so may mount for as long as it is there.
+    holders = pools_holder(run.layout), files_holder(run.layout)
     for path, copy in pair.replica.items():
-        if path not in arrived and copy.properties.get(KEPT_CANMOUNT) == "on":
-            gone = f"{pair.replica_pool}/{path}"
-            await run.execute(command("zfs", "set", f"{KEPT_CANMOUNT}=noauto", gone))
+        is_gone = path not in arrived and not path.startswith(holders)
+        if is_gone and copy.properties.get(KEPT_CANMOUNT) == "on":
+            await run.execute(command("zfs", "set", f"{KEPT_CANMOUNT}=noauto", copy.name))
 
 
-async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, as_clone: bool) -> None:
-    sending = partial(syncoid_command, pair.pool, pair.replica_pool, dataset)
-    copy = pair.replica.get(dataset.path)
-    is_exception = pair.source[parent_of(dataset.path)].is_encrypted and not dataset.is_encrypted
+async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, origin: str) -> None:
+    sending = partial(syncoid_command, dataset, f"{pair.replica_pool}/{dataset.path}")
+    copy, parent = pair.replica.get(dataset.path), pair.source.get(parent_of(dataset.path))
+    is_exception = parent and parent.is_encrypted and not dataset.is_encrypted
     if not is_exception or (copy and copy.snapshots):
-        await run.execute(sending(as_clone=as_clone))
+        await run.execute(sending(origin))
         return
     try:
-        await run.execute(sending(as_clone=as_clone, stays_plain=True))
+        await run.execute(sending(origin, stays_plain=True))
     except CommandFailed:
         # syncoid gives every stream the same options, and ZFS takes this one only for the first.
         copy = (await run.stored(pair.replica_pool)).get(dataset.path)

@@ -2,35 +2,38 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import NamedTuple
 
 from steps.common import luks
 from steps.common.run import DiskRun
 from steps.common.watch import lost_disks
 from zinstall.engine.node import Node, PassphraseNeeded
 from zinstall.engine.state import State
-from zinstall.model.backup import StoredPool
+from zinstall.model.backup import Pair, StoredPool
 from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.model.plan import Layout
+from zinstall.model.plan import Layout, Original
+from zinstall.model.text import some_of
+from zinstall.planner.backup.included import as_included, filesystem_paths
 from zinstall.planner.backup.replication import snapshot_name, snapshot_prefix
 from zinstall.planner.identity import runs_on
 from zinstall.probe.datasets import probe_datasets
+from zinstall.system import zfs
+from zinstall.system.host import Host
 
 
-class Pair(NamedTuple):
-    """One of the system's pools and its replica, as they are now."""
-
-    pool: str
-    source: StoredPool
-    replica_pool: str
-    replica: StoredPool
+def usable_pools(host: Host) -> set[str]:
+    return zfs.pool_states(host).keys() - zfs.suspended_pools(host)
 
 
 class BackingUp(DiskRun):
     moment = 0
     """When this start of the worker took its snapshots."""
+
+    @property
+    def original(self) -> Original:
+        assert self.layout.replica_of
+        return self.layout.replica_of
 
     @property
     def prefix(self) -> str:
@@ -46,6 +49,13 @@ class BackingUp(DiskRun):
         system = State(self.host).load()
         if system is None or not runs_on(self.machine, system.layout):
             raise Refused("This is not the system that was being backed up.")
+        absent = [pool for pool in self.original.data_pools if pool not in usable_pools(self.host)]
+        absent += [p for p in self.original.filesystems if not self.machine.mount_at(p)]
+        if absent:
+            raise Refused(
+                f"This backup includes {some_of(absent)}, which is not there now. Bring that "
+                "back and resume, or begin another backup."
+            )
         if not self.journal.has_root_pool:
             await self._require_same_passphrase(system.layout)
         await self.inhibit_sleep()
@@ -63,11 +73,16 @@ class BackingUp(DiskRun):
                 raise PassphraseNeeded(f"That passphrase does not unlock {system.root_pool.name}.")
 
     async def pairs(self) -> AsyncIterator[Pair]:
-        assert self.layout.replica_of
         for plan in self.layout.pools:
-            pool = self.layout.replica_of.pools[plan.role]
-            source = await probe_datasets(self.host, pool)
-            yield Pair(pool, source, plan.name, await self.stored(plan.name))
+            source, filesystems = (
+                await probe_datasets(self.host, self.original.pools[plan.role]),
+                {},
+            )
+            if plan.role == "rpool":
+                filesystems = filesystem_paths(self.machine, self.layout)
+                for pool in self.original.data_pools:
+                    source |= as_included(self.layout, await probe_datasets(self.host, pool))
+            yield Pair(source, await self.stored(plan.name), filesystems)
 
     async def stored(self, replica_dataset: str) -> StoredPool:
         return await probe_datasets(self.host, replica_dataset, TARGET_ROOT)

@@ -1,9 +1,11 @@
 import time
 
+from steps.backup.prune import drop_backup_snapshots
 from steps.backup.run import BackingUp, EveryTime
-from zinstall.model.backup import BEGUN
+from zinstall.model.backup import BEGUN, Pair
 from zinstall.model.command import command
 from zinstall.model.finding import warning
+from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import snapshot_name, to_replicate
 
@@ -19,15 +21,26 @@ class Snapshot(EveryTime):
         run.moment = int(time.time())
         while snapshot_name(run.layout, run.moment) in taken:
             run.moment += 1
+        await _drop_unsent(run, pairs)
         await run.execute(command("zfs", "set", f"{BEGUN}={run.moment}", run.layout.root_pool.name))
         left_out = []
-        for pool, source, _, _ in pairs:
+        for source in (pair.source for pair in pairs):
             # Never the top: a snapshot of that makes a boot pool unreadable to older GRUBs.
-            paths = [dataset.path for dataset in to_replicate(source)]
-            names = (f"{pool}/{path}@{run.snapshot}" for path in paths)
-            await run.execute(command("zfs", "snapshot", *names))
-            left_out += [f"{pool}/{path}" for path in sorted(source.keys() - {"", *paths})]
-            left_out += [pool] * (source[""].properties.get("canmount") != "off")
-        advice = "A pool's top dataset is never sent, nor one whose syncoid:sync is not true."
+            wanted = {dataset.name for dataset in to_replicate(source)}
+            for pool in sorted({*map(pool_of, wanted)}):
+                names = (f"{name}@{run.snapshot}" for name in wanted if pool_of(name) == pool)
+                await run.execute(command("zfs", "snapshot", *sorted(names)))
+            left_out += [d.name for d in source.values() if d.path and d.name not in wanted]
+            left_out += [source[""].name] * (source[""].properties.get("canmount") != "off")
+        advice = "A system pool's top is never sent, nor a dataset whose syncoid:sync is not true."
         missing = warning("left-out", f"The backup leaves out {some_of(left_out, 12)}.", advice)
         await run.remember([missing] if left_out else [], replacing=("left-out",))
+
+
+async def _drop_unsent(run: BackingUp, pairs: list[Pair]) -> None:
+    """Or else a few attempts in a row would push the real backups off the disk."""
+    copies = [copy for pair in pairs for copy in pair.replica.values()]
+    if not any(copy.is_partial for copy in copies):
+        arrived = {snapshot.name for copy in copies for snapshot in copy.snapshots}
+        for pair in pairs:
+            await drop_backup_snapshots(run.host, pair.source, run.prefix, arrived)

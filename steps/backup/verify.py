@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from steps.backup.records import known_replicas, record_replica
-from steps.backup.run import BackingUp, Pair
+from steps.backup.records import update_replica
+from steps.backup.run import BackingUp
 from zinstall.engine.node import Node
-from zinstall.model.backup import COMPLETE
+from zinstall.model.backup import COMPLETE, Pair
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.planner.health.faults import pool_faults
@@ -17,10 +17,9 @@ class Verify(Node[BackingUp]):
 
     async def perform(self, run: BackingUp) -> None:
         layout = run.layout
-        assert layout.replica_of
         if faults := [fault async for pair in run.pairs() for fault in _faults(run, pair)]:
             raise Failure("\n".join(["The backup is not whole.", *faults]))
-        top, original = layout.root_pool.name, layout.replica_of.pools["rpool"]
+        top, original = layout.root_pool.name, run.original.pools["rpool"]
         boots = await zfs.pool_property(run.host, original, "bootfs")
         if boots.startswith(f"{original}/"):
             await run.execute(command("zpool", "set", f"bootfs={top}{boots[len(original) :]}", top))
@@ -32,8 +31,7 @@ class Verify(Node[BackingUp]):
             if errors := pool_faults(await probe_status(run.host, pool.name)):
                 lines = ["The backup disk has errors.", *(error.message for error in errors)]
                 raise Failure("\n".join(lines))
-        for replica in (known for known in known_replicas(run.state) if known.name == top):
-            record_replica(run.state, top, replica.but(last_backup=run.moment))
+        update_replica(run.state, top, last_backup=run.moment, holds=run.original.taken_along)
 
 
 def _faults(run: BackingUp, pair: Pair) -> Iterator[str]:

@@ -98,6 +98,7 @@ class Computer(Runner):
         self.spares, self.packages, self.module_info = [], list(PACKAGES), ""
         # LUKS volumes by their partition's GUID, and md arrays by their UUID.
         self.volumes, self.arrays = {}, {}
+        self.other_mounts = []
         self.removable_option = "--force-extra-removable"
         self.guids = itertools.count(1000)
         self.on_command = lambda words: None
@@ -170,6 +171,7 @@ class Computer(Runner):
         table = [
             f"1 0 {new if self.is_converted else old} rw",
             "2 1 0:2 / /run rw - tmpfs tmpfs rw",
+            *self.other_mounts,
         ]
         table += [
             f"3 1 0:9 / {place} rw - zfs {source} rw"

@@ -113,8 +113,10 @@ class FakeControl(Control):
 
 
 class FakeBackupControl(FakeControl, BackupControl):
-    async def back_up(self, disk, run_id=ATTACH_ID, **request):
+    async def back_up(self, disk, run_id=ATTACH_ID, decisions=None, **request):
         system = State(self.host).load().layout
-        plan = plan_backup(await self.probe(), system, self.replicas(), disk, run_id)
+        plan = plan_backup(
+            await self.probe(), system, self.replicas(), disk, run_id, decisions=decisions
+        )
         await self.begin(plan, run_id, Request(**request))
         return await self.ending()

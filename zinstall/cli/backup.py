@@ -2,6 +2,7 @@ import asyncio
 import os
 import time
 import uuid
+from collections.abc import Sequence
 
 import click
 
@@ -17,15 +18,25 @@ from zinstall.model.errors import BadInput, Damaged, Refused
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
+from zinstall.model.paths import tidy
+from zinstall.model.text import some_of
+from zinstall.planner.backup.other_data import Decisions, on_record, summaries
 from zinstall.planner.backup.plan import plan_backup
 from zinstall.planner.erasing import consents_of, guarded
 from zinstall.planner.health.wording import backup_text
 from zinstall.planner.identity import partitioned_disk
+from zinstall.probe.other_data import probe_storage_names
 
 
 @click.command()
 @click.argument("disk", required=False)
 @erasing.erasing_options
+@click.option(
+    "--include", multiple=True, metavar="NAME", help="Also back up this data pool or mount point."
+)
+@click.option(
+    "--exclude", multiple=True, metavar="NAME", help="Leave this data pool or mount point out."
+)
 @click.option("--forget", metavar="POOL", help="Stop keeping a snapshot for this backup disk.")
 @passphrase_option
 @json_option
@@ -37,6 +48,8 @@ def backup(
     allow_failing: bool,
     install_missing: bool,
     dry_run: bool,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
     forget: str | None,
     passphrase_file: str | None,
     as_json: bool,
@@ -44,6 +57,9 @@ def backup(
     """Keep a bootable replica on DISK, which the first run erases. Without DISK, list them."""
     if (forget and (disk or dry_run)) or (erase and not disk):
         raise BadInput("--erase needs a DISK, and --forget goes with neither DISK nor --dry-run.")
+    if (include or exclude) and not disk:
+        raise BadInput("--include and --exclude need a DISK, since each keeps its own choices.")
+    decisions = _decisions(include, exclude)
     require_root()
     control = BackupControl()
     if forget:
@@ -57,10 +73,22 @@ def backup(
     last, name = asyncio.run(erasing.system_run(Control())), os.path.realpath(disk)
     machine, status = asyncio.run(control.probe()), _last_backup(control)
     if status and not dry_run and _was_being_set_up(status, machine, name):
+        if decisions.items() - on_record(status.journal.layout).items():
+            raise Refused(
+                "The backup that sets this disk up was begun with other choices. Finish it with "
+                "`zinstall resume` first, or end it with `zinstall abort`."
+            )
         restart(control, status, Request(), passphrase_file, as_json)
     run_id, replicas = str(uuid.uuid4()), control.replicas()
     plan = plan_backup(
-        machine, last.journal.layout, replicas, name, run_id, install_missing, erase_other_systems
+        machine,
+        last.journal.layout,
+        replicas,
+        name,
+        run_id,
+        install_missing,
+        erase_other_systems,
+        decisions,
     )
     plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
     layout = erasing.show_plan(plan, dry_run, as_json)
@@ -80,6 +108,16 @@ def backup(
     asyncio.run(run())
 
 
+def _decisions(include: Sequence[str], exclude: Sequence[str]) -> Decisions:
+    included, excluded = (
+        {tidy(name) if name.startswith("/") else name for name in names}
+        for names in (include, exclude)
+    )
+    if both := sorted(included & excluded):
+        raise BadInput(f"{some_of(both)} cannot be both included and excluded.")
+    return {name: "include" if name in included else "exclude" for name in included | excluded}
+
+
 def _last_backup(control: BackupControl) -> RunStatus | None:
     try:
         return asyncio.run(control.status())
@@ -96,9 +134,9 @@ def _was_being_set_up(status: RunStatus, machine: Machine, name: str) -> bool:
 
 
 def _list(control: BackupControl, as_json: bool) -> None:
-    summaries = [replica.summary for replica in control.replicas()]
+    disks = summaries(probe_storage_names(control.host), control.replicas())
     if as_json:
-        say_json({"backups": [summary.model_dump() for summary in summaries]})
+        say_json({"backups": [summary.model_dump() for summary in disks]})
         return
-    rows = [backup_text(summary, time.time()) for summary in summaries]
+    rows = [backup_text(summary, time.time()) for summary in disks]
     say("\n".join(rows) or "There is no backup disk. `zinstall backup DISK` makes one.")

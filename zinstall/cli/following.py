@@ -11,7 +11,7 @@ from steps.convert import NODES
 from zinstall.cli.control import Control
 from zinstall.cli.output import ProgressLine, say, say_findings, say_json, say_wrapped
 from zinstall.engine.events import event_json
-from zinstall.model.errors import BadInput
+from zinstall.model.errors import BadInput, Failure
 from zinstall.model.event import EXIT_STATUS, Event
 from zinstall.model.journal import BOOTED, PASSPHRASE, SOURCE_PASSPHRASE, Question, RunStatus
 from zinstall.model.text import duration_text, printable
@@ -40,11 +40,14 @@ async def follow_to_the_end(control: Control, as_json: bool) -> NoReturn:
             say_wrapped(text[1], text[0])
     line.clear()
     status = await control.existing()
+    original = status.journal.layout.replica_of
+    lacking = original.lacking if original and event.outcome == "done" else ()
     if as_json:
         say_json(
             {
                 **event.model_dump(exclude_defaults=True),
                 "services_stopped": status.services_stopped,
+                **({"lacking": lacking} if lacking else {}),
             },
             None,
         )
@@ -54,6 +57,8 @@ async def follow_to_the_end(control: Control, as_json: bool) -> NoReturn:
         PASSPHRASE,
         SOURCE_PASSPHRASE,
     )
+    if lacking:
+        sys.exit(Failure.exit_status)
     sys.exit(BadInput.exit_status if wrong_passphrase else EXIT_STATUS[event.outcome or "failed"])
 
 

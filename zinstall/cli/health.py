@@ -7,9 +7,11 @@ from steps.backup.records import BackupState, known_replicas
 from zinstall.cli.output import json_option, say, say_findings, say_json, say_wrapped
 from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.health import HealthReport
+from zinstall.planner.backup.other_data import summaries
 from zinstall.planner.health.findings import health_findings, needs_attention, verdict_text
 from zinstall.planner.health.wording import sections
 from zinstall.probe.health import probe_health
+from zinstall.probe.other_data import probe_storage_names
 from zinstall.system.host import Host
 
 
@@ -23,7 +25,7 @@ async def check_health(host: Host) -> HealthReport:
         return report.but(backups_trouble=str(error))
     except Refused:  # only root may read it
         return report
-    return report.but(backups=tuple(replica.summary for replica in replicas))
+    return report.but(backups=tuple(summaries(probe_storage_names(host), replicas)))
 
 
 @click.command()

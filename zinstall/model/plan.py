@@ -160,6 +160,18 @@ class Original(Frozen):
     lacking: tuple[str, ...] = ()
     """Those that are neither in the backup nor excluded, and so make it incomplete."""
 
+    @property
+    def taken_along(self) -> tuple[str, ...]:
+        return tuple(name for name in self.included if name not in self.lacking)
+
+    @property
+    def data_pools(self) -> tuple[str, ...]:
+        return tuple(name for name in self.taken_along if not name.startswith("/"))
+
+    @property
+    def filesystems(self) -> tuple[str, ...]:
+        return tuple(name for name in self.taken_along if name.startswith("/"))
+
 
 class Layout(Frozen):
     os_name: Word
@@ -217,8 +229,9 @@ class Layout(Frozen):
     @property
     def needs_passphrase(self) -> bool:
         """A running system has its native key loaded, and sends its data still encrypted."""
-        is_later_backup = self.replica_of and not self.replica_of.is_first_backup
-        return self.luks if self.attachment or is_later_backup else self.encrypted
+        original = self.replica_of
+        only_sends = original and not original.is_first_backup and not original.filesystems
+        return self.luks if self.attachment or only_sends else self.encrypted
 
     @property
     def workflow(self) -> Workflow:

@@ -10,6 +10,7 @@ from zinstall.model.plan import Layout, MountPlan, Workflow
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.text import counted, duration_text, printable, size_text, some_of
 from zinstall.model.transfer import Survey
+from zinstall.planner.backup.other_data import lacking_advice
 from zinstall.planner.essentials import skipped_by_choice
 
 TREATED = {"copy": "copied", "keep": "kept", "skip": "skipped"}
@@ -103,6 +104,10 @@ def run_title(layout: Layout) -> str:
 
 
 def finished_text(layout: Layout) -> str:
+    if layout.replica_of and (lacking := layout.replica_of.lacking):
+        return (
+            f"The backup is incomplete: it lacks {some_of(lacking, 12)}. The rest is on the disk."
+        )
     return RUN_WORDS[layout.workflow].finished
 
 
@@ -176,8 +181,9 @@ def next_steps(status: RunStatus) -> list[str]:
     """What to do after a finished run."""
     layout, entry = status.journal.layout, status.journal.firmware_entry
     disk = printable(" or ".join(disk.description for disk in layout.disks))
-    if layout.replica_of:
+    if original := layout.replica_of:
         return [
+            *[lacking_advice(original.included, original.lacking)] * bool(original.lacking),
             "Its pools are exported, so the disk can be unplugged. The next backup sends only "
             "what has changed.",
             f"`zinstall recover mount {layout.root_pool.name} --at DIR` opens it, here or on any "

@@ -7,7 +7,10 @@ from zinstall.model.command import command
 from zinstall.system.host import Host
 from zinstall.system.zfs import table_rows
 
-_COLUMNS = "name,type,origin,encryptionroot,receive_resume_token,syncoid:sync,written"
+_COLUMNS = (
+    "name,type,origin,encryptionroot,receive_resume_token,syncoid:sync,written,used,usedbychildren"
+)
+_OF_SNAPSHOTS = "name,guid,creation,written,referenced,userrefs"
 _KINDS = ("-t", "filesystem,volume")
 
 
@@ -19,7 +22,7 @@ async def probe_datasets(host: Host, pool: str, altroot: str = "") -> StoredPool
 
     return parse_datasets(
         await ask("list", *_KINDS, "-o", _COLUMNS),
-        await ask("list", "-t", "snapshot", "-s", "createtxg", "-o", "name,guid,creation,written"),
+        await ask("list", "-t", "snapshot", "-s", "createtxg", "-o", _OF_SNAPSHOTS),
         await ask("get", *_KINDS, "-s", "local,received", "-o", "name,property,value", "all"),
         altroot,
     )
@@ -32,27 +35,36 @@ def _path(name: str) -> str:
 def parse_datasets(listing: str, snapshots: str, settings: str, altroot: str = "") -> StoredPool:
     rows = table_rows(listing)
     taken = defaultdict(list)
-    for name, guid, created, written in table_rows(snapshots):
+    for name, guid, created, written, referenced, holds in table_rows(snapshots):
         taken[_path(name)].append(
             Snapshot(
-                name=name.partition("@")[2], guid=guid, created=int(created), written=int(written)
+                name=name.partition("@")[2],
+                guid=guid,
+                created=int(created),
+                written=int(written),
+                referenced=int(referenced),
+                is_held=holds != "0",
             )
         )
     properties = _properties(settings, {row[0] for row in rows}, altroot)
     return {
         _path(name): StoredDataset(
             path=_path(name),
+            name=name,
             is_volume=kind == "volume",
             origin=_path(origin),
+            origin_snapshot=origin.partition("@")[2],
             is_encrypted=key_holder != "-",
             inherits_key=key_holder not in ("-", name),
             is_partial=token != "-",
             is_opted_out=sync not in ("-", "true"),
             written=int(written),
+            used=int(used),
+            used_by_children=int(by_children),
             properties=properties[name],
             snapshots=tuple(taken[_path(name)]),
         )
-        for name, kind, origin, key_holder, token, sync, written in rows
+        for name, kind, origin, key_holder, token, sync, written, used, by_children in rows
     }
 
 

@@ -13,6 +13,14 @@ from zinstall.model.plan import Layout, Original, Packages, Plan, Selection, Sta
 from zinstall.model.text import size_text
 from zinstall.planner import disks, pools, stages
 from zinstall.planner.attach import old_system_findings
+from zinstall.planner.backup.other_data import (
+    Decisions,
+    OtherData,
+    decided,
+    on_record,
+    other_data,
+    other_data_findings,
+)
 from zinstall.planner.backup.replication import syncoid_command
 from zinstall.planner.checks.target import disk_findings, health_findings, space_findings
 from zinstall.planner.identity import partitioned_disk, runs_on
@@ -39,6 +47,7 @@ def plan_backup(
     run_id: str,
     install: bool = False,
     erase_other_systems: bool = False,
+    decisions: Decisions | None = None,
 ) -> Plan:
     disk = find_disk(machine, name) if runs_on(machine, system) else _NOT_CONVERTED
     if isinstance(disk, Finding):
@@ -47,16 +56,27 @@ def plan_backup(
         blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
         for probe, cause in machine.unknown.items()
     ]
-    if known := replica_on(disk, replicas):
-        layout = known.layout.but(replica_of=_original(system).but(is_first_backup=False))
+    known = replica_on(disk, replicas)
+    found = other_data(machine, replicas, *(pool.name for pool in system.pools))
+    original = Original(
+        pools={pool.role: pool.name for pool in system.pools},
+        swap=system.swap,
+        is_first_backup=known is None,
+    )
+    original = decided(original, found, on_record(known.layout) if known else {}, decisions or {})
+    if known:
+        layout = known.layout.but(replica_of=original)
         findings += health_findings(disk)
     elif reasons := disks.obstacles(machine, disk):
         return Plan(findings=(unusable(name, reasons),), selection=Selection())
     else:
-        layout = _replica_layout(machine, system, replicas, disk, run_id)
+        layout = _replica_layout(machine, system, replicas, disk, run_id).but(replica_of=original)
         findings += _new_disk_findings(machine, layout, disk, erase_other_systems)
+        findings += _size_findings(machine, layout, disk, [found[n] for n in original.taken_along])
+    findings += other_data_findings(machine, layout)
     tools = set() if known else {*missing_tools(machine, Storage.planned(layout)).values()}
     lacking = sorted(tools - {"rsync"}) + ["sanoid"] * ("syncoid" not in machine.programs)
+    lacking += ["rsync"] * bool(original.filesystems and "rsync" not in machine.programs)
     if listed := ", ".join(lacking):
         findings.append(
             note("install", f"To be installed: {listed}.")
@@ -70,10 +90,6 @@ def plan_backup(
         layout=layout,
         stages=_stages(layout, system, None if known else disk),
     )
-
-
-def _original(system: Layout) -> Original:
-    return Original(pools={pool.role: pool.name for pool in system.pools}, swap=system.swap)
 
 
 def _replica_layout(
@@ -108,7 +124,6 @@ def _replica_layout(
         loaders=tuple(f for f in system.loaders if f == "uefi" or joining.sector == 512),
         rescue=None,
         attachment=None,
-        replica_of=_original(system),
     )
 
 
@@ -120,6 +135,16 @@ def _new_disk_findings(
         advice = "If that is to be erased too, add --erase-other-systems."
         yield finding.but(advice=advice) if is_other else finding
     yield from old_system_findings(machine, disk, layout)
+    yield note(
+        "replica",
+        f"The disk gets the pools {layout.root_pool.name} and {layout.boot_pool.name}.",
+        "It boots only after `zinstall recover repair`, and so can stay plugged in.",
+    )
+
+
+def _size_findings(
+    machine: Machine, layout: Layout, disk: Disk, included: Sequence[OtherData]
+) -> Iterator[Finding]:
     assert layout.replica_of
     last = layout.disks[0].partition("rpool")
     original = layout.replica_of.pools["rpool"]
@@ -128,13 +153,9 @@ def _new_disk_findings(
         least = size_text(last.start + SMALLEST_ROOT_POOL)
         yield unusable(disk.path, [f"is too small: the same layout needs {least} at the least"])
     else:
-        for finding in space_findings(used or 0, root_pool_room(layout)):
-            yield finding.but(advice="Choose a larger disk.")
-    yield note(
-        "replica",
-        f"The disk gets the pools {layout.root_pool.name} and {layout.boot_pool.name}.",
-        "It boots only after `zinstall recover repair`, and so can stay plugged in.",
-    )
+        needed = (used or 0) + sum(data.used or 0 for data in included)
+        advice = f"Choose a larger disk{', or include less' * bool(included)}."
+        yield from (f.but(advice=advice) for f in space_findings(needed, root_pool_room(layout)))
 
 
 def _stages(layout: Layout, system: Layout, erased: Disk | None) -> tuple[Stage, ...]:
@@ -145,9 +166,12 @@ def _stages(layout: Layout, system: Layout, erased: Disk | None) -> tuple[Stage,
         snapshots=[command("zfs", "snapshot", f"{old.name}/DATASET@BACKUP") for old, _ in pairs],
         sends=[
             syncoid_command(
-                old.name,
-                new.name,
-                StoredDataset(path="DATASET", is_encrypted="encryption" in new.properties),
+                StoredDataset(
+                    path="DATASET",
+                    name=f"{old.name}/DATASET",
+                    is_encrypted="encryption" in new.properties,
+                ),
+                f"{new.name}/DATASET",
             )
             for old, new in pairs
         ],

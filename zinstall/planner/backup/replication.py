@@ -1,15 +1,18 @@
-"""Compares a pool with its replica: what is to be sent, what is in the way, and what can go."""
+"""Compares a pool with its replica: what is to be sent, and what is in the way."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 
-from zinstall.model.backup import Snapshot, StoredDataset, StoredPool
+from zinstall.model.backup import COPYING, Pair, Snapshot, StoredDataset, StoredPool
 from zinstall.model.command import Command, command
+from zinstall.model.paths import enclosing
 from zinstall.model.plan import Layout
 from zinstall.model.text import size_text
 
-BACKUPS_KEPT = 4
+_BACKUP = re.compile(r"backup-[0-9a-f]{8}-\d{8}-\d{6}")
+_MOST_NAME = 255
 
 
 def snapshot_prefix(layout: Layout) -> str:
@@ -18,7 +21,25 @@ def snapshot_prefix(layout: Layout) -> str:
 
 
 def snapshot_name(layout: Layout, moment: int) -> str:
-    return snapshot_prefix(layout) + time.strftime("%Y%m%d-%H%M%S", time.gmtime(moment))
+    return snapshot_prefix(layout) + _stamp(moment)
+
+
+def _stamp(moment: int) -> str:
+    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(moment))
+
+
+def is_backup(snapshot: Snapshot, prefix: str = "") -> bool:
+    """Whether a backup took it: one to the disk with this prefix, or else to any."""
+    return snapshot.name.startswith(prefix) and bool(_BACKUP.fullmatch(snapshot.name))
+
+
+def name_aside(name: str, moment: int, taken: Container[str]) -> str:
+    """For a dataset or snapshot on the disk whose name the system has given to another."""
+    while True:
+        ending = f"_old-{_stamp(moment)}"
+        if (aside := name[: _MOST_NAME - len(ending)] + ending) not in taken:
+            return aside
+        moment += 1
 
 
 def parent_of(path: str) -> str:
@@ -29,12 +50,15 @@ def to_replicate(source: StoredPool) -> list[StoredDataset]:
     """Parents come first, and where that allows it, so do the origins of clones."""
     wanted: StoredPool = {}
     for path, dataset in source.items():
-        if path and not dataset.is_opted_out and (not parent_of(path) or parent_of(path) in wanted):
+        parent = parent_of(path)
+        has_place = not parent or parent in wanted or parent not in source
+        if path and has_place and not dataset.is_opted_out:
             wanted[path] = dataset
     ordered: StoredPool = {}
     while waiting := [d for d in wanted.values() if d.path not in ordered]:
-        placed = [d for d in waiting if parent_of(d.path) in ("", *ordered)]
-        ready = [d for d in placed if d.origin in ordered or d.origin not in wanted]
+        unsent = {dataset.path for dataset in waiting}
+        placed = [d for d in waiting if parent_of(d.path) not in unsent]
+        ready = [d for d in placed if d.origin not in unsent]
         ordered |= {dataset.path: dataset for dataset in ready or placed[:1]}
     return list(ordered.values())
 
@@ -50,8 +74,25 @@ def _after(dataset: StoredDataset, snapshot: Snapshot | None) -> tuple[Snapshot,
     return dataset.snapshots[guids.index(snapshot.guid) + 1 :] if snapshot else dataset.snapshots
 
 
-def bytes_to_send(original: StoredDataset, copy: StoredDataset | None) -> int:
-    return sum(s.written for s in _after(original, last_common(original, copy) if copy else None))
+def bytes_to_send(pair: Pair) -> int:
+    """An estimate, without what has arrived of the streams that were cut short."""
+    in_children = Counter[str]()
+    for copy in pair.replica.values():
+        in_children[parent_of(copy.path)] += copy.used
+
+    def due(original: StoredDataset) -> int:
+        copy = pair.replica.get(original.path)
+        common = last_common(original, copy) if copy else None
+        size = sum(snapshot.written for snapshot in _after(original, common))
+        if common:
+            # On a disk with larger sectors, the same files take more room.
+            here = next(s.referenced for s in original.snapshots if s.guid == common.guid)
+            size = max(size, size * common.referenced // max(here, 1))
+        if copy and copy.is_partial:
+            size -= (copy.used_by_children if common else copy.used) - in_children[copy.path]
+        return max(size, 0)
+
+    return sum(map(due, to_replicate(pair.source)))
 
 
 def unrelated(source: StoredPool, replica: StoredPool) -> list[str]:
@@ -60,51 +101,57 @@ def unrelated(source: StoredPool, replica: StoredPool) -> list[str]:
     for original in to_replicate(source):
         copy = replica.get(original.path)
         is_first_receive = copy and copy.is_partial and not copy.snapshots
-        is_inside = any(original.path.startswith(f"{path}/") for path in found)
+        is_inside = enclosing(original.path, found)
         if copy and not is_first_receive and not is_inside and not last_common(original, copy):
             found.append(original.path)
     return found
 
 
-def losses(source: StoredPool, replica: StoredPool, prefix: str, begun: int) -> Iterator[str]:
-    """What the next receive would roll back. `begun` is when the last backup began."""
-    for original in to_replicate(source):
-        copy = replica.get(original.path)
+def namesakes(pair: Pair) -> Iterator[tuple[StoredDataset, Snapshot]]:
+    """The replica's snapshots that would stop a receive, since it brings another of that name."""
+    for original in to_replicate(pair.source):
+        copy = pair.replica.get(original.path)
+        if copy and (common := last_common(original, copy)):
+            coming = {snapshot.name for snapshot in _after(original, common)}
+            staying = copy.snapshots[: copy.snapshots.index(common)]
+            yield from ((copy, snapshot) for snapshot in staying if snapshot.name in coming)
+
+
+def losses(pair: Pair, prefix: str) -> Iterator[tuple[str, str]]:
+    """What the next backup would destroy, each with the path of the dataset that it is for."""
+    wanted = to_replicate(pair.source)
+    on_system = {snapshot.guid for original in wanted for snapshot in original.snapshots}
+    for original in wanted:
+        copy = pair.replica.get(original.path)
         if copy is None or (common := last_common(original, copy)) is None:
             continue
-        # One that a backup brought, and that the system has pruned since, is no loss.
         for snapshot in _after(copy, common):
-            if snapshot.name.startswith(prefix):
-                yield f"{copy.path}@{snapshot.name}: a backup that this system no longer has"
-            elif snapshot.created > begun:
-                yield f"{copy.path}@{snapshot.name}: a snapshot that was made on the disk"
+            kind = "backup" if is_backup(snapshot) else "snapshot"
+            is_for_another_disk = is_backup(snapshot) and not is_backup(snapshot, prefix)
+            if snapshot.guid not in on_system and not is_for_another_disk:
+                yield copy.path, f"{copy.name}@{snapshot.name}: a {kind} that this system lacks"
+            # Debian 12's syncoid rolls back with -R.
+            for clone in pair.replica.values():
+                if (clone.origin, clone.origin_snapshot) == (copy.path, snapshot.name):
+                    yield copy.path, f"{clone.name}: a clone of {copy.name}@{snapshot.name}"
         if copy.written:
-            yield f"{copy.path}: {size_text(copy.written)} written on the disk"
+            yield _written(copy)
+    for copy in filter(None, map(pair.replica.get, pair.filesystems)):
+        if copy.written and COPYING not in copy.properties:
+            yield _written(copy)
 
 
-def expired(source: StoredPool, replica: StoredPool, kept: set[str]) -> dict[str, list[str]]:
-    """The replica's snapshots that are neither among the `kept` backups nor on the system."""
-    found = {}
-    for path, copy in replica.items():
-        guids = {s.guid for s in source[path].snapshots} if path in source else set()
-        if names := [s.name for s in copy.snapshots if s.guid not in guids and s.name not in kept]:
-            found[path] = names
-    return found
-
-
-def latest_backups(replica: StoredPool, prefix: str, count: int) -> set[str]:
-    names = {s.name for d in replica.values() for s in d.snapshots if s.name.startswith(prefix)}
-    return set(sorted(names)[-count:])
+def _written(copy: StoredDataset) -> tuple[str, str]:
+    return copy.path, f"{copy.name}: {size_text(copy.written)} written on the disk"
 
 
 def syncoid_command(
-    pool: str,
-    replica: str,
-    dataset: StoredDataset,
-    as_clone: bool = False,
-    stays_plain: bool = False,
+    dataset: StoredDataset, target: str, origin: str = "", stays_plain: bool = False
 ) -> Command:
-    """`stays_plain` is for a new, unencrypted dataset whose parent is encrypted."""
+    """With `origin`, it arrives as a clone of that dataset's copy.
+
+    `stays_plain` is for a new, unencrypted dataset whose parent is encrypted.
+    """
     receiving = ["u", *["o canmount=noauto"] * (not dataset.is_volume)]
     receiving += ["o encryption=off"] * stays_plain
     words = [
@@ -112,10 +159,9 @@ def syncoid_command(
         f"--sendoptions={'w' if dataset.is_encrypted else 'Lce'}",
         f"--recvoptions={' '.join(receiving)}",
     ]
-    if not as_clone:
-        return command(*words, f"{pool}/{dataset.path}", f"{replica}/{dataset.path}")
+    if not origin:
+        return command(*words, dataset.name, target)
     # syncoid keeps a clone a clone only if it comes across the origin in the same run.
-    pair = "|".join(re.escape(f"{pool}/{path}") for path in (dataset.origin, dataset.path))
-    return command(
-        *words, "--recursive", "--skip-parent", f"--exclude=^(?!({pair})$)", pool, replica
-    )
+    both, pool = "|".join(map(re.escape, (origin, dataset.name))), dataset.name.partition("/")[0]
+    top = target.removesuffix(dataset.name.removeprefix(pool))
+    return command(*words, "--recursive", f"--exclude=^(?!({both})$)", pool, top)

@@ -6,6 +6,8 @@ from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, gravest_first, note, warning
 from zinstall.model.health import HealthReport, PoolHealth
 from zinstall.model.smart import WORN_PERCENT
+from zinstall.model.text import some_of
+from zinstall.planner.backup.other_data import lacking_advice
 from zinstall.planner.health import scans
 from zinstall.planner.health.faults import pool_faults, status_notes
 from zinstall.planner.health.wording import age_text, percent_full, to_run
@@ -81,6 +83,11 @@ def _backup_findings(report: HealthReport) -> Iterator[Finding]:
     elif report.time - latest > BACKUP_DAYS * DAY:
         message = f"The last backup was {age_text(report.time, latest)}."
         yield warning("backup-overdue", message, advice)
+    for last in (b for b in report.backups if b.last_backup == latest and b.lacking):
+        message = (
+            f"The last backup, on {last.pool}, is incomplete: it lacks {some_of(last.lacking, 12)}."
+        )
+        yield warning("backup-incomplete", message, lacking_advice(last.included, last.lacking))
 
 
 def _disk_findings(disk: Disk) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from zinstall.model.backup import BackupSummary
 from zinstall.model.disk import Disk
 from zinstall.model.health import HealthReport, PoolHealth
 from zinstall.model.pools import Vdev
-from zinstall.model.text import counted, printable, size_text
+from zinstall.model.text import counted, printable, size_text, some_of
 from zinstall.planner.health.scans import last_scrub
 
 _ERROR_KINDS = ("read", "write", "checksum")
@@ -68,7 +68,10 @@ def disk_lines(disk: Disk) -> Iterator[str]:
 
 def backup_age(backup: BackupSummary, now: float) -> str:
     last = backup.last_backup
-    return f"last backup {age_text(now, last)}" if last else "no backup has finished"
+    if not last:
+        return "no backup has finished"
+    gaps = f", incomplete without {some_of(backup.lacking)}" if backup.lacking else ""
+    return f"last backup {age_text(now, last)}{gaps}"
 
 
 def backup_text(backup: BackupSummary, now: float) -> str:

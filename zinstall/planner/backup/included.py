@@ -1,0 +1,73 @@
+"""Where the data pools and other filesystems that a backup includes lie on its disk."""
+
+import hashlib
+import re
+
+from zinstall.model.backup import KEPT_CANMOUNT, StoredDataset, StoredPool
+from zinstall.model.command import Command, command
+from zinstall.model.machine import Machine
+from zinstall.model.plan import Layout
+
+# Away from their own places, where a replica that boots would hide the originals with old copies.
+INCLUDED = "/included"
+ORIGINAL_PLACE = "org.zinstall.original:mountpoint"
+
+
+def pools_holder(layout: Layout) -> str:
+    """Named after the disk, since a replica that takes over is backed up with its own holders."""
+    return f"pools-{layout.disks[0].partition('rpool').guid[:8]}"
+
+
+def files_holder(layout: Layout) -> str:
+    return f"files-{layout.disks[0].partition('rpool').guid[:8]}"
+
+
+def holder_commands(layout: Layout) -> dict[str, Command]:
+    """Those that this backup needs, by path."""
+    original, top, holders = layout.replica_of, layout.root_pool.name, {}
+    assert original
+    if original.data_pools:
+        # Streams bring their own encryption, and must arrive without this pool's key.
+        holders[pools_holder(layout)] = [f"mountpoint={INCLUDED}/pools", "encryption=off"]
+    if original.filesystems:
+        holders[files_holder(layout)] = [f"mountpoint={INCLUDED}/files"]
+    return {path: _create(f"{top}/{path}", *settings) for path, settings in holders.items()}
+
+
+def create_copy(name: str, place: str) -> Command:
+    return _create(name, f"{KEPT_CANMOUNT}=on", f"{ORIGINAL_PLACE}={place}")
+
+
+def _create(name: str, *settings: str) -> Command:
+    options = (word for setting in ("canmount=noauto", *settings) for word in ("-o", setting))
+    return command("zfs", "create", "-u", *options, name)
+
+
+def as_included(layout: Layout, pool: StoredPool) -> StoredPool:
+    """A data pool's datasets, by the paths that their copies have."""
+    top = f"{pools_holder(layout)}/{pool[''].name}"
+
+    def moved(dataset: StoredDataset) -> StoredDataset:
+        return dataset.but(
+            path=f"{top}/{dataset.path}".rstrip("/"),
+            origin=f"{top}/{dataset.origin}".rstrip("/") if dataset.origin_snapshot else "",
+            properties={
+                ORIGINAL_PLACE if key == "mountpoint" and value.startswith("/") else key: value
+                for key, value in dataset.properties.items()
+            },
+        )
+
+    return {dataset.path: dataset for dataset in map(moved, pool.values())}
+
+
+def filesystem_paths(machine: Machine, layout: Layout) -> dict[str, str]:
+    """Mount points by path. Another filesystem in the same place does not replace the last copy."""
+    assert layout.replica_of
+    paths = {}
+    for place in layout.replica_of.filesystems:
+        mount = machine.mount_at(place)
+        uuid = next((d.uuid for _, d in machine.devices_of(mount)), None) if mount else None
+        key = hashlib.sha256(f"{place}\0{uuid}".encode(errors="surrogateescape")).hexdigest()[:8]
+        words = re.findall(r"[A-Za-z0-9]+", place[-60:])
+        paths[f"{files_holder(layout)}/{'-'.join([*words, key])}"] = place
+    return paths
