@@ -1,12 +1,16 @@
 """File names are stored no more openly than their files."""
 
 import os
+import shutil
 
 import pytest
 from click.testing import CliRunner
 
 from tests.fakes.computer import write_files
+from tests.test_conversion import fail, unreadable
 from zinstall.cli import cli
+from zinstall.engine.launch import protect_names
+from zinstall.planner.leftovers import left_on_old_disks
 from zinstall.system.confined import mount_id
 from zinstall.system.host import Host
 from zinstall.system.secrecy import is_more_open
@@ -69,6 +73,37 @@ async def test_an_encrypted_homes_names_stay_off_the_old_root(computer, control,
     assert (await control.go_on()).outcome == "done"
     assert files_that_name_it(control.state.folder) == []
     assert files_that_name_it(control.state.runtime / "inventories")
+
+
+@pytest.mark.parametrize("answer", ["exclude", "accept"])
+async def test_the_log_and_the_journal_keep_found_names_off_the_old_root(
+    computer, control, monkeypatch, answer
+):
+    async def is_more_open(*_):
+        return True
+
+    for module in ("steps.convert.passes", "zinstall.engine.launch"):
+        monkeypatch.setattr(f"{module}.is_more_open", is_more_open)
+    state, path = control.state, f"/home/owner/{NAME}"
+    write_files(computer.source, {path[1:]: "text"})
+    choices = {"datasets": {"drop": ["/home"]}, "source": {"exclude": ["/home/owner/scratch"]}}
+    await control.convert(until="prerequisites", **choices)
+    await protect_names(state)
+    fail(computer, "rsync", unreadable(computer, path[1:]))
+    assert (await control.go_on()).question.paths == (path,)
+    assert state.load().current.question.paths == (path,)
+    assert (await control.go_on(answer=answer, until="copy")).outcome == "paused"
+    assert files_that_name_it(state.folder) == []
+    assert NAME in state.events_path.read_text()
+
+    shutil.rmtree(state.runtime)
+    computer.reboot()
+    assert "/(name not kept)" in [n for x in left_on_old_disks(state.load()) for n in x.names]
+    assert (await control.go_on()).outcome == "done"
+    private = state.load().private
+    assert (*private.selection.exclude, *private.accepted) == ("/home/owner/scratch", path)
+    assert files_that_name_it(state.folder) == []
+    assert NAME in computer.copy_of("var/lib/zinstall/journal.json").read_text()
 
 
 def test_copy_keeps_an_encrypted_folders_names_out_of_the_cache(folders, monkeypatch):

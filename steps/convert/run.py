@@ -19,6 +19,7 @@ from zinstall.model.event import Request
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Journal, Private, Question
 from zinstall.model.machine import Machine
+from zinstall.model.nameless import with_names_again
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout
 from zinstall.model.transfer import Volume
@@ -155,12 +156,23 @@ class Conversion(DiskRun):
             await self.target.import_pools(self.journal.pool_guids)
             await self.target.unlock(self.passphrase)
             await self.target.mount()
+            await self._recover_names()
         if self.journal.private is None:
             try:
                 if private := journal_copies.read_private(self.target):
                     await self.update(private=private)
             except Damaged as error:
                 self.warn(f"{error} What is to be copied is worked out again.")
+
+    async def _recover_names(self) -> None:
+        """Those that a reboot took out of memory. Any update would overwrite the pool's copy."""
+        if self.state.keeps_names_in_memory and self.journal.private:
+            try:
+                in_pool = journal_copies.read_private(self.target)
+            except Damaged as error:
+                self.warn(f"{error} Files that gave trouble are asked about again.")
+                in_pool = None
+            await self.update(private=with_names_again(self.private, in_pool or Private()))
 
     async def recover_selection(self) -> None:
         """With both private copies gone, work the selection out again, and ask for the rest."""

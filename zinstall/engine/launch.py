@@ -19,6 +19,7 @@ from zinstall.engine.state import State
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.event import Request
 from zinstall.system.lock import try_lock
+from zinstall.system.secrecy import is_more_open
 
 UNIT = "zinstall-worker.service"
 START_SECONDS = 120
@@ -67,6 +68,7 @@ async def start_worker(state: State, request: Request) -> EventReader:
             )
         await asyncio.sleep(0.3)
     state.create()
+    await protect_names(state)
     pipe = request_pipe(state)
     for leftover in (pipe, state.worker_pid):
         leftover.unlink(missing_ok=True)
@@ -84,6 +86,20 @@ async def start_worker(state: State, request: Request) -> EventReader:
     finally:
         pipe.unlink(missing_ok=True)
     return reader
+
+
+async def protect_names(state: State) -> None:
+    """Before the log is opened, since the worker and its front end must agree on where that is."""
+    if (journal := state.load()) is None or journal.workflow != "convert":
+        return
+    layout = journal.layout
+    folders = [str(path) for path in map(state.host.path, layout.copied_mounts) if path.is_dir()]
+    if (
+        layout.rescue.encrypted
+        if layout.rescue
+        else await is_more_open(state.host, state.folder, folders)
+    ):
+        state.keep_names_in_memory()
 
 
 def _detached(state: State) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The state folder: the journal, and where the log and the locks are."""
 
+import contextlib
 import json
 import os
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from zinstall.engine.formats import FORMATS, NewerVersion, Record, decode
 from zinstall.model.base import Frozen
 from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.journal import Journal, NodeJournal
+from zinstall.model.nameless import without_found_names
 from zinstall.model.paths import BACKUP_FOLDER, RECOVERY_FOLDER, RUNTIME_FOLDER, STATE_FOLDER
 from zinstall.system.confined import remove_tree
 from zinstall.system.files import read_plain, write_atomically
@@ -19,6 +21,7 @@ from zinstall.system.lock import is_locked
 
 J = TypeVar("J", bound=NodeJournal)
 _INVENTORIES = "inventories"
+_NAMES_IN_MEMORY = "names-in-memory"
 
 
 def encode(model: Frozen) -> bytes:
@@ -65,7 +68,17 @@ class State:
 
     @property
     def events_path(self) -> Path:
-        return self.folder / "events.jsonl"
+        return (self.runtime if self.keeps_names_in_memory else self.folder) / "events.jsonl"
+
+    @property
+    def keeps_names_in_memory(self) -> bool:
+        return os.path.lexists(self.folder / _NAMES_IN_MEMORY)
+
+    def keep_names_in_memory(self) -> None:
+        """From now on the log and the whole journal are in /run. The disk gets no found name."""
+        if not self.keeps_names_in_memory:
+            (self.runtime / self.journal_path.name).unlink(missing_ok=True)
+            write_atomically(self.folder / _NAMES_IN_MEMORY, b"")
 
     @property
     def inventories(self) -> Path:
@@ -102,11 +115,27 @@ class State:
             folder.mkdir(0o700, parents=True, exist_ok=True)
 
     def load(self) -> Journal | None:
-        return read_as(Journal, self.journal_path)
+        stored = read_as(Journal, self.journal_path)
+        if stored and self.keeps_names_in_memory:
+            with contextlib.suppress(Damaged):
+                whole = read_as(Journal, self.runtime / self.journal_path.name)
+                if whole and whole.public() == stored.public():
+                    return whole
+        return stored
 
     def save(self, journal: NodeJournal) -> None:
         self.create()
+        if isinstance(journal, Journal) and self.keeps_names_in_memory:
+            write_atomically(self.runtime / self.journal_path.name, encode(journal))
+            journal = without_found_names(journal, self._typed_exclusions(journal))
         write_atomically(self.journal_path, encode(journal))
+
+    def _typed_exclusions(self, journal: Journal) -> tuple[str, ...]:
+        """Those that the run began with."""
+        with contextlib.suppress(Unreadable):
+            stored = read_as(Journal, self.journal_path)
+            journal = stored if stored and stored.run_id == journal.run_id else journal
+        return journal.private.selection.exclude if journal.private else ()
 
     def begin(self, journal: NodeJournal) -> None:
         """Start a new run, keeping the last one's journal and log for reference."""

@@ -1,0 +1,50 @@
+"""The journal for a state folder that is more open than the files which the run names."""
+
+from collections.abc import Collection, Iterable
+from posixpath import join
+
+from zinstall.model.journal import Journal, Private
+from zinstall.model.paths import enclosing
+
+_NAME = "(name not kept)"
+
+
+def without_found_names(journal: Journal, typed: Collection[str]) -> Journal:
+    """Each leaves a stand-in in its filesystem, so that no disk seems free of leftovers.
+
+    `typed` has the exclusions of the answers, which a resumed run needs before it has a pool.
+    """
+    if (private := journal.private) is None:
+        return journal.public()
+    mounts, typed = set(journal.layout.copied_mounts), set(typed)
+
+    def cut(paths: Iterable[str], but: Collection[str] = ()) -> tuple[str, ...]:
+        places = (p if p in but else join(enclosing(p, mounts) or "/", _NAME) for p in paths)
+        return tuple(dict.fromkeys(places))
+
+    return journal.public().but(
+        private=private.but(
+            selection=private.selection.but(exclude=cut(private.selection.exclude, typed)),
+            accepted=cut(private.accepted),
+            left_behind=cut(private.left_behind),
+            findings=(),
+            leftovers=private.leftovers
+            and tuple(
+                each.but(names=cut(each.names)) if each.kind == "hidden" else each
+                for each in private.leftovers
+            ),
+        )
+    )
+
+
+def with_names_again(private: Private, in_pool: Private) -> Private:
+    def joined(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
+        return tuple(path for path in dict.fromkeys((*first, *second)) if not path.endswith(_NAME))
+
+    codes = {finding.code for finding in private.findings}
+    exclude = joined(private.selection.exclude, in_pool.selection.exclude)
+    return private.but(
+        selection=private.selection.but(exclude=exclude),
+        accepted=joined(private.accepted, in_pool.accepted),
+        findings=(*(f for f in in_pool.findings if f.code not in codes), *private.findings),
+    )
