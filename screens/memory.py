@@ -11,6 +11,7 @@ from zinstall.model.answers import SwapOptions
 from zinstall.model.finding import blockers
 from zinstall.model.sizes import is_size_or_empty, short_size
 from zinstall.model.text import size_text
+from zinstall.planner.defaults import settled
 from zinstall.planner.memory import suggested_arc_limit, swap_size
 
 _SWAP = {
@@ -25,6 +26,7 @@ _ARC = (
     "The most memory that ZFS keeps as cache, such as 1G. Less leaves more to programs, and makes "
     "reading slower. It can be changed later."
 )
+_OLD_SWAP = "What you choose replaces the old swap space."
 _ARC_LIMIT = "arc-limit"
 
 
@@ -36,15 +38,16 @@ class MemoryPage(Form):
         machine, swap, limit = session.machine, session.answers.swap, session.answers.pool.arc_max
         if _ARC_LIMIT not in session.suggested and (suggested := suggested_arc_limit(machine)):
             limit = limit or short_size(suggested)
+        self._followed = settled(machine, session.answers.but(swap=SwapOptions())).swap
         memory = f"This machine has {size_text(machine.memory)} of memory. " * bool(machine.memory)
         yield Static(
             lines(
-                f"{memory}The old swap space is not carried over.",
+                f"{memory}{_OLD_SWAP * (self._followed.kind != 'none')}".strip(),
                 "Hibernation is turned off, since waking can damage a pool.",
             ),
             classes="intro",
         )
-        yield Picker("Swap", _SWAP, swap.kind, "kind")
+        yield Picker("Swap", _SWAP, swap.kind or self._followed.kind or "none", "kind")
         advice = "Such as 512M or 2G. Leave it empty for a size that suits this machine."
         yield Field("Swap size", Entry(swap.size or "", advice, "size"))
         yield Field("ARC limit", Entry(limit or "", _ARC, "arc", when_empty="left to ZFS"))
@@ -60,9 +63,9 @@ class MemoryPage(Form):
         picker.detail = "permanent" if picker.value == "partition" else ""
         picker.refresh()
         self.query(Field).first().display = picker.value != "none"
-        size.placeholder = short_size(
-            swap_size(self.session.machine, SwapOptions().but(kind=picker.value))
-        )
+        follows = picker.value == self._followed.kind
+        options = self._followed if follows else SwapOptions().but(kind=picker.value)
+        size.placeholder = short_size(swap_size(self.session.machine, options))
 
     def keep(self) -> str | None:
         problems = self._keep_swap(), self._keep_arc_limit()
@@ -73,7 +76,8 @@ class MemoryPage(Form):
         size = "" if kind == "none" else self.value("size").strip()
         if not is_size_or_empty(size):
             return "The swap size needs its unit, such as 512M or 2G."
-        return self._answer_unless("swap-size", "swap", kind=kind, size=size or None)
+        chosen = None if kind == self._followed.kind and not size else kind
+        return self._answer_unless("swap-size", "swap", kind=chosen, size=size or None)
 
     def _keep_arc_limit(self) -> str | None:
         limit = self.value("arc").strip()

@@ -9,6 +9,7 @@ from screens.session import Session
 from screens.text import lines
 from screens.widgets import Entry, Field
 from zinstall.model.names import check_passphrase
+from zinstall.planner.defaults import settled
 
 _ADVICE = (
     "You type this at every boot, before the system starts. Nobody can recover it for you.",
@@ -26,7 +27,8 @@ class PassphrasePage(Form):
 
     @classmethod
     def applies(cls, session: Session) -> bool:
-        return session.answers.pool.encryption != "none" and not session.look_only_reason
+        encryption = settled(session.machine, session.answers).pool.encryption
+        return encryption != "none" and not session.look_only_reason
 
     def body(self) -> Iterable[Widget]:
         known = self.session.passphrase.get_secret_value() if self.session.passphrase else ""

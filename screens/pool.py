@@ -8,6 +8,7 @@ from screens.page import Form
 from screens.text import finding_text, lines, text
 from screens.widgets import Entry, Field, Picker
 from zinstall.model.names import check_pool_name
+from zinstall.planner.defaults import settled
 
 COMPRESSION = {
     "zstd": "Saves the most room for little processor time. It can be changed later.",
@@ -31,7 +32,7 @@ class PoolPage(Form):
     HEADING = "Pool options"
 
     def body(self) -> Iterable[Widget]:
-        pool = self.session.answers.pool
+        pool = settled(self.session.machine, self.session.answers).pool
         yield Static(
             text(
                 "There will be two pools: a small one for /boot, with only the features that "
@@ -39,7 +40,9 @@ class PoolPage(Form):
             ),
             classes="intro",
         )
-        yield Picker("Encryption", _ENCRYPTION, pool.encryption, "encryption", "permanent")
+        yield Picker(
+            "Encryption", _ENCRYPTION, pool.encryption or "none", "encryption", "permanent"
+        )
         yield Picker("Compression", COMPRESSION, pool.compression, "compression")
         unique = "No other pool on this machine may have the same name."
         yield Field("Root pool name", Entry(pool.name, unique, "name"))
@@ -48,17 +51,18 @@ class PoolPage(Form):
 
     def _cautions(self) -> Content:
         findings = self.session.plan().findings
-        return lines(*(finding_text(f) for f in findings if f.code in ("decrypts", "no-aes")))
+        shown = ("stays-encrypted", "decrypts", "no-aes")
+        return lines(*(finding_text(f) for f in findings if f.code in shown))
 
     def on_picker_changed(self, event: Picker.Changed) -> None:
-        self.session.answer("pool", encryption=self.value("encryption"))
+        """Only this sets the encryption: one that is left alone goes on following the source."""
+        if event.picker.name == "encryption":
+            self.session.answer("pool", encryption=event.picker.value)
         self.query_one("#cautions", Static).update(self._cautions())
 
     def keep(self) -> str | None:
         session = self.session
-        session.answer(
-            "pool", encryption=self.value("encryption"), compression=self.value("compression")
-        )
+        session.answer("pool", compression=self.value("compression"))
         try:
             name, boot_name = (
                 check_pool_name(self.value(key).strip()) for key in ("name", "boot_name")

@@ -6,6 +6,7 @@ from screens.page import MenuPage
 from screens.session import Session
 from screens.text import heading, lines
 from zinstall.model.plan import Packages
+from zinstall.planner.defaults import settled
 from zinstall.planner.packages import Storage, describe_packages, missing_packages
 
 
@@ -44,5 +45,7 @@ class PrerequisitesPage(MenuPage):
 
 def _missing(session: Session) -> Packages:
     return missing_packages(
-        session.machine, Storage.chosen(session.answers), session.answers.upkeep
+        session.machine,
+        Storage.chosen(settled(session.machine, session.answers)),
+        session.answers.upkeep,
     )

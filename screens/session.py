@@ -110,6 +110,8 @@ class Session:
         present = self.answers.source
         if (present.root, present.subvolume) != (source.root, source.subvolume):
             self.answers = self.answers.but(source=source, datasets=Datasets(), run=RunOptions())
+            if self.answers.pool.encryption == "none":
+                self.answer("pool", encryption=None)  # no consent to decrypt this one
             self.suggested.clear()
 
     @property

@@ -71,7 +71,8 @@ def test_a_probe_of_this_machine_reads_back(zinstall, tmp_path, answers):
     ],
 )
 def test_convert_rejects_bad_usage(zinstall, answers, arguments, message):
-    assert message in zinstall("convert", "--config", answers(NO_DISK), *arguments, expect=2)
+    config = answers(NO_DISK, '[pool]\nencryption = "none"')
+    assert message in zinstall("convert", "--config", config, *arguments, expect=2)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from tests.machines import (
     debian,
     disk,
     found,
-    levels,
     mount,
     part,
     plan_for,
@@ -111,16 +110,6 @@ def test_a_bind_mount_of_what_is_not_copied_cannot_stop_the_boot(source, options
     assert len(found(plan, "orphaned-bind")) == len(options) - 1
 
 
-def test_a_volume_that_was_never_copied_takes_a_confirmation_of_its_own():
-    group = part("/dev/sda2", "LVM2_member", children=(volume("root"), volume("guest", None)))
-    machine = on_stack(disk("/dev/sda", group), disk("/dev/sdb"), root=volume("root").path)
-    plan = plan_for(machine)
-    assert "my--vg-guest" in found(plan, "unlisted")[0][1]
-    machine = booted(machine, plan.layout)
-    assert levels(attaching(machine, plan.layout), "other-system") == ["blocker"]
-    assert codes(attaching(machine, plan.layout, erase_other_systems=True), "blocker") == []
-
-
 def test_part_of_a_volume_group_that_goes_on_is_not_erased():
     old = disk("/dev/sda", part("/dev/sda2", "LVM2_member", children=(volume("root"),)))
     data = disk("/dev/sdc", part("/dev/sdc1", "LVM2_member", children=(volume("data"),)))
@@ -158,16 +147,3 @@ def test_a_key_that_a_hook_copies_is_found_with_or_without_a_script(scratch, opt
     crypttab = f"root UUID=1 /root.key {options}"
     write_files(scratch, {"etc/initramfs-tools/hooks/key": hook, "etc/crypttab": crypttab})
     assert probe_hooked_keys(Tree(scratch)) == ("/root.key",)
-
-
-@pytest.mark.parametrize(
-    ("space", "source", "warned"),
-    [
-        (part("/dev/sdc1", "swap"), "/dev/sdc1", ["warning"]),
-        (vault("/dev/sdc1", "swap", filesystem="swap"), "/dev/mapper/swap", []),
-    ],
-)
-def test_swap_that_stays_in_the_clear_under_an_encrypted_pool(space, source, warned):
-    machine = debian(disk("/dev/sdb"), disk("/dev/sdc", space), fstab=f"{source} none swap sw\n")
-    assert levels(plan_for(machine, pool={"encryption": "native"}), "clear-swap") == warned
-    assert levels(plan_for(machine), "clear-swap") == []

@@ -114,7 +114,7 @@ def test_an_encrypted_source_is_not_put_in_the_clear_unannounced():
         mounts=[mount("/home", "/dev/mapper/home")],
         has_aes=False,
     )
-    in_the_clear, encrypted = plan_for(machine), plan_for(machine, pool={"encryption": "native"})
+    in_the_clear, encrypted = plan_for(machine, pool={"encryption": "none"}), plan_for(machine)
     assert (levels(in_the_clear, "decrypts"), levels(in_the_clear, "no-aes")) == (["warning"], [])
     assert (levels(encrypted, "decrypts"), levels(encrypted, "no-aes")) == ([], ["warning"])
 

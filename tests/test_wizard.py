@@ -50,7 +50,18 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
     async with wizard(control) as user:
         await user.accepts(*TO_THE_REVIEW[:2])
         await user.sees("Detected for /dev/vdb: 12")
-        await user.press("left", "enter", "right", "down", "right", "down")
+        await user.press("left", "enter")
+        await user.accepts("Filesystems")
+        for line, reply in (
+            ("relative", "absolute"),
+            ("/usr", "the system needs"),
+            ("/home/owner/scratch/", "Excluded /home/owner/scratch"),
+        ):
+            await user.types(line)
+            await user.sees(reply)
+        await user.press("enter", "escape")
+        await user.sees("Excluded /home/owner/scratch")
+        await user.press("enter", "right", "down", "right", "down")
         await user.types("mirror1")
         await user.sees("ZFS reserves")
         await user.types("tank")
@@ -65,17 +76,9 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
             await user.sees(problem)
             assert SECRET not in user.screen
             await user.press("up")
-        await user.accepts("Swap and memory", "Filesystems")
-        for line, reply in (
-            ("relative", "absolute"),
-            ("/usr", "the system needs"),
-            ("/home/owner/scratch/", "Excluded /home/owner/scratch"),
-        ):
-            await user.types(line)
-            await user.sees(reply)
-        await user.press("enter", "down", "down", "space", "enter", "escape", "escape")
-        await user.sees("Excluded /home/owner/scratch")
-        await user.accepts("leave out", "< drop >", "Upkeep", "final pass")
+        await user.accepts("Swap and memory")
+        await user.press("down", "down", "space", "enter", "escape")
+        await user.accepts("< drop >", "Upkeep", "final pass")
         await user.press("f2", "ctrl+u")
         assert user.app.focused.value == ""
         await user.types(str(tmp_path))
@@ -195,12 +198,11 @@ async def test_a_recorded_machine_is_look_only_and_its_text_stays_text(computer,
         await user.picks("/dev/sdb")
         await user.sees("holds Windows")
         await user.types("yes")
-        await user.accepts("ashift", "Pool options", "Swap and memory")
+        await user.accepts("ashift")
         await user.sees("data on another disk")
         await user.press("down", "down", "left", "enter")
-        await user.accepts(
-            "leave out", "rpool/data", "Upkeep", "final pass", "on this system: gdisk"
-        )
+        await user.accepts("leave out", "Pool options", "Swap and memory", "rpool/data")
+        await user.accepts("Upkeep", "final pass", "on this system: gdisk")
         await user.sees("The tour ends here")
         await user.press("enter")
         answers = user.app.session.answers
@@ -262,6 +264,8 @@ def test_the_terminal_is_restored_and_no_crash_report_holds_the_passphrase(tmp_p
         ("Convert this", "\r"),
         ("/dev/sdb", "\r"),
         ("Detected", "\r"),
+        ("Each filesystem", "\r"),
+        ("leave out", "\r"),
         ("Anyone who", " "),
         ("Asks for", "\r"),
     ):

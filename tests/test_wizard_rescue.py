@@ -92,7 +92,7 @@ async def test_going_home_returns_to_the_running_system():
         await opens_the_system(user)
         await user.accepts_until("leave out")
         await user.types("/srv/junk")
-        await user.press(*["escape"] * 7)
+        await user.press(*["escape"] * 5)
         await user.accepts("> Debian 13")
         assert user.answers.source.exclude == ("/srv/junk",)
         await user.press("escape", "escape")

@@ -118,7 +118,8 @@ async def test_without_an_eligible_disk_the_options_are_named():
 async def test_luks_over_the_network_needs_the_console_confirmed():
     backend = StubBackend(debian(session=Session(is_root=True, remote=True), has_aes=False))
     async with wizard(backend) as user:
-        await user.accepts("Convert this system", "disk to erase", "ashift")
+        await user.accepts("Convert this system", "disk to erase")
+        await user.accepts_until("Pool options")
         await user.press("left")
         await user.sees("< luks > permanent", "LUKS hides", "no AES instructions")
         await user.press("enter")
@@ -165,7 +166,7 @@ async def test_a_size_is_forgotten_with_the_swap():
         await user.accepts("Convert this system")
         await user.accepts_until("Swap and memory")
         await user.press("right", "down", "1", "G", "up", "left", "enter")
-        await user.sees("Filesystems")
+        await user.sees("Datasets")
         assert user.answers.swap == SwapOptions()
 
 

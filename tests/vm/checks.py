@@ -17,7 +17,8 @@ ENCRYPTED_SWAP = "/dev/mapper/zinstall-swap"
 
 
 def write_answers(guest, *disks, **tables):
-    """Returns the command that converts with them."""
+    """Returns the command that converts with them. With `swap={}`, swap follows the source."""
+    tables.setdefault("swap", {"kind": "none"})
     target = {"disks": list(disks), **tables.pop("target", {})}
     (guest.share / "answers.toml").write_text(
         tomli_w.dumps({"version": 1, "target": target, **tables})

@@ -77,7 +77,7 @@ def test_from_a_rescue_system(make_bench):
         *(disk.by_id for disk in targets),
         source={"root": ROOT},
         target={"topology": "raidz1"},
-        pool={"encryption": "native", "compression": "lz4"},
+        pool={"compression": "lz4"},
     )
     convert += f" --install-missing {secret}"
 

@@ -10,6 +10,7 @@ from tests.lab.terminal import Terminal
 from tests.vm import checks
 
 pytestmark = pytest.mark.vm
+SWAP = "/dev/nvme0n1p4"
 
 
 def firmware(guest):
@@ -22,10 +23,10 @@ def walk_to_the_review(terminal):
         ("Convert this system",),
         ("/dev/nvme0n1", "serial NEW, health ok", "cannot be chosen: it holds the running system"),
         ("Detected for /dev/nvme0n1: 12", "smartctl"),
-        ("Pool options", "zstd"),
-        ("Swap and memory", "Hibernation is turned off"),
         ("Filesystems", "/boot/efi"),
         ("Paths to leave out",),
+        ("Pool options", "zstd"),
+        ("Swap and memory", "Hibernation is turned off"),
         ("Datasets", "rpool/var/log"),
         ("Upkeep",),
         ("The final pass",),
@@ -71,11 +72,11 @@ def test_wizard_conversion_boots(make_bench):
     expected = checks.source_manifest(guest)
     guest.run("zinstall start-services; systemctl is-active ledger cron")
     entry = checks.journal(guest)["firmware_entry"]
-    guest.run("zinstall trial")
+    guest.run("zinstall trial --even-if-stale")
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new)
-    checks.assert_new_system(guest)
+    checks.assert_new_system(guest, swap=[SWAP])
     assert f"BootCurrent: {entry}" in guest.output("efibootmgr")
     checks.assert_matches(guest, expected)
     # What a GRUB upgrade does must leave the old system's entry alone too.
@@ -84,7 +85,7 @@ def test_wizard_conversion_boots(make_bench):
     guest.power_off()
 
     guest = bench.boot(bench.new, fresh_firmware=True)
-    checks.assert_new_system(guest)
+    checks.assert_new_system(guest, swap=[SWAP])
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new)

@@ -18,6 +18,7 @@ from zinstall.cli.passphrase import (
 from zinstall.model.answers import Answers, Prerequisites
 from zinstall.model.errors import BadInput
 from zinstall.model.event import Request
+from zinstall.planner.defaults import settled
 from zinstall.planner.erasing import answered, guarded
 from zinstall.planner.plan import make_plan
 from zinstall.planner.wording import mount_text
@@ -46,11 +47,17 @@ def convert(
         answers = answers.but(prerequisites=Prerequisites(install=True))
     _check_confirmation(answers, erase)
     if passphrase_file and answers.pool.encryption == "none":
-        raise BadInput(f"--passphrase-file is given, but {config} does not set pool.encryption.")
+        raise BadInput(f'--passphrase-file is given, but {config} sets pool.encryption to "none".')
     require_root()
     control, run_id = control_with(source_passphrase_files, passphrase_file), str(uuid.uuid4())
     asyncio.run(control.refuse_second_run())
-    plan = make_plan(chosen_machine(control, answers.source), answers, run_id)
+    machine = chosen_machine(control, answers.source)
+    if passphrase_file and settled(machine, answers).pool.encryption == "none":
+        raise BadInput(
+            f"--passphrase-file is given, but {config} does not set pool.encryption, and the "
+            "source is not encrypted."
+        )
+    plan = make_plan(machine, answers, run_id)
     plan = guarded(plan, asyncio.run(control.status()), answered(answers.target))
     layout = plan.require_layout()
     passphrase = obtain_passphrase(passphrase_file, is_new=True) if layout.encrypted else None

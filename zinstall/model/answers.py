@@ -115,7 +115,8 @@ class PoolOptions(Frozen):
     boot_name: PoolName = "bpool"
     ashift: Annotated[Literal["auto"] | int, PlainValidator(_check_ashift)] = "auto"
     compression: Compression = "zstd"
-    encryption: Encryption = "none"
+    encryption: Encryption | None = None
+    """None follows the source."""
     console_access: StrictBool = False
     arc_max: Size | None = None
 
@@ -127,7 +128,8 @@ class PoolOptions(Frozen):
 
 
 class SwapOptions(Frozen):
-    kind: Literal["none", "partition", "zram"] = "none"
+    kind: Literal["none", "partition", "zram"] | None = None
+    """None follows the source."""
     size: Size | None = None
 
 

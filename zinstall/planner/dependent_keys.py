@@ -13,12 +13,22 @@ _OWN_KEY = (
     "Give it a passphrase or key file of its own with `cryptsetup luksAddKey`, and name that in "
     "/etc/crypttab."
 )
+# These open a key file with a passphrase or a smart card, so the file alone gives nothing away.
+_UNWRAPPING = ("decrypt_gnupg", "decrypt_gnupg-sc", "decrypt_opensc", "decrypt_ssl")
+
+
+def _runs_script(volume: CrypttabEntry, *names: str) -> bool:
+    return any(o.startswith("keyscript=") and o.endswith(names) for o in volume.options)
+
+
+def plain_key(volume: CrypttabEntry) -> str | None:
+    """The file whose contents are enough to open it."""
+    return None if _runs_script(volume, *_UNWRAPPING) else volume.key_path
 
 
 def _derived_from(volume: CrypttabEntry) -> str | None:
     """The volume from whose master key this one's key is made."""
-    scripts = (option for option in volume.options if option.startswith("keyscript="))
-    return volume.key if any(script.endswith("decrypt_derived") for script in scripts) else None
+    return volume.key if _runs_script(volume, "decrypt_derived") else None
 
 
 def _needs(volume: CrypttabEntry) -> Iterator[tuple[str, str]]:

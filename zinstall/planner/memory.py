@@ -20,7 +20,7 @@ def swap_size(machine: Machine, options: SwapOptions) -> int:
 
 
 def plan_swap(machine: Machine, options: SwapOptions, run_id: str) -> SwapPlan | None:
-    if options.kind == "none":
+    if options.kind is None or options.kind == "none":
         return None
     identity = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
     return SwapPlan(kind=options.kind, size=swap_size(machine, options), uuid=identity)

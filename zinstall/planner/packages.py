@@ -27,7 +27,9 @@ class Storage(NamedTuple):
 
     @classmethod
     def chosen(cls, answers: Answers) -> "Storage":
-        return cls(answers.pool.encryption, answers.swap.kind, len(answers.target.disks))
+        """`answers` are settled."""
+        encryption, swap = answers.pool.encryption or "none", answers.swap.kind or "none"
+        return cls(encryption, swap, len(answers.target.disks))
 
     @classmethod
     def planned(cls, layout: Layout) -> "Storage":

@@ -12,15 +12,18 @@ from zinstall.planner.changes import plan_changes
 from zinstall.planner.checks.boot import conversion_findings, removable_by_default
 from zinstall.planner.checks.choices import choice_findings
 from zinstall.planner.checks.datasets import unfit_options
-from zinstall.planner.checks.encryption import encryption_findings
+from zinstall.planner.checks.encryption import encryption_findings, followed_findings
 from zinstall.planner.checks.machine import machine_findings, unread_findings, unsupported_system
 from zinstall.planner.checks.source import selection_findings
 from zinstall.planner.checks.target import disk_findings, layout_findings, pool_name_findings
 from zinstall.planner.datasets import plan_datasets
+from zinstall.planner.defaults import settled
+from zinstall.planner.dependent_keys import erased_key_findings
 from zinstall.planner.identity import root_uuid
 from zinstall.planner.kernel_line import kernel_line_findings
 from zinstall.planner.memory import plan_swap
 from zinstall.planner.old_storage import OldStorage
+from zinstall.planner.old_swap import listed_swap, lost_swap
 from zinstall.planner.packages import (
     LOADER_PACKAGES,
     Storage,
@@ -43,12 +46,14 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     if unread := unread_findings(machine):
         return Plan(findings=unread, selection=selection)
     selection = selection.but(dropped_options=unfit_options(machine, answers, selection.mounts))
+    given, answers = answers, settled(machine, answers, selection)
     packages = missing_packages(machine, Storage.chosen(answers), answers.upkeep)
     findings = [
         *machine_findings(machine),
         *choice_findings(machine, answers, selection),
         *selection_findings(machine, answers, selection),
         *encryption_findings(machine, answers, selection),
+        *followed_findings(machine, given, selection),
         *tool_findings(machine, Storage.chosen(answers)),
         *package_findings(packages, answers.prerequisites.install),
     ]
@@ -67,6 +72,8 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     boot_pool, root_pool = plan_pools(machine, answers.pool, targets, chosen_ashift)
     os_name = machine.distribution.os_name
     storage = OldStorage(machine, selection.mounts, selection.exclude)
+    lost = {s.source for s in lost_swap(machine, selection, answers.pool.encryption != "none")}
+    unused_swap = lost.intersection(listed_swap(machine)).difference(selection.swap_files)
     layout = Layout(
         os_name=os_name,
         firmware=machine.firmware,
@@ -82,13 +89,14 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         copied_mounts=tuple(
             mount.target for mount in selection.mounts if mount.treatment == "copy"
         ),
-        retired=storage.retired,
+        retired=tuple(sorted({*storage.retired, *unused_swap})),
         loaders=_loaders(machine, targets),
         packages=packages if answers.prerequisites.install else Packages(),
         run=answers.run,
         upkeep=answers.upkeep,
         topology=answers.target.topology,
         luks=answers.pool.encryption == "luks",
+        may_decrypt=given.pool.encryption == "none",
         swap=swap,
         arc_max=parse_size(answers.pool.arc_max) if answers.pool.arc_max else None,
         initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",
@@ -102,6 +110,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     )
     for disk in targets:
         findings += disk_findings(disk, answers.pool.ashift, answers.target.erase_other_systems)
+        findings += erased_key_findings(machine, disk)
     findings += pool_name_findings(machine, answers, targets)
     findings += layout_findings(machine, layout, selection)
     findings += conversion_findings(machine, layout, packages.target)

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from zinstall.model.answers import Answers
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
-from zinstall.model.paths import is_within, nearest
+from zinstall.model.paths import is_within, is_within_any, nearest
 from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
 from zinstall.planner import disks
-from zinstall.planner.old_storage import OldStorage
+from zinstall.planner.defaults import encrypted_places, settled
+from zinstall.planner.dependent_keys import plain_key, stranded_key_findings
+from zinstall.planner.old_storage import OldStorage, treated
+from zinstall.planner.old_swap import lost_swap
 from zinstall.planner.packages import uses_dracut
 
 
@@ -19,29 +22,47 @@ def unlocks_remotely(machine: Machine) -> bool:
 
 
 def needs_console_access(machine: Machine, answers: Answers) -> bool:
-    encrypted = answers.pool.encryption != "none"
-    return encrypted and machine.session.remote and not unlocks_remotely(machine)
+    is_out_of_reach = machine.session.remote and not unlocks_remotely(machine)
+    return is_out_of_reach and settled(machine, answers).pool.encryption != "none"
+
+
+def followed_findings(machine: Machine, given: Answers, selection: Selection) -> Iterator[Finding]:
+    if given.pool.encryption is None and (secret := encrypted_places(machine, selection)):
+        yield note(
+            "stays-encrypted",
+            f"{some_of(secret)} is encrypted now, so the pool is encrypted too.",
+            'To decrypt it, choose "none" in the wizard or as pool.encryption.',
+        )
+    kind = settled(machine, given, selection).swap.kind
+    if given.swap.kind is None and kind != "none":
+        successor = "zram" if kind == "zram" else "a swap partition"
+        yield note(
+            "swap-replaced",
+            f"The old swap space is replaced by {successor}.",
+            'To go without, choose "none" in the wizard or as swap.kind.',
+        )
 
 
 def encryption_findings(
     machine: Machine, answers: Answers, selection: Selection
 ) -> Iterator[Finding]:
-    yield from _key_findings(machine, selection)
-    if answers.pool.encryption == "none":
-        copied = (mount.target for mount in selection.mounts if mount.treatment == "copy")
-        if secret := [place for place in copied if disks.is_encrypted(machine, place)]:
+    """`answers` are settled."""
+    is_encrypted, retired = answers.pool.encryption != "none", retired_sources(machine, selection)
+    yield from stranded_key_findings(machine, selection, retired)
+    yield from _boot_findings(machine, selection, retired, is_encrypted)
+    if not is_encrypted:
+        if secret := encrypted_places(machine, selection):
             yield warning(
                 "decrypts",
-                f"{some_of(secret)} is encrypted now, and its copy will not be.",
+                f"{some_of(secret)} is encrypted now, and the pool will not be.",
                 "Choose native or LUKS encryption to keep it so.",
             )
         return
-    if clear := _swap_in_the_clear(machine, selection):
-        yield warning(
+    if clear := [s.source for s in lost_swap(machine, selection, True) if not s.is_replaced]:
+        yield note(
             "clear-swap",
-            f"The swap space {some_of(clear)} stays in use and is not encrypted, so the pool's "
-            "contents can reach it in the clear.",
-            "Take it out of /etc/fstab, and choose a swap partition or zram here.",
+            f"The new system does not use the swap space {some_of(clear)}, through which the "
+            "pool's contents could reach a disk in the clear.",
         )
     if not machine.has_aes:
         yield warning(
@@ -64,58 +85,38 @@ def encryption_findings(
             )
 
 
-def _retired(machine: Machine, selection: Selection) -> set[str]:
+def retired_sources(machine: Machine, selection: Selection) -> set[str]:
     return {*OldStorage(machine, selection.mounts).retired, *selection.swap_files}
 
 
-def _swap_in_the_clear(machine: Machine, selection: Selection) -> list[str]:
-    gone = _retired(machine, selection)
-    hidden = [inner for _, d in machine.devices() if d.kind == "crypt" for inner in d.tree()]
-    places = {mount.target for mount in selection.mounts}
-
-    def is_clear(source: str) -> bool:
-        if found := machine.named(source):
-            return any(device not in hidden for _, device in found)
-        is_file = source.startswith("/") and not source.startswith("/dev/")
-        return is_file and not disks.is_encrypted(machine, nearest(source, places))
-
-    spaces = (entry.source for entry in machine.fstab if entry.filesystem == "swap")
-    return [source for source in spaces if source not in gone and is_clear(source)]
-
-
-def _key_findings(machine: Machine, selection: Selection) -> Iterator[Finding]:
-    retired = _retired(machine, selection)
-    staying = [entry for entry in machine.crypttab if entry.source not in retired]
-    gone = {entry.name for entry in machine.crypttab if entry.source in retired}
-    for entry in staying:
-        if entry.key in gone and any("decrypt_derived" in option for option in entry.options):
-            yield warning(
-                "derived-key",
-                f"The key of {entry.name} is derived from {entry.key}, which the new system does "
-                "not open.",
-                "Give it a key file or a passphrase first, or it will stay locked.",
-            )
-    if not disks.boot_is_encrypted(machine):
-        return
+def _boot_findings(
+    machine: Machine, selection: Selection, retired: set[str], pool_is_encrypted: bool
+) -> Iterator[Finding]:
+    """What the tables show. The prerequisites step searches /boot and an initramfs itself."""
+    was_hidden = disks.boot_is_encrypted(machine)
     exposed = {
-        *machine.hooked_keys,
-        *(e.key_path for e in staying if e.key_path and "initramfs" in e.options),
-        *(
-            e.key_path
-            for e in machine.crypttab
-            if e.key_path and is_within(e.key_path, "/boot") and e.key_path not in selection.exclude
-        ),
+        key
+        for volume in (machine.crypttab if was_hidden or pool_is_encrypted else ())
+        if (key := plain_key(volume))
+        if key in machine.hooked_keys
+        or (is_within(key, "/boot") and _is_copied(key, selection))
+        or (was_hidden and "initramfs" in volume.options and volume.source not in retired)
     }
     if exposed:
         yield blocker(
             "encrypted-boot",
-            f"/boot is encrypted now, but the boot pool is in the clear, and would hold the key "
-            f"{some_of(sorted(exposed))}.",
+            f"The boot pool is in the clear, and would hold the key {some_of(sorted(exposed))}.",
             "Keep that file out of /boot and the initramfs first.",
         )
-    else:
+    elif was_hidden:
         yield warning(
             "encrypted-boot",
             "/boot is encrypted now, but the boot pool is in the clear.",
             "The old initramfs images, which may hold keys, are not copied.",
         )
+
+
+def _is_copied(path: str, selection: Selection) -> bool:
+    holder = nearest(path, (mount.target for mount in selection.mounts))
+    is_excluded = is_within_any(path, selection.exclude)
+    return holder in treated(selection.mounts, "copy") and not is_excluded
