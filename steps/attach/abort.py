@@ -6,15 +6,16 @@ from steps.attach.run import new_member, require_converted
 from steps.attach.swap import turn_swap_off, turn_swap_on
 from steps.attach.tables import update_tables
 from steps.common import luks, swap
+from steps.common.image_keys import build_image, hidden_keys
 from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal
 from zinstall.model.plan import Layout
-from zinstall.planner import commands
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
 from zinstall.system.host import Host
+from zinstall.system.installation import Installation
 
 
 async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
@@ -45,8 +46,10 @@ async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> N
         await _restore_tables_and_swap(host, layout, say)
     if layout.luks and journal.node("initramfs").attempts:
         say("Building the initramfs again, so that it does not wait for the disk.")
+        system = Installation(host)
+        keys = await hidden_keys(system, layout.initramfs)
         for kernel in machine.kernels:
-            await host.runner.run(commands.build_initramfs(layout, kernel.version, None))
+            await build_image(system, layout.initramfs, kernel.version, keys)
     state.save(journal.but(aborted=True))
 
 

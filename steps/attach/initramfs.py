@@ -1,6 +1,7 @@
 from steps.attach.run import Attaching
 from steps.attach.tables import update_tables
 from steps.common import initramfs
+from steps.common.image_keys import hidden_keys
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure
 
@@ -12,7 +13,8 @@ class Initramfs(Node[Attaching]):
     async def perform(self, run: Attaching) -> None:
         await update_tables(run.host, run.layout)
         if run.layout.luks:
+            keys = await hidden_keys(run.new_system, run.layout.initramfs)
             for kernel in run.machine.kernels:
-                await initramfs.build(run, kernel)
+                await initramfs.build(run, kernel, keys)
         if faults := await initramfs.faults(run):
             raise Failure("\n".join(["The system would not boot from the new disk.", *faults]))

@@ -1,8 +1,10 @@
 """Looking into initramfs images."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,28 +40,51 @@ async def image_faults(system: Installation, needs: Needs) -> list[str]:
     return [fault for version in versions for fault in await _faults_of(system, version, needs)]
 
 
-async def _faults_of(system: Installation, version: str, needs: Needs) -> list[str]:
-    host, tree, root = system.host, system.tree, system.root
+def image_of(version: str) -> str:
+    return f"/boot/initrd.img-{version}"
+
+
+@contextlib.asynccontextmanager
+async def scratch_folder(system: Installation, name: str) -> AsyncIterator[str]:
+    """One that only root can read, by the system's own name for it."""
     # The chroot's /run is its own, and large. A running system's can be too small for an image.
-    scratch = "/run" if root else "/var/tmp"
-    image, folder = f"/boot/initrd.img-{version}", f"{scratch}/zinstall-initramfs-{version}"
+    scratch = "/run" if system.root else "/var/tmp"
+    folder = f"{scratch}/zinstall-{name}"
+    remove = partial(system.host.query, "rm", "-rf", "--one-file-system", folder, root=system.root)
+    await remove()
+    system.tree.make_folder(scratch)
+    system.tree.entry(folder).mkdir(0o700, exist_ok=bool(system.root))
+    try:
+        yield folder
+    finally:
+        await remove()
+
+
+@contextlib.asynccontextmanager
+async def unpacked(
+    system: Installation, tool: str, image: str
+) -> AsyncIterator[dict[Path, str] | None]:
+    """Its files, each with its name in the image. None if it cannot be unpacked."""
+    async with scratch_folder(system, "initramfs") as folder:
+        temporary, top = f"TMPDIR={os.path.dirname(folder)}", system.tree.path(folder)
+        unpack = (
+            ("env", f"--chdir={folder}", temporary, "lsinitrd", "--unpack", image)
+            if tool == "dracut"
+            else ("env", temporary, "unmkinitramfs", image, folder)
+        )
+        result = await system.host.runner.run(command(*unpack, root=system.root), ok=None)
+        files = (Path(at, name) for at, _, names in os.walk(top) for name in names)
+        yield {path: f"/{path.relative_to(top)}" for path in files} if result.ok else None
+
+
+async def _faults_of(system: Installation, version: str, needs: Needs) -> list[str]:
+    tree, image = system.tree, image_of(version)
     if not tree.exists(image):
         return [f"{image} is missing."]
-    await host.query("rm", "-rf", "--one-file-system", folder, root=root)
-    unpack = (
-        ("env", f"--chdir={folder}", f"TMPDIR={scratch}", "lsinitrd", "--unpack", image)
-        if needs.tool == "dracut"
-        else ("env", f"TMPDIR={scratch}", "unmkinitramfs", image, folder)
-    )
-    tree.make_folder(scratch)
-    tree.entry(folder).mkdir(0o700, exist_ok=bool(root))
-    try:
-        if not (await host.runner.run(command(*unpack, root=root), ok=None)).ok:
+    async with unpacked(system, needs.tool, image) as files:
+        if files is None:
             return [f"{image} cannot be unpacked."]
-        files = [Path(at, name) for at, _, names in os.walk(tree.path(folder)) for name in names]
-        return [f"{image} {fault}." for fault in _content_faults(tree, version, needs, files)]
-    finally:
-        await host.query("rm", "-rf", "--one-file-system", folder, root=root)
+        return [f"{image} {fault}." for fault in _content_faults(tree, version, needs, [*files])]
 
 
 def _content_faults(tree: Tree, version: str, needs: Needs, files: list[Path]) -> Iterator[str]:

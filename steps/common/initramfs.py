@@ -1,11 +1,13 @@
 """Setting up and building the new system's initramfs."""
 
 import assets
+from steps.common.image_keys import build_image
 from steps.common.images import Needs, image_faults
+from steps.common.keys import Keys
 from steps.common.run import DiskRun
 from zinstall.model.machine import Kernel
 from zinstall.model.plan import Layout
-from zinstall.planner import bootfiles, commands
+from zinstall.planner import bootfiles
 from zinstall.planner.checks.encryption import unlocks_remotely
 from zinstall.system import block
 from zinstall.system.tree import Tree
@@ -24,9 +26,9 @@ def configure(tree: Tree, layout: Layout) -> None:
         tree.write("/etc/initramfs-tools/hooks/zinstall-unlock", hook, 0o755)
 
 
-async def build(run: DiskRun, kernel: Kernel) -> None:
+async def build(run: DiskRun, kernel: Kernel, keys: Keys) -> None:
     run.note(f"Building the initramfs for {kernel.version}.")
-    await run.execute(commands.build_initramfs(run.layout, kernel.version, run.new_system.root))
+    await build_image(run.new_system, run.layout.initramfs, kernel.version, keys)
 
 
 async def faults(run: DiskRun) -> list[str]:

@@ -1,9 +1,12 @@
 from steps.common import initramfs, swap
+from steps.common.image_keys import KeyInImage
+from steps.common.images import image_of
 from steps.common.loaders import configure_grub, install_loaders, loaders_installed
 from steps.common.pool_files import enable_pool_units, write_mount_cache
 from steps.convert import signing
 from steps.convert.boot_modes import install_boot_modes
 from steps.convert.exclusions import restore_work_folders
+from steps.convert.exposure import guarded_keys
 from steps.convert.own_copy import install_zinstall
 from steps.convert.packages import install_in_copy
 from steps.convert.restrictions import lift_restrictions, restrict
@@ -12,6 +15,7 @@ from steps.convert.tables import replace_old_storage
 from steps.convert.upkeep import set_up_upkeep
 from zinstall.engine.node import Node
 from zinstall.model.command import command
+from zinstall.model.errors import Failure
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.planner import bootfiles
 from zinstall.system import grub, zfs
@@ -49,15 +53,24 @@ class Boot(Node[Conversion]):
             await enable_pool_units(run.new_system, run.layout, run.journal.pool_guids)
             await set_up_upkeep(run)
             initramfs.configure(tree, run.layout)
-            for kernel in installed_kernels(tree):
-                tree.remove(f"/boot/initrd.img-{kernel.version}")
-                await initramfs.build(run, kernel)
+            await _build_images(run)
             install_boot_modes(tree)
             tree.remove(grub.DROP_IN)  # one that came with the source is about other storage
             await configure_grub(run)
             await install_loaders(run)
         await install_zinstall(run)
         await restrict(run)
+
+
+async def _build_images(run: Conversion) -> None:
+    keys = await guarded_keys(run)
+    for kernel in installed_kernels(run.target.tree):
+        run.target.tree.remove(image_of(kernel.version))
+        try:
+            await initramfs.build(run, kernel, keys)
+        except KeyInImage as error:
+            advice = "Mend that on the old system, then run `zinstall sync`."
+            raise Failure(f"{error} {advice}") from None
 
 
 async def _start_from_the_copy(run: Conversion) -> None:

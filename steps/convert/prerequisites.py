@@ -1,6 +1,7 @@
 import os
 
 from steps.convert import packages, signing
+from steps.convert.exposure import key_findings
 from steps.convert.run import Conversion
 from steps.convert.scan import examine_source
 from zinstall.engine.node import Node
@@ -46,7 +47,7 @@ async def _scan(run: Conversion) -> None:
         run.source, run.layout, run.private.selection, volumes, run.report
     )
     run.note(survey_text(result))
-    findings = survey_findings(run.layout, result)
+    findings = [*survey_findings(run.layout, result), *await key_findings(run)]
     if obstacles := blockers(findings):
         raise Failure(str(obstacles[0]))
     await run.remember(findings)

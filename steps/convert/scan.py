@@ -3,6 +3,7 @@
 from functools import partial
 
 from steps.convert.exclusions import check_exclusions
+from steps.convert.exposure import fscrypt_findings
 from zinstall.model.finding import Finding, blocker
 from zinstall.model.plan import Layout, Selection
 from zinstall.model.transfer import Survey, Volume
@@ -26,6 +27,7 @@ async def examine_source(
     """The scan, with what only the real system can say of the answers."""
     require_mount_ids()
     findings = await check_exclusions(system, selection)
+    findings += await fscrypt_findings(system, layout, selection)
     if not layout.rescue:
         findings += await _unit_findings(system, layout.run.keep_running)
     result = await scan(system.tree, layout, volumes, report)

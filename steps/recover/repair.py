@@ -5,6 +5,7 @@ from abc import abstractmethod
 from typing import ClassVar
 
 from steps.common.firmware import ensure_entry
+from steps.common.image_keys import build_image, hidden_keys
 from steps.common.images import kernels_to_boot
 from steps.common.pool_files import MOUNT_CACHES, enable_boot_pool_import, write_mount_cache
 from steps.recover import audit, loaders, takeover
@@ -14,7 +15,7 @@ from steps.recover.system import Patient, examined
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure
 from zinstall.model.finding import note
-from zinstall.model.recovery import Part
+from zinstall.model.recovery import Part, pool_of
 from zinstall.planner import commands
 from zinstall.system import efi, zfs
 from zinstall.system.kernels import installed_kernels
@@ -115,9 +116,12 @@ class Initramfs(_Mending):
                 headers = f"linux-headers-{newest.version}"
                 await run.execute(*commands.APT_INSTALL, headers, root=root)
             await run.execute("dkms", "autoinstall", "-k", newest.version, root=root)
+        # Without a boot pool, /boot may be as hidden as the keys, and be meant to hold them.
+        is_open = pool_of(patient.boot_dataset or patient.root) != pool_of(patient.root)
+        keys = await hidden_keys(patient.system, tool) if is_open else {}
         for kernel in kernels_to_boot(tree):
             run.note(f"Building the initramfs for {kernel.version}.")
-            await run.host.runner.run(commands.initramfs_command(tool, kernel.version, root))
+            await build_image(patient.system, tool, kernel.version, keys)
 
 
 class Grub(_Mending):

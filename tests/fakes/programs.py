@@ -73,13 +73,16 @@ class Programs(Devices):
         assert pool.imported, f"{name} is not imported"
         return pool
 
+    def _inside(self, name):
+        return self.computer.copy_of(name) if self._root else self.computer.root / name
+
     def _write(self, name, content):
-        path = self.computer.copy_of(name)
+        path = self._inside(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)
 
     def rm(self, *words):
-        shutil.rmtree(self.computer.copy_of(words[-1][1:]), ignore_errors=True)
+        shutil.rmtree(self._inside(words[-1][1:]), ignore_errors=True)
 
     def lsblk(self, *_):
         return self.computer.listing()
@@ -279,17 +282,22 @@ class Programs(Devices):
         self.computer.clone(self.computer.folder / "@copied", self.computer.copy_of(""))
 
     def update_initramfs(self, *words):
+        self.mkinitramfs("-o", f"/boot/initrd.img-{words[-1]}", words[-1])
+
+    def mkinitramfs(self, _option, path, _kernel):
+        hooked = self.computer.copy_of("etc/initramfs-tools/extra").glob("*")
         early = (" ".join(row) for row in self._table("crypttab") if "initramfs" in row[-1])
         image = {
             **dict.fromkeys(("sbin/zpool", "sbin/zfs", "sbin/mount.zfs", "sbin/cryptsetup"), ""),
             **dict.fromkeys(("scripts/zfs", "zfs.ko.xz"), ""),
             "etc/hostid": self.computer.copy_of("etc/hostid").read_text(),
             "cryptroot/crypttab": "\n".join(early),
+            **{f"extra/{file.name}": file.read_text() for file in hooked},
         }
-        self._write(f"boot/initrd.img-{words[-1]}", json.dumps(image))
+        self._write(path[1:], json.dumps(image))
 
     def unmkinitramfs(self, image, folder):
-        for name, content in json.loads(self.computer.copy_of(image[1:]).read_text()).items():
+        for name, content in json.loads(self._inside(image[1:]).read_text()).items():
             self._write(f"{folder[1:]}/{name}", content)
 
     def update_grub(self):

@@ -45,8 +45,8 @@ def install_in_copy(layout: Layout, files: Iterable[str]) -> Command:
         "Dir::Cache::srcpkgcache=",
     )
     options = (word for option in offline for word in ("-o", option))
-    no_dracut_run = ("env", "INITRD=No") if layout.initramfs == "dracut" else ()
-    return command(*no_dracut_run, *APT_INSTALL, *options, *files, root=TARGET_ROOT)
+    # A kernel that comes with them must not build an initramfs that nobody has searched for keys.
+    return command("env", "INITRD=No", *APT_INSTALL, *options, *files, root=TARGET_ROOT)
 
 
 def erase(disk: Disk) -> list[Command]:
@@ -187,6 +187,12 @@ def initramfs_command(tool: str, kernel: str, root: str | None) -> Command:
         return command("dracut", "--force", f"/boot/initrd.img-{kernel}", kernel, root=root)
     # With update_initramfs=no in its settings, -u would do nothing.
     return command("update-initramfs", "-c", "-k", kernel, root=root)
+
+
+def draft_initramfs(tool: str, kernel: str, path: str, root: str | None) -> Command:
+    """Unlike update-initramfs, these hand the image to no boot loader."""
+    words = ("dracut", "--force") if tool == "dracut" else ("mkinitramfs", "-o")
+    return command(*words, path, kernel, root=root)
 
 
 def update_grub(root: str | None = TARGET_ROOT) -> Command:
