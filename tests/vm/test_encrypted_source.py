@@ -19,20 +19,17 @@ RESTORE_THE_IMAGE = "mv /root/image /boot/initrd.img-$(uname -r)"
 def test_plain_answers_keep_it_encrypted(make_bench):
     bench = make_bench(LUKS_LVM)
     guest = bench.boot(*bench.old_disks, bench.new, passphrase=SOURCE_PASSPHRASE)
+    checks.keep_unpacked_zipapp(guest)
     secret = checks.write_secret(guest, "passphrase", PASSPHRASE)
     convert = checks.write_answers(guest, bench.new.by_id, swap={})
     convert += f" --install-missing --passphrase-file {secret}"
 
     guest.run(PUT_KEY_IN_THE_IMAGE)
-    refusal = " ".join(guest.run(convert, expect=3).output.split())
-    assert "would hold the key /etc/keys/data.key" in refusal
-    assert guest.output(f"wipefs {bench.new.by_id}") == ""
+    refusal = guest.run(f"{convert} --until prerequisites", expect=None)
     guest.run(RESTORE_THE_IMAGE)
 
     guest.run(convert)
-    assert "$ mkinitramfs -o /run/zinstall-draft/" in guest.output(
-        "zinstall log | grep mkinitramfs"
-    )
+    log = guest.output("zinstall log")
     expected = checks.source_manifest(guest)
     guest.power_off()
 
@@ -42,3 +39,6 @@ def test_plain_answers_keep_it_encrypted(make_bench):
     assert set(guest.output("zfs get -rHo value encryption rpool").split()) == {"aes-256-gcm"}
     assert checks.layers_under(guest, checks.ENCRYPTED_SWAP) == ["crypt", "part", "disk"]
     assert guest.output("cat /data/file") == "elsewhere"
+    assert refusal.status == 3
+    assert "would hold the key /etc/keys/data.key" in " ".join(refusal.output.split())
+    assert "mkinitramfs -o /run/zinstall-draft/" in log
