@@ -1,12 +1,15 @@
 """Data pools and kept filesystems: each is included, excluded on record, or named as lacking."""
 
+import asyncio
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from tests.fakes.replication import Stored
 from tests.machines import debian
 from tests.test_backup import DISK, KEY, converted
+from zinstall.cli.backup import backup
 from zinstall.cli.following import follow_to_the_end
 from zinstall.cli.health import check_health
 from zinstall.model.backup import CHANGED, NO_ROOM
@@ -184,6 +187,26 @@ async def test_a_name_that_means_nothing_is_bad_input(computer, control):
     zfs.add_pool("tank")
     with pytest.raises(BadInput, match=r"tnak is no data pool.*: tank"):
         await backups.back_up(DISK, decisions={"tnak": "exclude"})
+
+
+def test_the_command_takes_the_choices_and_lists_them(computer, control, monkeypatch):
+    zfs, backups = asyncio.run(converted(computer, control))
+    monkeypatch.setattr("zinstall.cli.backup.Control", lambda: control)
+    monkeypatch.setattr("zinstall.cli.backup.BackupControl", lambda: backups)
+    zfs.add_pool("tank")
+    zfs.add_filesystem("/srv/data")
+
+    def run(*words):
+        return CliRunner().invoke(backup, words)
+
+    assert "need a DISK" in str(run("--include", "tank").exception)
+    assert "cannot be both" in str(run(DISK, "--include", "/a/", "--exclude", "/a").exception)
+    first = run(DISK, "--erase", DISK, "--include", "tank")
+    assert (first.exit_code, "it lacks /srv/data." in first.output) == (1, True)
+    assert "incomplete without /srv/data" in run().output
+    assert run(DISK, "--exclude", "/srv/data/").exit_code == 0
+    (disk,) = json.loads(run("--json").output)["backups"]
+    assert (disk["included"], disk["excluded"], disk["lacking"]) == (["tank"], ["/srv/data"], [])
 
 
 def test_what_counts_as_other_data():

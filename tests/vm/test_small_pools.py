@@ -232,16 +232,20 @@ def scrub_through_a_reboot(bench, guest, stock, mended):
     assert "scrub repaired" in guest.output("zpool scrub -w stock; zpool status stock")
 
 
-def test_small_pools(make_bench):
+def test_small_pools(make_bench, subtests):
     bench = make_bench(KEPT_OLD)
     kept, *disks = (bench.blank_disk(serial, "256M") for serial in ("KEPT", "STOCK", "MENDED"))
     guest = bench.boot(bench.old, kept, *disks)
     shutil.copy(FILES / "back-up-pool.py", guest.share)
     checks.keep_unpacked_zipapp(guest)
     guest.run("apt-get install -y --no-install-recommends sanoid; modprobe zfs")
-    keep_what_the_system_loses(guest)
-    free_room_only_for_what_fits(guest)
-    include_other_data(guest, kept)
-    back_up_odd_datasets(guest)
-    judge_troubled_pools(guest)
+    with subtests.test("pruning"):
+        keep_what_the_system_loses(guest)
+        free_room_only_for_what_fits(guest)
+    with subtests.test("other data"):
+        include_other_data(guest, kept)
+    with subtests.test("odd datasets"):
+        back_up_odd_datasets(guest)
+    with subtests.test("health"):
+        judge_troubled_pools(guest)
     scrub_through_a_reboot(bench, guest, *disks)
