@@ -7,7 +7,7 @@ from screens.page import MenuPage
 from screens.prompt import Prompt
 from screens.session import Session
 from screens.text import BAD, lines, run_noun, text
-from zinstall.model.errors import EXPLAINABLE, explain
+from zinstall.model.errors import EXPLAINABLE, HoldsWork, explain
 from zinstall.model.journal import RunStatus
 from zinstall.model.plan import Workflow
 
@@ -53,42 +53,33 @@ class AbortPage(MenuPage):
             await self._abort(wipe=False)
         else:
             loss = (
-                "Everything on the new disk is lost."
-                if self._journal.layout.attachment
-                else "Everything on the target is lost, also any work done in the new system."
+                f"Everything on the {'new disk' if self._journal.layout.attachment else 'target'}"
             )
-            words = lines(
-                text((loss, BAD)),
-                *(disk.description for disk in self._journal.layout.new_disks),
-                "",
-                "Type wipe to go ahead.",
-            )
-            self.app.push_screen(
-                Prompt(
-                    self.session,
-                    "Wipe the target",
-                    words,
-                    "Confirm",
-                    _needs_wipe,
-                    lambda: self.work_on(partial(self._abort, wipe=True)),
-                )
-            )
+            self._confirm("Wipe the target", f"{loss} is lost.", "wipe", loses_work=False)
 
-    async def _abort(self, wipe: bool) -> None:
+    def _confirm(self, title: str, loss: str, phrase: str, loses_work: bool) -> None:
+        def accept(line: str) -> str | None:
+            return None if line.split() == phrase.split() else f"Type {phrase}, or press Esc."
+
+        disks = (disk.description for disk in self._journal.layout.new_disks)
+        words = lines(text((loss, BAD)), *disks, "", f"Type {phrase} to go ahead.")
+        wipe = partial(self.work_on, partial(self._abort, wipe=True, loses_work=loses_work))
+        self.app.push_screen(Prompt(self.session, title, words, "Confirm", accept, wipe))
+
+    async def _abort(self, wipe: bool, loses_work: bool = False) -> None:
         self.hint("Aborting...")
-        self.unfinished = "The abort"
+        self.unfinished, work = "The abort", ""
         try:
-            # The typed confirmation has named the work that a booted system may hold.
-            await self.session.runs.abort(self._report.append, wipe, even_if_booted=True)
+            await self.session.runs.abort(self._report.append, wipe, even_if_booted=loses_work)
             self._report.append("The run is ended.")
+        except HoldsWork as error:
+            work = str(error)
         except EXPLAINABLE as error:
             self._report.append(text((explain(error), BAD)))
         self.unfinished = ""
         await self.redraw()
+        if work:
+            self._confirm("The target was used", work, "lose that work", loses_work=True)
 
     def action_back(self) -> None:
         self.session.navigator.go_home()
-
-
-def _needs_wipe(line: str) -> str | None:
-    return None if line == "wipe" else "Type wipe, or press Esc."

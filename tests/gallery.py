@@ -196,7 +196,7 @@ async def recovering(take):
             await user.picks("Snapshots")
             await take(user, "recover-snapshots", "newest is first", "enter")
             await take(user, "recover-snapshot", "Roll back", "down", "enter")
-            await take(user, "recover-rollback", "cannot be undone")
+            await take(user, "recover-rollback", "present state is kept")
 
 
 async def keeping_up(take):

@@ -169,7 +169,7 @@ async def test_abort_closes_what_a_killed_worker_left_open(computer, control, wo
 async def test_wiping_clears_every_disk_and_firmware_entry(computer, control):
     await convert(control)
     computer.reboot()
-    with pytest.raises(Refused, match="--even-if-booted"):  # LUKS hides whether it was booted
+    with pytest.raises(Refused, match="cannot be examined"):  # LUKS hides whether it was booted
         await control.abort(print, wipe=True)
     await control.abort(print, wipe=True, even_if_booted=True)
     assert [disk["children"] for disk in computer.disks] == [[], []]

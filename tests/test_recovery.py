@@ -196,9 +196,10 @@ async def test_a_rollback_that_would_stop_half_way_does_not_begin(machine, keepe
     take_snapshots(machine, "later", **keeper)
     recoverer = recoverer_on(machine)
     await recoverer.mount(WRITING, ignore)
-    assert (await recoverer.losses("later")).later_snapshots == ()
+    assert (await recoverer.losses("later", destroying=True)).later_snapshots == ()
+    assert len((await recoverer.losses("good")).later_snapshots) == 2
     with pytest.raises(Refused, match=words):
-        await recoverer.losses("good")
+        await recoverer.losses("good", destroying=True)
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ async def test_a_repair_and_a_rollback_that_needs_typing(doctor):
         await user.picks("Snapshots")
         await user.accepts("[good]")
         await user.picks("Roll back to it")
-        await user.sees("cannot be undone", "2.0 KiB", "3 changes")
+        await user.sees("present state is kept", "3 changes")
         await user.types("yes")
         assert doctor.calls == [("repair", True)]
         await user.types("roll back")

@@ -3,7 +3,7 @@ from functools import partial
 from screens.choices import Way
 from screens.prompt import Prompt
 from screens.recover.guide import RecoveryGuide
-from screens.text import BAD, CAUTION, heading, lines, text
+from screens.text import CAUTION, heading, lines, text
 from zinstall.model.recovery import Losses, RecoveryJournal, SystemSnapshot
 from zinstall.planner.recovery.wording import loss_lines, snapshot_text
 
@@ -47,7 +47,7 @@ class Snapshots(RecoveryGuide):
         def accept(line: str) -> str | None:
             return None if line.split() == _PHRASE.split() else f'Type "{_PHRASE}", or press Esc.'
 
-        words = lines(text(("This cannot be undone.", BAD)), *loss_lines(losses))
+        words = lines(*loss_lines(losses))
         roll_back = partial(self.backend.roll_back, losses)
         go = partial(self.perform, "Rolling back", roll_back, back, back)
         back()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Mapping
 
 from steps.common import luks
@@ -11,6 +12,7 @@ from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.paths import TARGET_EFI, TARGET_ROOT, is_within
 from zinstall.model.plan import BOOTED_PROPERTY, Layout, PoolPlan, TargetDisk
+from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
 from zinstall.planner import commands
 from zinstall.planner.identity import partitioned_disk
@@ -148,10 +150,17 @@ class Target:
         return wanted <= set(await self.snapshots(name))
 
     async def destroy_snapshots(self, name: str) -> None:
-        for pool in {
-            snapshot.partition("@")[0].partition("/")[0] for snapshot in await self.snapshots(name)
-        }:
-            await self._host.runner.run(command("zfs", "destroy", "-r", f"{pool}@{name}"))
+        snapshots = await self.snapshots(name)
+        for pool in {pool_of(snapshot) for snapshot in snapshots}:
+            try:
+                await self._host.runner.run(command("zfs", "destroy", "-r", f"{pool}@{name}"))
+            except CommandFailed as error:
+                if "dependent clones" not in error.result.err:
+                    raise
+                # A state that a rollback has left builds on them, so they only make way.
+                stamp = time.strftime("%Y%m%d-%H%M%S")
+                for kept in (s for s in await self.snapshots(name) if pool_of(s) == pool):
+                    await self._host.runner.run(command("zfs", "rename", kept, f"{kept}-{stamp}"))
 
     async def take_snapshots(self, name: str) -> None:
         await self.destroy_snapshots(name)

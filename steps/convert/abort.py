@@ -9,7 +9,6 @@ from steps.convert.services import cancel_trial, start_services
 from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
-from zinstall.model.errors import Failure, Refused
 from zinstall.model.journal import Journal
 from zinstall.model.plan import TargetDisk
 from zinstall.probe.machine import probe_machine
@@ -80,22 +79,3 @@ async def _disable_booting(host: Host, aborted: Journal, disks: dict[TargetDisk,
         journal_copies.write_copies(host, target, aborted)
     finally:
         await target.close_efi()
-
-
-async def refuse_wiping_booted(host: Host, journal: Journal) -> None:
-    if not journal.node("boot").attempts:
-        return
-    require_source(await probe_machine(host, with_smart=False), journal.layout)
-    require_live_pools(host, journal)
-    target, pool = Target(host, journal.layout), journal.layout.root_pool
-    try:
-        await target.import_pool(pool, journal.pool_guids[pool.name])
-        cause = "has been booted" if await target.has_booted() else None
-    except Failure:
-        cause = "cannot be examined"
-    await target.release()
-    if cause:
-        raise Refused(
-            f"The new system {cause}, so it may hold work that is nowhere else. "
-            "To wipe it all the same, add --even-if-booted."
-        )

@@ -1,30 +1,37 @@
-"""A system that has booted holds someone's work. Nothing overwrites it unasked or unsaved."""
+"""A system that was booted or written to holds work. Nothing overwrites it unasked or unsaved."""
 
 import time
 
+from steps.convert.later_work import SHOWN_CHANGES, written_since_install
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model.command import command
 from zinstall.model.finding import note
 from zinstall.model.journal import BOOTED, Choice, Question
 from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.text import some_of
 from zinstall.planner import commands
 
-_QUESTION = Question(
-    key=BOOTED,
-    text=(
-        "The new system has been booted. Copying again would replace what was done in it with "
-        "the state of this old system. `zinstall sync --overwrite-booted` does that, and keeps "
-        "the new system's present state in a snapshot."
-    ),
-    choices=(Choice(key="overwrite", text="Snapshot the new system, then overwrite it"),),
-)
+_MOST_DETAILS = 2000
+
+
+def _question(cause: str, changes: list[str]) -> Question:
+    return Question(
+        key=BOOTED,
+        text=(
+            f"The new system {cause}. Copying again would replace what was done in it with "
+            "the state of this old system. `zinstall sync --overwrite-booted` does that, and keeps "
+            "the new system's present state in a snapshot."
+        ),
+        details=tuple(changes[:_MOST_DETAILS]),
+        choices=(Choice(key="overwrite", text="Snapshot the new system, then overwrite it"),),
+    )
 
 
 async def guard_booted(run: Conversion) -> None:
-    if await run.target.has_booted():
+    if question := await _work_at_stake(run):
         if not run.request.overwrite_booted:
-            raise Waiting(_QUESTION)
+            raise Waiting(question)
         await _set_aside(run)
     if run.request.sync_again:
         # Only now, so that a sync that is refused leaves the finished run as it was.
@@ -35,16 +42,36 @@ async def guard_booted(run: Conversion) -> None:
             await run.remember([], replacing=("accepted",))
 
 
-async def _set_aside(run: Conversion) -> None:
+async def _work_at_stake(run: Conversion) -> Question | None:
+    if await run.target.has_booted():
+        return _question("has been booted", [])
+    if not await run.target.snapshots("install"):
+        return None
+    changes = await _changes(run)
+    if changes is None:
+        return _question("may have been written to: its changes cannot be listed", [])
+    return _question("has been written to since the conversion", changes) if changes else None
+
+
+async def _changes(run: Conversion) -> list[str] | None:
     await run.mount_target()
+    return await written_since_install(run.host, run.target, run.layout)
+
+
+async def _set_aside(run: Conversion) -> None:
+    changes = await _changes(run)
     name = time.strftime("before-sync-%Y%m%d-%H%M%S")
     await run.execute(*(commands.snapshot(pool, name) for pool in run.layout.pools))
-    message = f"What the new system held before the sync is kept in the snapshots @{name}."
+    named = f" ({some_of(changes, SHOWN_CHANGES)})" if changes else ""
+    message = f"What the new system held before the sync{named} is kept in the snapshots @{name}."
     await run.remember(
         [note(name, message, f"Its files are under .zfs/snapshot/{name} in each dataset.")]
     )
     # Neither clock nor inventory can vouch for files that another system has had its hands on.
     run.forget_inventories()
-    await run.update(nodes=run.journal.with_stale_from("copy").nodes)
+    await run.update(
+        nodes=run.journal.with_stale_from("copy").nodes,
+        consents=run.journal.with_consent("overwrite-booted").consents,
+    )
     await run.target.disable_loaders()
     await run.execute(command("zfs", "inherit", BOOTED_PROPERTY, run.layout.root_pool.name))

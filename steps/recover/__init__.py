@@ -33,7 +33,8 @@ ACTIONS: dict[Action, tuple[Node[Recovery], ...]] = {
         Firmware(),
         Check(),
     ),
-    # A rollback can detach what is mounted below a dataset.
-    "rollback": (Unmount(), RollBack(), Mount()),
+    # A rollback can detach what is mounted below a dataset. A clone that takes the place of an
+    # encryption root needs its key loaded anew.
+    "rollback": (Unmount(), RollBack(), Keys(), Mount()),
     "release": (Unmount(), Export(), Lock()),
 }

@@ -10,6 +10,7 @@ from zinstall.model.finding import note, warning
 from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.recovery import Placement, View
 from zinstall.model.tables import FstabEntry, fstab_entries
+from zinstall.planner.recovery.left_states import histories
 from zinstall.planner.recovery.placements import (
     place_datasets,
     place_partitions,
@@ -65,7 +66,9 @@ async def _mount_view(run: Recovery, view: View) -> tuple[list[Placement], dict[
     tree, root = Tree(run.host.path(view.at)), run.opening.root or ""
     tree.root.mkdir(parents=True, exist_ok=True)
     roots = [placement(d, "/") for d in await run.opened.datasets() if d.name == root]
-    base = (await _as_in(run, view, roots[0]) if roots else None) or SCAFFOLD
+    rows = await run.opened.listing("snapshot", "name") if view.snapshot else ()
+    snapshots = histories(row[0] for row in rows)
+    base = (_as_in(view, roots[0], snapshots) if roots else None) or SCAFFOLD
     if complaint := await _mount(run, view, base):
         raise Failure(f"{base.source} does not mount: {complaint}")
     await load_keys(run, tree=tree)
@@ -81,7 +84,7 @@ async def _mount_view(run: Recovery, view: View) -> tuple[list[Placement], dict[
             await run.hold.freeze(d for d in devices if d.path in sources and not d.mountpoints)
     mounted = [base]
     for each in sorted(wanted, key=lambda each: (each.filesystem == "bind", each.place)):
-        if (taken := await _as_in(run, view, each)) is None:
+        if (taken := _as_in(view, each, snapshots)) is None:
             skipped[f"{each.source}@{view.snapshot}"] = "there is no such snapshot"
             continue
         if taken.is_aside or (taken.filesystem == "zfs" and _folder_trouble(tree, taken.place)):
@@ -116,13 +119,12 @@ async def _mount_outside(run: Recovery, view: View, wanted: Placement) -> str:
     return await _mount(run, aside, SCAFFOLD) or await _mount(run, aside, wanted)
 
 
-async def _as_in(run: Recovery, view: View, wanted: Placement) -> Placement | None:
+def _as_in(view: View, wanted: Placement, snapshots: dict[str, dict[str, str]]) -> Placement | None:
     """None if the view is of a snapshot that this dataset lacks."""
     if not view.snapshot or wanted.filesystem != "zfs":
         return wanted
-    name = f"{wanted.source}@{view.snapshot}"
-    exists = (await run.host.attempt("zfs", "list", "-Ho", "name", run.opening.here(name))).ok
-    return wanted.but(source=name, options=()) if exists else None
+    name = snapshots.get(wanted.source, {}).get(view.snapshot)
+    return wanted.but(source=name, options=()) if name else None
 
 
 async def _mount(run: Recovery, view: View, wanted: Placement) -> str:

@@ -2,6 +2,7 @@
 
 from steps.recover.importing import export, import_pool, members, take_back
 from steps.recover.run import Looking, Recovery
+from steps.recover.swapping import settle_cut_rollback
 from steps.recover.volumes import open_volumes
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import warning
@@ -31,6 +32,12 @@ class Import(Looking):
                 finding = warning("boot-pool", str(error), "/boot stays empty.")
                 await run.remember(finding, replacing=finding.code)
                 await run.update(opening=run.opening.but(pools=(main,)))
+        if run.opening.options.write:
+            try:
+                await settle_cut_rollback(run)
+            except Failure as error:
+                finding = warning("half-way", f"A rollback cannot be finished: {error}", "")
+                await run.remember(finding, replacing=finding.code)
 
 
 class Export(Looking):

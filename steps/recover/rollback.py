@@ -1,6 +1,14 @@
+import time
+
 from steps.recover.run import Recovery
+from steps.recover.swapping import go_back
 from zinstall.engine.node import Node
-from zinstall.model.finding import warning
+from zinstall.model.finding import note, warning
+from zinstall.planner.recovery.left_states import (
+    STAMP,
+    left_name,
+    left_snapshot,
+)
 
 
 class RollBack(Node[Recovery]):
@@ -12,9 +20,31 @@ class RollBack(Node[Recovery]):
         unfinished = warning(
             "half-way",
             f"The rollback to @{targets[0].partition('@')[2]} was begun and not finished.",
-            "Do it again before the system boots, or its kernel and modules may not match.",
+            "Mount the pool for writing and do it again before the system boots, or its kernel "
+            "and modules may not match.",
         )
         await run.remember(unfinished, replacing=unfinished.code)
-        for snapshot in targets:
-            await run.execute("zfs", "rollback", "-r", run.opening.here(snapshot))
+        if run.journal.destroys_later:
+            for snapshot in targets:
+                await run.execute("zfs", "rollback", "-r", run.opening.here(snapshot))
+        else:
+            await _keep_and_go_back(run)
         await run.remember(replacing=unfinished.code)
+
+
+def _stamp() -> str:
+    return time.strftime(STAMP)
+
+
+async def _keep_and_go_back(run: Recovery) -> None:
+    stamp = _stamp()
+    snapshots = dict(zip(run.journal.going_back, run.journal.rolling_back, strict=True))
+    await go_back(run, snapshots, stamp)
+    left = ", ".join(left_name(dataset, stamp) for dataset in snapshots)
+    kept = note(
+        "left-state",
+        f"The state that was left is kept in {left}, with its later snapshots.",
+        f"`zinstall recover rollback {left_snapshot(stamp)}` returns to it, and `zfs destroy -r` "
+        "frees its room.",
+    )
+    await run.remember(kept, replacing=kept.code)

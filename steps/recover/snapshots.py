@@ -1,20 +1,18 @@
 """The snapshots of an opened system, and what going back to one would cost."""
 
-import re
 from collections.abc import Container
 
 from steps.recover.opened import Opened
-from zinstall.model.command import command
-from zinstall.model.errors import BadInput, Failure, Refused
+from zinstall.model.errors import BadInput, Refused
 from zinstall.model.paths import is_within
 from zinstall.model.recovery import Losses, RecoveryJournal, SystemSnapshot
 from zinstall.model.text import some_of
+from zinstall.planner.recovery.left_states import histories
 from zinstall.planner.sheet import KEPT_SHEET
 from zinstall.system import zfs
+from zinstall.system.zfs_diff import changes_since
 
-_DIFF_SECONDS = 60
 _SHOWN_CHANGES = 12
-_VERBS = {"+": "added", "-": "removed", "M": "changed", "R": "renamed"}
 
 
 def essential_datasets(journal: RecoveryJournal) -> list[str]:
@@ -27,10 +25,10 @@ async def list_snapshots(opened: Opened, journal: RecoveryJournal) -> list[Syste
     """Oldest first."""
     in_use = {found.source for found in journal.mounted}
     holders: dict[str, dict[str, int]] = {}
-    for full_name, created in await opened.listing("snapshot", "name,creation"):
-        dataset, _, name = full_name.partition("@")
-        if dataset in in_use:
-            holders.setdefault(name, {})[dataset] = int(created)
+    created = {full: int(time) for full, time in await opened.listing("snapshot", "name,creation")}
+    for dataset, history in histories(created).items():
+        for name, full in history.items() if dataset in in_use else ():
+            holders.setdefault(name, {})[dataset] = created[full]
     obstacles = {name: _obstacle(opened, journal, name, times) for name, times in holders.items()}
     snapshots = (
         SystemSnapshot(
@@ -69,7 +67,7 @@ async def find_snapshot(opened: Opened, journal: RecoveryJournal, name: str) -> 
     raise BadInput(f"There is no snapshot {name}. `zinstall recover snapshots` lists them.")
 
 
-async def losses(opened: Opened, journal: RecoveryJournal, name: str) -> Losses:
+async def losses(opened: Opened, journal: RecoveryJournal, name: str, destroying: bool) -> Losses:
     snapshot, essential = await find_snapshot(opened, journal, name), essential_datasets(journal)
     if not snapshot.can_roll_back:
         advice = f"`zinstall recover browse {snapshot.name}` can fetch files from it."
@@ -79,25 +77,37 @@ async def losses(opened: Opened, journal: RecoveryJournal, name: str) -> Losses:
         full: _keeper(opened, full, clones, holds)
         for full, clones, holds in await opened.listing("snapshot", "name,clones,userrefs")
     }
-    written, later = {}, []
-    for dataset in going:
-        here = opened.opening.here(dataset)
-        written[dataset] = int(
-            await zfs.dataset_property(opened.host, here, f"written@{snapshot.name}")
-        )
+    known = histories(everything)
+    targets = {dataset: known[dataset][snapshot.name] for dataset in going}
+    written, later = {}, list[str]()
+    for dataset, target in targets.items():
         own = [full for full in everything if full.startswith(f"{dataset}@")]
-        later += own[own.index(f"{dataset}@{snapshot.name}") + 1 :]
-    # Found half way, this would leave /boot rolled back and the root not.
-    if kept := [f"{full} {everything[full]}" for full in later if everything[full]]:
-        raise Refused(f"A rollback destroys all later snapshots, and {some_of(kept)}.")
+        later += own[own.index(target) + 1 :] if target in own else ()
+        size = f"written@{snapshot.name}" if target in own else "referenced"
+        here = opened.opening.here(dataset)
+        written[dataset] = int(await zfs.dataset_property(opened.host, here, size))
+    if destroying:
+        _require_destroyable(targets, {full: everything[full] for full in later})
+    elif tops := [dataset for dataset in going if "/" not in dataset]:
+        raise Refused(
+            f"{tops[0]} is the top of its pool, which no clone can replace, so its present state "
+            f"cannot be kept. `zinstall recover browse {snapshot.name}` can fetch files, and "
+            f"`zinstall recover rollback {snapshot.name} --destroy-later` gives that state up."
+        )
     boot = journal.holder_of("/boot")
-    changes = await _changes(opened, [f"{dataset}@{snapshot.name}" for dataset in going])
+    is_comparable = all(target.startswith(f"{d}@") for d, target in targets.items())
+    compared = map(opened.opening.here, targets.values())
+    changes = (
+        await changes_since(opened.host, compared, opened.opening.at) if is_comparable else None
+    )
     return Losses(
         snapshot=snapshot,
+        targets=targets,
+        destroys=destroying,
         written=written,
         boot_stays=boot is not None and boot.filesystem != "zfs",
         later_snapshots=tuple(later),
-        changes=tuple((changes or ())[:_SHOWN_CHANGES]),
+        changes=tuple(map(str, (changes or ())[:_SHOWN_CHANGES])),
         change_count=None if changes is None else len(changes),
         untouched=tuple(
             found.source
@@ -105,6 +115,14 @@ async def losses(opened: Opened, journal: RecoveryJournal, name: str) -> Losses:
             if found.filesystem == "zfs" and found.source not in going
         ),
     )
+
+
+def _require_destroyable(targets: dict[str, str], keepers: dict[str, str]) -> None:
+    """Found half way, any of this would leave /boot rolled back and the root not."""
+    if left := [t for dataset, t in targets.items() if not t.startswith(f"{dataset}@")]:
+        raise Refused(f"{left[0]} is of a state that was left. Go there without --destroy-later.")
+    if kept := [f"{full} {keeper}" for full, keeper in keepers.items() if keeper]:
+        raise Refused(f"That would destroy all later snapshots, and {some_of(kept)}.")
 
 
 def _keeper(opened: Opened, snapshot: str, clones: str, holds: str) -> str:
@@ -115,23 +133,3 @@ def _keeper(opened: Opened, snapshot: str, clones: str, holds: str) -> str:
         return "has a hold"
     views = (view for view in opened.opening.views if view.snapshot == snapshot.partition("@")[2])
     return next((f"is mounted at {view.at} until the release" for view in views), "")
-
-
-async def _changes(opened: Opened, snapshots: list[str]) -> list[str] | None:
-    changes = []
-    for snapshot in map(opened.opening.here, snapshots):
-        try:
-            diff = command("zfs", "diff", "-HF", snapshot)
-            result = await opened.host.runner.run(diff, timeout=_DIFF_SECONDS, routine=True)
-        except Failure:
-            return None
-        for verb, kind, path, *_ in (line.split("\t") for line in result.out.splitlines()):
-            if (verb, kind) != ("M", "/"):
-                plain = _unescaped(path).removeprefix(opened.opening.at)
-                changes.append(f"{_VERBS.get(verb, verb)} {plain}")
-    return changes
-
-
-def _unescaped(path: str) -> str:
-    raw = re.sub(rb"\\0([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), path.encode())
-    return raw.decode(errors="surrogateescape")

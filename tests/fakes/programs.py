@@ -234,7 +234,7 @@ class Programs(Devices):
         self._pool(words[-1]).properties |= settings(words)
 
     def zfs_inherit(self, key, name):
-        del self._pool(name).properties[key]
+        self._pool(name).properties.pop(key, None)
 
     def zfs_load_key(self, name):
         pool = self._pool(name)
@@ -276,6 +276,22 @@ class Programs(Devices):
 
     def zfs_destroy(self, _recursive, name):
         self._pool(name).snapshots.remove(name.partition("@")[2])
+
+    def zfs_diff(self, _options, name):
+        """The root dataset has all the files."""
+        dataset, _, tag = name.partition("@")
+        if self._pool(name).datasets[dataset] != "/":
+            return None
+        assert TARGET_ROOT in self.computer.mounts
+        then, now = (
+            {str(p.relative_to(top)): p.read_bytes() for p in top.rglob("*") if p.is_file()}
+            for top in (self.computer.folder / f"@{tag}", self.computer.copy_of(""))
+        )
+        return "".join(
+            f"{'+' if path not in then else 'M' if path in now else '-'}\tF\t{TARGET_ROOT}/{path}\n"
+            for path in sorted(then | now)
+            if then.get(path) != now.get(path)
+        )
 
     def zfs_rollback(self, name):
         assert "install" not in self._pool(name).snapshots, "a later snapshot exists"

@@ -40,11 +40,12 @@ def fetch_and_roll_back(guest):
     assert guest.output(states.format("/then")).split() == ["first"] * 3
     assert "together" in guest.run("zinstall recover rollback later --yes", expect=3).output
     guest.run("zfs hold keep rpool/ROOT/debian@later")
-    assert "has a hold" in guest.run("zinstall recover rollback good --yes", expect=3).output
+    destroying = "zinstall recover rollback good --destroy-later"
+    assert "has a hold" in guest.run(f"{destroying} --yes", expect=3).output
     guest.run("zfs release keep rpool/ROOT/debian@later")
-    losses = guest.run("zinstall recover rollback good", expect=2).output
+    losses = guest.run(destroying, expect=2).output
     assert ("rpool/ROOT/debian@later" in losses, "changed /etc/state" in losses) == (True, True)
-    guest.run("zinstall recover rollback good --yes")
+    guest.run(f"{destroying} --yes")
     assert guest.output(states.format("/r")).split() == ["first", "first", "second"]
 
 

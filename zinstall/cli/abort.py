@@ -7,7 +7,7 @@ from steps.common.target import Target
 from zinstall.cli.backups import BackupControl, control_in_charge
 from zinstall.cli.control import Control
 from zinstall.cli.output import say
-from zinstall.model.errors import BadInput
+from zinstall.model.errors import BadInput, HoldsWork, Refused
 
 
 @click.command()
@@ -15,7 +15,9 @@ from zinstall.model.errors import BadInput
     "--wipe", multiple=True, metavar="DISK", help="Also wipe the target; name each of its disks."
 )
 @click.option(
-    "--even-if-booted", is_flag=True, help="With --wipe: also if the new system was used."
+    "--even-if-booted",
+    is_flag=True,
+    help="With --wipe: also if the new system was booted or written to.",
 )
 def abort(wipe: tuple[str, ...], even_if_booted: bool) -> None:
     """End the run: release the target, start the services, remove the firmware entry."""
@@ -28,7 +30,10 @@ async def _abort(control: Control, wipe: tuple[str, ...], even_if_booted: bool) 
         if {disk.path for disk in found.values()} != set(map(os.path.realpath, wipe)):
             targets = " and ".join(disk.stable_path for disk in found.values())
             raise BadInput(f"--wipe names {', '.join(wipe)}, but this run's target is {targets}.")
-    await control.abort(say, bool(wipe), even_if_booted)
+    try:
+        await control.abort(say, bool(wipe), even_if_booted)
+    except HoldsWork as error:
+        raise Refused(f"{error} To wipe it all the same, add --even-if-booted.") from None
     say(
         "The run is ended."
         if wipe or isinstance(control, BackupControl)

@@ -12,6 +12,7 @@ from pydantic import SecretStr
 from steps.attach import abort as attach_abort
 from steps.common.wipe import wipe as wipe_disks
 from steps.convert import abort, journal_copies
+from steps.convert.later_work import refuse_wiping_work
 from steps.convert.left_behind import with_own_output
 from steps.convert.run import require_live_pools
 from steps.convert.scan import examine_source
@@ -32,6 +33,8 @@ from zinstall.model.plan import Plan
 from zinstall.model.systems import Discovery
 from zinstall.model.text import printable
 from zinstall.model.transfer import Survey
+from zinstall.planner import erasing
+from zinstall.planner.boot_modes import UNCOMMITTED
 from zinstall.planner.volumes import volumes_in_place
 from zinstall.probe.machine import probe_machine
 from zinstall.probe.rescue.discovery import discover
@@ -58,6 +61,7 @@ def new_journal(plan: Plan, run_id: str) -> Journal:
         nodes=new_records(WORKFLOWS[layout.workflow].nodes),
         layout=layout,
         has_exclusions=bool(plan.selection.exclude),
+        consents=erasing.consents_used(plan.findings),
         private=Private(selection=plan.selection),
     )
 
@@ -149,6 +153,7 @@ class Control:
             running=running,
             services_stopped=journal.services_stopped(self.host.boot_id),
             warnings=tuple(damage),
+            awaits_commit=any(os.path.exists(self.host.path(path)) for path in UNCOMMITTED),
         )
 
     def warn_once(self, warning: str) -> None:
@@ -182,6 +187,8 @@ class Control:
         with launch.sole_control(self.state):
             await self.refuse_second_run()
             last = await self.status()
+            erasing.refuse_unconsented(journal, last)
+            journal = erasing.with_earlier_leftovers(journal, last)
             if last and journal.layout.attachment:
                 journal = journal.but(pool_guids=last.journal.pool_guids)
             if last and last.services_stopped:
@@ -252,8 +259,10 @@ class Control:
                 if journal.layout.attachment:
                     await attach_abort.abort(self.state, journal, say)
                 else:
-                    if wipe and not even_if_booted:
-                        await abort.refuse_wiping_booted(self.host, journal)
+                    if wipe and even_if_booted:
+                        journal = journal.with_consent("even-if-booted")
+                    elif wipe:
+                        await refuse_wiping_work(self.host, journal)
                     await abort.abort(self.state, journal, say)
                 if wipe:
                     await wipe_disks(self.host, journal.layout, say)

@@ -153,13 +153,24 @@ def browse(snapshot: str, at: str, as_json: bool) -> None:
 
 @recover.command()
 @click.argument("snapshot")
-@click.option("--dry-run", is_flag=True, help="Only show what would be lost.")
+@click.option("--dry-run", is_flag=True, help="Only show what would change.")
+@click.option(
+    "--destroy-later", is_flag=True, help="Destroy the present state and all later snapshots."
+)
 @_yes_option
+@passphrase_files_option
 @json_option
-def rollback(snapshot: str, dry_run: bool, yes: bool, as_json: bool) -> None:
-    """Take the root and /boot back to SNAPSHOT, after showing what that loses."""
-    recoverer = Recoverer()
-    losses = asyncio.run(recoverer.losses(snapshot))
+def rollback(
+    snapshot: str,
+    dry_run: bool,
+    destroy_later: bool,
+    yes: bool,
+    passphrase_files: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Take the root and /boot back to SNAPSHOT, and keep the state that they leave."""
+    recoverer = recoverer_with(passphrase_files)
+    losses = asyncio.run(recoverer.losses(snapshot, destroy_later))
     if as_json:
         say_json({"kind": "losses", **losses.model_dump()}, None)
     else:
@@ -167,6 +178,9 @@ def rollback(snapshot: str, dry_run: bool, yes: bool, as_json: bool) -> None:
     if not dry_run:
         confirm("roll back", yes, as_json)
         end = perform(recoverer, as_json, lambda listener: recoverer.roll_back(losses, listener))
+        if end.question and (journal := recoverer.journal()):
+            click.echo("The rollback is done, but mounting the system needs its key.", err=True)
+            end = mount_asking(recoverer, journal.opening.options, as_json)
         finish(recoverer, end, as_json, f"The system is as it was at @{losses.snapshot.name}.")
 
 

@@ -190,14 +190,18 @@ class Recoverer:
             opening = opening.but(views=(*opening.views, self._view(at, found.name)))
             return await self._perform(journal.but(opening=opening), "mount", listener)
 
-    async def losses(self, snapshot: str) -> Losses:
+    async def losses(self, snapshot: str, destroying: bool = False) -> Losses:
         async with self._opened() as (opened, journal):
-            return await snapshots.losses(opened, journal, snapshot)
+            return await snapshots.losses(opened, journal, snapshot, destroying)
 
     async def roll_back(self, losses: Losses, listener: Listener) -> Event:
         async with self._opened(for_writing=True) as (_, journal):
-            targets = tuple(f"{dataset}@{losses.snapshot.name}" for dataset in losses.written)
-            return await self._perform(journal.but(rolling_back=targets), "rollback", listener)
+            journal = journal.but(
+                rolling_back=tuple(losses.targets.values()),
+                going_back=tuple(losses.targets),
+                destroys_later=losses.destroys,
+            )
+            return await self._perform(journal, "rollback", listener)
 
     async def shell(self, argv: Sequence[str] = ()) -> int:
         async with self._opened() as (opened, journal):

@@ -13,7 +13,7 @@ from zinstall.model.event import Request
 @click.option(
     "--overwrite-booted",
     is_flag=True,
-    help="If the new system has booted: snapshot it, then overwrite it.",
+    help="If the new system was booted or written to: snapshot it, then overwrite it.",
 )
 @until_option
 @passphrase_option

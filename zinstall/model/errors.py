@@ -23,6 +23,10 @@ class Stale(Refused):
     """The old system has written past the copy."""
 
 
+class HoldsWork(Refused):
+    """A wipe would destroy work that may be nowhere else. Each front end has its way past."""
+
+
 class Unreadable(Refused):
     """A file that zinstall stored is there, but is damaged or comes from a newer zinstall."""
 

@@ -133,6 +133,9 @@ class Journal(NodeJournal):
     def services_stopped(self, boot_id: str) -> bool:
         return self.quiet_boot_id == boot_id and bool(self.stopped_units or self.in_rescue_mode)
 
+    def with_consent(self, code: str) -> Self:
+        return self.but(consents=tuple(sorted({*self.consents, code})))
+
     @property
     def touched_disks(self) -> bool:
         return self.node("partition").attempts > 0

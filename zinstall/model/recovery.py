@@ -124,6 +124,10 @@ class Losses(Frozen):
     snapshot: SystemSnapshot
     written: dict[str, int]
     """The datasets that go back, with the bytes written to each since."""
+    targets: dict[str, str] = {}
+    """The snapshot for each. It may be one of a state that an earlier rollback left."""
+    destroys: bool = False
+    """The present state and the later snapshots are not to be kept."""
     later_snapshots: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
     change_count: int | None = None
@@ -144,6 +148,10 @@ class RecoveryJournal(NodeJournal):
     faults: tuple[Fault, ...] = ()
     rolling_back: tuple[str, ...] = ()
     """The snapshots that a rollback goes to."""
+    going_back: tuple[str, ...] = ()
+    """The dataset for each of them."""
+    destroys_later: bool = False
+    """The user has given up the present state and the later snapshots."""
 
     @property
     def is_mounted(self) -> bool:

@@ -36,12 +36,19 @@ def snapshot_text(snapshot: SystemSnapshot) -> str:
 
 
 def loss_lines(losses: Losses) -> list[str]:
-    lines = [
-        f"{dataset} goes back, and loses the {size_text(written)} written to it since."
-        for dataset, written in losses.written.items()
-    ]
-    if losses.later_snapshots:
-        lines.append(f"Later snapshots are destroyed: {some_of(losses.later_snapshots, 12)}.")
+    later = some_of(losses.later_snapshots, 12)
+    if losses.destroys:
+        lines = [
+            f"{dataset} goes back, and loses the {size_text(written)} written to it since."
+            for dataset, written in losses.written.items()
+        ]
+        lines += [f"Later snapshots are destroyed: {later}."] if later else []
+    else:
+        lines = [
+            f"These go back: {some_of([*losses.written], 12)}.",
+            "Their present state is kept beside them, and another rollback can return to it.",
+        ]
+        lines += [f"Later snapshots are kept with it: {later}."] if later else []
     if losses.untouched:
         lines.append(f"These stay as they are: {some_of(losses.untouched, 12)}.")
     if losses.boot_stays:

@@ -1,0 +1,71 @@
+"""What was done in the new pools after the conversion, and so exists nowhere else."""
+
+from steps.common.target import Target
+from steps.convert.run import require_live_pools, require_source
+from zinstall.model.errors import Failure, HoldsWork
+from zinstall.model.journal import Journal
+from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT, is_within
+from zinstall.model.plan import Layout
+from zinstall.model.text import some_of
+from zinstall.probe.machine import probe_machine
+from zinstall.system import zfs
+from zinstall.system.host import Host
+from zinstall.system.zfs_diff import changes_since
+
+SHOWN_CHANGES = 20
+_OWN_SNAPSHOTS = ("", "copied", "install")
+_HIDDEN = "cannot be examined"
+
+
+async def written_since_install(host: Host, target: Target, layout: Layout) -> list[str] | None:
+    """Of a mounted target. None if that cannot be told."""
+    taken = await target.snapshots("install")
+    mounted = (s for s in taken if s.partition("@")[0] in layout.mounted_datasets.values())
+    changes = await changes_since(host, mounted, TARGET_ROOT)
+    if changes is None:
+        return None
+    # The run itself leaves its records there after the snapshot.
+    own = f"/{target.tree.path(STATE_FOLDER).relative_to(target.tree.root)}"
+    return [str(change) for change in changes if not is_within(change.path, own)]
+
+
+async def refuse_wiping_work(host: Host, journal: Journal) -> None:
+    if not journal.node("boot").attempts:
+        return
+    require_source(await probe_machine(host, with_smart=False), journal.layout)
+    require_live_pools(host, journal)
+    target = Target(host, journal.layout)
+    try:
+        cause = await sign_of_work(host, target, journal)
+    except Failure:
+        cause = _HIDDEN
+    finally:
+        await target.release()
+    if cause:
+        raise HoldsWork(f"The new system {cause}, so it may hold work that is nowhere else.")
+
+
+async def sign_of_work(host: Host, target: Target, journal: Journal) -> str | None:
+    layout = journal.layout
+    await target.import_pools(journal.pool_guids)
+    if await target.has_booted():
+        return "has been booted"
+    pools = [pool.name for pool in layout.pools]
+    planned = {*pools, *(dataset.name for dataset in layout.datasets)}
+    added = [
+        name
+        for kind in ("filesystem,volume", "snapshot")
+        for name in await zfs.list_names(host, kind, *pools)
+        if name.partition("@")[0] not in planned or name.partition("@")[2] not in _OWN_SNAPSHOTS
+    ]
+    if added:
+        return f"has gained datasets or snapshots ({some_of(added, SHOWN_CHANGES)})"
+    if not await target.snapshots("install"):
+        return None
+    if await zfs.dataset_property(host, layout.root_pool.name, "keystatus") == "unavailable":
+        return f"is encrypted and {_HIDDEN}"
+    await target.mount()
+    changes = await written_since_install(host, target, layout)
+    if changes is None:
+        return _HIDDEN
+    return f"has been written to ({some_of(changes, SHOWN_CHANGES)})" if changes else None
