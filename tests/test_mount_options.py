@@ -11,6 +11,7 @@ from steps.convert.restrictions import copy_projects
 from tests.fakes.computer import write_files
 from tests.machines import codes, commands_of, debian, found, levels, mount, part, plan_for, rescued
 from zinstall.cli.control import new_journal
+from zinstall.model.machine import ContainerStore
 from zinstall.model.quotas import Limit, Quotas
 from zinstall.planner.mount_options import restrictions
 from zinstall.probe.quotas import probe_quotas
@@ -109,6 +110,12 @@ def test_what_cannot_be_carried_over_takes_consent_on_record(line, limits, drop,
     assert levels(plan, "mount-options") == ["warning"]
     journal = new_journal(plan, plan.layout.disks[0].partition("efi").guid)
     assert journal.private.selection.dropped_options == {place: (lost,)}
+
+
+def test_the_consent_to_hide_a_container_store_is_on_record():
+    store = ContainerStore(engine="Docker", path="/var/lib/docker", driver="btrfs")
+    plan = plan_for(debian(container_stores=(store,)), source={"containers": "continue"})
+    assert plan.selection.hidden_stores == ("/var/lib/docker",)
 
 
 async def test_no_pass_writes_under_a_restriction(computer, control):

@@ -14,7 +14,7 @@ from steps.proof.trial import arm_trial
 from zinstall.cli.control import Control, require_root
 from zinstall.engine import launch
 from zinstall.model.errors import Stale
-from zinstall.model.finding import Finding
+from zinstall.model.finding import Finding, blockers
 from zinstall.model.journal import Journal
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
 from zinstall.probe.machine import probe_machine
@@ -23,7 +23,7 @@ from zinstall.probe.machine import probe_machine
 class Prover:
     def __init__(self, control: Control) -> None:
         self._control, self._host = control, control.host
-        self._left_behind = LeftBehind()
+        self._left_behind, self._has_blockers = LeftBehind(), False
 
     async def rehearse(
         self, passphrase: SecretStr | None, show: Callable[[str], None], seconds: int | None = None
@@ -72,12 +72,15 @@ class Prover:
         self._left_behind, stale = await staleness.check_before_commit(
             control.state, machine, journal, control.source_passphrases
         )
+        self._has_blockers = bool(blockers([*findings, *stale]))
         return [*findings, *stale]
 
     async def make_default(self) -> str:
         journal = (await self._control.existing()).journal
         if self._left_behind.paths:
-            self._control.state.save(with_left_behind(journal, self._left_behind))
+            self._control.state.save(journal := with_left_behind(journal, self._left_behind))
+        if self._has_blockers:
+            self._control.state.save(journal.with_consent("forced-commit"))
         layout = journal.layout
         machine = await probe_machine(self._host, with_smart=False)
         return await commit.make_default(self._host, machine, layout)

@@ -125,6 +125,8 @@ class Selection(Frozen):
     """By the mount point of each copied filesystem that has quotas turned on."""
     dropped_options: dict[str, tuple[str, ...]] = {}
     """By mount point, the options and quotas that the new system does without."""
+    hidden_stores: tuple[str, ...] = ()
+    """Container stores that the user agreed to go on with, although they will not work."""
 
 
 class SwapPlan(Frozen):

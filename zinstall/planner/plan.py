@@ -14,7 +14,7 @@ from zinstall.planner.checks.choices import choice_findings
 from zinstall.planner.checks.datasets import unfit_options
 from zinstall.planner.checks.encryption import encryption_findings, followed_findings
 from zinstall.planner.checks.machine import machine_findings, unread_findings, unsupported_system
-from zinstall.planner.checks.source import selection_findings
+from zinstall.planner.checks.source import selection_findings, stranded_stores
 from zinstall.planner.checks.target import disk_findings, layout_findings, pool_name_findings
 from zinstall.planner.datasets import plan_datasets
 from zinstall.planner.defaults import settled
@@ -45,7 +45,10 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         return Plan(findings=(unsupported,), selection=selection)
     if unread := unread_findings(machine):
         return Plan(findings=unread, selection=selection)
-    selection = selection.but(dropped_options=unfit_options(machine, answers, selection.mounts))
+    selection = selection.but(
+        dropped_options=unfit_options(machine, answers, selection.mounts),
+        hidden_stores=tuple(store.path for store in stranded_stores(machine, selection)),
+    )
     given, answers = answers, settled(machine, answers, selection)
     packages = missing_packages(machine, Storage.chosen(answers), answers.upkeep)
     findings = [
