@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from steps.convert.leftovers import record_leftovers
+from steps.recover.takeover import _leave_records
 from tests.fakes.computer import write_files
 from tests.machines import (
     ATTACH_ID,
@@ -36,6 +37,7 @@ from zinstall.planner.leftovers import left_on_old_disks, uncopied_storage
 from zinstall.planner.volumes import source_views
 from zinstall.system.host import Host
 from zinstall.system.runner import Runner
+from zinstall.system.tree import Tree
 
 PHOTOS = Leftover(kind="filesystem", names=("/mnt/photos",), uuids=("uuid-sda2",))
 DYING = disk(
@@ -148,6 +150,16 @@ def test_a_journal_without_the_record_is_pieced_together():
         (each.kind, each.names) for each in left_on_old_disks(volume)
     ]
     assert [each.kind for each in left_on_old_disks(journal.public())] == ["unknown"]
+
+
+def test_a_backup_that_takes_over_keeps_the_record(scratch):
+    layout = plan_for(debian()).layout
+    stored = json.loads((Path(__file__).parent / "fixtures/format-1/journal.json").read_text())
+    last = Journal.model_validate(stored).but(private=Private(leftovers=(PHOTOS,)))
+    path = "var/lib/zinstall/journal.json"
+    write_files(scratch, {path: last.model_dump_json()})
+    _leave_records(Tree(scratch), layout, Mock(pool_guids={"rpool": "1", "bpool": "2"}))
+    assert left_on_old_disks(Journal.model_validate_json((scratch / path).read_text())) == (PHOTOS,)
 
 
 async def test_the_record_outlives_an_attachment_and_holds_at_the_start_of_a_run(computer, control):

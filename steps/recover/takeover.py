@@ -1,5 +1,6 @@
 """Making the replica on a backup disk a system of its own."""
 
+import contextlib
 import re
 import time
 
@@ -12,9 +13,9 @@ from steps.recover.loaders import ROOT_DROP_IN
 from steps.recover.run import Recovery
 from steps.recover.system import Patient
 from zinstall.engine.machine import new_records
-from zinstall.engine.state import encode
+from zinstall.engine.state import encode, read_as
 from zinstall.model.backup import KEPT, KEPT_KEY, Replica
-from zinstall.model.errors import Refused
+from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.finding import warning
 from zinstall.model.journal import Journal
 from zinstall.model.paths import BACKUP_FOLDER, STATE_FOLDER
@@ -23,6 +24,7 @@ from zinstall.model.text import some_of
 from zinstall.planner import tables
 from zinstall.planner.backup import takeover
 from zinstall.planner.backup.properties import NO_DEVICES, kept_properties
+from zinstall.planner.erasing import with_earlier_leftovers
 from zinstall.planner.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.planner.upkeep import SANOID
 from zinstall.probe.datasets import probe_datasets
@@ -115,7 +117,11 @@ def _leave_records(tree: Tree, layout: Layout, replica: Replica) -> None:
         layout=layout,
         pool_guids=replica.pool_guids,
     )
-    tree.write(f"{STATE_FOLDER}/journal.json", encode(journal), 0o600)
+    path = f"{STATE_FOLDER}/journal.json"
+    with contextlib.suppress(Unreadable):  # an erase then says that there is no record
+        if last := read_as(Journal, tree.path(path)):
+            journal = with_earlier_leftovers(journal, last)
+    tree.write(path, encode(journal), 0o600)
     tree.write(KEPT_SHEET, recovery_sheet(layout, replica.pool_guids))
     # The snapshot caught the backup that made it under way.
     tree.remove(f"{BACKUP_FOLDER}/journal.json")

@@ -188,7 +188,7 @@ class Control:
             await self.refuse_second_run()
             last = await self.status()
             erasing.refuse_unconsented(journal, last)
-            journal = erasing.with_earlier_leftovers(journal, last)
+            journal = erasing.with_other_disks_leftovers(journal, last.journal if last else None)
             if last and journal.layout.attachment:
                 journal = journal.but(pool_guids=last.journal.pool_guids)
             if last and last.services_stopped:

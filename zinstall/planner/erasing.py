@@ -128,12 +128,20 @@ def refuse_unconsented(journal: Journal, last: RunStatus | None) -> None:
             raise Refused(str(finding))
 
 
-def with_earlier_leftovers(journal: Journal, last: RunStatus | None) -> Journal:
-    """A new run replaces the journal, but the old disks are still there."""
+def with_earlier_leftovers(journal: Journal, last: Journal | None) -> Journal:
+    """A new journal replaces the last one, but the old disks are still there."""
+    earlier = left_on_old_disks(last) if last else ()
+    sources = last.private.sources if last and last.private else {}
+    private = journal.private or Private()
+    return journal.but(private=private.but(leftovers=earlier, sources=sources))
+
+
+def with_other_disks_leftovers(journal: Journal, last: Journal | None) -> Journal:
+    """As a run begins. A conversion makes the record of its own source anew."""
+    journal = with_earlier_leftovers(journal, last)
     assert journal.private
-    earlier = left_on_old_disks(last.journal) if last else ()
-    if journal.workflow == "convert":
-        own = {journal.layout.source_uuid, *journal.layout.source_stack}
-        earlier = tuple(leftover for leftover in earlier if own.isdisjoint(leftover.uuids))
-    sources = last.journal.private.sources if last and last.journal.private else {}
-    return journal.but(private=journal.private.but(leftovers=earlier, sources=sources))
+    if journal.workflow != "convert":
+        return journal
+    own = {journal.layout.source_uuid, *journal.layout.source_stack}
+    others = tuple(x for x in journal.private.leftovers or () if own.isdisjoint(x.uuids))
+    return journal.but(private=journal.private.but(leftovers=others))
