@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from click.testing import CliRunner
@@ -86,6 +86,7 @@ def test_the_command_exits_3_and_records_the_way_past(computer, control, prover,
     refusal = CliRunner().invoke(trial).exception
     assert (refusal.exit_status, is_armed(computer)) == (3, False)
     assert CliRunner().invoke(trial, ["--even-if-stale"]).exit_code == 0
+    assert control.state.load().consents == ("even-if-stale",)
     assert (control.state.load().private.left_behind, is_armed(computer)) == ((f"/{THESIS}",), True)
 
 
@@ -159,6 +160,7 @@ async def test_a_commit_looks_at_the_old_disk(computer, control, prover, monkeyp
     [stale] = blockers(await stale_findings(computer, prover, monkeypatch))
     assert THESIS in stale.message
     await prover.make_default()
+    assert control.state.load().consents == ("forced-commit",)
     assert control.state.load().private.left_behind == (f"/{THESIS}",)
 
 
@@ -173,3 +175,12 @@ async def test_a_commit_wants_a_locked_old_disk_opened(computer, control, prover
         await user.sees("Unlock the old system")
         await user.types("old")
         await user.sees(THESIS, "> Check again")
+
+
+async def test_a_commit_does_not_pass_an_old_disk_that_it_cannot_read(
+    computer, prover, monkeypatch
+):
+    await stale_findings(computer, prover, monkeypatch)
+    monkeypatch.setattr("steps.proof.staleness.open_system", Mock(side_effect=Refused("Dirty.")))
+    [unknown] = blockers(await prover.check_new_system())
+    assert unknown.message.endswith("Dirty.")

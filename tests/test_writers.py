@@ -71,6 +71,7 @@ async def test_consent_is_recorded_and_does_not_reach_the_next_sync(computer, co
     await control.convert()
     assert (await control.go_on(answer="continue")).outcome == "done"
     assert left_behind(control) == ("/home/owner/notes", DATABASE)
+    assert control.state.load().consents == ("writers",)
     assert DATABASE in computer.copy_of("var/lib/zinstall/journal.json").read_text()
     assert DATABASE not in computer.on_efi("zinstall/journal.json").read_text()
     assert (await control.go_on(sync_again=True)).question.key == "writers"

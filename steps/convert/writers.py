@@ -30,7 +30,7 @@ async def apply_writers_answer(run: Conversion) -> bool:
     """The result is whether there was one."""
     answered = run.take_answer(_KEY)
     if answered and answered[1] == "continue":
-        await run.update(goes_past_writers=True)
+        await run.update(goes_past_writers=True, consents=run.journal.with_consent(_KEY).consents)
     return answered is not None
 
 

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from steps.convert.left_behind import LeftBehind, find_left_behind
 from zinstall.engine.state import State, read_as
 from zinstall.model.errors import Refused, SourceLocked, Stale, Unreadable, UserError
-from zinstall.model.finding import Finding, blocker, note, warning
+from zinstall.model.finding import Finding, blocker, note
 from zinstall.model.journal import SOURCE_PASSPHRASE, Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.paths import STATE_FOLDER, is_within_any
@@ -85,15 +85,16 @@ async def check_before_commit(
 ) -> tuple[LeftBehind, list[Finding]]:
     """From the new system, which may have been chosen in the firmware's menu, without a trial."""
     layout = journal.layout
-    stacks = (journal.private or Private()).sources.values()
+    stacks = (journal.private or Private()).sources
+    attached = {device.uuid for _, device in machine.devices()}
     old_devices = set(filter(None, (layout.source_uuid, *layout.source_stack)))
-    if layout.attachment or not any(device.uuid in old_devices for _, device in machine.devices()):
+    if layout.attachment or old_devices.isdisjoint(attached):
         return LeftBehind(), []
     root = f"/dev/disk/by-uuid/{layout.source_uuid}"
     subvolume = layout.rescue.subvolume if layout.rescue else ""
     try:
         # This machine is at work, so its other arrays and volumes are left alone.
-        only = old_devices.union(*stacks)
+        only = old_devices.union(*stacks.values())
         async with open_system(state.host, root, subvolume, passphrases, only) as old:
             own = _own_journal(old, state, journal)
             inventories = old.tree.path(f"{STATE_FOLDER}/{state.inventories.name}")
@@ -104,6 +105,7 @@ async def check_before_commit(
         return LeftBehind(), [blocker(SOURCE_PASSPHRASE, message, advice)]
     except UserError as error:
         return LeftBehind(), [_unseen(str(error))]
+    unseen = [place for place in unseen if not stacks.get(place) or attached & {*stacks[place]}]
     findings = [_unseen(f"The old {some_of(unseen)} cannot be mounted.")] if unseen else []
     message = f"The old system has changed these since it was copied: {left.text()}."
     agreed = ((own or journal).private or Private()).left_behind
@@ -125,4 +127,4 @@ def _own_journal(old: Installation, state: State, journal: Journal) -> Journal |
 
 def _unseen(cause: str) -> Finding:
     message = f"It is not known whether the old system has changed since it was copied. {cause}"
-    return warning("stale-unknown", message, "Keep it until you are sure.")
+    return blocker("stale-unknown", message, "Mend that, or detach the old disk.")

@@ -58,7 +58,8 @@ class Prover:
         except Stale:
             cancel_trial(self._host, journal)
             raise
-        control.state.save(journal := with_left_behind(journal, left))
+        if even_if_stale:
+            control.state.save(with_left_behind(journal, left).with_consent("even-if-stale"))
         return journal
 
     async def reboot(self) -> None:

@@ -202,8 +202,9 @@ def next_steps(status: RunStatus) -> list[str]:
         )
     else:
         steps.append(
-            f"The boot order is unchanged. Reboot and choose the new disk ({disk}) in the "
-            "firmware's boot menu. There, `zinstall commit` checks the new system."
+            "The boot order is unchanged. `zinstall trial` checks that the copy is up to date. "
+            f"Then reboot, and choose the new disk ({disk}) in the firmware's boot menu. There, "
+            "`zinstall commit` checks the new system."
         )
     if layout.encrypted:
         steps.append(
