@@ -163,7 +163,6 @@ async def test_work_in_a_filesystems_copy_is_asked_about_but_a_cut_copy_is_not(c
 async def test_only_a_filesystems_changes_need_room(computer, control, changed, outcome):
     zfs, backups = await converted(computer, control)
     files = zfs.add_filesystem("/srv/data")
-    computer.host.path("/srv/data").mkdir(parents=True)
     (files / "bulk").write_bytes(b"x" * 500_000)
     await backups.back_up(DISK, decisions={"/srv/data": "include"})
     (files / "new").write_bytes(b"x" * changed)
@@ -236,6 +235,7 @@ def test_what_counts_as_other_data():
             mount("/snap/core", "/dev/loop0", "squashfs"),
             mount("/srv/in-a-volume", "/dev/zd0"),
             mount("/tank", "tank", "zfs"),
+            mount("/top", "rpool", "zfs"),
             *map(subvolume, ("photos", "music")),
         ),
         fstab=fstab_entries(fstab),
@@ -246,6 +246,6 @@ def test_what_counts_as_other_data():
     )
     found = {name: data.is_present for name, data in other_data(machine, (), "rpool").items()}
     assert found == {
-        **dict.fromkeys(("/home", "/mnt/games", "/music", "/photos", "tank"), True),
+        **dict.fromkeys(("/home", "/mnt/games", "/music", "/photos", "/top", "tank"), True),
         **dict.fromkeys(("/unplugged", "offline"), False),
     }

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 from collections.abc import AsyncIterator
 
 from steps.backup.run import BackingUp
@@ -25,8 +26,7 @@ _MOST_PASSES = 3
 
 
 def most_to_copy(run: BackingUp, place: str) -> int:
-    mount = run.machine.mount_at(place)
-    return (mount.used or 0) if mount else 0
+    return shutil.disk_usage(run.host.path(place)).used
 
 
 async def bytes_to_copy(run: BackingUp, pair: Pair, path: str) -> int:

@@ -23,7 +23,7 @@ class Snapshot(EveryTime):
             run.moment += 1
         await _drop_unsent(run, pairs)
         await run.execute(command("zfs", "set", f"{BEGUN}={run.moment}", run.layout.root_pool.name))
-        left_out = []
+        left_out, mounted = [], {mount.source for mount in run.machine.mounts}
         for source in (pair.source for pair in pairs):
             # Never the top: a snapshot of that makes a boot pool unreadable to older GRUBs.
             wanted = {dataset.name for dataset in to_replicate(source)}
@@ -31,8 +31,12 @@ class Snapshot(EveryTime):
                 names = (f"{name}@{run.snapshot}" for name in wanted if pool_of(name) == pool)
                 await run.execute(command("zfs", "snapshot", *sorted(names)))
             left_out += [d.name for d in source.values() if d.path and d.name not in wanted]
-            left_out += [source[""].name] * (source[""].properties.get("canmount") != "off")
-        advice = "A system pool's top is never sent, nor a dataset whose syncoid:sync is not true."
+            # While it is mounted, it is one of the filesystems to include or exclude.
+            if source[""].properties.get("canmount") != "off" and source[""].name not in mounted:
+                left_out.append(source[""].name)
+        advice = (
+            "That goes for a pool's top until it is mounted, and where syncoid:sync is not true."
+        )
         missing = warning("left-out", f"The backup leaves out {some_of(left_out, 12)}.", advice)
         await run.remember([missing] if left_out else [], replacing=("left-out",))
 

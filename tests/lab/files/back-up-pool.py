@@ -13,6 +13,7 @@ from steps.backup.records import BackupState
 from steps.backup.run import BackingUp
 from zinstall.engine.node import Waiting
 from zinstall.model.event import Request
+from zinstall.model.machine import Machine
 from zinstall.model.plan import Original
 from zinstall.planner.backup.other_data import decided, other_data
 from zinstall.system.host import Host
@@ -31,7 +32,7 @@ async def run_nodes(options, question=None):
     journal = Fields(layout=layout, private=None, current=Fields(question=question))
     events = Fields(emit=lambda event: event.text and print(event.text, file=sys.stderr))
     run = BackingUp(BackupState(Host()), journal, Request(answer=options.answer), events)
-    run.machine = None
+    run.machine = Machine()
     if options.include:
         run.machine = await run.probe()
         found = other_data(run.machine, (), options.pool, options.replica)

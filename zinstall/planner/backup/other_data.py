@@ -38,11 +38,11 @@ def other_data(machine: Machine, replicas: Sequence[Replica], *own: str) -> dict
     ours = {*own, *(pool.name for replica in replicas for pool in replica.layout.pools)}
     found = [OtherData(pool.name, "pool", False) for pool in machine.zfs.cached]
     found += [OtherData(pool.name, "pool", True, pool.used) for pool in machine.zfs.imported]
-    by_name = {data.name: data for data in (*found, *_filesystems(machine))}
+    by_name = {data.name: data for data in (*found, *_filesystems(machine, own))}
     return {name: by_name[name] for name in sorted(by_name) if name not in ours}
 
 
-def _filesystems(machine: Machine) -> Iterator[OtherData]:
+def _filesystems(machine: Machine, own: Sequence[str]) -> Iterator[OtherData]:
     at_boot = {*machine.mount_units, *(entry.target for entry in machine.fstab)}
     visible = [m for m in machine.mounts if not m.covered and m.filesystem != "autofs"]
     lasting = [
@@ -51,6 +51,8 @@ def _filesystems(machine: Machine) -> Iterator[OtherData]:
         if _holds_data(mount.source, mount.target, mount.filesystem)
         if mount.target in at_boot or not is_within_any(mount.target, _PASSING)
     ]
+    # No stream can bring the top of one of the system's pools.
+    lasting += [mount for mount in visible if mount.source in own and mount.target != "/"]
     seen: set[tuple[str, str]] = set()
     for mount in sorted(lasting, key=lambda mount: len(mount.subtree)):
         # Of the views of some files, the widest counts.
