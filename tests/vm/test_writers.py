@@ -30,7 +30,8 @@ def test_a_writer_and_a_stale_copy(make_bench):
     bench = make_bench(SMALL_UEFI)
     guest = bench.boot(bench.old, bench.new)
     lend_tmux(guest)
-    guest.run(f"{TMUX} new-session -d '{WRITER}'; sleep 3; test -s {DATABASE}")
+    guest.run(f"{TMUX} new-session -d '{WRITER}'")
+    guest.run(f"until test -s {DATABASE}; do sleep 1; done", timeout=120)
     checks.keep_unpacked_zipapp(guest)
     convert = checks.write_answers(guest, bench.new.by_id, pool={"compression": "lz4"})
 
