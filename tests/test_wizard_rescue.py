@@ -77,7 +77,7 @@ async def test_enter_through_the_defaults_converts_the_installed_system():
         await user.accepts_until("The final pass")
         await user.sees("nothing has to be stopped")
         assert "Restart services" not in user.screen
-        await user.press("right", "enter")
+        await user.press("enter")
         await user.types("erase sdb")
         await user.sees("What to do next", "from a rescue shell")
     layout = backend.plan.layout

@@ -1,11 +1,15 @@
 import time
 
-from steps.convert.passes import begin_copying, compare, copy_pass
+from steps.convert.passes import PROBLEMS, begin_copying, compare, copy_pass, problem_question
 from steps.convert.run import Conversion
-from zinstall.engine.node import Node
+from zinstall.engine.node import Node, Waiting
 from zinstall.model.sizes import parse_size
+from zinstall.model.text import counted
+from zinstall.model.transfer import Difference
+from zinstall.planner.volumes import plan_volumes
 from zinstall.planner.wording import downtime_text
 from zinstall.system.load import low_io_priority
+from zinstall.transfer.inventory import is_proven
 
 MOST_PASSES = 4
 SMALL_REMAINDER = 64 * 1024 * 1024
@@ -14,6 +18,13 @@ SMALL_REMAINDER = 64 * 1024 * 1024
 class Copy(Node[Conversion]):
     name = "copy"
     title = "Copy while running"
+
+    async def is_present(self, run: Conversion) -> bool:
+        """While the services run, a proof that is lost is made again before they are stopped."""
+        if run.layout.rescue or run.journal.quiet_boot_id == run.host.boot_id:
+            return True
+        volumes = plan_volumes(run.layout, run.private.selection)
+        return all(is_proven(run.state.inventories, volume) for volume in volumes)
 
     async def perform(self, run: Conversion) -> None:
         await begin_copying(run)
@@ -24,22 +35,28 @@ class Copy(Node[Conversion]):
         with low_io_priority():
             await _live_pass(run, 1)
             # Now, so that only later changes are compared while the services are stopped.
-            await compare(run)
-            seconds = await _catch_up(run)
+            seconds = await _catch_up(run, await _faults(run))
         run.note(downtime_text(seconds))
 
 
-async def _catch_up(run: Conversion) -> float:
+async def _catch_up(run: Conversion, faults: list[Difference]) -> float:
     """Each pass brings what changed during the last. Returns how long the last one took."""
     previous = None
     for number in range(2, MOST_PASSES + 2):
-        started = time.monotonic()
+        started, known = time.monotonic(), {fault.path for fault in faults}
         size = await _live_pass(run, number)
-        await compare(run)
-        if size <= SMALL_REMAINDER or (previous and size > previous / 2):
+        faults = await _faults(run)
+        if lasting := [fault for fault in faults if fault.path in known]:
+            text = f"The copy still differs from the source in {counted(len(lasting), 'path')}."
+            raise Waiting(problem_question(PROBLEMS, text, lasting))
+        if not faults and (size <= SMALL_REMAINDER or (previous and size > previous / 2)):
             break
         previous = size
     return time.monotonic() - started
+
+
+async def _faults(run: Conversion) -> list[Difference]:
+    return [d for d in (await compare(run)).differences if d.path not in run.private.accepted]
 
 
 async def _live_pass(run: Conversion, number: int) -> int:

@@ -12,7 +12,11 @@ from zinstall.transfer import verify as verification
 @click.command()
 @click.argument("source")
 @click.argument("target")
-@click.option("--content", is_flag=True, help="Also compare every byte.")
+@click.option(
+    "--content/--metadata",
+    default=True,
+    help="Compare every byte too, which is the default, or the metadata alone.",
+)
 @workers_option
 @json_option
 def verify(source: str, target: str, content: bool, workers: int | None, as_json: bool) -> None:

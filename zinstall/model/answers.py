@@ -154,7 +154,7 @@ class RunOptions(Frozen):
     quiesce: Literal["services", "rescue"] = "services"
     keep_running: Annotated[tuple[UnitName, ...], _at_most(MOST_ENTRIES)] = ()
     writers: Literal["ask", "continue"] = "ask"
-    verify: Literal["metadata", "content"] = "metadata"
+    verify: Literal["metadata", "content"] = "content"
     restart_services: StrictBool = False
     workers: Annotated[Literal["auto"] | int, PlainValidator(_check_workers)] = "auto"
     bandwidth_limit: Size | None = None

@@ -122,9 +122,9 @@ def survey_text(survey: Survey) -> str:
 
 def progress_text(progress: Progress) -> str:
     if progress.total is None:
-        return progress.activity + (
-            f": {counted(progress.files, 'entry', 'entries')}" if progress.files else ""
-        )
+        counts = [counted(progress.files, "entry", "entries")] * bool(progress.files)
+        counts += [size_text(progress.done)] * bool(progress.done)
+        return progress.activity + (f": {', '.join(counts)}" if counts else "")
     parts = [f"{size_text(progress.done)} of {size_text(progress.total)}"]
     if progress.files:
         parts.append(counted(progress.files, "file"))
