@@ -9,6 +9,7 @@ from steps.common.image_keys import KeyInImage, build_image, hidden_keys
 from steps.common.keys import holders, read_keys
 from tests.fakes.computer import KERNEL, FakeHost, write_files
 from tests.test_conversion import SECRET
+from zinstall.planner.commands import draft_initramfs
 from zinstall.planner.tables import MARK
 from zinstall.system.installation import Installation
 from zinstall.system.runner import Result, Runner
@@ -85,6 +86,10 @@ async def test_a_running_system_keeps_its_image_rather_than_gain_a_key(computer)
     write_files(computer.root, {IMAGE: json.dumps({"key": KEY})})
     await rebuild()
     assert "sbin/zpool" in (computer.root / IMAGE).read_text()
+
+
+def test_dracut_hands_no_draft_to_a_boot_loader():
+    assert "NO_POST_UPDATE_HOOKS=1" in draft_initramfs("dracut", KERNEL, "/run/draft", None).argv
 
 
 async def test_keys_are_read_as_their_users_read_them(scratch):

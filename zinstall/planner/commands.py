@@ -190,9 +190,12 @@ def initramfs_command(tool: str, kernel: str, root: str | None) -> Command:
 
 
 def draft_initramfs(tool: str, kernel: str, path: str, root: str | None) -> Command:
-    """Unlike update-initramfs, these hand the image to no boot loader."""
-    words = ("dracut", "--force") if tool == "dracut" else ("mkinitramfs", "-o")
-    return command(*words, path, kernel, root=root)
+    """No boot loader's hook may see it yet, since that could copy it to the EFI partition."""
+    if tool == "dracut":
+        return command(
+            "env", "NO_POST_UPDATE_HOOKS=1", "dracut", "--force", path, kernel, root=root
+        )
+    return command("mkinitramfs", "-o", path, kernel, root=root)
 
 
 def update_grub(root: str | None = TARGET_ROOT) -> Command:
