@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.fakes.computer import write_files
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
 from zinstall.system.writers import find_writers
@@ -79,6 +80,15 @@ def test_a_file_without_a_name_does_not_count(disk, hold, how):
     hold(how, disk / "guest/srv" / NAME)
     (disk / "guest/srv" / NAME).unlink()
     assert written(disk) == []
+
+
+def test_a_login_screens_graphics_memory_is_no_file(scratch):
+    table = "1 0 254:1 / / rw - ext4 /dev/vda1 rw\n"
+    files = {"proc/self/mountinfo": table, "proc/7/mountinfo": table, "proc/7/comm": "greeter"}
+    maps = "7000-8000 rw-s 00000000 00:0b 89   /dmabuf:\n8000-9000 rw-s 00000000 fe:01 12   /db\n"
+    write_files(scratch, {**files, "proc/7/maps": maps, "db": ""})
+    host = Host(root=scratch)
+    assert [writer.paths for writer in find_writers(host, list_mounts(host))] == [("/db",)]
 
 
 def test_a_pipe_does_not_count(disk, hold):

@@ -69,7 +69,9 @@ class _Names:
             name, number = shown.replace("\\012", "\n"), f"{int(major, 16)}:{int(minor, 16)}"
             lines = [x for x in table if x.number == number or x.filesystem == "overlay"]
             if line := _holding(lines or self._own, name):
-                yield from self._through(line, name)
+                # The kernel's own objects have names like files, as graphics memory has `/dmabuf:`.
+                paths = self._through(line, name)
+                yield from paths if line.number == number else filter(self._exists, paths)
 
     def of_image(self, name: str) -> Iterator[str]:
         """The kernel does not say in which namespace a loop device was set up."""
