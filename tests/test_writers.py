@@ -138,6 +138,18 @@ async def test_an_idle_system_does_not_wait(computer, control):
 @pytest.mark.parametrize(
     "path",
     [
+        "/home/owner/zinstall/zinstall/cli/__pycache__/trial.cpython-311.pyc",
+        *("/var/lib/sss/db/config.ldb", "/var/lib/bluetooth/00:11:22:33:44:55/cache/66:77"),
+    ],
+)
+def test_caches_of_what_keeps_running_do_not_count(path):
+    assert is_routine(path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("/srv/not__pycache__/x", "/var/lib/bluetooth/00:11:22:33:44:55/66:77/info"),
         *(DATABASE, "/var/tmp/thesis", "/var/logbook", "/var/lib/dpkg/status", "/srv/tmp/x"),
         *("/home/owner/papers/.cache/x", "/var/spool/postfix/incoming/1", "/var/mail/owner"),
         *("/var/lib/mysql/ib_logfile0", "/var/backups/db.sql", "/etc/shadow", "/tmp\n/x", "/"),

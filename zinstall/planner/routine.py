@@ -5,7 +5,7 @@ import re
 from zinstall.model.paths import STATE_FOLDER
 
 # Each stands for all below it too. No name is trusted for its ending: databases call their
-# newest data *.log. `*` stays within a name, and `~` is a home folder.
+# newest data *.log. `*` stays within a name, `**` is any folder, and `~` is a home folder.
 _LOGS = """
     /var/log /var/lib/wtmpdb /var/lib/lastlog /var/lib/tailscale/*.log* /var/account
     /var/lib/systemd/coredump /var/lib/systemd/pstore /var/lib/docker/containers/*/*-json.log*
@@ -15,8 +15,8 @@ _LOGS = """
 """
 _CACHES = """
     /var/cache ~/.cache ~/.zcompdump* /var/lib/apt/lists /var/lib/plocate /var/lib/mlocate
-    /var/lib/swcatalog /var/lib/command-not-found /var/lib/sss/db/cache_* /var/lib/sss/mc
-    /var/lib/sss/db/timestamps_* /var/lib/fwupd /var/spool/exim4/db /etc/ld.so.cache /etc/lvm/cache
+    /var/lib/swcatalog /var/lib/command-not-found /var/lib/sss/db /var/lib/sss/mc **/__pycache__
+    /var/lib/bluetooth/*/cache /var/lib/fwupd /var/spool/exim4/db /etc/ld.so.cache /etc/lvm/cache
     /etc/console-setup/cached_* /etc/zfs/zpool.cache /etc/zfs/zfs-list.cache
     /var/backups/dpkg.* /var/backups/apt.extended_states.* /var/backups/alternatives.tar.*
 """
@@ -42,7 +42,8 @@ _OF_EACH_BOOT = """
 
 
 def _expression(pattern: str) -> str:
-    return re.escape(pattern).replace(r"\*", "[^/]*").replace(r"\~", "(?:/root|/home/[^/]+)")
+    escaped = re.escape(pattern).replace(r"\*\*", ".*")
+    return escaped.replace(r"\*", "[^/]*").replace(r"\~", "(?:/root|/home/[^/]+)")
 
 
 _PATTERNS = f"{STATE_FOLDER} {_LOGS} {_CACHES} {_LOCKS_AND_STAMPS} {_OF_EACH_BOOT}".split()
