@@ -63,6 +63,13 @@ async def test_a_place_needs_every_key_of_the_files(scratch, place, home, kind, 
     assert await is_more_open(host, "/proc/not yet made", ["/sys"]) is expected
 
 
+async def test_a_dataset_that_zfs_cannot_be_asked_about_may_be_encrypted(scratch):
+    """As in a container, which has no zfs command."""
+    host = host_with(scratch, {"/proc": (PLAIN, "xfs"), "/sys": ("0:50", "zfs")})
+    assert await is_more_open(host, "/proc", ["/sys"])
+    assert not await is_more_open(host, "/sys/cache", ["/sys"])
+
+
 async def test_an_encrypted_homes_names_stay_off_the_old_root(computer, control, monkeypatch):
     async def is_more_open(*_):
         return True

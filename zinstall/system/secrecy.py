@@ -9,6 +9,7 @@ from pathlib import Path
 from zinstall.system import zfs
 from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountLine, MountTree, image_of, layers_under
+from zinstall.system.runner import CommandFailed
 
 _GET_FSCRYPT_POLICY = 0x400C6615
 
@@ -31,7 +32,10 @@ async def _locks(host: Host, tree: MountTree, path: str) -> set[str]:
     if mount.filesystem.partition(".")[0] in ("ecryptfs", "fuse"):
         return {mount.number}
     if mount.filesystem == "zfs":
-        return {await zfs.dataset_property(host, mount.source, "encryptionroot")} - {"-"}
+        try:
+            return {await zfs.dataset_property(host, mount.source, "encryptionroot")} - {"-"}
+        except CommandFailed:  # as in a container
+            return {mount.number}
     layers = list(layers_under(host, mount))
     locks = set(_encrypted(layers))
     for image in filter(None, map(image_of, layers)):
