@@ -20,6 +20,7 @@ from zinstall.model.finding import blockers
 from zinstall.system.installation import Installation
 from zinstall.system.threads import Stop
 from zinstall.transfer.drift import written_since
+from zinstall.transfer.inventory import file_time, opened
 
 THESIS = "home/owner/thesis.txt"
 OF_A_BOOT = (
@@ -64,6 +65,33 @@ async def test_a_removal_counts(computer, control, prover, has_inventories, name
         shutil.rmtree(control.state.inventories)
     (computer.source / THESIS).unlink()
     with pytest.raises(Refused, match=f"copied: /{named}\\. "):
+        await prover.arm_trial()
+
+
+async def test_a_shutdown_that_clears_the_services_temporary_folders_does_not_count(folders):
+    (shared := folders.source / "var/tmp").mkdir(parents=True)
+    shared.chmod(0o1777)
+    (shared / "systemd-private-1-systemd-logind.service-a").mkdir()
+    tick()
+    began = file_time() / 10**9
+    tick()
+    (shared / "systemd-private-1-systemd-logind.service-a").rmdir()
+    assert list(written_since(folders.volume, None, began, bool, Stop())) == []
+    (shared / "draft").touch()
+    assert list(written_since(folders.volume, None, began, bool, Stop())) == ["/var/tmp/draft"]
+
+
+async def test_a_copy_that_the_first_release_finished_is_judged_by_its_inventories(
+    computer, control, prover
+):
+    for path in control.state.inventories.glob("*.sqlite"):
+        with opened(path) as inventory:
+            inventory.execute("DROP TABLE copies")
+    # All that was written while the run was under way, such as ZFS's packages, has been copied.
+    control.state.save(control.state.load().but(started=1, final_pass_began=0))
+    await prover.arm_trial()
+    write_files(computer.source, {THESIS: "a new chapter"})
+    with pytest.raises(Refused, match=f"copied: /{THESIS}\\. "):
         await prover.arm_trial()
 
 

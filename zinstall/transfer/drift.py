@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from stat import S_ISFIFO, S_ISSOCK
+from stat import S_ISFIFO, S_ISSOCK, S_ISVTX, S_IWOTH
 
 from zinstall.model.transfer import Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.inventory import Inventory, inventory_path, pass_has_ended
 from zinstall.transfer.listing import VANISHED, Folder, Listing, Sides, child, unpack
 from zinstall.transfer.record import CHANGED, MAPPED, Record
+
+_SHARED = S_ISVTX | S_IWOTH
 
 
 def written_since(
@@ -21,7 +23,9 @@ def written_since(
 ) -> Iterator[str]:
     """Files that are new, changed or gone. Without that pass's inventory, by the time it began."""
     sides, pending = Sides(volume.but(target=volume.source)), [b""]
-    has_inventory = inventories is not None and pass_has_ended(inventories, volume)
+    has_inventory = inventories is not None and pass_has_ended(
+        inventories, volume, source_only=True
+    )
     path = inventory_path(inventories, volume) if inventories and has_inventory else None
 
     def shown(folder: bytes, name: bytes = b".") -> str:
@@ -78,7 +82,9 @@ def _newer(listing: Listing, path: bytes, began: float) -> set[bytes]:
     files = zip(listing.names[1:], stats, strict=True)
     if newer := {name: file for name, file in files if file.st_ctime >= began}:
         return {name for name, file in newer.items() if _holds_data(file)}
-    if min(itself.st_mtime, itself.st_ctime) < began:
+    # Each shutdown takes the services' own folders out of /var/tmp.
+    is_temporary = itself.st_mode & _SHARED == _SHARED
+    if is_temporary or min(itself.st_mtime, itself.st_ctime) < began:
         return set()
     folders = (os.lstat(os.path.join(path, name)) for name in listing.folders)
     return set() if any(folder.st_ctime >= began for folder in folders) else {listing.names[0]}

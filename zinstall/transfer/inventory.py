@@ -90,19 +90,23 @@ def _connect(path: Path, query: str) -> sqlite3.Connection:
     return connect(f"{path.absolute().as_uri()}?{query}")
 
 
-def read_standing(path: Path) -> Standing | None:
-    """None for one that is missing, damaged or of another format. Knowing nothing is safe."""
+def read_standing(path: Path, source_only: bool = False) -> Standing | None:
+    """None for one that is missing, damaged or of another format. Knowing nothing is safe.
+
+    With `source_only`, it need not know the target's folders, which those of 0.1.0 do not.
+    """
     # Opened for writing, which undoes an update that a crash cut short.
     with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, "mode=rw")) as last:
         if last.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
-            last.execute("SELECT since FROM copies LIMIT 0")
+            if not source_only:
+                last.execute("SELECT since FROM copies LIMIT 0")
             row = last.execute(f"SELECT {', '.join(Standing._fields)} FROM standing").fetchone()
             return Standing(*row) if row else None
     return None
 
 
-def pass_has_ended(folder: Path, volume: Volume) -> bool:
-    standing = read_standing(inventory_path(folder, volume))
+def pass_has_ended(folder: Path, volume: Volume, source_only: bool = False) -> bool:
+    standing = read_standing(inventory_path(folder, volume), source_only)
     return standing is not None and standing.ended is not None
 
 
