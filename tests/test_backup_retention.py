@@ -161,6 +161,14 @@ async def test_consent_covers_only_what_was_listed(computer, control):
     assert "rpool-backup/doomed" in zfs.stored
 
 
+async def test_a_disk_that_is_changed_and_full_asks_each_question_once(computer, control):
+    zfs, backups = await full_disk(computer, control, 150)
+    zfs.stored[HOME].snapshots.append(("made-on-the-disk", 999, 1))
+    assert (await backups.back_up(DISK)).question.key == CHANGED
+    assert (await backups.go_on(answer="discard")).question.key == NO_ROOM
+    assert (await backups.go_on(answer="discard-datasets")).outcome == "done"
+
+
 async def test_a_held_snapshot_is_not_counted_as_room(computer, control):
     zfs, backups = await full_disk(computer, control, 25)
     zfs.held.add(f"{HOME}@{zfs.names(HOME)[1]}")

@@ -1,5 +1,6 @@
 """A receive rolls the replica back, so whatever that would destroy is looked for first."""
 
+import hashlib
 import time
 from collections.abc import Iterable, Sequence
 
@@ -56,9 +57,14 @@ async def _is_to_be_kept(run: BackingUp, pairs: Sequence[Pair]) -> bool:
     answered = run.take_answer(CHANGED)
     if not lost:
         return False
+    # Only the receive discards them, and the question of room can come before that.
+    consent = f"discard-{hashlib.sha256(repr(lost).encode()).hexdigest()[:12]}"
+    if consent in run.journal.consents:
+        return False
     if not answered or answered[0].details != lost:
         raise Waiting(_question(lost))
     if answered[1] == "discard":
+        await run.update(consents=run.journal.with_consent(consent).consents)
         await run.remember([note("discarded", f"You had the disk give up {some_of(lost, 20)}.")])
     return answered[1] != "discard"
 
