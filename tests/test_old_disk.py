@@ -35,6 +35,7 @@ from zinstall.planner.boot_modes import UNCOMMITTED
 from zinstall.planner.erasing import FAILING, OTHER_SYSTEM, UNCOPIED, consents_used, guarded
 from zinstall.planner.leftovers import left_on_old_disks, uncopied_storage
 from zinstall.planner.volumes import source_views
+from zinstall.system import lvm
 from zinstall.system.host import Host
 from zinstall.system.runner import Runner
 from zinstall.system.tree import Tree
@@ -138,6 +139,23 @@ async def test_files_that_a_copied_mount_hides_are_on_record(scratch, monkeypatc
     await record_leftovers(run)
     assert run.update.call_args.kwargs["private"].leftovers == (
         Leftover(kind="hidden", names=("/home/old/diary",), uuids=("uuid-sda2",)),
+    )
+
+
+async def test_volumes_that_are_not_active_are_on_record(scratch, monkeypatch):
+    volumes = {"template": "Vri---tz-k", "[lvol0_pmspare]": "ewi-------", "swap": "-wi-ao----"}
+    group = lvm.Group("vg", ("/dev/sda3",), tuple(lvm.Volume(*each) for each in volumes.items()))
+    monkeypatch.setattr("steps.convert.leftovers.probe_subvolumes", AsyncMock(return_value=()))
+    monkeypatch.setattr(lvm, "groups", AsyncMock(return_value=[group]))
+    machine = debian(own=[part(f"/dev/sda{number}", "LVM2_member") for number in (3, 4)])
+    plan = plan_for(machine)
+    last = run_status(plan.layout, private=Private(selection=plan.selection))
+    run = AsyncMock(machine=machine, layout=plan.layout, journal=last.journal)
+    run.private, run.host = last.journal.private, Host(Runner(), scratch)
+    await record_leftovers(run)
+    assert run.update.call_args.kwargs["private"].leftovers == (
+        Leftover(kind="volume", names=("vg/template",), uuids=("uuid-sda3",)),
+        Leftover(kind="volume", names=("/dev/sda4",), uuids=("uuid-sda4",)),
     )
 
 

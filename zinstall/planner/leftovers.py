@@ -85,14 +85,18 @@ def _uncopied_devices(machine: Machine, layout: Layout, selection: Selection) ->
         if disk.path not in old_disks or device.path in done or not _may_hold_files(device):
             continue
         done.add(device.path)
-        layers = [layer for _, layer in machine.devices() if device in layer.tree()]
-        uuids = {d.uuid for d in layers if d.uuid} or {d.uuid for d in disk.tree() if d.uuid}
+        uuids = uuids_under(machine, device) or {d.uuid for d in disk.tree() if d.uuid}
         place = next((at for source, at in places.items() if device.answers_to(source)), None)
         yield Leftover(
             kind="volume" if device.path in layout.uncopied else "filesystem",
             names=(f"{place or device.path} ({content(device)})",),
             uuids=tuple(sorted(uuids)),
         )
+
+
+def uuids_under(machine: Machine, device: BlockDevice) -> tuple[str, ...]:
+    layers = (layer for _, layer in machine.devices() if device in layer.tree())
+    return tuple(sorted({layer.uuid for layer in layers if layer.uuid}))
 
 
 def _may_hold_files(device: BlockDevice) -> bool:

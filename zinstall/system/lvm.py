@@ -32,9 +32,14 @@ class Volume:
         return self.attributes[4] != "-"
 
     @property
+    def is_dormant(self) -> bool:
+        """Inactive, and no part of another. Those are in brackets."""
+        return not self.is_active and not self.name.startswith("[")
+
+    @property
     def is_waiting(self) -> bool:
-        """Whether activating its group would activate it. Hidden ones are in brackets."""
-        return not self.is_active and self.attributes[9] != "k" and not self.name.startswith("[")
+        """Whether activating its group would activate it."""
+        return self.is_dormant and self.attributes[9] != "k"
 
 
 @dataclass(frozen=True)
