@@ -127,6 +127,14 @@ async def test_cut_at_any_change_the_next_mount_leaves_one_whole_system(scratch)
     assert outcomes == {"present", "good"}
 
 
+async def test_a_scheduled_snapshot_of_an_unused_clone_rolls_nothing_back(scratch):
+    machine, clone = with_history(scratch), f"{ROOT}-after-rollback-20260101-000001"
+    machine.zfs_clone("-o", "canmount=off", "-o", "mountpoint=/", f"{ROOT}@good", clone)
+    machine.zfs_snapshot(f"{clone}@hourly")
+    assert (await recoverer_on(machine).mount(WRITING, ignore)).outcome == "done"
+    assert (states(machine), clone in machine.stored) == ({"present"}, False)
+
+
 def test_a_recursive_snapshot_of_a_left_state_is_not_the_systems():
     stamp = "before-rollback-20260101-000001"
     left = f"p/root-{stamp}"

@@ -40,12 +40,13 @@ async def settle_cut_rollback(run: Recovery) -> None:
     outcome = ""
     while found := unfinished_clone(names := [d.name for d in await run.opened.datasets()]):
         dataset, stamp = found
-        snapshots = (row[0] for row in await run.opened.listing("snapshot", "name"))
-        if has_begun_trading(stamp, names, snapshots):
+        origins = (row[1] for row in await run.opened.listing("filesystem", "name,origin"))
+        if has_begun_trading(stamp, names, origins):
             await _trade_places(run, dataset, stamp)
             outcome = "finished"
         else:
-            await run.execute("zfs", "destroy", run.opening.here(clone_name(dataset, stamp)))
+            # If the system has run since, its scheduled snapshots cover the clone too.
+            await run.execute("zfs", "destroy", "-r", run.opening.here(clone_name(dataset, stamp)))
             outcome = "taken back"
     if outcome:
         message = f"A rollback that had been cut short is {outcome}."

@@ -56,6 +56,9 @@ class Lineage(Bystander):
             rest = "".join(f"\t{facts[column]}" for column in columns.split(",")[1:])
             every = self._every_snapshot().items()
             return "".join(f"{self._here(name)}{rest.format(s.order)}\n" for name, s in every)
+        if columns == "name,origin":
+            names = map(self._here, self.stored)
+            return "".join(f"{name}\t{self.zfs_get('origin', name)}\n" for name in names)
         if columns == "name" or "origin" in columns:
             rest = "" if columns == "name" else "\tfilesystem\t-\t-\t-\t-\t0"
             return "".join(f"{self._here(name)}{rest}\n" for name in self._below(words[-1]))
@@ -105,9 +108,10 @@ class Lineage(Bystander):
         for name in self._below(old):
             self.stored[new + name[len(old) :]] = self.stored.pop(name)
 
-    def zfs_destroy(self, name):
-        if self._get(name).snapshots:
-            return Result(1, err="filesystem has children")
+    def zfs_destroy(self, _recursive, name):
+        assert len(self._below(name)) == 1, "its children would go too"
+        if any(dataset.origin in self._get(name).snapshots for dataset in self.stored.values()):
+            return Result(1, err="filesystem has dependent clones")
         del self.stored[name.removeprefix("recovered-")]
         return None
 

@@ -40,10 +40,10 @@ def unfinished_clone(names: Iterable[str]) -> tuple[str, str] | None:
     return next(((match[1], match[2]) for match in matches), None)
 
 
-def has_begun_trading(stamp: str, datasets: Iterable[str], snapshots: Iterable[str]) -> bool:
-    """The first step is a promotion, which gives a clone snapshots."""
+def has_begun_trading(stamp: str, datasets: Iterable[str], origins: Iterable[str]) -> bool:
+    """The first step is a promotion, which makes a clone the origin of another dataset."""
     return any(name.endswith(left_name("", stamp)) for name in datasets) or any(
-        f"{clone_name('', stamp)}@" in name for name in snapshots
+        f"{clone_name('', stamp)}@" in origin for origin in origins
     )
 
 
