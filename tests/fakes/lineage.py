@@ -52,15 +52,15 @@ class Lineage(Bystander):
     def zfs_list(self, *words):
         columns = words[words.index("-o") + 1]
         if "snapshot" in words:
-            facts = {"creation": "{}", "clones": "", "userrefs": "0", "guid": "1", "written": "0"}
-            rest = "".join(f"\t{facts[column]}" for column in columns.split(",")[1:])
+            facts = {"creation": "{}", "clones": "", "guid": "1"}
+            rest = "".join(f"\t{facts.get(column, 0)}" for column in columns.split(",")[1:])
             every = self._every_snapshot().items()
             return "".join(f"{self._here(name)}{rest.format(s.order)}\n" for name, s in every)
         if columns == "name,origin":
             names = map(self._here, self.stored)
             return "".join(f"{name}\t{self.zfs_get('origin', name)}\n" for name in names)
         if columns == "name" or "origin" in columns:
-            rest = "" if columns == "name" else "\tfilesystem\t-\t-\t-\t-\t0"
+            rest = "" if columns == "name" else "\tfilesystem\t-\t-\t-\t-\t0\t0\t0"
             return "".join(f"{self._here(name)}{rest}\n" for name in self._below(words[-1]))
         self.datasets = {
             name: (dataset.properties["mountpoint"], dataset.properties["canmount"])
