@@ -23,6 +23,11 @@ class Volume:
         return self.attributes[0] == self.attributes[6] == "-"
 
     @property
+    def can_be_read_only(self) -> bool:
+        """A thin pool, a cache or VDO does not start on metadata that it cannot write."""
+        return self.attributes[6] not in "tCv"
+
+    @property
     def is_active(self) -> bool:
         return self.attributes[4] != "-"
 
@@ -70,8 +75,13 @@ async def groups(host: Host, hidden: Sequence[str]) -> list[Group]:
 async def activate(
     host: Host, group: Group, only: Sequence[Volume], hidden: Sequence[str], read_only: bool
 ) -> Result:
-    """The whole group, unless `only` names some of its volumes."""
-    mode = [f"activation/read_only_volume_list={json.dumps([group.name])}"] if read_only else []
+    """The whole group, unless `only` names some. Read-only, any but plain ones need an overlay."""
+    frozen = [
+        f"{group.name}/{volume.name}"
+        for volume in group.volumes
+        if volume.is_waiting and volume.can_be_read_only
+    ]
+    mode = [f"activation/read_only_volume_list={json.dumps(frozen)}"] if read_only else []
     return await host.attempt(
         *("lvm", "lvchange" if only else "vgchange", "--config", _config(hidden, *mode)),
         *("--activate", "y", "--monitor", "n", "--poll", "n"),
