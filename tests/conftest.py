@@ -47,6 +47,12 @@ def folders(scratch, monkeypatch):
 
 
 @pytest.fixture
+def fresh_files(monkeypatch):
+    """Every pass then has something for rsync, however slowly the test runs."""
+    monkeypatch.setattr("zinstall.transfer.inventory._RACY_NS", 3600 * 10**9)
+
+
+@pytest.fixture
 def mounts(scratch):
     made = Mounts(scratch)
     yield made

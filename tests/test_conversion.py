@@ -29,8 +29,10 @@ def fail(computer, word, result, times=1):
 
 
 def unreadable(computer, name=THESIS):
+    """For the root's rsync, which need not be the first to start."""
     path = computer.host.path(f"/run/zinstall/source/0/{name}")
-    return Result(23, err=f'rsync: [sender] read errors mapping "{path}": Input/output error (5)\n')
+    line = f'rsync: [sender] read errors mapping "{path}": Input/output error (5)\n'
+    return f"{computer.host.path('/run/zinstall/target')}/", Result(23, err=line)
 
 
 async def test_a_pause_releases_the_target(computer, control):
@@ -117,7 +119,7 @@ async def test_the_passphrase_is_needed_checked_and_never_kept(computer, control
 async def test_an_unreadable_file_waits_for_a_decision(
     computer, control, answer, arrives, on_record
 ):
-    fail(computer, "rsync", unreadable(computer))
+    fail(computer, *unreadable(computer))
     end = await control.convert(datasets={"drop": ["/home"]})
     assert (end.outcome, end.question.details) == ("waiting", (f"/{THESIS}: Input/output error",))
     assert THESIS not in computer.on_efi("zinstall/journal.json").read_text()
@@ -127,7 +129,7 @@ async def test_an_unreadable_file_waits_for_a_decision(
 
 
 async def test_what_the_system_needs_cannot_be_given_up(computer, control):
-    fail(computer, "rsync", unreadable(computer, "etc"))
+    fail(computer, *unreadable(computer, "etc"))
     await control.convert()
     end = await control.go_on(answer="exclude")
     assert end.outcome == "waiting"
@@ -318,14 +320,14 @@ async def test_absolute_symlinks_in_the_copy_do_not_lead_out_of_it(computer, con
 @pytest.mark.parametrize("place", ["/home", "/home/owner"])
 async def test_excluding_mid_run_removes_what_had_arrived(computer, control, place):
     await control.convert(until="copy")
-    fail(computer, "rsync", unreadable(computer, "etc/hostid"))
+    fail(computer, *unreadable(computer, "etc/hostid"))
     await control.go_on()
     assert (await control.go_on(answer="exclude", exclude=(place,))).outcome == "done"
     assert list(computer.copy_of("home").iterdir()) == []
 
 
 async def test_an_accepted_folder_still_gets_its_files_and_a_sync_tries_again(computer, control):
-    fail(computer, "rsync", unreadable(computer, "home/owner"))
+    fail(computer, *unreadable(computer, "home/owner"))
     await control.convert(datasets={"drop": ["/home"]})
     assert (await control.go_on(answer="accept")).outcome == "done"
     assert computer.copy_of(THESIS).exists()

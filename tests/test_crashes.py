@@ -65,7 +65,7 @@ async def reference(scratch):
 @pytest.mark.parametrize("moment", ["before", "inside", "after"])
 @pytest.mark.parametrize("node", [node.name for node in NODES])
 async def test_a_crashed_run_resumes_to_the_same_state(
-    computer, control, scratch, node, moment, cause
+    computer, control, scratch, fresh_files, node, moment, cause
 ):
     control.crash_at(node, moment, INSIDE[node])
     assert (await control.convert()).outcome == "interrupted"

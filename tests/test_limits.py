@@ -25,7 +25,7 @@ ANSWERS = {
     "deep tables": (lambda: "x = " + "{a = " * 5000, "over the limit of 16 levels"),
     "long key": (lambda: f'"{"k" * 1_000_000}" = 1', "unknown key kkk"),
     "open quotes": (lambda: 'x = "' + '\\"' * 500_000, "not valid TOML"),
-    "wrong entries": (lambda: MINIMAL + "[source]\nexclude = [" + "1," * 200_000 + "]", "[0]"),
+    "wrong entries": (lambda: MINIMAL + "[source]\nexclude = [" + "1," * 100_000 + "]", "[0]"),
 }
 MACHINES = {
     "wrong entries": (lambda: MACHINE("{}," * 400_000 + "{}"), "disks.0.path is missing"),

@@ -98,7 +98,7 @@ def test_a_stop_ends_the_helpers():
         results(lambda _: signal.pause(), stop)
 
 
-async def test_only_live_passes_are_gentle(computer, control):
+async def test_only_live_passes_are_gentle(computer, control, fresh_files):
     seen = set()
 
     def note(words):

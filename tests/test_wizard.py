@@ -118,7 +118,7 @@ async def test_an_unfinished_run_is_found_and_unlocked(computer, control):
 
 
 async def test_a_question_and_a_failure_show_the_ways_on(computer, control):
-    fail(computer, "rsync", unreadable(computer))
+    fail(computer, *unreadable(computer))
     await control.convert(datasets={"drop": ["/home"]})
     fail(computer, "update-grub", Result(1, err="no luck"))
     async with wizard(control) as user:
