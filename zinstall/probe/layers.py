@@ -15,6 +15,7 @@ from zinstall.system.host import Host
 from zinstall.system.runner import CommandFailed
 
 LUKS, _MEMBER, _PHYSICAL_VOLUME = "crypto_LUKS", "linux_raid_member", "LVM2_member"
+_IN_ORDER = (_MEMBER, LUKS, _PHYSICAL_VOLUME)
 _NEEDS = {
     _MEMBER: ("mdadm", "mdadm"),
     LUKS: ("cryptsetup", "cryptsetup-bin"),
@@ -59,7 +60,9 @@ class Layers:
         await self.look()
         while closed := [d for d in self.devices() if self._may_be_closed(d) and self.wants(d)]:
             # Arrays first: the members of an old one also look like what it holds.
-            await self._open([d for d in closed if d.filesystem == _MEMBER] or closed)
+            # Groups last, so that all of their devices are known, and can be shielded.
+            kind = next(k for k in _IN_ORDER if any(d.filesystem == k for d in closed))
+            await self._open([d for d in closed if d.filesystem == kind])
             await self.look()
 
     def _may_be_closed(self, device: BlockDevice) -> bool:
@@ -144,6 +147,9 @@ class Layers:
         await self._take(bare)
         if self.read_only and not all(volume.is_plain for volume in group.volumes):
             try:
+                for path in (path for path in group.devices if path.startswith("/")):
+                    if not any(device.answers_to(path) for device in devices):
+                        raise Failure(f"It cannot be put on {path}.")
                 for device in bare:
                     await self.hold.overlay(device)
             except Failure as error:
