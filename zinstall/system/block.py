@@ -177,11 +177,21 @@ async def settle(host: Host) -> None:
 async def close_layer(host: Host, device: BlockDevice) -> Result:
     """Stop an md array, or remove a LUKS or LVM volume. One that is in use refuses."""
     if device.path.startswith("/dev/md"):
-        return await host.attempt("mdadm", "--stop", device.path)
+        return await _stop_array(host, device.path)
     for array in holders(host, device.path):
         if array.startswith("/dev/md"):  # half assembled, and so not shown by lsblk
-            await host.attempt("mdadm", "--stop", array)
+            await _stop_array(host, array)
     return await host.attempt("dmsetup", "remove", "--retry", device.path)
+
+
+async def _stop_array(host: Host, path: str) -> Result:
+    """If udev opens it just afterwards, the kernel makes an empty array of that name."""
+    state = f"/sys/block/{host.path(path).resolve().name}/md/array_state"
+    result = await host.attempt("mdadm", "--stop", path)
+    await settle(host)
+    if host.read(state).strip() == "clear":
+        await host.attempt("mdadm", "--stop", path)
+    return result
 
 
 def layers_of(device: BlockDevice) -> list[BlockDevice]:
