@@ -35,6 +35,7 @@ from zinstall.planner.boot_modes import UNCOMMITTED
 from zinstall.planner.erasing import FAILING, OTHER_SYSTEM, UNCOPIED, consents_used, guarded
 from zinstall.planner.leftovers import left_on_old_disks, uncopied_storage
 from zinstall.planner.volumes import source_views
+from zinstall.planner.wording import next_steps
 from zinstall.system import lvm
 from zinstall.system.host import Host
 from zinstall.system.runner import Runner
@@ -157,6 +158,12 @@ async def test_volumes_that_are_not_active_are_on_record(scratch, monkeypatch):
         Leftover(kind="volume", names=("vg/template",), uuids=("uuid-sda3",)),
         Leftover(kind="volume", names=("/dev/sda4",), uuids=("uuid-sda4",)),
     )
+
+
+def test_the_final_report_names_what_is_on_record():
+    private = Private(leftovers=(PHOTOS,), left_behind=("/srv/db",))
+    status = run_status(plan_for(debian()).layout, private=private)
+    assert next_steps(status)[-1].endswith("no copy of /mnt/photos, /srv/db.")
 
 
 def test_a_journal_without_the_record_is_pieced_together():

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Progress
-from zinstall.model.journal import Journal, Private, RunStatus
+from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.plan import Layout, MountPlan, Workflow
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.text import counted, duration_text, printable, size_text, some_of
 from zinstall.model.transfer import Survey
 from zinstall.planner.backup.other_data import lacking_advice
-from zinstall.planner.essentials import skipped_by_choice
+from zinstall.planner.leftovers import left_on_old_disks
 
 TREATED = {"copy": "copied", "keep": "kept", "skip": "skipped"}
 _ROLES = {
@@ -218,15 +218,7 @@ def next_steps(status: RunStatus) -> list[str]:
 
 
 def _old_disk_text(journal: Journal) -> str:
-    private = journal.private or Private()
-    selection = private.selection
-    left = [
-        *journal.layout.uncopied,
-        *selection.dispensable,
-        *skipped_by_choice(selection),
-        *selection.exclude,
-        *private.accepted,
-    ]
+    left = [name for leftover in left_on_old_disks(journal) for name in leftover.names]
     text = "The old disk still boots. Keep it until you are sure of the new one"
     return f"{text}, which has no copy of {some_of(left, 4)}." if left else f"{text}."
 
