@@ -10,7 +10,6 @@ from tests.fakes.computer import write_files
 from tests.test_conversion import fail, unreadable
 from zinstall.cli import cli
 from zinstall.engine.launch import protect_names
-from zinstall.model.paths import TARGET_ROOT
 from zinstall.planner.leftovers import left_on_old_disks
 from zinstall.system.confined import mount_id
 from zinstall.system.host import Host
@@ -97,8 +96,7 @@ async def test_the_log_and_the_journal_keep_found_names_off_the_old_root(
     choices = {"datasets": {"drop": ["/home"]}, "source": {"exclude": ["/home/owner/scratch"]}}
     await control.convert(until="prerequisites", **choices)
     await protect_names(state)
-    # Only the root's rsync, which runs beside those of the other datasets.
-    fail(computer, f"{computer.host.path(TARGET_ROOT)}/", unreadable(computer, path[1:]))
+    fail(computer, *unreadable(computer, path[1:]))
     assert (await control.go_on()).question.paths == (path,)
     assert state.load().current.question.paths == (path,)
     assert (await control.go_on(answer=answer, until="copy")).outcome == "paused"

@@ -85,7 +85,8 @@ async def test_a_suggested_recordsize_is_preselected_and_can_be_declined():
 
 async def test_an_exclusion_takes_the_datasets_inside_it_along():
     async with wizard_at("Datasets", debian(workloads={DATABASE: "PostgreSQL"})) as user:
-        await user.press("escape")
+        await user.press("escape", "escape", "escape")
+        await user.sees("Paths to leave out")
         await user.types(DATABASE)
         await user.accepts_until("Datasets")
         await user.press("a")
@@ -98,7 +99,7 @@ async def test_an_exclusion_takes_the_datasets_inside_it_along():
 async def test_a_stranded_container_store_needs_a_decision():
     async with wizard_at("Container stores", debian(container_stores=(DOCKER,))) as user:
         await user.sees("/var/lib/docker uses the btrfs driver", "will be hidden")
-        await user.accepts("> Go back", "Paths to leave out")
+        await user.accepts("> Go back", "Swap and memory")
         assert user.answers.source.containers == "ask"
         await user.picks("Go on")
         await user.press("escape")
@@ -124,6 +125,7 @@ async def test_an_excluded_store_needs_none():
     async with wizard_at("leave out", debian(container_stores=(DOCKER,))) as user:
         await user.types(DOCKER.path)
         await user.press("enter")
+        await user.accepts("Pool options", "Swap and memory")
         await user.sees("Each dataset")
 
 
