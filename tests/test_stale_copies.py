@@ -17,6 +17,7 @@ from zinstall.cli.proof import Prover
 from zinstall.cli.trial import trial
 from zinstall.model.errors import Refused, SourceLocked
 from zinstall.model.finding import blockers
+from zinstall.planner.erasing import leftovers_on
 from zinstall.system.installation import Installation
 from zinstall.system.threads import Stop
 from zinstall.transfer.drift import written_since
@@ -190,6 +191,37 @@ async def test_a_commit_looks_at_the_old_disk(computer, control, prover, monkeyp
     await prover.make_default()
     assert control.state.load().consents == ("forced-commit",)
     assert control.state.load().private.left_behind == (f"/{THESIS}",)
+
+
+async def after_the_commit(computer, control, prover, monkeypatch, passphrase=None):
+    await stale_findings(computer, prover, monkeypatch, passphrase)
+    monkeypatch.setattr("zinstall.cli.control.UNCOMMITTED", ())
+    layout = control.state.load().layout
+    signatures = (f"ext4:{layout.source_uuid}",)
+    return layout.but(disks=(layout.disks[0].but(device="/dev/vda", signatures=signatures),))
+
+
+async def test_work_in_the_old_system_after_the_commit_stops_its_erase(
+    computer, control, prover, monkeypatch
+):
+    onto_old_disk = await after_the_commit(computer, control, prover, monkeypatch)
+    write_files(computer.source, {THESIS: "a new chapter"})
+    assert await control.look_at_old_system("/dev/vdb") == []
+    with pytest.raises(Refused, match=f"changed after they were copied: /{THESIS}"):
+        await control.refuse_unlisted_work(onto_old_disk)
+    assert control.state.load().private.left_behind == (f"/{THESIS}",)
+
+
+async def test_an_old_system_that_stays_locked_is_on_record_until_it_is_seen(
+    computer, control, prover, monkeypatch
+):
+    secret = SecretStr("old")
+    onto_old_disk = await after_the_commit(computer, control, prover, monkeypatch, secret)
+    with pytest.raises(Refused, match="any work done in the old system"):
+        await control.refuse_unlisted_work(onto_old_disk)
+    control.add_source_passphrase(secret)
+    assert await control.look_at_old_system("/dev/vda") == []
+    assert leftovers_on(onto_old_disk.disks[0], await control.status()) == []
 
 
 async def test_a_commit_wants_a_locked_old_disk_opened(computer, control, prover, monkeypatch):

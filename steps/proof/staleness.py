@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from steps.convert.left_behind import LeftBehind, find_left_behind
+from steps.convert.left_behind import LeftBehind, find_left_behind, with_left_behind
 from zinstall.engine.state import State, read_as
 from zinstall.model.errors import Refused, SourceLocked, Stale, Unreadable, UserError
 from zinstall.model.finding import Finding, blocker, note
@@ -80,15 +80,15 @@ async def check_before_trial(
     return left
 
 
-async def check_before_commit(
+async def check_old_disk(
     state: State, machine: Machine, journal: Journal, passphrases: Sequence[SecretStr]
 ) -> tuple[LeftBehind, list[Finding]]:
-    """From the new system, which may have been chosen in the firmware's menu, without a trial."""
+    """From the new system, before the commit and before an erase. The old one may have run."""
     layout = journal.layout
     stacks = (journal.private or Private()).sources
     attached = {device.uuid for _, device in machine.devices()}
     old_devices = set(filter(None, (layout.source_uuid, *layout.source_stack)))
-    if layout.attachment or old_devices.isdisjoint(attached):
+    if old_devices.isdisjoint(attached):
         return LeftBehind(), []
     root = f"/dev/disk/by-uuid/{layout.source_uuid}"
     subvolume = layout.rescue.subvolume if layout.rescue else ""
@@ -97,6 +97,8 @@ async def check_before_commit(
         only = old_devices.union(*stacks.values())
         async with open_system(state.host, root, subvolume, passphrases, only) as old:
             own = _own_journal(old, state, journal)
+            if layout.attachment and not own:
+                return LeftBehind(), [_unseen("The conversion's journal is gone.")]
             inventories = old.tree.path(f"{STATE_FOLDER}/{state.inventories.name}")
             left, unseen = await _look(old, own or journal, inventories if own else None)
     except SourceLocked:
@@ -116,11 +118,17 @@ async def check_before_commit(
     return left, findings
 
 
+def with_old_disks_changes(journal: Journal, left: LeftBehind, found: list[Finding]) -> Journal:
+    is_unseen = any(finding.code != "stale" for finding in found)
+    private = (journal.private or Private()).but(is_old_system_unseen=is_unseen)
+    return with_left_behind(journal.but(private=private), left) if journal.private else journal
+
+
 def _own_journal(old: Installation, state: State, journal: Journal) -> Journal | None:
-    """The old system's account of the same run, which knows what was agreed since the export."""
+    """The old system's account of the conversion, which knows what was agreed since the export."""
     with contextlib.suppress(Unreadable):
         own = read_as(Journal, old.tree.path(f"{STATE_FOLDER}/{state.journal_path.name}"))
-        if own and own.run_id == journal.run_id and own.finished:
+        if own and own.finished and own.pool_guids == journal.pool_guids:
             return own
     return None
 

@@ -28,6 +28,17 @@ def assert_passphrase_nowhere(guest, places):
     )
 
 
+def assert_later_work_stops_an_erase(guest):
+    old_root = checks.journal(guest)["layout"]["source_uuid"]
+    guest.run(f"""
+        zinstall commit
+        mount -m -U {old_root} /run/old; echo later >/run/old/root/letter; umount /run/old
+    """)
+    refusal = guest.run("zinstall attach /dev/vda --dry-run", expect=3).output
+    assert "/root/letter" in refusal
+    assert "/home/owner/scratch" in refusal
+
+
 def test_encrypted_conversion_boots(make_bench):
     bench = make_bench(SMALL_BIOS)
     data = bench.blank_disk("DATA", "256M")
@@ -96,6 +107,7 @@ def test_encrypted_conversion_boots(make_bench):
     assert guest.output("cat /data/file") == "elsewhere"
     assert "/dev/vda" not in guest.output("findmnt")
     restricted.assert_carried_over(guest)
+    assert_later_work_stops_an_erase(guest)
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new, data)

@@ -26,6 +26,7 @@ def attach(
     erase_uncopied: bool,
     allow_failing: bool,
     install_missing: bool,
+    source_passphrase_files: tuple[str, ...],
     dry_run: bool,
     passphrase_file: str | None,
     as_json: bool,
@@ -36,10 +37,10 @@ def attach(
         erasing.require_terminal(disk, as_json)
     require_root()
     control, run_id = Control(), str(uuid.uuid4())
-    last = asyncio.run(erasing.system_run(control))
+    name = os.path.realpath(disk)
+    last = erasing.system_run(control, name, source_passphrase_files)
     asyncio.run(control.refuse_second_run())
     machine = asyncio.run(control.probe())
-    name = os.path.realpath(disk)
     present = last.journal.layout
     plan = plan_attach(machine, present, name, run_id, install_missing, erase_other_systems)
     plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))

@@ -8,7 +8,7 @@ import click
 
 from zinstall.cli import erasing
 from zinstall.cli.backups import BackupControl
-from zinstall.cli.control import Control, require_root
+from zinstall.cli.control import require_root
 from zinstall.cli.following import follow_to_the_end
 from zinstall.cli.output import json_option, say, say_json
 from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
@@ -47,6 +47,7 @@ def backup(
     erase_uncopied: bool,
     allow_failing: bool,
     install_missing: bool,
+    source_passphrase_files: tuple[str, ...],
     dry_run: bool,
     include: tuple[str, ...],
     exclude: tuple[str, ...],
@@ -70,7 +71,8 @@ def backup(
     erasing.require_same_disk(erase, disk, "for the backup")
     if control.state.any_worker_running:
         raise Refused(BUSY)
-    last, name = asyncio.run(erasing.system_run(Control())), os.path.realpath(disk)
+    name = os.path.realpath(disk)
+    last = erasing.system_run(control.system, name, source_passphrase_files)
     machine, status = asyncio.run(control.probe()), _last_backup(control)
     if status and not dry_run and _was_being_set_up(status, machine, name):
         if decisions.items() - on_record(status.journal.layout).items():

@@ -23,6 +23,7 @@ _DONE_ONCE = ("partition", "pools")
 class BackupControl(Control):
     def __init__(self, host: Host | None = None) -> None:
         super().__init__(host)
+        self.system = Control(self.host)
         self.state = BackupState(self.host)
 
     async def _journal(self, damage: list[str]) -> Journal | None:
@@ -43,8 +44,10 @@ class BackupControl(Control):
         journal = new_journal(plan, run_id)
         original = journal.layout.replica_of
         assert original
+        if original.is_first_backup:
+            await self.system.refuse_unlisted_work(journal.layout)
         with launch.sole_control(self.state):
-            refuse_unconsented(journal, await Control(self.host).status())
+            refuse_unconsented(journal, await self.system.status())
             if not original.is_first_backup:
                 journal = self._onto_known_disk(journal)
             require_live_pools(self.host, journal)

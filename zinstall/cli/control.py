@@ -17,6 +17,7 @@ from steps.convert.left_behind import with_own_output
 from steps.convert.run import require_live_pools
 from steps.convert.scan import examine_source
 from steps.convert.services import start_services
+from steps.proof import staleness
 from steps.workflows import WORKFLOWS
 from zinstall.cli.documents import save_answers
 from zinstall.engine import launch
@@ -27,14 +28,16 @@ from zinstall.model.answers import Answers, Source
 from zinstall.model.command import command
 from zinstall.model.errors import Damaged, Failure, Refused
 from zinstall.model.event import Event, Progress, Request
+from zinstall.model.finding import Finding
 from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Plan
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.systems import Discovery
 from zinstall.model.text import printable
 from zinstall.model.transfer import Survey
 from zinstall.planner import erasing
 from zinstall.planner.boot_modes import UNCOMMITTED
+from zinstall.planner.identity import runs_on
 from zinstall.planner.volumes import volumes_in_place
 from zinstall.probe.machine import probe_machine
 from zinstall.probe.rescue.discovery import discover
@@ -73,6 +76,7 @@ class Control:
         self._reader: EventReader | None = None
         self.source_passphrases: tuple[SecretStr, ...] = ()
         self._told: set[str] = set()
+        self._looked_at: set[str] = set()
 
     def add_source_passphrase(self, secret: SecretStr) -> None:
         self.source_passphrases = (secret, *self.source_passphrases)
@@ -181,9 +185,42 @@ class Control:
                 "abort` ends it."
             )
 
+    async def look_at_old_system(self, device: str) -> list[Finding]:
+        """If this disk holds it, puts on record what was written there since it was copied."""
+        last = await self.status()
+        if last is None or last.awaits_commit or not last.journal.finished:
+            return []
+        machine, journal = await probe_machine(self.host, with_smart=False), last.journal
+        disks = [disk for disk in machine.disks if disk.answers_to(device)]
+        if not runs_on(machine, journal.layout) or not any(
+            erasing.holds_old_system(disk, journal) for disk in disks
+        ):
+            return []
+        with launch.sole_control(self.state):
+            left, found = await staleness.check_old_disk(
+                self.state, machine, journal, self.source_passphrases
+            )
+            self.state.save(staleness.with_old_disks_changes(journal, left, found))
+        self._looked_at.add(disks[0].path)
+        return found
+
+    async def refuse_unlisted_work(self, layout: Layout) -> None:
+        """A consent to an erase covers what its plan listed, and nothing that is found now."""
+        for disk in (disk for disk in layout.new_disks if disk.device not in self._looked_at):
+            before = erasing.leftovers_on(disk, await self.status())
+            await self.look_at_old_system(disk.device)
+            now = erasing.leftovers_on(disk, await self.status())
+            if news := "; ".join(erasing.leftover_lines([x for x in now if x not in before])):
+                raise Refused(
+                    f"Only {disk.device} has these: {news}. Nothing was erased. Fetch what you "
+                    "need from it, then choose it again."
+                )
+
     async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
         require_root()
         journal = new_journal(plan, run_id)
+        if journal.layout.attachment:
+            await self.refuse_unlisted_work(journal.layout)
         with launch.sole_control(self.state):
             await self.refuse_second_run()
             last = await self.status()

@@ -1,17 +1,19 @@
 """What `attach` and `backup` share: their options, and the consent to erase one disk."""
 
+import asyncio
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import click
 
 from zinstall.cli.control import Control
 from zinstall.cli.output import say, say_findings, say_json, say_stages
+from zinstall.cli.passphrase import ask_source_passphrase, read_passphrase, source_passphrase_option
 from zinstall.model.disk import Disk
 from zinstall.model.errors import BadInput, Refused
-from zinstall.model.journal import RunStatus
+from zinstall.model.journal import SOURCE_PASSPHRASE, RunStatus
 from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import printable
 from zinstall.planner.disks import contents
@@ -27,6 +29,7 @@ _OPTIONS = (
     ),
     click.option("--allow-failing", is_flag=True, help="Also if SMART calls the disk failing."),
     click.option("--install-missing", is_flag=True, help="Allow installing the missing packages."),
+    source_passphrase_option,
     click.option("--dry-run", is_flag=True, help="Only show the findings and commands."),
 )
 
@@ -47,8 +50,14 @@ def require_terminal(disk: str, as_json: bool) -> None:
         raise BadInput(f"There is no terminal to confirm on. Add --erase {disk}.")
 
 
-async def system_run(control: Control) -> RunStatus:
-    if status := await control.status():
+def system_run(control: Control, device: str, passphrase_files: Iterable[str]) -> RunStatus:
+    """With what the old system has written since, if it lies on the disk that is to be erased."""
+    for path in passphrase_files:
+        control.add_source_passphrase(read_passphrase(path))
+    while any(f.code == SOURCE_PASSPHRASE for f in asyncio.run(control.look_at_old_system(device))):
+        if not ask_source_passphrase(control):
+            break
+    if status := asyncio.run(control.status()):
         return status
     raise Refused(
         f"There is no journal in {control.state.folder}, so zinstall does not know these pools."

@@ -70,7 +70,7 @@ class Prover:
         journal = (await control.existing()).journal
         machine = await probe_machine(self._host, with_smart=False)
         findings = await commit.check_new_system(self._host, machine, journal.layout)
-        self._left_behind, stale = await staleness.check_before_commit(
+        self._left_behind, stale = await staleness.check_old_disk(
             control.state, machine, journal, control.source_passphrases
         )
         self._has_blockers = bool(blockers([*findings, *stale]))

@@ -74,6 +74,8 @@ class Private(Frozen):
     """Files that are newer on the old disk, and that the user agreed to go on without."""
     left_behind_unlisted: Annotated[int, Field(ge=0)] = 0
     """How many more of them there are."""
+    is_old_system_unseen: bool = False
+    """It could not be compared with its copy when one of its disks was to be erased."""
     own_output: tuple[str, ...] = ()
     """Files that zinstall's own output was sent to."""
 

@@ -14,6 +14,7 @@ Kind = Literal[
     "lost",
     "newer",
     "unknown",
+    "unseen",
 ]
 
 

@@ -12,7 +12,7 @@ from zinstall.model.plan import Layout, Plan, TargetDisk
 from zinstall.model.text import some_of
 from zinstall.planner.leftovers import left_on_old_disks
 
-# The codes of blockers that the user can lift. The journal has the consents under these names.
+# The codes of blockers that the user can lift. The journal has the first two under these names.
 FAILING, UNCOPIED, OTHER_SYSTEM = "disk-failing", "uncopied", "other-system"
 _WAYS_PAST = {
     FAILING: ("Use another disk. To use this one all the same", "allow_failing"),
@@ -28,6 +28,7 @@ _KINDS: dict[Kind, str] = {
     "lost": "files that could not be copied",
     "newer": "files that changed after they were copied",
     "unknown": "whatever was excluded or skipped, of which this journal has no record",
+    "unseen": "any work done in the old system since the copy, as it is locked or does not mount",
 }
 _SHOWN_NAMES = 20
 
@@ -67,9 +68,11 @@ def leftover_lines(leftovers: Collection[Leftover]) -> Iterator[str]:
 
 def is_the_way_back(disk: Disk | TargetDisk, last: RunStatus | None) -> bool:
     """Until the commit, every disk that the old system needs."""
-    if last is None or not last.awaits_commit:
-        return False
-    layout, sources = last.journal.layout, (last.journal.private or Private()).sources
+    return last is not None and last.awaits_commit and holds_old_system(disk, last.journal)
+
+
+def holds_old_system(disk: Disk | TargetDisk, journal: Journal) -> bool:
+    layout, sources = journal.layout, (journal.private or Private()).sources
     needed = {layout.source_uuid, *layout.source_stack}.union(*sources.values())
     return not needed.isdisjoint(_uuids(disk))
 

@@ -125,11 +125,13 @@ def left_on_old_disks(journal: Journal) -> tuple[Leftover, ...]:
     private, layout = journal.private or Private(), journal.layout
     root = tuple(sorted({*layout.source_stack, *filter(None, [layout.source_uuid])}))
     stacks = {"/": root} | private.sources
+    unseen = Leftover(kind="unseen", names=(), uuids=tuple(sorted(set().union(*stacks.values()))))
     return (
         *(_pieced_together(journal, root) if private.leftovers is None else private.leftovers),
         *grouped("excluded", private.selection.exclude, stacks),
         *grouped("lost", private.accepted, stacks),
         *grouped("newer", private.left_behind, stacks, private.left_behind_unlisted),
+        *[unseen] * private.is_old_system_unseen,
     )
 
 
