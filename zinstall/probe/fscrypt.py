@@ -2,20 +2,16 @@
 
 import contextlib
 import errno
-import fcntl
 import os
-import struct
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 
 from zinstall.model.machine import Mount
 from zinstall.system.installation import Installation
+from zinstall.system.secrecy import WITH_FSCRYPT, ask_for_policy
 
 QUICK_LOOK = 2000
 """How many folders of a filesystem the probe looks at, nearest first. The scan sees them all."""
-_FILESYSTEMS = ("ext4", "f2fs")
-_GET_POLICY = 0xC0096616
-_POLICY_ROOM = struct.pack("=Q24x", 24)
 
 
 def probe_encrypted_folders(system: Installation) -> tuple[str, ...]:
@@ -31,7 +27,7 @@ def encrypted_folders(
     check_stop: Callable[[], None] = lambda: None,
 ) -> Iterator[str]:
     """The topmost ones, locked or not. A filesystem without the feature costs one question."""
-    if mount.filesystem not in _FILESYSTEMS or mount.covered:
+    if mount.filesystem not in WITH_FSCRYPT or mount.covered:
         return
     root, others = str(system.tree.root), {m.target for m in system.mounts()}
     pending, seen = deque([mount.target]), 0
@@ -40,23 +36,10 @@ def encrypted_folders(
         folder, seen = pending.popleft(), seen + 1
         if folder in left_out:
             continue
-        if (answer := _ask_for_policy(root + folder)) == 0:
+        if (answer := ask_for_policy(root + folder)) == 0:
             yield folder
         elif answer == errno.ENODATA and seen + len(pending) < most:
             with contextlib.suppress(OSError), os.scandir(root + folder) as entries:
                 names = (e.name for e in entries if e.is_dir(follow_symlinks=False))
                 paths = (os.path.join(folder, name) for name in names)
                 pending.extend(path for path in paths if path not in others)
-
-
-def _ask_for_policy(folder: str) -> int | None:
-    """0 if it has one, ENODATA if it could have, and otherwise why not."""
-    try:
-        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            fcntl.ioctl(fd, _GET_POLICY, _POLICY_ROOM)
-        finally:
-            os.close(fd)
-    except OSError as error:
-        return error.errno
-    return 0

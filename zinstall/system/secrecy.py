@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountLine, MountTree, image_of, layers_under
 from zinstall.system.runner import CommandFailed
 
-_GET_FSCRYPT_POLICY = 0x400C6615
+WITH_FSCRYPT = ("ext4", "f2fs")
+_GET_POLICY = 0xC0096616
+_POLICY_ROOM = struct.pack("=Q24x", 24)
 
 
 async def is_more_open(host: Host, place: Path, folders: Iterable[str]) -> bool:
@@ -50,13 +53,18 @@ def _encrypted(layers: list[Path]) -> Iterator[str]:
 
 def _may_lock_folders(mount: MountLine, folder: str) -> bool:
     """With fscrypt switched on, any folder can have a key of its own."""
-    if mount.filesystem not in ("ext4", "f2fs"):
-        return False
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    unable = (errno.EOPNOTSUPP, errno.ENOTTY)
+    return mount.filesystem in WITH_FSCRYPT and ask_for_policy(folder) not in unable
+
+
+def ask_for_policy(folder: str) -> int | None:
+    """0 if fscrypt has one for it, ENODATA if it could have, and otherwise why not."""
     try:
-        fcntl.ioctl(fd, _GET_FSCRYPT_POLICY, bytes(12))
+        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            fcntl.ioctl(fd, _GET_POLICY, _POLICY_ROOM)
+        finally:
+            os.close(fd)
     except OSError as error:
-        return error.errno not in (errno.EOPNOTSUPP, errno.ENOTTY)
-    finally:
-        os.close(fd)
-    return True
+        return error.errno
+    return 0
