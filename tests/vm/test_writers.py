@@ -80,5 +80,5 @@ def test_a_writer_and_a_stale_copy(make_bench):
 
     assert [line.partition(" writes ")[2] for line in waiting["question"]["details"]] == [DATABASE]
     assert (left_behind, next_boots) == ([], [True, False])
-    assert named == {THESIS, "/var/lib/ledger/entries"}
+    assert named == {THESIS, "/home/owner/thesis-link.txt", "/var/lib/ledger/entries"}
     assert (commit.status, "copied: /srv/later." in " ".join(commit.output.split())) == (3, True)
