@@ -27,7 +27,7 @@ def test_fstab_keeps_all_else_byte_for_byte():
         "/swapfile none swap sw",
     ]
     machine = debian(fstab="/swapfile none swap sw", mounts=[mount("/tmp", "tmpfs", "tmpfs")])
-    plan = plan_for(machine)
+    plan = plan_for(machine, swap={"kind": "none"})
     new = tables.rewrite_fstab(kept + "\n".join(retired), plan.layout, plan.selection)
     head, last = new.removesuffix("\n").rsplit("\n", 1)
     assert head == kept + "\n".join(MARK + line for line in retired)
@@ -47,7 +47,7 @@ def test_what_stays_on_the_old_disk_cannot_stall_the_boot():
     )
     assert (
         tables.rewrite_fstab(line, plan.layout, plan.selection).split("\n")[1]
-        == f"{line} defaults,nofail"
+        == "UUID=uuid-sda4 /windows ntfs defaults,nofail"
     )
 
 
@@ -62,7 +62,7 @@ def test_crypttab_retires_only_the_replaced_storage():
     )
     plan = plan_for(machine)
     assert tables.rewrite_crypttab(text, plan.layout, plan.selection) == MARK + text
-    assert "decrypts" in [finding.code for finding in plan.findings]
+    assert "stays-encrypted" in [finding.code for finding in plan.findings]
 
 
 @pytest.mark.parametrize(

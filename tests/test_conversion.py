@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,7 @@ from zinstall.model.errors import Refused
 from zinstall.model.plan import BOOTED_PROPERTY
 from zinstall.system.lock import is_locked
 from zinstall.system.runner import Result
+from zinstall.transfer.complaints import read_complaints
 
 SECRET = "tangerine dream 47"
 THESIS = "home/owner/thesis.txt"
@@ -136,8 +138,9 @@ async def test_what_the_system_needs_cannot_be_given_up(computer, control):
     assert "the system needs /etc" in end.text
 
 
-async def test_vanished_files_pass_only_in_live_passes(computer, control):
-    fail(computer, "rsync", Result(24, err='file has vanished: "tmp/gone"\n'), times=99)
+async def test_vanished_files_pass_only_in_live_passes(control, fresh_files, monkeypatch):
+    vanished = partial(read_complaints, stderr='file has vanished: "tmp/gone"\n')
+    monkeypatch.setattr("zinstall.transfer.rsync.read_complaints", lambda v, _: vanished(v))
     end = await control.convert()
     assert (control.states()["copy"], control.states()["final-copy"]) == ("done", "waiting")
     assert "/tmp/gone" in end.question.paths

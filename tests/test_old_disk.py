@@ -189,7 +189,7 @@ def test_a_backup_that_takes_over_keeps_the_record(scratch):
 
 async def test_the_record_outlives_an_attachment_and_holds_at_the_start_of_a_run(computer, control):
     write_files(computer.source, {"srv/skipped": "only here"})
-    fail(computer, "rsync", unreadable(computer), times=9)
+    fail(computer, *unreadable(computer), times=9)
     await control.convert(source={"exclude": ["/srv/skipped"]})
     computer.on_command = lambda words: None
     assert (await control.go_on(answer="accept")).outcome == "done"
@@ -202,6 +202,8 @@ async def test_the_record_outlives_an_attachment_and_holds_at_the_start_of_a_run
     with pytest.raises(Refused, match="zinstall commit"):
         await control.attach("/dev/vde")
     computer.host.path(UNCOMMITTED[1]).unlink()
+    with pytest.raises(Refused, match="any work done in the old system"):
+        await control.attach("/dev/vde")
     with pytest.raises(Refused, match=f"/srv/skipped.*/{THESIS}.*--erase-uncopied"):
         await control.attach("/dev/vde")
 
