@@ -190,7 +190,6 @@ async def test_a_name_that_means_nothing_is_bad_input(computer, control):
 
 def test_the_command_takes_the_choices_and_lists_them(computer, control, monkeypatch):
     zfs, backups = asyncio.run(converted(computer, control))
-    monkeypatch.setattr("zinstall.cli.backup.Control", lambda: control)
     monkeypatch.setattr("zinstall.cli.backup.BackupControl", lambda: backups)
     zfs.add_pool("tank")
     zfs.add_filesystem("/srv/data")
