@@ -19,6 +19,7 @@ from zinstall.planner.attach import plan_attach
 from zinstall.planner.backup.plan import plan_backup
 from zinstall.planner.plan import make_plan
 from zinstall.system.lock import try_lock
+from zinstall.transfer.rsync import RESTART_SECONDS
 
 _CHANGES = {"before": ("pending", "running"), "after": ("running", "done")}
 
@@ -69,7 +70,8 @@ class FakeControl(Control):
         return await super().survey(plan.but(layout=layout), report)
 
     async def ending(self):
-        await asyncio.wait_for(self._worker, 60)
+        # A stalled rsync is restarted, so a run has not hung before that time is up.
+        await asyncio.wait_for(self._worker, RESTART_SECONDS + 60)
         return [event async for event in self.follow()][-1]
 
     async def convert(self, until=None, passphrase=None, **tables):
