@@ -12,7 +12,7 @@ from screens.text import CAUTION, heading, lines, text
 from zinstall.model.disk import Disk
 from zinstall.model.plan import Plan
 from zinstall.planner.attach import attach_obstacles, holds_old_system, plan_attach
-from zinstall.planner.erasing import FAILING, UNCOPIED, guarded
+from zinstall.planner.erasing import FAILING, OTHER_SYSTEM, UNCOPIED, guarded
 from zinstall.planner.wording import partition_lines
 
 
@@ -91,6 +91,5 @@ def _plan(session: Session, disk: Disk) -> Plan:
         disk.stable_path,
         session.run_id,
         install=True,
-        erase_other_systems=True,
     )
-    return guarded(plan, session.last_run, (FAILING, UNCOPIED))
+    return guarded(plan, session.last_run, (FAILING, UNCOPIED, OTHER_SYSTEM))

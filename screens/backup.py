@@ -21,7 +21,7 @@ from zinstall.model.text import size_text
 from zinstall.planner.backup.other_data import DECRYPTS, Decisions, OtherData, on_record, other_data
 from zinstall.planner.backup.plan import plan_backup, replica_on
 from zinstall.planner.disks import obstacles
-from zinstall.planner.erasing import FAILING, UNCOPIED, guarded
+from zinstall.planner.erasing import FAILING, OTHER_SYSTEM, UNCOPIED, guarded
 from zinstall.planner.health.wording import backup_age, backup_text
 from zinstall.planner.wording import layout_lines
 
@@ -205,7 +205,6 @@ def _plan(session: Session, disk: Disk) -> Plan:
         disk.stable_path,
         session.run_id,
         install=True,
-        erase_other_systems=True,
         decisions=chosen.decisions,
     )
-    return guarded(plan, session.last_run, (FAILING, UNCOPIED))
+    return guarded(plan, session.last_run, (FAILING, UNCOPIED, OTHER_SYSTEM))

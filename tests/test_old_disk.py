@@ -70,6 +70,14 @@ def test_a_failing_target_is_a_blocker_with_one_way_past(command):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+def test_the_consent_to_erase_another_system_is_recorded(command):
+    windows = disk("/dev/sdc", part("/dev/sdc1", "ntfs"))
+    assert codes(erasing(command, windows, consents=(FAILING,)), "blocker") == [OTHER_SYSTEM]
+    agreed = erasing(command, windows, consents=(OTHER_SYSTEM,))
+    assert (codes(agreed, "blocker"), consents_used(agreed.findings)) == ([], (OTHER_SYSTEM,))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
 def test_every_erase_lists_what_only_that_disk_has(command):
     private = Private(leftovers=(PHOTOS,), accepted=("/srv/bad",), left_behind=("/srv/db",))
     refused = erasing(command, OLD_DISK, private, (OTHER_SYSTEM, FAILING))

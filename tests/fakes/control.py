@@ -17,6 +17,7 @@ from zinstall.engine.state import State
 from zinstall.model.event import Request
 from zinstall.planner.attach import plan_attach
 from zinstall.planner.backup.plan import plan_backup
+from zinstall.planner.erasing import guarded
 from zinstall.planner.plan import make_plan
 from zinstall.system.lock import try_lock
 from zinstall.transfer.rsync import RESTART_SECONDS
@@ -120,5 +121,5 @@ class FakeBackupControl(FakeControl, BackupControl):
         plan = plan_backup(
             await self.probe(), system, self.replicas(), disk, run_id, decisions=decisions
         )
-        await self.begin(plan, run_id, Request(**request))
+        await self.begin(guarded(plan, None, ()), run_id, Request(**request))
         return await self.ending()

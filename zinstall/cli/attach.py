@@ -42,7 +42,7 @@ def attach(
     asyncio.run(control.refuse_second_run())
     machine = asyncio.run(control.probe())
     present = last.journal.layout
-    plan = plan_attach(machine, present, name, run_id, install_missing, erase_other_systems)
+    plan = plan_attach(machine, present, name, run_id, install_missing)
     plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
     layout = erasing.show_plan(plan, dry_run, as_json)
     if dry_run:

@@ -83,14 +83,7 @@ def backup(
         restart(control, status, Request(), passphrase_file, as_json)
     run_id, replicas = str(uuid.uuid4()), control.replicas()
     plan = plan_backup(
-        machine,
-        last.journal.layout,
-        replicas,
-        name,
-        run_id,
-        install_missing,
-        erase_other_systems,
-        decisions,
+        machine, last.journal.layout, replicas, name, run_id, install_missing, decisions
     )
     plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
     layout = erasing.show_plan(plan, dry_run, as_json)

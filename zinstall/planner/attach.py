@@ -99,7 +99,6 @@ def plan_attach(
     name: str,
     run_id: str,
     install: bool = False,
-    erase_other_systems: bool = False,
 ) -> Plan:
     outcome = _joined_layout(machine, present, name, run_id)
     if isinstance(outcome, Finding):
@@ -116,12 +115,10 @@ def plan_attach(
     layout = layout.but(packages=Packages(host=lacking))
     ashift = int(layout.root_pool.options["ashift"])
     findings = [
-        f.but(advice="If that is to be erased too, add --erase-other-systems.")
-        if f.code == "other-system"
-        else f.but(advice="A pool's ashift cannot change, so choose a disk that suits it.")
+        f.but(advice="A pool's ashift cannot change, so choose a disk that suits it.")
         if f.code == "ashift"
         else f
-        for f in disk_findings(disk, ashift, erase_other_systems)
+        for f in disk_findings(disk, ashift)
     ]
     findings += [
         blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")

@@ -12,11 +12,12 @@ from zinstall.model.plan import Layout, Plan, TargetDisk
 from zinstall.model.text import some_of
 from zinstall.planner.leftovers import left_on_old_disks
 
-# The codes of blockers that the user can lift. The journal has the first two under these names.
+# The codes of blockers that the user can lift. The journal has them under these names.
 FAILING, UNCOPIED, OTHER_SYSTEM = "disk-failing", "uncopied", "other-system"
 _WAYS_PAST = {
     FAILING: ("Use another disk. To use this one all the same", "allow_failing"),
     UNCOPIED: ("Fetch what you need from it first. To erase it all the same", "erase_uncopied"),
+    OTHER_SYSTEM: ("If that is to be erased too", "erase_other_systems"),
 }
 _KINDS: dict[Kind, str] = {
     "filesystem": "filesystems that were not copied",

@@ -112,7 +112,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         rescue=_rescue_source(machine, selection),
     )
     for disk in targets:
-        findings += disk_findings(disk, answers.pool.ashift, answers.target.erase_other_systems)
+        findings += disk_findings(disk, answers.pool.ashift)
         findings += erased_key_findings(machine, disk)
     findings += pool_name_findings(machine, answers, targets)
     findings += layout_findings(machine, layout, selection)

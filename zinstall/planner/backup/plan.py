@@ -46,7 +46,6 @@ def plan_backup(
     name: str,
     run_id: str,
     install: bool = False,
-    erase_other_systems: bool = False,
     decisions: Decisions | None = None,
 ) -> Plan:
     disk = find_disk(machine, name) if runs_on(machine, system) else _NOT_CONVERTED
@@ -71,7 +70,7 @@ def plan_backup(
         return Plan(findings=(unusable(name, reasons),), selection=Selection())
     else:
         layout = _replica_layout(machine, system, replicas, disk, run_id).but(replica_of=original)
-        findings += _new_disk_findings(machine, layout, disk, erase_other_systems)
+        findings += _new_disk_findings(machine, layout, disk)
         findings += _size_findings(machine, layout, disk, [found[n] for n in original.taken_along])
     findings += other_data_findings(machine, layout)
     tools = set() if known else {*missing_tools(machine, Storage.planned(layout)).values()}
@@ -127,13 +126,8 @@ def _replica_layout(
     )
 
 
-def _new_disk_findings(
-    machine: Machine, layout: Layout, disk: Disk, erase_other_systems: bool
-) -> Iterator[Finding]:
-    for finding in disk_findings(disk, "auto", erase_other_systems):
-        is_other = finding.code == "other-system"
-        advice = "If that is to be erased too, add --erase-other-systems."
-        yield finding.but(advice=advice) if is_other else finding
+def _new_disk_findings(machine: Machine, layout: Layout, disk: Disk) -> Iterator[Finding]:
+    yield from disk_findings(disk, "auto")
     yield from old_system_findings(machine, disk, layout)
     yield note(
         "replica",

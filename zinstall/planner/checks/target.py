@@ -13,7 +13,7 @@ from zinstall.model.transfer import Survey
 from zinstall.planner import disks, pools
 from zinstall.planner.advice import single_disk_findings
 from zinstall.planner.checks.datasets import creation_findings, own_room, quota_findings
-from zinstall.planner.erasing import FAILING, is_failing
+from zinstall.planner.erasing import FAILING, OTHER_SYSTEM, is_failing
 from zinstall.planner.naming import COUNTER_NAMES
 from zinstall.planner.partitions import root_pool_room
 from zinstall.planner.topology import LEAST_DISKS
@@ -28,17 +28,11 @@ def health_findings(disk: Disk) -> Iterator[Finding]:
         yield warning("disk-health", message, "Use another disk if you can.")
 
 
-def disk_findings(
-    disk: Disk, chosen: Literal["auto"] | int, erase_other_systems: bool
-) -> Iterator[Finding]:
+def disk_findings(disk: Disk, chosen: Literal["auto"] | int) -> Iterator[Finding]:
     ashift = disks.ashift_of(disk)
-    if (others := disks.other_systems(disk)) and not erase_other_systems:
-        yield blocker(
-            "other-system",
-            f"{disk.path} holds {' and '.join(others)}.",
-            "If that is to be erased too, say so in the wizard, or with `erase_other_systems = "
-            "true` under [target].",
-        )
+    if others := disks.other_systems(disk):
+        message = f"{disk.path} holds {' and '.join(others)}."
+        yield blocker(OTHER_SYSTEM, message, "Use another disk.")
     yield from health_findings(disk)
     if disk.kind == "loop":
         yield warning(
