@@ -154,7 +154,11 @@ async def test_two_disks_take_turns(computer, control):
 
 @pytest.mark.parametrize(
     ("result", "words"),
-    [(Result(0), "lacks the snapshot"), (Result(2, err="out of space"), "disk is full")],
+    [
+        (Result(0), "lacks the snapshot"),
+        (Result(2, err="out of space"), "disk is full"),
+        (Result(2, out="cannot receive: I/O error", err="CRITICAL ERROR"), "I/O error"),
+    ],
 )
 async def test_a_send_that_does_not_arrive_is_no_backup(computer, control, result, words):
     _, backups = await converted(computer, control)

@@ -96,7 +96,8 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
                 continue  # destroyed meanwhile, as a container's layers are
             if "out of space" in error.result.err + error.result.out:
                 raise Failure(f"The backup disk is full, at {name}. Use a larger one.") from None
-            raise
+            # syncoid puts the words of `zfs receive` on its output, and its own on the errors.
+            raise Failure(f"{error.result.out.strip()}\n{error}".strip()) from None
         copy = (await run.stored(name))[dataset.path]
         # syncoid also sends later snapshots, which would put this dataset ahead of the others.
         if run.snapshot in [snapshot.name for snapshot in copy.snapshots[:-1]]:
@@ -121,9 +122,9 @@ async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, origin: str)
     try:
         await run.execute(sending(origin, stays_plain=True))
     except CommandFailed:
-        # syncoid gives every stream the same options, and ZFS takes this one only for the first.
-        copy = (await run.stored(pair.replica_pool)).get(dataset.path)
-        if not (copy and copy.snapshots):
+        # syncoid gives every stream the same options. ZFS takes this one only for a stream that
+        # creates the dataset, and so neither for a later one nor for one that is resumed.
+        if dataset.path not in await run.stored(pair.replica_pool):
             raise
         await run.execute(sending())
 

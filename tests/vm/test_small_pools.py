@@ -65,9 +65,13 @@ LATECOMERS = """
 """
 TROUBLED_POOLS = f"""
     cd /dev/shm; truncate -s 80M a1 a2 a3 b1 b2 c1 c2 c3
-    zpool create -o cachefile=none group raidz $PWD/a?; head -c 8M /dev/urandom >/group/file
-    zpool sync group
-    for name in a1 a2; do dd if=/dev/urandom of=$name bs=1M seek=5 count=3 conv=notrunc; done
+    zpool create -o cachefile=none -O compression=off group raidz $PWD/a?
+    yes 'sound as written' | head -c 8M >/group/file; zpool sync group
+    for name in a?; do
+        for place in $(grep -abom 40000 'sound as written' $name | sed -n '1~2000s/:.*//p'); do
+            printf $name | dd of=$name bs=1 seek=$place conv=notrunc status=none
+        done
+    done
     zpool scrub -w group; sleep 2; for name in a?; do zpool clear group $PWD/$name; done
     zpool create -o cachefile=none rebuilt $PWD/b1; zpool attach -sw rebuilt $PWD/b1 $PWD/b2
     zpool sync rebuilt; zpool wait rebuilt
