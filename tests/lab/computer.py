@@ -48,6 +48,9 @@ class Computer:
         host.run("qemu-img", "create", "-q", "-f", "qcow2", disk.path, size)
         return disk
 
+    def enlarge(self, disk, size):
+        host.run("qemu-img", "resize", "-q", disk.path, size)
+
     def overlay(self, image, serial):
         return _backed_by(image, self.disk(serial))
 

@@ -101,6 +101,7 @@ def test_encrypted_conversion_boots(make_bench):
     guest.run("update-grub")
     guest.power_off()
 
+    bench.enlarge(bench.old, "8G")  # so that it could be attached
     # The pool is not exported this time, so a wrong host id would show.
     guest = bench.boot(bench.old, bench.new, data, first=bench.new, passphrase=PASSPHRASE)
     checks.assert_new_system(guest)
