@@ -63,6 +63,7 @@ LATECOMERS = """
     done
     zfs destroy main/lost@first; zfs snapshot main/lost@second
 """
+# The damage in `group` is beyond its parity, and its disks' counters are cleared afterwards.
 TROUBLED_POOLS = f"""
     cd /dev/shm; truncate -s 80M a1 a2 a3 b1 b2 c1 c2 c3
     zpool create -o cachefile=none -O compression=off group raidz $PWD/a?
@@ -202,7 +203,7 @@ def findings(report, pool):
 def judge_troubled_pools(guest):
     guest.run(TROUBLED_POOLS)
     report = guest.run("zinstall health --json", expect=1).json()
-    assert "raidz1-0 in group has had" in findings(report, "group")["pool-errors"]["message"]
+    assert set(findings(report, "group")) == {"data-errors"}
     assert findings(report, "rebuilt") == {}
     (rebuilt,) = [pool for pool in report["pools"] if pool["name"] == "rebuilt"]
     assert [line.split()[0] for line in rebuilt["scan"].split("\n")] == ["scrub", "resilvered"]
