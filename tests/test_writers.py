@@ -93,7 +93,7 @@ async def test_enter_in_the_wizard_only_looks_again(computer, control):
     holds(computer, DATABASE)
     await control.convert()
     async with wizard(control) as user:
-        await user.press("enter")
+        await user.accepts("Resume the conversion")
         await user.sees("Waiting for your decision", DATABASE, "> Look again")
         ends(computer)
         await user.press("enter")
