@@ -185,14 +185,17 @@ def pool(*datasets):
     return {d.path: d for d in (StoredDataset(path=""), *datasets)}
 
 
-def test_the_last_whole_backup_outlasts_those_that_were_cut_short():
-    copy = StoredDataset(path="home", snapshots=tuple(map(backup, range(1, 6))))
+@pytest.mark.parametrize(
+    "days", [(1, 2, 3, 4, 5), (8, 9, 3, 1, 2)], ids=["in order", "clock set back"]
+)
+def test_the_last_whole_backup_outlasts_those_that_were_cut_short(days):
+    copy = StoredDataset(path="home", snapshots=tuple(map(backup, days)))
     pair = Pair(pool(copy.but(snapshots=copy.snapshots[-1:])), pool(copy))
     removal = retention.expired(pair, PREFIX, latest=backup(3).name, kept=1)
-    assert removal.snapshots == {"home": {backup(1).name, backup(2).name}}
-    assert retention.ranges(copy, removal.snapshots["home"]) == [
-        f"{backup(1).name}%{backup(2).name}"
-    ]
+    first, second = (backup(day).name for day in days[:2])
+    assert removal.snapshots == {"home": {first, second}}
+    assert retention.ranges(copy, removal.snapshots["home"]) == [f"{first}%{second}"]
+    assert retention.expired(pair, PREFIX, latest=backup(7).name, kept=1).snapshots == {}
 
 
 @given(st.data())

@@ -46,7 +46,9 @@ def expired(pair: Pair, prefix: str, latest: str, kept: int = BACKUPS_KEPT) -> R
     """All but `kept` backups up to `latest`, the last whole one, and those for other disks."""
     found = {}
     for copy, spare in _spare(pair):
-        own = [s.name for s in copy.snapshots if is_backup(s, prefix) and s.name <= latest]
+        # By their order on the disk: the times in their names follow a clock that can go back.
+        own = [s.name for s in copy.snapshots if is_backup(s, prefix)]
+        own = own[: own.index(latest) + 1] if latest in own else []
         foreign = [s.name for s in spare if is_backup(s) and not is_backup(s, prefix)]
         if names := frozenset(s.name for s in spare).intersection(own[:-kept] + foreign):
             found[copy.path] = names
