@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import time
 from functools import partial
 
@@ -120,16 +119,11 @@ async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, origin: str)
     if not is_exception or (copy and copy.snapshots):
         await run.execute(sending(origin))
         return
-    if origin:
-        # A clone is as plain as its origin. If none can be made, it is sent whole below.
-        with contextlib.suppress(CommandFailed):
-            await run.execute(sending(origin))
-            return
     try:
-        await run.execute(sending(stays_plain=True))
+        await run.execute(sending(origin, stays_plain=True))
     except CommandFailed:
-        # syncoid gives every stream the same options. ZFS takes this one only for a whole first
-        # stream: not for a later one, a resumed one or a clone's.
+        # syncoid gives every stream the same options. ZFS takes this one only for a stream that
+        # creates the dataset, and so neither for a later one nor for one that is resumed.
         if dataset.path not in await run.stored(pair.replica_pool):
             raise
         await run.execute(sending())

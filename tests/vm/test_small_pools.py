@@ -191,7 +191,8 @@ def back_up_odd_datasets(guest):
     }
     plain = (f"copy/{name}" for name in ("plain", "twin", "cut", "lost"))
     assert values(guest, "encryption", *plain) == ["off"] * 4
-    assert values(guest, "origin", "copy/twin") == ["copy/plain@one"]
+    # The manual names this limit: a plain clone under an encrypted dataset is stored whole.
+    assert values(guest, "origin", "copy/twin") == ["-"]
     assert guest.output("zfs get -Ho source context copy/limited") == "default"
     guest.run(f"zfs mount -o ro copy/plain; grep two {TARGET_ROOT}/copy/plain/file")
 
