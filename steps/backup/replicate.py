@@ -122,8 +122,8 @@ async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, origin: str)
     try:
         await run.execute(sending(origin, stays_plain=True))
     except CommandFailed:
-        # syncoid gives every stream the same options. ZFS takes this one only for a stream that
-        # creates the dataset, and so neither for a later one nor for one that is resumed.
+        # syncoid gives every stream the same options. ZFS takes this one only for a whole first
+        # stream: not for a later or a resumed one. For a clone's, syncoid sends the whole dataset.
         if dataset.path not in await run.stored(pair.replica_pool):
             raise
         await run.execute(sending())
