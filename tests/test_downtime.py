@@ -9,7 +9,7 @@ import pytest
 from tests import trees
 from tests.folders import tick
 from zinstall.system.host import Host
-from zinstall.transfer import changes
+from zinstall.transfer.scan import Scan
 
 ENTRIES = 1 + 5 + 5 * 6
 
@@ -31,9 +31,9 @@ async def verified(folders):
 async def test_only_what_changed_is_looked_at_copied_and_compared(verified, monkeypatch):
     trees.rewrite_invisibly(verified.source / "a/u")
     tick()
-    looked_at, is_current = [], changes.Scanner._is_current
+    looked_at, is_current = [], Scan.is_current
     monkeypatch.setattr(
-        changes.Scanner, "_is_current", lambda *all: looked_at.append(all[1]) or is_current(*all)
+        Scan, "is_current", lambda *all: looked_at.append(all[1]) or is_current(*all)
     )
     assert (await verified.copy()).files == 1
     assert looked_at == [b"", b"a", b"a/u"]

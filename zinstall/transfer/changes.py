@@ -5,29 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from os.path import samestat
-from stat import S_IFREG, S_IRWXU, S_ISBLK, S_ISCHR, S_ISDIR, S_ISLNK, S_ISREG
+from stat import S_IRWXU, S_ISBLK, S_ISCHR, S_ISDIR, S_ISREG
 
 from zinstall.system.confined import by_descriptor
-from zinstall.system.processes import FileKey, file_key
+from zinstall.system.processes import file_key
 from zinstall.transfer.clearing import (
-    flags_of,
+    lift_flags,
     only_looks_current,
     remove,
     remove_surplus,
-    set_flags_in,
+    would_alter_other_names,
 )
-from zinstall.transfer.compare import differences
 from zinstall.transfer.content import look_alike
-from zinstall.transfer.entry import attribute_names, read_attributes, read_entry, read_flags
+from zinstall.transfer.entry import attribute_names, read_flags
 from zinstall.transfer.folders import open_folders
-from zinstall.transfer.inventory import Inventory, Row, Standing
+from zinstall.transfer.inventory import Inventory, Row
 from zinstall.transfer.links import Link, identity_of
 from zinstall.transfer.listing import (
     ITSELF,
     VANISHED,
     Folder,
     Listing,
-    Sides,
     child,
     next_folders,
     settled_folders,
@@ -35,7 +33,6 @@ from zinstall.transfer.listing import (
     unpack,
 )
 from zinstall.transfer.record import (
-    ASTRAY,
     CHANGED,
     DOUBTED,
     MAPPED,
@@ -43,42 +40,13 @@ from zinstall.transfer.record import (
     UNCHECKED,
     WATCHED,
     Record,
-    stamp_of,
 )
+from zinstall.transfer.scan import NEVER, UNPROVEN, Scan
 from zinstall.transfer.shards import Due, Parcel, parcels
 from zinstall.transfer.sparse import is_mostly_holes
 from zinstall.transfer.stalls import Pulse
-from zinstall.transfer.walk import Pair
 
-_UNPROVEN = CHANGED | DOUBTED | MAPPED | ASTRAY
-_NEVER = 2**63
 _SMALLEST_HOLE = 4096
-
-
-@dataclass(frozen=True)
-class Scan:
-    sides: Sides
-    delete: bool
-    mapped: set[FileKey]
-    racy_from: int
-    last: Standing
-    now: Standing
-    kept_writes: bool
-    """Whether all that a pass which was cut short wrote is either whole or missing."""
-
-    @property
-    def trusts_target(self) -> bool:
-        """Whether what was verified, and has not changed in the source, needs no look at all."""
-        return bool(self.now.is_held_since(self.last) and self.last.ended and self.last.compared)
-
-    @property
-    def last_write(self) -> int | None:
-        return self.last.ended or self.last.stopped
-
-    @property
-    def trusts_ctimes(self) -> bool:
-        """Whether a copy's ctime shows that nothing else has touched it."""
-        return self.last_write is not None and self.now.has_clock_of(self.last)
 
 
 @dataclass
@@ -110,8 +78,6 @@ class _Place:
 class Scanner:
     def __init__(self, scan: Scan, inventory: Inventory, stop: Pulse) -> None:
         self._scan, self._sides, self._inventory, self._stop = scan, scan.sides, inventory, stop
-        self._trusts_target, self._trusts_ctimes = scan.trusts_target, scan.trusts_ctimes
-        self._last_write = scan.last_write
         self._found = Changes()
 
     def turn(self, pending: list[Folder]) -> Changes:
@@ -133,7 +99,7 @@ class Scanner:
             self._found.errors[child(folder.relative, name)] = cause
         record = Record.of(listing)
         earlier = self._inventory.records(folder.relative, folder.part, listing.is_split)
-        last, trusts = earlier.get(folder.part), self._trusts_target and not folder.new
+        last, trusts = earlier.get(folder.part), self._scan.trusts_target and not folder.new
         if trusts and last == record and self._sides.may_skip(folder, listing):
             return settled_folders(folder, listing)
         if last and last.folders != record.folders:
@@ -197,9 +163,11 @@ class Scanner:
             place.inherits = _has_attributes(os.path.dirname(path))
         elif target:
             place.inherits = _has_attributes(path)
-            place.vouched_from = self._vouched_from(place, target)
-            mark |= DOUBTED * (place.vouched_from == _NEVER)
-        if target is None or not self._is_current(relative, source, target, mark):
+            place.vouched_from = self._scan.vouched_from(
+                self._inventory, relative, target, place.vouched_from
+            )
+            mark |= DOUBTED * (place.vouched_from == NEVER)
+        if target is None or not self._scan.is_current(relative, source, target, mark):
             place.is_touched = True
             mark = DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0
         elif not mark & WATCHED:
@@ -208,17 +176,6 @@ class Scanner:
         if target and place.is_touched:
             open_folders(self._sides, [relative])
         return mark
-
-    def _vouched_from(self, place: _Place, target: os.stat_result) -> int:
-        """Another disk, an older state or another folder can have taken the copy's place."""
-        if self._trusts_target:
-            return 0
-        if (known := self._inventory.copy_of(place.relative)) is None:
-            return _NEVER
-        if known.stamp:
-            return 0 if known.stamp == stamp_of(target) else _NEVER
-        is_in_place = place.vouched_from != _NEVER and not self._is_disturbed(target)
-        return known.since if is_in_place and self._scan.kept_writes else _NEVER
 
     def _folder_marks(self, place: _Place, listing: Listing, marks: bytearray) -> int:
         # Other parts, other volumes and links made elsewhere can all move its copy's mtime.
@@ -240,12 +197,12 @@ class Scanner:
             lstat = partial(os.lstat, dir_fd=fd)
             for index, name, source in files:
                 mark = marks[index]
-                if name == ITSELF or (self._trusts_target and not mark):
+                if name == ITSELF or (self._scan.trusts_target and not mark):
                     continue
                 relative, target = child(place.relative, name), _lstat(lstat, name)
                 if target and target.st_ctime_ns < place.vouched_from:
                     mark |= DOUBTED
-                if not target or not self._is_current(relative, source, target, mark):
+                if not target or not self._scan.is_current(relative, source, target, mark):
                     marks[index] = self._send(place, name, source, target, mark)
                 elif mark & WATCHED or target.st_nlink > 1:
                     if S_ISREG(source.st_mode):
@@ -253,33 +210,6 @@ class Scanner:
                     if source.st_nlink > 1 or target.st_nlink > 1:
                         identities = identity_of(source), identity_of(target)
                         self._found.links.append(Link(relative, *identities, size=source.st_size))
-
-    def _is_current(
-        self, relative: bytes, source: os.stat_result, target: os.stat_result, mark: int
-    ) -> bool:
-        if (
-            mark & _UNPROVEN
-            or source.st_mtime_ns != target.st_mtime_ns
-            or source.st_mode != target.st_mode
-            or source.st_uid != target.st_uid
-            or source.st_gid != target.st_gid
-            or source.st_rdev != target.st_rdev
-            or (source.st_size != target.st_size and not S_ISDIR(source.st_mode))
-            or self._is_disturbed(target)
-        ):
-            return False
-        if self._trusts_ctimes and (self._scan.last.clean or mark & PLAIN):
-            return True
-        original, copy = self._sides.source + relative, self._sides.target + relative
-        try:
-            return read_attributes(original) == read_attributes(copy) and (
-                not S_ISLNK(source.st_mode) or os.readlink(original) == os.readlink(copy)
-            )
-        except OSError:
-            return False
-
-    def _is_disturbed(self, target: os.stat_result) -> bool:
-        return self._last_write is not None and target.st_ctime_ns > self._last_write
 
     def _send(
         self,
@@ -339,12 +269,15 @@ class Scanner:
             return target
         self._stop.at(relative)
         is_alike = S_ISREG(source.st_mode) and look_alike(source, target)
-        is_unproven = mark & _UNPROVEN or self._is_disturbed(target)
+        is_unproven = mark & UNPROVEN or self._scan.is_disturbed(target)
         is_stale = is_alike and is_unproven and only_looks_current(original, copy, self._stop)
-        if is_stale or (is_stale is not None and self._would_alter_other_names(relative, target)):
+        if is_stale or (
+            is_stale is not None
+            and would_alter_other_names(self._sides, relative, target, self._stop)
+        ):
             self._remove(place, relative)
             return None
-        self._lift_flags(relative, target)
+        lift_flags(self._sides.copy, relative, target)
         if is_stale is None and source.st_size:
             # The copy may be the last readable one. Keep it, but have rsync try again and report.
             with self._sides.copy.open(relative, os.O_PATH) as fd:
@@ -355,27 +288,13 @@ class Scanner:
             self._sides.copy.chmod(relative, target.st_mode & S_IRWXU)
         return target
 
-    def _would_alter_other_names(self, relative: bytes, target: os.stat_result) -> bool:
-        """rsync mends metadata in place, and the copy's other names may lie outside the target."""
-        if target.st_nlink == 1:
-            return False
-        original, copy = self._sides.source + relative, self._sides.target + relative
-        try:
-            ours, theirs = read_entry(original), read_entry(copy)
-        except OSError:
-            return False
-        is_rewritten = (ours.size, ours.mtime) != (theirs.size, theirs.mtime)
-        if ours.kind == S_IFREG and is_rewritten and not theirs.flags:
-            return False
-        return bool(differences(Pair(relative, original, copy, ours, theirs), False, self._stop))
-
     def _is_mapped(self, source: os.stat_result) -> bool:
         device = source.st_dev
         return file_key(os.major(device), os.minor(device), source.st_ino) in self._scan.mapped
 
     def _note_flags(self, relative: bytes, target: os.stat_result | None) -> int:
         if target:
-            self._lift_flags(relative, target)
+            lift_flags(self._sides.copy, relative, target)
         try:
             flags = read_flags(self._sides.source + relative)
         except VANISHED:
@@ -386,10 +305,6 @@ class Scanner:
         if flags:
             self._found.flagged.append((relative, flags))
         return WATCHED if flags else 0
-
-    def _lift_flags(self, relative: bytes, target: os.stat_result) -> None:
-        if flags_of(self._sides.copy, relative, target):
-            set_flags_in(self._sides.copy, relative, 0)
 
     def _remove(self, place: _Place, relative: bytes) -> None:
         remove(self._sides.copy, relative)

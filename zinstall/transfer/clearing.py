@@ -2,16 +2,17 @@
 
 import contextlib
 import os
-from stat import S_IFDIR, S_ISDIR, S_ISREG, S_IWUSR
+from stat import S_IFDIR, S_IFREG, S_ISDIR, S_ISREG, S_IWUSR
 
 from zinstall.system.confined import ITSELF, Root, by_descriptor
 from zinstall.system.flags import put_flags
 from zinstall.system.threads import Stop
+from zinstall.transfer.compare import differences
 from zinstall.transfer.content import holes_filled, same_content
 from zinstall.transfer.entry import read_entry, read_flags
 from zinstall.transfer.listing import VANISHED, Sides
 from zinstall.transfer.stalls import Pulse
-from zinstall.transfer.walk import walk
+from zinstall.transfer.walk import Pair, walk
 
 _OWN_MOUNT_ONLY = "only in the target, and left there, since deleting never crosses a mount"
 _READ = os.O_RDONLY | os.O_NONBLOCK
@@ -25,6 +26,11 @@ def set_flags_in(root: Root, relative: bytes, flags: int) -> None:
 def flags_of(root: Root, relative: bytes, found: os.stat_result) -> int:
     has_any = S_ISREG(found.st_mode) or S_ISDIR(found.st_mode)
     return read_flags(root.path + relative) if has_any else 0
+
+
+def lift_flags(root: Root, relative: bytes, found: os.stat_result) -> None:
+    if flags_of(root, relative, found):
+        set_flags_in(root, relative, 0)
 
 
 def remove(root: Root, relative: bytes) -> None:
@@ -85,3 +91,20 @@ def only_looks_current(source_path: bytes, target_path: bytes, stop: Stop) -> bo
         return not same_content(source_path, target_path, stop)
     except OSError:
         return None
+
+
+def would_alter_other_names(
+    sides: Sides, relative: bytes, target: os.stat_result, stop: Stop
+) -> bool:
+    """rsync mends metadata in place, and the copy's other names may lie outside the target."""
+    if target.st_nlink == 1:
+        return False
+    original, copy = sides.source + relative, sides.target + relative
+    try:
+        ours, theirs = read_entry(original), read_entry(copy)
+    except OSError:
+        return False
+    is_rewritten = (ours.size, ours.mtime) != (theirs.size, theirs.mtime)
+    if ours.kind == S_IFREG and is_rewritten and not theirs.flags:
+        return False
+    return bool(differences(Pair(relative, original, copy, ours, theirs), False, stop))

@@ -13,7 +13,7 @@ from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountTree
 from zinstall.system.processes import FileKey
 from zinstall.system.threads import Stop
-from zinstall.transfer.changes import Changes, Scan, Scanner
+from zinstall.transfer.changes import Changes, Scanner
 from zinstall.transfer.clearing import remove
 from zinstall.transfer.complaints import Outcome
 from zinstall.transfer.folders import open_folders
@@ -32,6 +32,7 @@ from zinstall.transfer.inventory import (
 from zinstall.transfer.links import Links
 from zinstall.transfer.listing import Folder, Sides
 from zinstall.transfer.motion import doubt_what_moved
+from zinstall.transfer.scan import Scan
 from zinstall.transfer.shards import Packer, Shard, touched_folders
 from zinstall.transfer.stalls import Warn, watched
 
