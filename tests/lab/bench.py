@@ -12,8 +12,8 @@ ZIPAPP = Path(__file__).parents[2] / "dist/zinstall.pyz"
 
 class Bench(Computer):
     def __init__(self, folder, flavour, bus="virtio", size="8G"):
+        self._image = image_folder(flavour)  # First, since it installs the firmware.
         super().__init__(folder, flavour)
-        self._image = image_folder(flavour)
         self.old_disks = [
             self.overlay(self._image / f"{serial.lower()}.qcow2", serial)
             for serial in flavour.serials
