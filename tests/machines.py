@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 from zinstall.model.answers import Answers
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.machine import Distribution, Kernel, Machine, Mount, Rescue, Session, Zfs
@@ -13,8 +11,6 @@ from zinstall.planner.plan import make_plan
 MIB, GIB = 1024**2, 1024**3
 RUN_ID = "00000000-0000-4000-8000-000000000001"
 ATTACH_ID = "00000000-0000-4000-8000-000000000002"
-CAPTURES = Path(__file__).parents[2] / "shared/captures"
-needs_captures = pytest.mark.skipif(not CAPTURES.is_dir(), reason="the public captures are absent")
 PACKAGES = {
     "zfs-dkms": "2.3.2-2",
     "zfsutils-linux": "2.3.2-2",

@@ -1,13 +1,13 @@
 """The commands, run as the real program. None of these reaches a disk."""
 
-import csv
 import json
 import os
 
 import pytest
 from click.testing import CliRunner
 
-from tests.machines import CAPTURES, debian, needs_captures
+from tests.machines import debian
+from tests.samples.smartctl import SAMPLES
 from zinstall.cli import cli
 from zinstall.engine.state import encode
 from zinstall.model.errors import Refused
@@ -111,24 +111,14 @@ def test_inspect_reads_a_paste_in_an_ascii_locale(zinstall):
     )
 
 
-@needs_captures
-def test_inspect_reads_every_capture():
-    with (CAPTURES / "smartctl/facts.tsv").open() as file:
-        facts = list(csv.DictReader(file, delimiter="\t"))
-    assert len(facts) == len(list(CAPTURES.glob("smartctl/*.json")))
-    for fact in facts:
-        found = json.loads(
-            CliRunner()
-            .invoke(cli, ["inspect", str(CAPTURES / "smartctl" / fact["file"]), "--json"])
-            .output
-        )
-        sectors = [int(fact[f"{kind}_block_size"] or 0) or None for kind in ("logical", "physical")]
-        assert [found["ashift"], found["logical_sector"], found["physical_sector"]] == [
-            12,
-            *sectors,
-        ]
-        assert (found["health"] == "failing") == (fact["smart_passed"] == "false")
-        assert ("assumed" in found["reason"]) == (sectors == [None, None])
+@pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+def test_inspect_reads_every_sample(sample, tmp_path):
+    (tmp_path / "disk.json").write_text(sample.text)
+    result = CliRunner().invoke(cli, ["inspect", str(tmp_path / "disk.json"), "--json"])
+    found, sectors = json.loads(result.output), [sample.logical_sector, sample.physical_sector]
+    assert [found["ashift"], found["logical_sector"], found["physical_sector"]] == [12, *sectors]
+    assert found["health"] == sample.health
+    assert ("assumed" in found["reason"]) == (sectors == [None, None])
 
 
 def test_copy_then_verify(zinstall, scratch):

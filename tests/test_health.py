@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.fakes.computer import FakeHost, write_files
-from tests.machines import CAPTURES, GIB, disk, needs_captures
+from tests.machines import GIB, disk
+from tests.samples.zpool import REPORTS
 from zinstall.model.health import HealthReport, PoolHealth
 from zinstall.planner.health.findings import DAY, health_findings, needs_attention
 from zinstall.planner.health.wording import sections
@@ -17,15 +18,6 @@ from zinstall.system.runner import Result, Runner
 from zinstall.system.zpool_text import parse_reports
 
 NOW = datetime(2023, 3, 1, 12, tzinfo=UTC).timestamp()
-CAPTURED = {
-    "status-degraded-solaris-style": ["device-gone", "no-scrub"],
-    "status-features-not-enabled": ["features"],
-    "status-hostid-mismatch": ["host-id", "no-scrub"],
-    "status-io-suspended-single-disk": ["suspended", "data-errors", "device-gone"],
-    "status-online-mirrors-spare": [],
-    "status-three-pools": ["scrub-overdue"] * 3,
-    "status-unavail-permanent-errors": ["suspended", "data-errors", "device-gone"],
-}
 MIRROR = """\
   pool: rpool
  state: ONLINE
@@ -60,15 +52,12 @@ def mirror_report():
     return HealthReport(time=NOW, pools=(pool,), disks=disks)
 
 
-@needs_captures
-def test_captured_reports():
-    found = {}
-    for path in CAPTURES.glob("zpool/status-*"):
-        pools = tuple(PoolHealth(**dict(report)) for report in parse_reports(path.read_text()))
-        findings = health_findings(HealthReport(time=NOW, pools=pools))
-        assert all("`" in finding.advice for finding in findings)
-        found[path.stem] = [finding.code for finding in findings]
-    assert found == CAPTURED
+@pytest.mark.parametrize("name", [name for name in REPORTS if name.startswith("status")])
+def test_sample_reports(name):
+    pools = tuple(PoolHealth(**dict(report)) for report in parse_reports(REPORTS[name].text))
+    findings = health_findings(HealthReport(time=NOW, pools=pools))
+    assert all("`" in finding.advice for finding in findings)
+    assert [finding.code for finding in findings] == REPORTS[name].health
 
 
 def test_a_disk_with_errors_is_named_with_what_to_run():

@@ -4,40 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.machines import CAPTURES, needs_captures
+from tests.samples.zpool import ERRORS, REPORTS
 from zinstall.model.pools import FoundPool, LastUse
 from zinstall.planner.recovery.states import explain_import_error, pool_findings
 from zinstall.system.zfs import cached_pools
 from zinstall.system.zpool_text import parse_reports
-
-# Each pool's name, state and number of devices, and what is said about it.
-CAPTURED = {
-    "import-faulted-metadata-corrupt": [("storage", "FAULTED", 2, ["damaged"])],
-    "import-foreign-host": [("tank", "ONLINE", 2, ["elsewhere"])],
-    "import-online-empty-comment": [("t2", "ONLINE", 1, ["healthy"])],
-    "import-online-two-devices": [("naked_test", "ONLINE", 2, ["healthy"])],
-    "import-same-name-same-id-twice": [("test", "ONLINE", 2, ["healthy"])] * 2,
-    "import-unsupported-features-readonly-possible": [
-        ("zfs", "UNAVAIL", 1, ["read-only-features"])
-    ],
-    "status-degraded-solaris-style": [("tank", "DEGRADED", 2, ["degraded"])],
-    "status-features-not-enabled": [("pool1", "ONLINE", 4, ["healthy"])],
-    "status-hostid-mismatch": [("rpool", "ONLINE", 1, ["healthy"])],
-    "status-io-suspended-single-disk": [("pool1", "UNAVAIL", 1, ["missing"])],
-    "status-online-mirrors-spare": [("tank", "ONLINE", 9, ["healthy"])],
-    "status-three-pools": [
-        (name, "ONLINE", 1, ["healthy"]) for name in ("zhgstera6", "zint500", "zsam53")
-    ],
-    "status-unavail-permanent-errors": [("tank", "UNAVAIL", 2, ["missing"])],
-}
-ERRORS = {
-    "stderr-import-more-than-one-matching": "by its GUID",
-    "stderr-import-previously-in-use": "examplehost (hostid=00c0ffee)",
-}
-
-
-def captured(name):
-    return (CAPTURES / f"zpool/{name}.txt").read_text()
 
 
 def said(report, **fields):
@@ -50,23 +21,17 @@ def report_of(state, status, *rows):
     return parse_reports(text)[0]
 
 
-@needs_captures
-def test_no_capture_is_left_out():
-    assert {path.stem for path in CAPTURES.glob("zpool/*")} == {*CAPTURED, *ERRORS}
-
-
-@needs_captures
-@pytest.mark.parametrize("name", CAPTURED)
-def test_captured_reports(name):
-    reports = parse_reports(captured(name))
-    assert [(r.name, r.state, len(r.devices), list(said(r))) for r in reports] == CAPTURED[name]
+@pytest.mark.parametrize("name", REPORTS)
+def test_sample_reports(name):
+    reports = parse_reports(REPORTS[name].text)
+    found = [(r.name, r.state, len(r.devices), list(said(r))) for r in reports]
+    assert found == REPORTS[name].pools
     assert all(report.guid.isdigit() == name.startswith("import") for report in reports)
 
 
-@needs_captures
-@pytest.mark.parametrize("name", ERRORS)
-def test_captured_errors(name):
-    assert ERRORS[name] in explain_import_error(captured(name))
+@pytest.mark.parametrize(("text", "explanation"), ERRORS.values(), ids=ERRORS)
+def test_sample_errors(text, explanation):
+    assert explanation in explain_import_error(text)
 
 
 def test_a_row_keeps_its_counters_and_its_note():

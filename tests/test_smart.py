@@ -1,5 +1,4 @@
 import contextlib
-import csv
 import json
 import re
 from pathlib import Path
@@ -8,14 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.samples.smartctl import SAMPLES
 from zinstall.model.errors import BadInput
 from zinstall.model.smart import SmartReport
 from zinstall.probe.smart import parse_smartctl
-from zinstall.system.textfile import decode
 
 FIXTURES = Path(__file__).parent / "fixtures/smartctl"
-CAPTURES = Path(__file__).parents[2] / "shared/captures/smartctl"
-needs_captures = pytest.mark.skipif(not CAPTURES.is_dir(), reason="the captures are absent")
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
 SIZE = 1_000_204_886_016
@@ -365,34 +362,9 @@ def test_any_capacity_in_any_grouping(size, mark):
     assert parse_smartctl(f"User Capacity: {grouped} bytes [1,00 TB]").size == size
 
 
-def capture_facts():
-    with (CAPTURES / "facts.tsv").open() as file:
-        return list(csv.DictReader(file, delimiter="\t"))
-
-
-UNHEALTHY_CAPTURES = {
-    "nvme-failing-exit8.json": "failing",
-    "nvme-media-errors-but-passed.json": "warning",
-    "sata-hdd-512e-errorlog-exit64.json": "warning",
-    "sata-hdd-512n-seagate.json": "warning",
-}
-
-
-@needs_captures
-@pytest.mark.parametrize(
-    "facts", capture_facts() if CAPTURES.is_dir() else [], ids=lambda facts: facts["file"]
-)
-def test_captures(facts):
-    report = parse_smartctl(decode((CAPTURES / facts["file"]).read_bytes()))
-    assert report.protocol == (facts["protocol"] or None)
-    for field, column in {
-        "logical_sector": "logical_block_size",
-        "physical_sector": "physical_block_size",
-        "rotation_rate": "rotation_rate",
-        "passed": "smart_passed",
-        "exit_status": "exit_status",
-    }.items():
-        assert getattr(report, field) == json.loads(facts[column] or "null"), field
-    usual = "ok" if facts["smart_passed"] else "unknown"
-    assert report.health == UNHEALTHY_CAPTURES.get(facts["file"], usual)
-    assert (report.error is None) == bool(facts["protocol"])
+@pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+def test_samples(sample):
+    report = parse_smartctl(sample.text)
+    facts = {field: value for field, value in vars(sample).items() if field != "text"}
+    assert {field: getattr(report, field) for field in facts} == facts
+    assert (report.error is None) == bool(sample.protocol)

@@ -7,7 +7,9 @@ import psutil
 import pytest
 
 from tests.fakes.computer import write_files
-from tests.machines import CAPTURES, debian, needs_captures
+from tests.machines import debian
+from tests.samples.fstab import FSTABS
+from tests.samples.lsblk import LISTINGS, OWN_LISTINGS
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.tables import fstab_entries
@@ -126,9 +128,9 @@ def test_mount_tables_are_unescaped_and_hold_no_credentials():
     assert (found.subtree, found.target, found.options) == ("/a b", "/m\nn", ("rw", "rw"))
 
 
-@needs_captures
-@pytest.mark.parametrize("path", sorted(CAPTURES.glob("fstab/*.fstab")), ids=lambda path: path.name)
-def test_fstab_is_read_as_mount_reads_it(path):
+@pytest.mark.parametrize("text", FSTABS.values(), ids=FSTABS)
+def test_fstab_is_read_as_mount_reads_it(text, tmp_path):
+    (path := tmp_path / "fstab").write_text(text)
     listing = subprocess.run(
         ["findmnt", "-J", "--tab-file", path], capture_output=True, check=True
     ).stdout
@@ -136,13 +138,18 @@ def test_fstab_is_read_as_mount_reads_it(path):
         (row["source"], os.path.normpath(row["target"]), row["fstype"])
         for row in json.loads(listing)["filesystems"]
     ]
-    assert [(e.source, e.target, e.filesystem) for e in fstab_entries(path.read_text())] == expected
+    assert [(e.source, e.target, e.filesystem) for e in fstab_entries(text)] == expected
 
 
-@needs_captures
-@pytest.mark.parametrize("path", sorted(CAPTURES.glob("lsblk/*.json")), ids=lambda path: path.name)
-def test_no_captured_disk_that_is_in_use_is_offered(path):
-    disks = parse_lsblk(path.read_text())
+@pytest.mark.parametrize("listing", OWN_LISTINGS.values(), ids=OWN_LISTINGS)
+def test_the_one_free_disk_is_offered(listing):
+    machine = debian(mounts=(), disks=parse_lsblk(listing))
+    assert [disk.path for disk in machine.disks if not obstacles(machine, disk)] == ["/dev/sdz"]
+
+
+@pytest.mark.parametrize("listing", LISTINGS.values(), ids=LISTINGS)
+def test_no_disk_that_is_in_use_is_offered(listing):
+    disks = parse_lsblk(listing)
     assert disks
     for disk in disks:
         if any(
