@@ -6,7 +6,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
 need = $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update; $(SUDO) apt-get install -y $(2); }
 
-.PHONY: run test lint dist screenshots bench demo test-vm
+.PHONY: run test lint dist screenshots bench demo test-vm enter
 
 run: $(READY)
 	@$(BIN)/zinstall $(ARGS)
@@ -36,7 +36,10 @@ demo: dist
 	$(BIN)/python -m tests.lab.demo
 
 test-vm: dist
-	$(BIN)/pytest -m vm -v --durations=0 tests/vm $(ARGS)
+	$(BIN)/pytest -m vm -v tests/vm $(ARGS)
+
+enter: $(READY)
+	$(BIN)/python -m tests.lab.enter $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("zinstall needs Python 3.11 or newer")'

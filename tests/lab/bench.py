@@ -8,6 +8,7 @@ from tests.lab.flavours import FILES, RESCUE
 from tests.lab.images import image_folder, plain_folder
 
 ZIPAPP = Path(__file__).parents[2] / "dist/zinstall.pyz"
+SCENARIOS = ZIPAPP.parents[1] / "build/scenarios"
 
 
 class Bench(Computer):
@@ -26,6 +27,12 @@ class Bench(Computer):
         shutil.copy(ZIPAPP, folder / "share/bin/zinstall")
         shutil.copy(FILES / "manifest.py", folder / "share/bin/manifest")
         (folder / "share/bin/manifest").chmod(0o755)
+
+    def leave(self):
+        """With what the guest wrote last on its disks, for whoever looks into a failure."""
+        if self.guest:
+            self.guest.flush()
+        self.stop()
 
     def rescue(self, *disks):
         return self.boot_rescue(plain_folder(RESCUE), *disks)

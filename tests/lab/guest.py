@@ -1,5 +1,6 @@
 """One running QEMU guest, driven over its serial line."""
 
+import contextlib
 import functools
 import itertools
 import json
@@ -19,6 +20,7 @@ OVMF_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
 SECURE_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.secboot.fd")
 SECURE_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.ms.fd")
 SHARE = "/run/lab"
+MOUNT_SHARE = f"mount -m -t 9p -o trans=virtio,msize=512000 lab {SHARE}"
 BOOT_SECONDS = 420
 PROMPT = r"root@(?:lab|rescue):[^\n]*# "
 PASSPHRASE_PROMPT = "(?i)unlock disk|passphrase for"
@@ -121,6 +123,10 @@ def _disk_options(disks, first):
     return options
 
 
+def spawn(arguments):
+    return pexpect.spawn("qemu-system-x86_64", arguments, encoding="utf-8", codec_errors="replace")
+
+
 class Guest:
     _script_numbers = itertools.count()
 
@@ -133,7 +139,7 @@ class Guest:
         argv = [
             *accelerator(),
             *("-machine", "q35", "-smp", "2", "-m", "4096", "-nic", "none", "-display", "none"),
-            *("-device", "virtio-rng-pci", "-qmp", f"unix:{self._monitor},server=on,wait=off"),
+            *("-device", "virtio-rng-pci"),
             *("-chardev", "stdio,id=line,signal=off", "-serial", "chardev:line", "-no-reboot"),
             *("-virtfs", f"local,path={self.share},mount_tag=lab,security_model=none"),
             *extra,
@@ -141,12 +147,10 @@ class Guest:
         if variables:
             argv += _firmware_options(variables, secure_boot)
         argv += _disk_options(disks, None if variables else first)
-        self.console = pexpect.spawn(
-            "qemu-system-x86_64",
-            [str(word) for word in argv],
-            encoding="utf-8",
-            codec_errors="replace",
-        )
+        argv = [str(word) for word in argv]
+        (folder / "qemu.json").write_text(json.dumps(argv))  # for `make enter`
+        self.console = spawn([*argv, "-qmp", f"unix:{self._monitor},server=on,wait=off"])
+        self._lap_began = time.monotonic()
         self._transcript = (folder / "console.log").open("a", buffering=1)
         self.console.logfile_read = self._transcript
 
@@ -164,7 +168,13 @@ class Guest:
             self.console.sendline(passphrase)
         self._await_boot(PROMPT)
         self.mount_share()
+        self._lap("boot")
         return self
+
+    def _lap(self, what):
+        """The transcript is the profile too: `grep -a '^@' console.log`."""
+        began, self._lap_began = self._lap_began, time.monotonic()
+        self._transcript.write(f"\n@ {self._lap_began - began:6.1f} s  {what}\n")
 
     def _await_boot(self, wanted, *unwanted):
         stuck = [r"\(initramfs\) ", "emergency mode", "grub rescue>", "grub> ", "Shell> "]
@@ -178,8 +188,7 @@ class Guest:
             )
 
     def mount_share(self):
-        mount = f"mount -m -t 9p -o trans=virtio,msize=512000 lab {SHARE}"
-        self._type(f"dmesg -n 1; unset HISTFILE; mountpoint -q {SHARE} || {mount}", 120)
+        self._type(f"dmesg -n 1; unset HISTFILE; mountpoint -q {SHARE} || {MOUNT_SHARE}", 120)
 
     def _type(self, line, timeout):
         self.console.sendline(f'{line}; echo "status"=$?=')
@@ -196,6 +205,7 @@ class Guest:
         )
         output = (self.share / f"{name}.out").read_text(errors="replace").strip()
         self._transcript.write(f"\n$ {script}\n{output}\n")
+        self._lap(" ".join(script.split())[:100])
         assert expect in (None, status), f"{script}\nended with {status}:\n{output[-6000:]}"
         return Result(status, output)
 
@@ -223,12 +233,21 @@ class Guest:
     def power_off(self):
         self.console.sendline("systemctl poweroff")
         self.console.expect(pexpect.EOF, timeout=300)
+        self._lap("power off")
         self.cut_power()
+
+    def flush(self):
+        """As far as a guest in an unknown state still can."""
+        if not self.console.closed and self.console.isalive():
+            self.console.send("\x03")
+            with contextlib.suppress(pexpect.ExceptionPexpect):
+                self._type("sync", 20)
 
     def cut_power(self):
         if not self.console.closed and self.console.isalive():
             os.kill(self.console.pid, signal.SIGKILL)
             self.console.wait()
+            self._lap("until the power was cut")
         self.console.close()
         self._transcript.close()
         self._sockets.cleanup()

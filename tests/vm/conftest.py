@@ -1,30 +1,54 @@
 import pytest
 
-from tests.lab.bench import ZIPAPP, Bench
+from tests.lab.bench import SCENARIOS, ZIPAPP, Bench
 from tests.vm.converted import Converted
+from tests.vm.record import Record
+
+
+def pytest_addoption(parser):
+    parser.addoption("--again", action="store_true", help="also run scenarios that have passed")
+
+
+def pytest_configure(config):
+    if config.getoption("markexpr") == "vm":
+        if not ZIPAPP.exists():
+            raise pytest.UsageError("The scenarios test the zipapp. Run `make dist` first.")
+        record = Record(SCENARIOS, ZIPAPP, config.getoption("again"))
+        config.pluginmanager.register(record, "record")
+
+
+@pytest.fixture(scope="session")
+def record(pytestconfig):
+    return pytestconfig.pluginmanager.get_plugin("record")
 
 
 @pytest.fixture
-def make_bench(tmp_path):
-    """The console's transcript stays in the test's folder, as console.log."""
-    assert ZIPAPP.exists(), "The scenarios test the zipapp. Run `make dist` first."
+def folder(record, request):
+    """The console's transcript stays here, and after a failure the disks too."""
+    return record.empty_folder(request.node.name)
+
+
+@pytest.fixture
+def make_bench(folder):
     benches = []
 
     def make(flavour, **options):
-        benches.append(Bench(tmp_path, flavour, **options))
+        benches.append(Bench(folder, flavour, **options))
         return benches[-1]
 
     yield make
     for bench in benches:
-        bench.stop()
+        bench.leave()
 
 
 @pytest.fixture(scope="session")
-def conversion(tmp_path_factory):
-    return Converted(tmp_path_factory.mktemp("converted"))
+def conversion(record):
+    return Converted(record.empty_folder("converted"))
 
 
 @pytest.fixture
-def converted(conversion):
+def converted(conversion, folder):
     yield conversion
-    conversion.bench.stop()
+    conversion.bench.leave()
+    for name in ("console.log", "qemu.json"):
+        (conversion.bench.folder / name).rename(folder / name)

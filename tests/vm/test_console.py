@@ -25,10 +25,10 @@ SCREENS = (
 )
 
 
-def test_on_the_linux_console(make_bench, tmp_path):
+def test_on_the_linux_console(make_bench, folder):
     bench = make_bench(SMALL_BIOS)
     guest = bench.boot(bench.old, bench.new)
-    console = Console(guest, tmp_path)
+    console = Console(guest, folder)
     modes = guest.output("stty -F /dev/tty1 -g")
     console.start("zinstall")
     for name, phrase, keys in SCREENS:
