@@ -17,6 +17,10 @@ PLACES = ("/dev/shm", "/run", "/tmp", "/var/tmp")
 PRIVATE_FOLDER = stat.S_IFDIR | 0o700
 
 
+def is_for_this_python(name: str) -> bool:
+    return not name.endswith(".pyc") or name.endswith(f".{sys.implementation.cache_tag}.pyc")
+
+
 def unpack_under(place: str, archive: str) -> str:
     if os.statvfs(place).f_flag & os.ST_NOEXEC:
         raise OSError("it is mounted noexec")
@@ -30,7 +34,7 @@ def unpack_under(place: str, archive: str) -> str:
         if not os.path.isdir(final):
             draft = tempfile.mkdtemp(dir=own)
             try:
-                contents.extractall(draft)
+                contents.extractall(draft, filter(is_for_this_python, contents.namelist()))
                 # The new system gets this copy, since the original may be gone by then.
                 shutil.copyfile(archive, os.path.join(draft, "zinstall.pyz"))
                 os.rename(draft, final)

@@ -10,10 +10,14 @@ import zipapp
 from pathlib import Path
 
 from release.deb import build_deb
+from release.pythons import interpreter
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHONS = ("3.11", "3.12", "3.13")
 PACKAGES = ("zinstall", "screens", "steps", "assets")
+DEBIANS_PYTHONS = ("3.11", "3.13")
+# Large, and hardly imported.
+_LEFT_AS_SOURCE = "/pygments/lexers/[^_]|/pydantic/v1/|/__main__.py"
 PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_28_x86_64")
 
 
@@ -56,9 +60,21 @@ def build(folder: Path) -> tuple[Path, Path]:
     with tempfile.TemporaryDirectory() as scratch:
         stage = _staged(Path(scratch, "stage"))
         folder.mkdir(exist_ok=True)
+        package = build_deb(stage, folder)  # It compiles when it is installed.
+        _add_bytecode(stage)
         draft = archive.with_suffix(".new")
         zipapp.create_archive(stage, draft, interpreter="/usr/bin/env python3", compressed=True)
-        return draft.replace(archive), build_deb(stage, folder)
+        return draft.replace(archive), package
+
+
+def _add_bytecode(stage: Path) -> None:
+    """Spares the first start after every boot from compiling. Unpacking loses the files' times."""
+    for version in DEBIANS_PYTHONS:
+        if not (python := interpreter(version)):
+            print(f"Python {version} is not installed, so it gets no bytecode.", file=sys.stderr)
+            continue
+        options = ["-q", "-j0", "--invalidation-mode=unchecked-hash", "-x", _LEFT_AS_SOURCE]
+        subprocess.run([python, "-I", "-m", "compileall", *options, "-s", stage, stage], check=True)
 
 
 def _staged(stage: Path) -> Path:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from release.build import PYTHONS, build
+from release import pythons
+from release.build import DEBIANS_PYTHONS, PYTHONS, build
 from steps.convert.own_copy import as_zipapp
 from tests.machines import debian
 from zinstall.cli import COMMANDS
@@ -26,22 +27,28 @@ def release(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def zipapp(release):
-    archive = release[0]
-    yield archive
+    yield release[0]
+    forget_unpacked(release[0])
+
+
+def forget_unpacked(archive):
     unpacked = zipfile.Path(archive, "build-id").read_text()
     for folder in Path("/dev/shm").glob(f"zinstall-app-*/{unpacked}"):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def interpreter(version):
-    candidates = [
-        *Path.home().glob(f".pyenv/versions/{version}.*/bin/python"),
-        shutil.which(f"python{version}"),
-    ]
-    for candidate in filter(None, candidates):
-        if subprocess.run([candidate, "-V"], capture_output=True).returncode == 0:
-            return candidate
-    pytest.skip(f"Python {version} is not installed")
+    return pythons.interpreter(version) or pytest.skip(f"Python {version} is not installed")
+
+
+@pytest.mark.parametrize("version", DEBIANS_PYTHONS)
+def test_a_first_start_compiles_nothing(zipapp, version):
+    forget_unpacked(zipapp)
+    argv = [interpreter(version), "-I", "-S", "-v", zipapp, "--help"]
+    trace = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
+    origins = re.findall(r"(?m)^# code object from '?(\S*/zinstall-app-[^\s']*)", trace)
+    assert len(origins) > 200
+    assert [origin for origin in origins if not origin.endswith(".pyc")] == []
 
 
 @pytest.mark.parametrize("version", PYTHONS)
