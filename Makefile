@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+TEST_TOOLS := rsync fio sgdisk cryptsetup mkfs.xfs
+TEST_PACKAGES := rsync fio gdisk cryptsetup-bin xfsprogs
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
@@ -12,8 +14,7 @@ run: $(READY)
 	@$(BIN)/zinstall $(ARGS)
 
 test: lint
-	@$(call need,command -v rsync,rsync)
-	@$(call need,command -v fio,--no-install-recommends fio)
+	@$(call need,PATH="$$PATH:/usr/sbin" which $(TEST_TOOLS),--no-install-recommends $(TEST_PACKAGES))
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
 
 lint: $(READY)
