@@ -1,7 +1,9 @@
 """`make test-vm` runs what has not passed on this code, and nothing else."""
 
+import json
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -31,6 +33,14 @@ def test_second():
     if "STOP" in os.environ:
         raise KeyboardInterrupt
     assert "FAIL" not in os.environ
+"""
+WITH_A_SUBTEST = """
+import time
+
+def test_parts(subtests):
+    with subtests.test():
+        time.sleep(1)
+        assert False
 """
 BOTH = ["test_first", "test_second"]
 
@@ -82,3 +92,13 @@ def test_a_pass_counts_only_for_its_product_and_its_scenario(run, tmp_path):
 
 def test_a_name_that_selects_nothing_is_no_success(run):
     assert run("-k", "misspelt", status=5)[0] == []
+
+
+def test_a_subtest_can_fail_its_scenario_and_its_time_counts_once(run, tmp_path):
+    (tmp_path / "test_all.py").write_text(WITH_A_SUBTEST)
+    began = time.monotonic()
+    run(status=1)
+    elapsed = time.monotonic() - began
+    outcome = json.loads((tmp_path / "kept/test_parts.json").read_text())
+    assert not outcome["passed"]
+    assert 1 <= outcome["seconds"] < elapsed

@@ -66,7 +66,8 @@ class Record:
         if report.when != "teardown":
             return
         passed = all(phase.passed for phase in reports)
-        seconds = sum(phase.duration for phase in reports)
+        phases = (phase for phase in reports if not isinstance(phase, pytest.SubtestReport))
+        seconds = sum(phase.duration for phase in phases)
         outcome = Outcome(self._codes[name], self._commit, passed, seconds)
         (self.folder / f"{name}.json").write_text(json.dumps(asdict(outcome)))
         if passed:
