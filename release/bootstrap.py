@@ -34,7 +34,8 @@ def unpack_under(place: str, archive: str) -> str:
         if not os.path.isdir(final):
             draft = tempfile.mkdtemp(dir=own)
             try:
-                contents.extractall(draft, filter(is_for_this_python, contents.namelist()))
+                wanted = [name for name in contents.namelist() if is_for_this_python(name)]
+                contents.extractall(draft, wanted)
                 # The new system gets this copy, since the original may be gone by then.
                 shutil.copyfile(archive, os.path.join(draft, "zinstall.pyz"))
                 os.rename(draft, final)
