@@ -101,4 +101,6 @@ def _captures():
             yield name, Sample(table.with_name(name).read_text(), protocol or None, *facts, health)
 
 
-SAMPLES = _OWN | dict(_captures())
+_CAPTURED = dict(_captures())
+assert {*_CAPTURED} == {path.name for path in CAPTURES.glob("smartctl/*.json")}
+SAMPLES = _OWN | _CAPTURED

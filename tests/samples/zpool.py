@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.samples import captured
+from tests.samples import CAPTURES, captured
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ def _scrubbed(day):
 
 _LATELY = _scrubbed("Sun Feb 12 00:45:41 2023")
 _STOPPED = "One or more devices are faulted in response to IO failures."
+_SUSPENDED = ["suspended", "data-errors", "device-gone"]
 _PAIR = ("attic  ONLINE", "  sda2  ONLINE", "  sdb2  ONLINE")
 _OWN = {
     "import of two disks": Sample(
@@ -127,7 +128,7 @@ _OWN = {
             "errors: 12 data errors, use '-v' for a list",
         ),
         [("usb", "UNAVAIL", 1, ["missing"])],
-        ["suspended", "data-errors", "device-gone"],
+        _SUSPENDED,
     ),
     "status that lists damaged files": Sample(
         _status(
@@ -141,7 +142,7 @@ _OWN = {
             "        /attic/letters/1998.txt\n        attic/films:<0x2f>",
         ),
         [("attic", "UNAVAIL", 2, ["missing"])],
-        ["suspended", "data-errors", "device-gone"],
+        _SUSPENDED,
     ),
     "status with a spare": Sample(
         _status(
@@ -178,7 +179,6 @@ _OWN_ERRORS = {
     ),
 }
 
-_SUSPENDED = ["suspended", "data-errors", "device-gone"]
 _OF_CAPTURES = {
     "import-faulted-metadata-corrupt": ([("storage", "FAULTED", 2, ["damaged"])],),
     "import-foreign-host": ([("tank", "ONLINE", 2, ["elsewhere"])],),
@@ -207,12 +207,11 @@ _OF_CAPTURED_ERRORS = {
     "stderr-import-previously-in-use": "examplehost (hostid=00c0ffee)",
 }
 
-_CAPTURED_ERRORS = captured("zpool/stderr-*")
+_CAPTURED = captured("zpool/*")
+assert not CAPTURES.is_dir() or {*_CAPTURED} == {*_OF_CAPTURES, *_OF_CAPTURED_ERRORS}
 ERRORS = _OWN_ERRORS | {
-    name: (text, _OF_CAPTURED_ERRORS[name]) for name, text in _CAPTURED_ERRORS.items()
+    name: (_CAPTURED[name], said) for name, said in _OF_CAPTURED_ERRORS.items() if _CAPTURED
 }
 REPORTS = _OWN | {
-    name: Sample(text, *_OF_CAPTURES[name])
-    for name, text in captured("zpool/*").items()
-    if name not in _CAPTURED_ERRORS
+    name: Sample(_CAPTURED[name], *facts) for name, facts in _OF_CAPTURES.items() if _CAPTURED
 }
