@@ -6,11 +6,9 @@ This file must stay readable to old Pythons, so that they get as far as the mess
 """
 
 import os
-import shutil
 import stat
 import sys
-import tempfile
-import zipfile
+from zipimport import zipimporter
 
 SUPPORTED = ((3, 11), (3, 12), (3, 13))
 PLACES = ("/dev/shm", "/run", "/tmp", "/var/tmp")
@@ -29,21 +27,29 @@ def unpack_under(place: str, archive: str) -> str:
     found = os.lstat(own)
     if (found.st_uid, found.st_mode) != (os.geteuid(), PRIVATE_FOLDER):
         raise OSError(f"{own} is not private")
-    with zipfile.ZipFile(archive) as contents:
-        final = os.path.join(own, contents.read("build-id").decode())
-        if not os.path.isdir(final):
-            draft = tempfile.mkdtemp(dir=own)
-            try:
-                wanted = [name for name in contents.namelist() if is_for_this_python(name)]
-                contents.extractall(draft, wanted)
-                # The new system gets this copy, since the original may be gone by then.
-                shutil.copyfile(archive, os.path.join(draft, "zinstall.pyz"))
-                os.rename(draft, final)
-            except OSError:
-                shutil.rmtree(draft)
-                if not os.path.isdir(final):  # else another zinstall was quicker
-                    raise
+    final = os.path.join(own, zipimporter(archive).get_data("build-id").decode())
+    if not os.path.isdir(final):
+        unpack(archive, final)
     return final
+
+
+def unpack(archive: str, final: str) -> None:
+    import io
+    import shutil
+    import tempfile
+    import zipfile
+
+    draft = tempfile.mkdtemp(dir=os.path.dirname(final))
+    try:
+        # The new system gets this copy, since the original may be gone by then.
+        with zipfile.ZipFile(shutil.copyfile(archive, os.path.join(draft, "zinstall.pyz"))) as copy:
+            library = zipfile.ZipFile(io.BytesIO(copy.read("library.zip")))
+        library.extractall(draft, [name for name in library.namelist() if is_for_this_python(name)])
+        os.rename(draft, final)
+    except OSError:
+        shutil.rmtree(draft)
+        if not os.path.isdir(final):  # else another zinstall was quicker
+            raise
 
 
 def start() -> None:

@@ -46,7 +46,8 @@ def build_deb(stage: Path, folder: Path) -> Path:
     package = folder / f"zinstall_{__version__}_amd64.deb"
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "tree")
-        shutil.copytree(stage, tree / LIBRARY.lstrip("/"))
+        bytecode = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(stage, tree / LIBRARY.lstrip("/"), ignore=bytecode)
         shutil.copytree(ROOT / "docs", tree / "usr/share/doc/zinstall/docs")
         shutil.copy(ROOT / "README.md", tree / "usr/share/doc/zinstall")
         size = sum(path.stat().st_size for path in tree.rglob("*")) // 1024

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from steps import attach, backup, convert
+from steps.attach import nodes as attach
 from steps.attach.run import Attaching
+from steps.backup import nodes as backup
 from steps.backup.run import BackingUp
+from steps.convert import nodes as convert
 from steps.convert.run import Conversion
 from zinstall.engine.node import Workflow
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from steps.convert import NODES
+from steps.convert.nodes import NODES
 from tests.fakes.bystander import PASSPHRASE, Bystander
 from tests.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part
 from tests.piloting import StubBackend, run_status, wizard

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from steps.attach import NODES, resilver
+from steps.attach import resilver
+from steps.attach.nodes import NODES
 from tests.fakes.computer import KERNEL, Computer
 from tests.fakes.control import FakeControl
 from tests.fakes.devices import SWAP_UNIT

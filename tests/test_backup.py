@@ -5,7 +5,7 @@ import time
 import pytest
 from pydantic import SecretStr
 
-from steps.backup import NODES
+from steps.backup.nodes import NODES
 from tests.fakes.control import FakeBackupControl
 from tests.fakes.replication import Replicating, Stored
 from tests.test_conversion import SECRET

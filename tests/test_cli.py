@@ -171,3 +171,18 @@ def test_copy_takes_workers_and_a_limit(zinstall, scratch):
     assert not (scratch / "to").exists()
     assert "Copied 1 " in zinstall(*copy, "--workers=3", "--bandwidth-limit=9M", "--low-priority")
     assert "no differences" in zinstall("verify", *copy[1:], "--content", "--workers=3")
+
+
+@pytest.mark.parametrize(
+    ("command", "unneeded"),
+    [
+        ("copy", {"steps", "zinstall.planner.plan", "zinstall.engine"}),
+        ("status", {"steps.convert.nodes", "steps.backup.nodes", "zinstall.transfer"}),
+        ("recover", {"steps.convert.nodes", "steps.backup.nodes", "zinstall.transfer"}),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(zinstall, command, unneeded):
+    trace = zinstall(command, "--help", PYTHONPROFILEIMPORTTIME="1")
+    loaded = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
+    assert "zinstall.cli.output" in loaded
+    assert loaded & {"textual", *unneeded} == set()

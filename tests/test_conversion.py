@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -375,3 +376,13 @@ async def test_units_that_go_down_with_a_service_come_back_too(computer, control
     await control.convert(until="quiesce")
     await control.abort(print)
     assert "compose.service" in computer.running
+
+
+async def test_a_step_lists_the_disks_once_and_again_only_before_a_late_write(control):
+    await control.convert()
+    commands = [
+        e for e in EventReader(control.state.events_path).new_events() if e.kind == "command"
+    ]
+    listings = Counter(event.node for event in commands if event.argv[0] == "lsblk")
+    assert {node: n for node, n in listings.items() if n > 1} == {"partition": 2, "boot": 2}
+    assert [event.node for event in commands if "update-initramfs" in event.argv] == ["boot"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from steps.convert import NODES
+from steps.convert.nodes import NODES
 from tests.fakes.computer import Computer
 from tests.fakes.control import FakeControl
 

@@ -17,9 +17,9 @@ class Boot(Node[Attaching]):
 
     async def perform(self, run: Attaching) -> None:
         await configure_grub(run)
-        await install_loaders(run)
+        disks = await install_loaders(run)
         newest = run.machine.kernels[-1].version
-        if faults := [fault async for fault in loader_faults(run, newest)]:
+        if faults := [fault async for fault in loader_faults(run, disks, newest)]:
             await run.target.disable_loaders()
             raise Failure("\n".join(["The new disk holds the pools, but would not boot.", *faults]))
         await _renew_other_sheets(run)

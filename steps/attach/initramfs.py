@@ -16,5 +16,5 @@ class Initramfs(Node[Attaching]):
             keys = await hidden_keys(run.new_system, run.layout.initramfs)
             for kernel in run.machine.kernels:
                 await initramfs.build(run, kernel, keys)
-        if faults := await initramfs.faults(run):
+        if faults := await initramfs.faults(run, await run.target.disks()):
             raise Failure("\n".join(["The system would not boot from the new disk.", *faults]))

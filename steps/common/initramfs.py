@@ -5,6 +5,7 @@ from steps.common.image_keys import build_image
 from steps.common.images import Needs, image_faults
 from steps.common.keys import Keys
 from steps.common.run import DiskRun
+from steps.common.target import Disks
 from zinstall.model.machine import Kernel
 from zinstall.model.plan import Layout
 from zinstall.planner import bootfiles
@@ -31,10 +32,10 @@ async def build(run: DiskRun, kernel: Kernel, keys: Keys) -> None:
     await build_image(run.new_system, run.layout.initramfs, kernel.version, keys)
 
 
-async def faults(run: DiskRun) -> list[str]:
+async def faults(run: DiskRun, disks: Disks) -> list[str]:
     layout = run.layout
     drivers: set[str] = set()
-    for disk in (await run.target.disks()).values():
+    for disk in disks.values():
         drivers |= block.drivers_of(run.host, disk.path)
     needs = Needs(
         tool=layout.initramfs,

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import assets
 from steps.common.run import DiskRun
-from steps.common.target import BOOT_CODE_BYTES
+from steps.common.target import BOOT_CODE_BYTES, Disks
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.finding import warning
@@ -32,8 +32,8 @@ def efi_loader(run: DiskRun, plan: TargetDisk) -> str | None:
     return next((path for path in loaders if run.host.path(folder + path).exists()), None)
 
 
-async def loaders_installed(run: DiskRun) -> bool:
-    for plan, disk in (await run.target.disks()).items():
+def loaders_installed(run: DiskRun, disks: Disks) -> bool:
+    for plan, disk in disks.items():
         removable = run.host.path(run.target.efi_folders[plan]) / REMOVABLE_LOADER
         if "uefi" in run.layout.loaders and not (efi_loader(run, plan) and removable.exists()):
             return False
@@ -58,10 +58,11 @@ async def configure_grub(run: DiskRun) -> None:
     await run.execute(commands.update_grub(run.new_system.root))
 
 
-async def install_loaders(run: DiskRun) -> None:
+async def install_loaders(run: DiskRun) -> Disks:
     """Call inside the chroot's mounts."""
-    await prepare_upgrades(run.new_system, run.layout)
-    disks = await run.target.disks()
+    attached = await block.list_disks(run.host)
+    disks = run.target.all_among(attached)
+    await prepare_upgrades(run.new_system, run.layout, attached)
     for plan, disk in disks.items():
         folder = run.target.efi_folders[plan]
         async with _reachable(run, folder, "/boot/efi") as inside:
@@ -75,6 +76,7 @@ async def install_loaders(run: DiskRun) -> None:
         await block.settle(run.host)
     if run.layout.firmware == "uefi":
         await _add_firmware_entries(run, disks)
+    return disks
 
 
 def leave_sheet(run: DiskRun, efi_folder: str) -> None:
@@ -96,8 +98,8 @@ async def _reachable(run: DiskRun, folder: str, inside: str) -> AsyncIterator[st
         yield inside
 
 
-async def prepare_upgrades(system: Installation, layout: Layout) -> None:
-    tree, attached = system.tree, await block.list_disks(system.host)
+async def prepare_upgrades(system: Installation, layout: Layout, attached: tuple[Disk, ...]) -> None:
+    tree = system.tree
     disks = filter(None, (partitioned_disk(attached, plan) for plan in layout.disks))
     selections = bootfiles.grub_selections(layout, (disk.stable_path for disk in disks))
     await system.host.runner.run(
@@ -120,7 +122,7 @@ async def prepare_upgrades(system: Installation, layout: Layout) -> None:
             tree.remove(path)
 
 
-async def _add_firmware_entries(run: DiskRun, disks: dict[TargetDisk, Disk]) -> None:
+async def _add_firmware_entries(run: DiskRun, disks: Disks) -> None:
     host, root = run.host, run.new_system.root
     numbers, complaint = [], "efibootmgr is not installed"
     # The copy's efibootmgr, since the old system may have none.
@@ -143,10 +145,10 @@ async def _add_firmware_entries(run: DiskRun, disks: dict[TargetDisk, Disk]) -> 
     await run.remember([missing] if len(numbers) < len(disks) else [], replacing=("no-entry",))
 
 
-async def loader_faults(run: DiskRun, kernel: str) -> AsyncIterator[str]:
+async def loader_faults(run: DiskRun, disks: Disks, kernel: str) -> AsyncIterator[str]:
     """Has GRUB's own ZFS code read what it must load, from each disk without the others."""
     layout = run.layout
-    if not await loaders_installed(run):
+    if not loaders_installed(run, disks):
         yield "GRUB is not on the target disk."
     await run.execute(command("zpool", "sync", layout.boot_pool.name))
     pool_uuid = bootchain.grub_uuid(run.journal.pool_guids[layout.boot_pool.name])

@@ -71,14 +71,10 @@ async def _free_disks(run: DiskRun, plans: list[TargetDisk]) -> dict[TargetDisk,
         )
         if reasons := run.obstacles(machine, disk):
             raise Refused(f"{disk.path} is no longer free: it {' and '.join(reasons)}.")
-    taken = [disk.path for disk in (*disks.values(), *_others(await run.target.find(), plans))]
+    taken = [disk.path for disk in (run.target.among(machine.disks) | disks).values()]
     if len(set(taken)) < len(taken):
         raise Refused("The target disks cannot be told apart. Run `zinstall abort` and start anew.")
     return disks
-
-
-def _others(found: dict[TargetDisk, Disk], plans: list[TargetDisk]) -> list[Disk]:
-    return [disk for plan, disk in found.items() if plan not in plans]
 
 
 async def _erase(run: DiskRun, disk: Disk) -> None:

@@ -27,6 +27,8 @@ EFI_OPTIONS = ("-t", "vfat", "-o", "umask=0077,nosuid,nodev,noexec")
 BOOT_CODE_BYTES = 440
 _EXPORT_TRIES = 5
 
+Disks = dict[TargetDisk, Disk]
+
 
 class Target:
     def __init__(self, host: Host, layout: Layout) -> None:
@@ -40,14 +42,20 @@ class Target:
         self.tree = Tree(host.path(TARGET_ROOT))
         self.efi_open = self.is_mounted = False
 
-    async def find(self) -> dict[TargetDisk, Disk]:
-        """Those that are attached, and have this run's partitions."""
-        disks = await block.list_disks(self._host)
-        found = ((plan, partitioned_disk(disks, plan)) for plan in self._layout.new_disks)
+    def among(self, attached: tuple[Disk, ...]) -> Disks:
+        """Those that have this run's partitions."""
+        found = ((plan, partitioned_disk(attached, plan)) for plan in self._layout.new_disks)
         return {plan: disk for plan, disk in found if disk}
 
-    async def disks(self) -> dict[TargetDisk, Disk]:
-        found = await self.find()
+    async def find(self) -> Disks:
+        return self.among(await block.list_disks(self._host))
+
+    async def disks(self) -> Disks:
+        """Names change when disks come and go, so ask again before writing to one by its name."""
+        return self.all_among(await block.list_disks(self._host))
+
+    def all_among(self, attached: tuple[Disk, ...]) -> Disks:
+        found = self.among(attached)
         if absent := next((plan for plan in self._layout.new_disks if plan not in found), None):
             raise Refused(
                 f"The target disk ({absent.description}) is not attached, or was swapped for "

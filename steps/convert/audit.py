@@ -23,11 +23,12 @@ class Audit(Node[Conversion]):
 
     async def perform(self, run: Conversion) -> None:
         kernels = installed_kernels(run.target.tree)
+        disks = await run.target.disks()
         faults = [*_configuration_faults(run, kernels)]
         async with chroot_mounts(run.host, TARGET_ROOT):
-            faults += await initramfs.faults(run)
+            faults += await initramfs.faults(run, disks)
             for newest in kernels[-1:]:
-                faults += [fault async for fault in loader_faults(run, newest.version)]
+                faults += [fault async for fault in loader_faults(run, disks, newest.version)]
                 if run.machine.secure_boot and not faults:
                     faults += await signing.signature_faults(run, newest.version)
         if faults:

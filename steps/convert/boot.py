@@ -28,7 +28,7 @@ class Boot(Node[Conversion]):
     title = "Make it bootable"
 
     async def is_present(self, run: Conversion) -> bool:
-        return await loaders_installed(run)
+        return loaders_installed(run, await run.target.disks())
 
     async def perform(self, run: Conversion) -> None:
         tree = run.target.tree

@@ -3,6 +3,7 @@
 import io
 import sys
 import zipapp
+import zipfile
 from pathlib import Path
 
 import zinstall
@@ -32,14 +33,21 @@ async def install_zinstall(run: Conversion) -> None:
     tree.write(_INSTALLED_AS, content, 0o755)
 
 
-def as_zipapp(library: Path) -> bytes:
-    """The Debian package holds the zipapp's contents, unpacked."""
-    archive = io.BytesIO()
+def as_zipapp(library: Path, with_bytecode: bool = False) -> bytes:
+    """The Debian package holds the zipapp's contents, unpacked.
+
+    They go into an archive within the archive, since Python lists the outer one at every start.
+    """
+    inner, outer = io.BytesIO(), io.BytesIO()
     zipapp.create_archive(
         library,
-        archive,
-        interpreter="/usr/bin/env python3",
-        filter=lambda path: "__pycache__" not in path.parts,
+        inner,
+        filter=lambda path: with_bytecode or "__pycache__" not in path.parts,
         compressed=True,
     )
-    return archive.getvalue()
+    outer.write(b"#!/usr/bin/env python3\n")
+    with zipfile.ZipFile(outer, "w") as archive:
+        archive.writestr("library.zip", inner.getvalue())
+        for name in ("__main__.py", "build-id"):
+            archive.writestr(name, (library / name).read_bytes())
+    return outer.getvalue()

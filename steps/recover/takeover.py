@@ -4,7 +4,6 @@ import contextlib
 import re
 import time
 
-from steps import convert
 from steps.backup.records import REPLICAS, read_replicas, write_replicas
 from steps.common import initramfs, swap
 from steps.common.loaders import prepare_upgrades, write_grub_defaults
@@ -28,7 +27,7 @@ from zinstall.planner.erasing import with_earlier_leftovers
 from zinstall.planner.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.planner.upkeep import SANOID
 from zinstall.probe.datasets import probe_datasets
-from zinstall.system import zfs
+from zinstall.system import block, zfs
 from zinstall.system.tree import Tree
 from zinstall.system.zfs import POOL_CACHE
 
@@ -66,7 +65,7 @@ async def take_over(run: Recovery, patient: Patient) -> None:
     initramfs.configure(tree, layout)
     tree.remove(ROOT_DROP_IN)
     write_grub_defaults(tree, layout)
-    await prepare_upgrades(patient.system, layout)
+    await prepare_upgrades(patient.system, layout, await block.list_disks(patient.system.host))
     _leave_records(tree, layout, replica)
 
 
@@ -110,10 +109,12 @@ async def _forget_old_pools(run: Recovery, tree: Tree, names: dict[str, str]) ->
 
 def _leave_records(tree: Tree, layout: Layout, replica: Replica) -> None:
     """As a conversion onto this disk would have, so that attach and backup know the pools."""
+    from steps.convert.nodes import NODES  # no other part of a recovery needs these
+
     journal = Journal(
         run_id=layout.disks[0].partition("rpool").guid,
         started=time.time(),
-        nodes=tuple(record.but(state="done") for record in new_records(convert.NODES)),
+        nodes=tuple(record.but(state="done") for record in new_records(NODES)),
         layout=layout,
         pool_guids=replica.pool_guids,
     )

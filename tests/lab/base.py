@@ -24,6 +24,10 @@ def in_tree(tree, *argv, **options):
     return host.run("unshare", "--mount", "sh", "-c", script, tree, *argv, **options)
 
 
+def kernel_version(tree):
+    return next((tree / "usr/lib/modules").iterdir()).name
+
+
 def base_tree(suite=SUITE):
     final = host.cache_path("base", suite, INSTALLED, SPARE, SPARE_ALONE)
     if not final.exists():

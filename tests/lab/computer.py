@@ -8,14 +8,15 @@ import shutil
 from tests.lab import host
 from tests.lab.guest import Disk, EmulatorStalled, Guest, blank_variables
 from tests.lab.network import Network
+from tests.lab.trees import FAST_KERNEL
 
-FAST_KERNEL = "console=ttyS0 quiet mitigations=off init_on_alloc=0 nokaslr"
 RESCUE_ARGUMENT = "rescuer.argument=dropped"
 
 
 def direct_boot(plain, arguments=""):
     """QEMU's options for starting a plain image, which has no boot loader."""
-    line = f"root=UUID={(plain / 'root-id').read_text()} {FAST_KERNEL} {arguments}"
+    root = (plain / "root-id").read_text()
+    line = f"root=UUID={root} ro console=ttyS0,115200 quiet {FAST_KERNEL} {arguments}"
     return ["-kernel", plain / "vmlinuz", "-initrd", plain / "initrd.img", "-append", line]
 
 
@@ -24,6 +25,7 @@ class Computer:
         self.folder, self.flavour, self.guest = folder, flavour, None
         self.variables = self._blank_variables("variables.fd") if flavour.uefi else None
         self.network = Network() if flavour.unlocks_over_ssh else None
+        self.built_in_disks = []
         self._numbers = itertools.count()
 
     def __enter__(self):
@@ -70,6 +72,7 @@ class Computer:
         extra = [*extra, *(self.network.options if self.network else ())]
         if self.flavour.secure_boot:
             extra += self._file_server()
+        disks = [*disks, *self.built_in_disks]
         self.guest = Guest(self.folder, disks, variables, extra, first, self.flavour.secure_boot)
         return self.guest
 

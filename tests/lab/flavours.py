@@ -58,6 +58,7 @@ BARE_BIOS = Flavour(
     install=("grub-pc", "lvm2", "mdadm", "cryptsetup-bin"),
     remove=("zfs-dkms", "zfsutils-linux", "zfs-zed", "gdisk"),
     has_zfs=False,
+    fetch=("openssl",),  # DKMS signs with it.
 )
 RESCUE = Flavour(
     "rescue",

@@ -15,13 +15,18 @@ from pathlib import Path
 
 import pexpect
 
+from tests.lab.write_cache import WriteCache
+
 OVMF_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 OVMF_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
 SECURE_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.secboot.fd")
 SECURE_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.ms.fd")
 SHARE = "/run/lab"
 MOUNT_SHARE = f"mount -m -t 9p -o trans=virtio,msize=512000 lab {SHARE}"
-BOOT_SECONDS = 420
+UNPACKED = "UNPACKED"
+# The zipapp then finds itself unpacked, which spares every boot a quarter of a minute.
+_MOUNT_UNPACKED = f"mount -mr -t squashfs /dev/disk/by-id/virtio-{UNPACKED} /dev/shm/zinstall-app-0"
+BOOT_SECONDS = 300
 PROMPT = r"root@(?:lab|rescue):[^\n]*# "
 PASSPHRASE_PROMPT = "(?i)unlock disk|passphrase for"
 # The driver, and the name that udev gives such a disk.
@@ -31,6 +36,8 @@ BUSES = {
     "usb": ("usb-storage", "usb-QEMU_QEMU_HARDDISK_{}-0:0"),
     "sata": ("ide-hd", "ata-QEMU_HARDDISK_{}"),
 }
+# ZFS encrypts many times faster with AVX and MOVBE. Later extensions are slow to emulate.
+EMULATED_PROCESSOR = "SandyBridge,+movbe,+sha-ni,check=off"
 SATA_PORTS = (0, 1, 3, 4, 5)  # QEMU's CD drive may be on 2.
 
 
@@ -41,6 +48,8 @@ class Disk:
     bus: str = "virtio"
     bad_sector: int | None = None
     sector_size: int = 512
+    # Whether a power cut also loses what was written and not flushed.
+    volatile: bool = False
 
     @property
     def by_id(self):
@@ -58,6 +67,10 @@ class Disk:
                 "file": {"driver": "blkdebug", "image": image, "inject-error": [fault]},
             }
         return {**image, "node-name": f"drive-{self.path.stem}", "discard": "unmap"}
+
+    def served_at(self, socket):
+        server = {"type": "unix", "path": str(socket)}
+        return {"driver": "nbd", "server": server, "node-name": self.device["drive"]}
 
     @property
     def device(self):
@@ -94,7 +107,7 @@ def accelerator():
             [*trial, "-boot", "reboot-timeout=0"], timeout=1.5, check=True, capture_output=True
         )
     except subprocess.SubprocessError:
-        return ["-accel", "tcg,thread=multi", "-cpu", "Westmere"]
+        return ["-accel", "tcg,thread=multi", "-cpu", EMULATED_PROCESSOR]
     return kvm
 
 
@@ -111,7 +124,7 @@ def _firmware_options(variables, secure_boot):
     return options
 
 
-def _disk_options(disks, first):
+def _disk_options(disks, first, caches):
     options, ports = [], iter(SATA_PORTS)
     if any(disk.bus == "usb" for disk in disks):
         options += ["-device", json.dumps({"driver": "qemu-xhci"})]
@@ -119,7 +132,8 @@ def _disk_options(disks, first):
         device = disk.device | ({"bootindex": 0} if disk == first else {})
         if disk.bus == "sata":
             device["bus"] = f"ide.{next(ports)}"
-        options += ["-blockdev", json.dumps(disk.backend), "-device", json.dumps(device)]
+        backend = disk.served_at(caches[disk].socket) if disk in caches else disk.backend
+        options += ["-blockdev", json.dumps(backend), "-device", json.dumps(device)]
     return options
 
 
@@ -144,11 +158,17 @@ class Guest:
             *("-virtfs", f"local,path={self.share},mount_tag=lab,security_model=none"),
             *extra,
         ]
+        self._has_unpacked = any(disk.serial == UNPACKED for disk in disks)
         if variables:
             argv += _firmware_options(variables, secure_boot)
-        argv += _disk_options(disks, None if variables else first)
-        argv = [str(word) for word in argv]
-        (folder / "qemu.json").write_text(json.dumps(argv))  # for `make enter`
+        argv, first = [str(word) for word in argv], None if variables else first
+        (folder / "qemu.json").write_text(json.dumps(argv + _disk_options(disks, first, {})))
+        self._caches = {
+            disk: WriteCache(disk.path, Path(self._sockets.name, disk.path.stem))
+            for disk in disks
+            if disk.volatile
+        }
+        argv += _disk_options(disks, first, self._caches)
         self.console = spawn([*argv, "-qmp", f"unix:{self._monitor},server=on,wait=off"])
         self._lap_began = time.monotonic()
         self._transcript = (folder / "console.log").open("a", buffering=1)
@@ -188,7 +208,8 @@ class Guest:
             )
 
     def mount_share(self):
-        self._type(f"dmesg -n 1; unset HISTFILE; mountpoint -q {SHARE} || {MOUNT_SHARE}", 120)
+        mounts = f"{MOUNT_SHARE}; {_MOUNT_UNPACKED}" if self._has_unpacked else MOUNT_SHARE
+        self._type(f"dmesg -n 1; unset HISTFILE; mountpoint -q {SHARE} || {{ {mounts}; }}", 120)
 
     def _type(self, line, timeout):
         self.console.sendline(f'{line}; echo "status"=$?=')
@@ -248,6 +269,9 @@ class Guest:
             os.kill(self.console.pid, signal.SIGKILL)
             self.console.wait()
             self._lap("until the power was cut")
+        # QEMU goes first, so that the guest cannot see its disks fail.
+        while self._caches:
+            self._caches.popitem()[1].lose_power()
         self.console.close()
         self._transcript.close()
         self._sockets.cleanup()

@@ -17,6 +17,8 @@ PACKAGES = {
     "e2fsprogs": "/sbin/mke2fs",
     "dosfstools": "/sbin/mkfs.vfat",
     "openssh-client": "/usr/bin/ssh",
+    "nbdkit": "/usr/bin/nbdkit",
+    "squashfs-tools": "/usr/bin/mksquashfs",
     "tmux": "/usr/bin/tmux",
     "ovmf": "/usr/share/OVMF/OVMF_CODE_4M.fd",
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",

@@ -1,12 +1,13 @@
 """Bootable disk images of the flavours, built in stages that are each cached by their recipe."""
 
+import ast
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.lab import base, flavours, host, plain, repository, trees
+from tests.lab import base, flavours, host, plain, repository, trees, trimming
 from tests.lab.computer import Computer, direct_boot
 from tests.lab.flavours import FILES, RESCUE, SOURCE_PASSPHRASE
 
@@ -20,9 +21,15 @@ def plain_folder(flavour):
     return _cached(flavour, "plain", plain.build)
 
 
+def _code_of(module):
+    """Without its comments and layout, which change no image."""
+    return ast.unparse(ast.parse(Path(module.__file__).read_text()))
+
+
 def _recipe(flavour, stage):
-    modules = [Path(module.__file__).read_text() for module in (base, plain, repository, trees)]
-    recipe = [flavour, *modules, flavour.script("furnish"), flavour.script("initramfs")]
+    builders = [base, plain, repository, trees, *[trimming] * flavour.trimmed]
+    recipe = [flavour, *(_code_of(module) for module in builders)]
+    recipe += [flavour.script("furnish"), flavour.script("initramfs")]
     if stage != "plain":
         recipe.append(flavour.script("layout" if flavour.layout else "boot-loader"))
     if stage == "ready":

@@ -14,7 +14,7 @@ def build(flavour, folder):
     trees.build_tree(flavour, base.base_tree(flavour.suite), tree)
     (folder / "root-id").write_text(str(_write_disk(flavour, tree, raw)))
     host.run("qemu-img", "convert", "-O", "qcow2", raw, folder / "disk.qcow2")
-    kernel = trees.kernel_version(tree)
+    kernel = base.kernel_version(tree)
     for name in ("vmlinuz", "initrd.img"):
         shutil.copyfile(tree / f"boot/{name}-{kernel}", folder / name)
     if flavour.unlocks_over_ssh:

@@ -6,23 +6,34 @@ import shutil
 
 from tests.lab.base import in_tree
 
+PREBUILT = "usr/local/lib/prebuilt"
+# DKMS reads this after the package's own settings. For another kernel, the build fails.
+SKIP_THE_COMPILE = f"""\
+PRE_BUILD=
+POST_BUILD=
+CLEAN=true
+MAKE[0]="cp -r /{PREBUILT}/$kernelver/module ."
+STRIP=(no)
+"""
+KEEP_MODULES = f"""
+    kernel=$1
+    . /usr/src/zfs-*/dkms.conf 2>/dev/null
+    for n in "${{!BUILT_MODULE_NAME[@]}}"; do
+        folder=/{PREBUILT}/$kernel/${{BUILT_MODULE_LOCATION[n]}} name=${{BUILT_MODULE_NAME[n]}}.ko
+        mkdir -p "$folder"
+        xzcat --force "/usr/lib/modules/$kernel/updates/dkms/$name"* >"$folder/$name" || exit
+    done
+"""
 
-def package_prebuilt_module(tree, kernel):
-    """Stand a compiled module in for zfs-dkms, since compiling it under emulation takes hours."""
-    package = tree / "tmp/prebuilt"
-    modules = f"usr/lib/modules/{kernel}/updates/dkms"
-    shutil.copytree(tree / modules, package / modules)
+
+def offer_zfs_dkms(tree, kernel):
+    """Debian's own package, but with the modules ready: compiling under emulation takes hours."""
+    in_tree(tree, "bash", "-c", KEEP_MODULES, "bash", kernel)
+    (tree / "etc/dkms/zfs.conf").write_text(SKIP_THE_COMPILE)
     query = ("dpkg-query", "-W", "-f=${Version}", "zfs-dkms")
     version = in_tree(tree, *query, capture_output=True, text=True).stdout
-    (package / "DEBIAN").mkdir()
-    (package / "DEBIAN/control").write_text(
-        f"Package: zfs-dkms\nVersion: {version}\nArchitecture: all\nProvides: zfs-modules\n"
-        "Maintainer: zinstall lab\nDescription: the ZFS module, already compiled\n"
-    )
-    (package / "DEBIAN/postinst").write_text(f"#!/bin/sh\ndepmod {kernel}\n")
-    (package / "DEBIAN/postinst").chmod(0o755)
-    in_tree(tree, "dpkg-deb", "--build", "/tmp/prebuilt", "/spare/zfs-dkms_prebuilt_all.deb")
-    shutil.rmtree(package)
+    download = ("apt-get", "-o", "APT::Sandbox::User=root", "download", f"zfs-dkms={version}")
+    in_tree(tree, "env", "--chdir=/spare", *download)
 
 
 def make_repository(tree, suite, with_contrib):

@@ -7,9 +7,8 @@ import shutil
 
 import tomli_w
 
-from tests.lab.base import base_tree
+from tests.lab.base import base_tree, kernel_version
 from tests.lab.guest import SHARE
-from tests.lab.trees import kernel_version
 
 OWNERS_FOLDERS = "/home /srv /opt /var/lib/ledger /var/tmp/kept"
 ANSWERS = f"{SHARE}/answers.toml"
@@ -148,14 +147,6 @@ def assert_old_system(guest):
     assert guest.output("findmnt -no FSTYPE /") == "ext4"
     assert guest.output("zpool list -H") == ""
     guest.run("systemctl is-active ledger && test ! -s /etc/zfs/zpool.cache")
-
-
-def keep_unpacked_zipapp(guest):
-    """Unpacking and compiling take 20 s under emulation, which adds up over a dozen boots."""
-    guest.run(
-        f"if [ -e {SHARE}/unpacked.tar ]; then tar -C /dev/shm -xf {SHARE}/unpacked.tar; "
-        f"elif zinstall --help; then cd /dev/shm; tar -cf {SHARE}/unpacked.tar zinstall-app-0; fi"
-    )
 
 
 def run_until_event(guest, command_line, through="", **wanted):

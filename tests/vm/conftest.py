@@ -1,7 +1,8 @@
 import pytest
 
 from tests.lab.bench import SCENARIOS, ZIPAPP, Bench
-from tests.vm.converted import Converted
+from tests.lab.flavours import SMALL_UEFI
+from tests.vm.converted import Converted, conversion_folder
 from tests.vm.record import Record
 
 
@@ -41,14 +42,6 @@ def make_bench(folder):
         bench.leave()
 
 
-@pytest.fixture(scope="session")
-def conversion(record):
-    return Converted(record.empty_folder("converted"))
-
-
 @pytest.fixture
-def converted(conversion, folder):
-    yield conversion
-    conversion.bench.leave()
-    for name in ("console.log", "qemu.json"):
-        (conversion.bench.folder / name).rename(folder / name)
+def converted(make_bench):
+    return Converted(make_bench(SMALL_UEFI), conversion_folder())

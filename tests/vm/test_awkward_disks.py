@@ -19,7 +19,6 @@ DEVICES = """
 def prepare(bench):
     disks = [bench.blank_disk(serial, "600M") for serial in SERIALS]
     guest = bench.rescue(*disks)
-    checks.keep_unpacked_zipapp(guest)
     checks.write_secret(guest, "secret", "somebody else's")
     checks.load_drivers(guest, "dm-raid", "dm-snapshot", "dm-thin-pool")
     guest.run((FILES / "awkward-disks.sh").read_text())

@@ -30,7 +30,6 @@ UNLIMITED = {"bps": 0, "bps_rd": 0, "iops": 0, "iops_rd": 0, "iops_wr": 0}
 
 
 def convert(bench, guest, *disks, **tables):
-    checks.keep_unpacked_zipapp(guest)
     secret = f"--passphrase-file {checks.write_secret(guest, 'secret', PASSPHRASE)}"
     line = checks.write_answers(guest, *(disk.by_id for disk in disks), **tables)
     guest.run(f"{line} --install-missing {secret}")
@@ -41,7 +40,6 @@ def convert(bench, guest, *disks, **tables):
 def boot(bench, *disks, **options):
     guest = bench.boot(*disks, passphrase=PASSPHRASE, **options)
     checks.assert_running(guest)
-    checks.keep_unpacked_zipapp(guest)
     return guest
 
 
@@ -119,7 +117,6 @@ def corrupt_a_mirror_member(guest, disk):
 
 def restore(bench, vault, secret):
     guest = bench.rescue(vault)
-    checks.keep_unpacked_zipapp(guest)
     assert "rpool-backup" in guest.output(f"zinstall recover list {secret}")
     guest.run(f"zinstall recover mount rpool-backup --at {AT} --write {secret}")
     assert repair(guest) == {"backup"}
@@ -139,7 +136,7 @@ def test_backup_of_an_encrypted_mirror(make_bench):
     bench = make_bench(KEPT_UEFI)
     mirror = bench.new, bench.blank_disk("NEW2", "8G")
     vault = bench.blank_disk("VAULT", "7G")
-    guest = bench.boot(bench.old, *mirror)
+    guest = bench.boot_source(bench.old, *mirror)
     guest.run("zinstall bench --quick --install-missing")
     guest, secret = convert(
         bench,
@@ -198,7 +195,7 @@ def test_backup_of_debian_12_in_luks(make_bench):
     vault, spare = bench.blank_disk("VAULT", "8G"), bench.blank_disk("SPARE", "8G")
     guest, secret = convert(
         bench,
-        bench.boot(bench.old, bench.new),
+        bench.boot_source(bench.old, bench.new),
         bench.new,
         pool={"encryption": "luks", "compression": "lz4"},
     )

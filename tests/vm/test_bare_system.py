@@ -1,4 +1,6 @@
-"""A system without ZFS or contrib: refusals, installing, aborting, and the rescue-mode pause."""
+"""A system without ZFS or contrib: refusals, installing, aborting, then raidz2 in rescue mode."""
+
+import re
 
 import pytest
 
@@ -64,13 +66,35 @@ def assert_refusals(guest):
     guest.run("test ! -e /var/lib/zinstall")
 
 
+def assert_raidz2_in_the_clear(guest):
+    checks.assert_running(guest)
+    (swap,) = checks.active_swap(guest)
+    assert checks.layers_under(guest, swap) == ["raid1", *["part", "disk"] * 4]
+    checks.assert_new_system(guest, "rpool2", "start", swap=[swap])
+    checks.assert_shape(guest, "rpool2", "raidz2", 4)
+    checks.assert_shape(guest, "start", "mirror", 4)
+    assert guest.output("zfs get -Ho value encryption rpool2/home") == "off"
+    assert guest.output("zpool get -Ho value ashift rpool2") == "13"
+
+
+def corrupt_and_scrub(guest, disk):
+    assert "All is well" in guest.output("zinstall health")
+    guest.run(f"dd if=/dev/zero of={disk.by_id}-part3 bs=1M seek=5 count=2000 oflag=direct")
+    guest.run("zpool scrub -w start")
+    report = guest.run("zinstall health", expect=1).output
+    (warning,) = re.findall("warning: .*", report)
+    assert re.search(f"serial {disk.serial}, .* in start has had .* checksum errors", warning)
+    assert ("last scrub: within the last hour" in report, "@install" in report) == (True, True)
+
+
 def test_from_nothing_to_a_booted_system(make_bench):
     bench = make_bench(BARE_BIOS)
     busy = [
         bench.blank_disk(serial, "4G")
         for serial in ("MOUNTED", "SWAP", "LVM", "MD", "LUKS", "POOL")
     ]
-    guest = bench.boot(bench.old, bench.new, *busy, bench.blank_disk("TINY", "1G"))
+    targets = [bench.new, *(bench.blank_disk(f"NEW{number}", "8G") for number in (2, 3, 4))]
+    guest = bench.boot_source(bench.old, *targets, *busy, bench.blank_disk("TINY", "1G"))
     guest.run(OCCUPY)
     assert_refusals(guest)
 
@@ -96,7 +120,13 @@ def test_from_nothing_to_a_booted_system(make_bench):
     guest.run("zpool export rpool")
     pool = {"name": "rpool2", "boot_name": "start", "compression": "lz4", "ashift": 13}
     convert = checks.write_answers(
-        guest, NEW, prerequisites={"install": True}, pool=pool, run={"quiesce": "rescue"}
+        guest,
+        *(disk.by_id for disk in targets),
+        target={"topology": "raidz2"},
+        prerequisites={"install": True},
+        pool=pool,
+        swap={"kind": "partition", "size": "256M"},
+        run={"quiesce": "rescue"},
     )
     assert "systemctl rescue" in guest.run(convert, expect=4).output
 
@@ -109,7 +139,9 @@ def test_from_nothing_to_a_booted_system(make_bench):
     expected = checks.source_manifest(guest)
     guest.power_off()
 
-    guest = bench.boot(bench.new, busy[-1])
-    checks.assert_new_system(guest, "rpool2", "start")
+    guest = bench.boot(*targets, busy[-1])
+    assert_raidz2_in_the_clear(guest)
     checks.assert_matches(guest, expected)
-    assert guest.output("zpool get -Ho value ashift rpool2") == "13"
+    assert guest.output("dkms status zfs").endswith(": installed")
+    assert "DKMS" in guest.output("modinfo -F signer zfs")
+    corrupt_and_scrub(guest, targets[2])

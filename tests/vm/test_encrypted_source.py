@@ -19,7 +19,6 @@ RESTORE_THE_IMAGE = "mv /root/image /boot/initrd.img-$(uname -r)"
 def test_plain_answers_keep_it_encrypted(make_bench):
     bench = make_bench(LUKS_LVM)
     guest = bench.boot(*bench.old_disks, bench.new, passphrase=SOURCE_PASSPHRASE)
-    checks.keep_unpacked_zipapp(guest)
     secret = checks.write_secret(guest, "passphrase", PASSPHRASE)
     convert = checks.write_answers(guest, bench.new.by_id, swap={})
     convert += f" --install-missing --passphrase-file {secret}"

@@ -113,7 +113,6 @@ def test_faults_then_sync(make_bench):
     convert = checks.write_answers(
         guest, "/dev/sda", source={"exclude": ["/home/owner/scratch"]}, pool={"compression": "lz4"}
     )
-    checks.keep_unpacked_zipapp(guest)
     # Slow enough that the copy outlasts everything that is done to it.
     limits = {"bps": 0, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": 0}
     guest.monitor("block_set_io_throttle", id="old/virtio-backend", bps_rd=2_000_000, **limits)
@@ -130,7 +129,6 @@ def test_faults_then_sync(make_bench):
     )
     guest = bench.boot(failing_old, impostor)
     checks.assert_old_system(guest)
-    checks.keep_unpacked_zipapp(guest)
     assert resume_without_the_state_folder(bench, guest) < whole * 0.9
     fill_the_target(guest)
     finished = guest.output(f"""
@@ -153,7 +151,6 @@ def test_faults_then_sync(make_bench):
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new)
-    checks.keep_unpacked_zipapp(guest)
     guest.run("""
         cd /home/owner; mv papers writing; rm shortcut; mkdir shortcut
         touch -r proc/notes /run/when; echo 'NOT THE REAL /PROC' >proc/notes

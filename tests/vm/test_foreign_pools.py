@@ -94,7 +94,6 @@ def test_pools_made_by_others(make_bench):
     serials = ("GUIDE", "SINGLE", "DAMAGED", "CRASHED", "IMAGE")
     disks = {serial: bench.blank_disk(serial, "1G") for serial in serials}
     guest = bench.rescue(*disks.values())
-    checks.keep_unpacked_zipapp(guest)
     checks.write_secret(guest, "secret", "somebody else's")
     guest.run((FILES / "foreign-pools.sh").read_text())
     untouched = "findmnt -no TARGET,SOURCE; ls /dev/mapper /; zpool list -H"

@@ -111,7 +111,6 @@ def test_nothing_written_is_lost(make_bench):
     bench = make_bench(SMALL_BIOS)
     guest = bench.rescue(bench.blank_disk("SYSTEM", "512M"))
     shutil.copy(FILES / "later-work.py", guest.share)
-    checks.keep_unpacked_zipapp(guest)
     checks.write_secret(guest, "secret", "somebody else's")
     failures = []
     for part in (find_later_work, roll_back_and_return, finish_what_was_cut_short):

@@ -1,4 +1,6 @@
-"""One conversion, with the power cut inside every node."""
+"""One conversion, with the power cut inside every node, and every unflushed write lost."""
+
+import dataclasses
 
 import pytest
 
@@ -35,8 +37,9 @@ CUTS = {
 
 def test_a_power_cut_in_every_node(make_bench):
     bench = make_bench(SMALL_BIOS)
+    bench.old, bench.new = (dataclasses.replace(d, volatile=True) for d in (bench.old, bench.new))
     spare = bench.blank_disk("SPARE", "8G")
-    guest = bench.boot(bench.old, bench.new)
+    guest = bench.boot_source(bench.old, bench.new)
     guest.run("mkfs.ext4 -q /dev/disk/by-id/virtio-NEW; udevadm settle")
     next_command = checks.write_answers(
         guest,
@@ -45,7 +48,6 @@ def test_a_power_cut_in_every_node(make_bench):
         pool={"compression": "lz4"},
         datasets={"drop": ["/root", "/srv/store", "/var/cache", "/var/tmp"]},
     )
-    checks.keep_unpacked_zipapp(guest)
     pool_guids = None
 
     for number, (node, moment) in enumerate(CUTS.items()):
@@ -53,10 +55,10 @@ def test_a_power_cut_in_every_node(make_bench):
         guest.cut_power()
         # Every other time a blank disk takes the name that the target had.
         disks = (spare, bench.new) if number % 2 == 0 else (bench.new, spare)
-        guest = bench.boot(bench.old, *disks)
+        # Only the boot step could harm the old GRUB.
+        guest = (bench.boot if node in ("boot", "export") else bench.boot_source)(bench.old, *disks)
         checks.assert_old_system(guest)
         assert checks.node_states(guest)[node] == "running"
-        checks.keep_unpacked_zipapp(guest)
         guest.run(f"echo {node} >>/home/owner/between-cuts; sync")
         if node == "datasets":
             pool_guids = checks.journal(guest)["pool_guids"]

@@ -33,7 +33,6 @@ def convert_onto_one_half(guest, half, secret):
 
 
 def attach(guest, disk, secret):
-    checks.keep_unpacked_zipapp(guest)
     guest.run(f"zinstall attach {disk.by_id} --erase {disk.by_id} --install-missing {secret}")
     assert guest.output("zpool status -x") == "all pools are healthy"
     for pool in ("rpool", "bpool"):
@@ -56,7 +55,6 @@ def test_from_md_raid_to_a_mirror(make_bench):
     bench = make_bench(MD_RAID)
     kept, freed = bench.old_disks
     guest = bench.boot(kept, freed)
-    checks.keep_unpacked_zipapp(guest)
     secret = f"--passphrase-file {checks.write_secret(guest, 'passphrase', PASSPHRASE)}"
     expected = convert_onto_one_half(guest, freed, secret)
     guest.power_off()

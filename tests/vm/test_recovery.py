@@ -65,13 +65,13 @@ def follow_sheet(guest, sheet, section):
 
 
 def test_opened_on_another_machine(converted):
-    _, *new = converted.fresh()
+    _, *new = converted.disks
     guest = converted.boot_new(*new)
     checks.assert_shape(guest, "rpool", "mirror", 2)
     guest.cut_power()
 
     before = checks.copies_of(new)
-    guest = converted.rescue(*new)
+    guest = converted.bench.rescue(*new)
     guest.run(OWN_POOL)
     sheet = read_everything(guest, converted)
     assert PASSPHRASE not in sheet
@@ -95,13 +95,13 @@ def test_opened_on_another_machine(converted):
 
 
 def test_a_wrong_host_id_and_a_wiped_efi_partition(converted):
-    bench, (_, *new) = converted.bench, converted.fresh()
+    bench, (_, *new) = converted.bench, converted.disks
     guest = converted.boot_new(*new)
     guest.run("zgenhostid -f 0x00ddba11; update-initramfs -u")
     guest.power_off()
     bench.start(*new).console.expect("in use from another system", timeout=BOOT_SECONDS)
 
-    guest = converted.rescue(*new)
+    guest = converted.bench.rescue(*new)
     guest.run(OWN_POOL)
     converted.open_for_writing(guest)
     cache = f"{AT}/etc/zfs/zfs-list.cache/rpool"
@@ -121,7 +121,7 @@ def test_a_wrong_host_id_and_a_wiped_efi_partition(converted):
     bench.start(*new).console.expect(stuck, timeout=BOOT_SECONDS)
 
     bench.forget_firmware()
-    guest = converted.rescue(*new)
+    guest = converted.bench.rescue(*new)
     converted.open_for_writing(guest)
     assert repair(guest, "--boots-here") == {"grub", "firmware"}
     guest.run("zinstall recover release")

@@ -69,7 +69,6 @@ def test_from_a_rescue_system(make_bench):
     data = bench.old_disks[1]
     targets = [bench.new, bench.blank_disk("NEW2", "8G"), bench.blank_disk("NEW3", "8G")]
     guest = bench.rescue(*bench.old_disks, *targets)
-    checks.keep_unpacked_zipapp(guest)
     unlock = f"--source-passphrase-file {checks.write_secret(guest, 'old', SOURCE_PASSPHRASE)}"
     secret = f"--passphrase-file {checks.write_secret(guest, 'passphrase', PASSPHRASE)}"
     convert = checks.write_answers(
@@ -97,7 +96,6 @@ def test_from_a_rescue_system(make_bench):
 
     guest = bench.rescue(*targets, *bench.old_disks)
     guest.run("test ! -e /var/lib/zinstall")
-    checks.keep_unpacked_zipapp(guest)
     guest.run(f"zinstall resume {secret} {unlock}")
     assert guest.output("zpool list -H") == ""
     guest.power_off()

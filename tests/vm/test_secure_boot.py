@@ -82,7 +82,6 @@ def test_under_secure_boot(make_bench):
     tank = bench.blank_disk("TANK", "256M")
     disks = (bench.old, *targets, tank)
     guest = bench.boot(*disks)
-    checks.keep_unpacked_zipapp(guest)
     untouched = guest.output(f"{WINDOWS_ENTRY}; {FOREIGN_MOUNTS}")
     convert_until_enrolment(guest, targets)
     guest.power_off()
@@ -91,7 +90,6 @@ def test_under_secure_boot(make_bench):
 
     guest = bench.boot(*disks)
     make_data_pool(guest, tank)
-    checks.keep_unpacked_zipapp(guest)
     assert "signed by an enrolled key" in guest.output("zinstall resume")
     expected = checks.source_manifest(guest)
     guest.run("zinstall trial")

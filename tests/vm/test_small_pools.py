@@ -8,7 +8,6 @@ import pytest
 
 from tests.lab.flavours import FILES, KEPT_OLD
 from tests.lab.guest import SHARE
-from tests.vm import checks
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.planner.upkeep import SCRUB_DROP_IN, SCRUB_SETTINGS
 
@@ -229,8 +228,7 @@ def scrub_through_a_reboot(bench, guest, stock, mended):
         done
     """)
     guest.power_off()
-    guest = bench.boot(bench.old, stock, mended)
-    checks.keep_unpacked_zipapp(guest)
+    guest = bench.boot_source(bench.old, stock, mended)
     guest.run("systemctl is-system-running --wait || true; zpool wait mended; zpool status")
     report = guest.run("zinstall health --json").json()
     assert findings(report, "mended") == {}
@@ -241,9 +239,8 @@ def scrub_through_a_reboot(bench, guest, stock, mended):
 def test_small_pools(make_bench, subtests):
     bench = make_bench(KEPT_OLD)
     kept, *disks = (bench.blank_disk(serial, "256M") for serial in ("KEPT", "STOCK", "MENDED"))
-    guest = bench.boot(bench.old, kept, *disks)
+    guest = bench.boot_source(bench.old, kept, *disks)
     shutil.copy(FILES / "back-up-pool.py", guest.share)
-    checks.keep_unpacked_zipapp(guest)
     guest.run("apt-get install -y --no-install-recommends sanoid; modprobe zfs")
     with subtests.test("pruning"):
         keep_what_the_system_loses(guest)

@@ -31,7 +31,7 @@ def rehearse_on_the_host(converted, disks):
 
 
 def test_trial_fallback_and_commit(converted):
-    bench, (old, *new) = converted.bench, converted.fresh()
+    bench, (old, *new) = converted.bench, converted.disks
     guest = converted.boot_old(old, *new)
     converted.open_for_writing(guest)
     guest.run(f"{BUILD_WITHOUT_ZFS}\nzinstall recover release; {TRIAL}")

@@ -40,10 +40,10 @@ def assert_later_work_stops_an_erase(guest):
 
 
 def test_encrypted_conversion_boots(make_bench):
-    bench = make_bench(SMALL_BIOS)
+    bench = make_bench(SMALL_BIOS, unpacked=False)
     data = bench.blank_disk("DATA", "256M")
     others = [bench.blank_disk(serial, "64M") for serial in restricted.SERIALS]
-    guest = bench.boot(bench.old, bench.new, *others, data)
+    guest = bench.boot_source(bench.old, bench.new, *others, data)
     data_line = "LABEL=data\t/data  ext4 nofail,x-systemd.device-timeout=40 0 2 # stays"
     guest.run(
         f"mkfs.ext4 -qL data /dev/disk/by-id/virtio-DATA; echo '{data_line}' >>/etc/fstab; "

@@ -1,4 +1,4 @@
-"""The whole job by keystrokes: a stock system, default options, UEFI with the signed shim."""
+"""The whole job by keystrokes: a busy stock system, default options, UEFI with the shim."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 from tests.lab.flavours import STOCK_UEFI
 from tests.lab.guest import SHARE
 from tests.lab.terminal import Terminal
-from tests.vm import checks
+from tests.vm import busy, checks
 
 pytestmark = pytest.mark.vm
 SWAP = "/dev/nvme0n1p4"
@@ -42,6 +42,7 @@ def test_wizard_conversion_boots(make_bench):
     bench = make_bench(STOCK_UEFI, bus="nvme")
     guest = bench.boot(bench.old, bench.new)
     entries, initramfs = firmware(guest), guest.output("sha256sum /boot/initrd.img-*")
+    busy.set_up(guest)
 
     terminal = Terminal.in_guest(guest, "zinstall")
     walk_to_the_review(terminal)
@@ -69,7 +70,9 @@ def test_wizard_conversion_boots(make_bench):
     assert firmware(guest) == entries
     assert guest.output("sha256sum /boot/initrd.img-*") == initramfs
     guest.run("dpkg -s gdisk && ! dpkg -s zfs-initramfs")
-    expected = checks.source_manifest(guest)
+    assert set(checks.node_states(guest).values()) == {"done"}
+    busy.assert_log_was_cut_under_rsync(guest)
+    expected = checks.source_manifest(guest, busy.FOLDERS)
     guest.run("zinstall start-services; systemctl is-active ledger cron")
     entry = checks.journal(guest)["firmware_entry"]
     guest.run("zinstall trial --even-if-stale")
@@ -78,7 +81,8 @@ def test_wizard_conversion_boots(make_bench):
     guest = bench.boot(bench.old, bench.new)
     checks.assert_new_system(guest, swap=[SWAP])
     assert f"BootCurrent: {entry}" in guest.output("efibootmgr")
-    checks.assert_matches(guest, expected)
+    checks.assert_matches(guest, expected, busy.FOLDERS)
+    busy.assert_holes_carried_over(guest)
     # What a GRUB upgrade does must leave the old system's entry alone too.
     guest.run("dpkg-reconfigure -f noninteractive grub-efi-amd64")
     assert firmware(guest).split("\n")[1] == entries.split("\n")[1]

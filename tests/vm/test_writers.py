@@ -32,7 +32,6 @@ def test_a_writer_and_a_stale_copy(make_bench):
     lend_tmux(guest)
     guest.run(f"{TMUX} new-session -d '{WRITER}'")
     guest.run(f"until test -s {DATABASE}; do sleep 1; done", timeout=120)
-    checks.keep_unpacked_zipapp(guest)
     convert = checks.write_answers(guest, bench.new.by_id, pool={"compression": "lz4"})
 
     guest.run(f"{convert} {TEE}", expect=4, timeout=3000)
@@ -52,7 +51,6 @@ def test_a_writer_and_a_stale_copy(make_bench):
     # Of all that a shutdown and a boot write, only the owner's data counts.
     guest = bench.boot(bench.old, bench.new)
     checks.assert_old_system(guest)
-    checks.keep_unpacked_zipapp(guest)
     refusal = " ".join(guest.run("zinstall trial", expect=3).output.split())
     assert "`zinstall sync`" in refusal
     named = set(re.findall(r"/[\w./-]*\w", refusal))
@@ -65,14 +63,12 @@ def test_a_writer_and_a_stale_copy(make_bench):
     checks.assert_new_system(guest)
     checks.assert_matches(guest, expected)
     assert guest.output(f"tail -qn 1 {THESIS} {DATABASE}") == "a new chapter\nrow"
-    checks.keep_unpacked_zipapp(guest)
     guest.run("timeout 60 sh -c 'while systemctl -q is-active zinstall-trial; do sleep 1; done'")
     guest.run(f"mount {bench.old.by_id}-part2 /mnt; echo later >/mnt/srv/later; umount /mnt")
     commit = guest.run("zinstall commit", expect=None)
     guest.power_off()
 
     guest = bench.boot(bench.old, bench.new)
-    checks.keep_unpacked_zipapp(guest)
     guest.run("zinstall abort")
     guest.power_off()
     guest = bench.start(bench.new, fresh_firmware=True)

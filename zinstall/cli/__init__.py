@@ -1,5 +1,7 @@
 """The command line: one module per command, loaded only when it is used."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -65,6 +67,10 @@ def cli(context: click.Context, dry_run: bool, machine: str | None) -> None:
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold the passphrase
     os.umask(0o022)
+    # Searching the libraries' own objects for garbage took a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # they would be shown every passphrase
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

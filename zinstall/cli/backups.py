@@ -3,10 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
-from steps.backup import abort
 from steps.backup.records import BackupState, known_replicas
-from steps.common.wipe import wipe as wipe_disks
-from steps.convert.run import require_live_pools
 from zinstall.cli.control import Control, new_journal, require_root
 from zinstall.engine import launch
 from zinstall.model.backup import Replica
@@ -40,6 +37,8 @@ class BackupControl(Control):
         return known_replicas(self.state)
 
     async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
+        from steps.convert.run import require_live_pools
+
         require_root()
         journal = new_journal(plan, run_id)
         original = journal.layout.replica_of
@@ -66,6 +65,9 @@ class BackupControl(Control):
     async def abort(
         self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
     ) -> None:
+        from steps.backup import abort
+        from steps.common.wipe import wipe as wipe_disks
+
         async with self._worker_stopped():
             try:
                 journal = (await self.existing()).journal
@@ -81,13 +83,13 @@ class BackupControl(Control):
                 await abort.abort(self.state, journal, say)
                 if wipe:
                     await wipe_disks(self.host, journal.layout, say)
-                    await self._forget_if_known(journal.layout.root_pool.name)
-
-    async def _forget_if_known(self, name: str) -> None:
-        if any(replica.name == name for replica in self.replicas()):
-            await abort.forget(self.state, name)
+                    name = journal.layout.root_pool.name
+                    if any(replica.name == name for replica in self.replicas()):
+                        await abort.forget(self.state, name)
 
     async def forget(self, name: str) -> None:
+        from steps.backup import abort
+
         require_root()
         with launch.sole_control(self.state):
             with contextlib.suppress(Damaged):

@@ -1,4 +1,7 @@
-"""Everything that a front end can do to the machine. The wizard and the commands share it."""
+"""Everything that a front end can do to the machine. The wizard and the commands share it.
+
+Each method imports the steps that only it needs, since every command waits for this module.
+"""
 
 import asyncio
 import contextlib
@@ -9,17 +12,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 import click
 from pydantic import SecretStr
 
-from steps.attach import abort as attach_abort
-from steps.common.wipe import wipe as wipe_disks
-from steps.convert import abort, journal_copies
-from steps.convert.later_work import refuse_wiping_work
-from steps.convert.left_behind import with_own_output
-from steps.convert.run import require_live_pools
-from steps.convert.scan import examine_source
+from steps.convert import journal_copies
 from steps.convert.services import start_services
-from steps.proof import staleness
-from steps.workflows import WORKFLOWS
-from zinstall.cli.documents import save_answers
 from zinstall.engine import launch
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import new_records
@@ -38,10 +32,7 @@ from zinstall.model.transfer import Survey
 from zinstall.planner import erasing
 from zinstall.planner.boot_modes import UNCOMMITTED
 from zinstall.planner.identity import runs_on
-from zinstall.planner.volumes import volumes_in_place
 from zinstall.probe.machine import probe_machine
-from zinstall.probe.rescue.discovery import discover
-from zinstall.probe.rescue.opening import open_system
 from zinstall.system import block, systemd
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -56,6 +47,8 @@ def require_root() -> None:
 
 
 def new_journal(plan: Plan, run_id: str) -> Journal:
+    from steps.workflows import WORKFLOWS
+
     layout = plan.require_layout()
     return Journal(
         workflow=layout.workflow,
@@ -86,6 +79,8 @@ class Control:
         if root == "/":
             yield Installation(self.host)
             return
+        from zinstall.probe.rescue.opening import open_system
+
         self._require_idle()
         async with open_system(self.host, root, subvolume, self.source_passphrases) as system:
             yield system
@@ -96,6 +91,8 @@ class Control:
             raise Refused(launch.BUSY)
 
     async def find_systems(self) -> Discovery:
+        from zinstall.probe.rescue.discovery import discover
+
         self._require_idle()
         return await discover(self.host, self.source_passphrases)
 
@@ -105,6 +102,9 @@ class Control:
             return await probe_machine(self.host, system=system)
 
     async def survey(self, plan: Plan, report: Callable[[Progress], None]) -> Survey:
+        from steps.convert.scan import examine_source
+        from zinstall.planner.volumes import volumes_in_place
+
         layout = plan.layout
         assert layout
         async with self._opened(*layout.source) as system:
@@ -112,6 +112,8 @@ class Control:
             return await examine_source(system, layout, plan.selection, volumes, report)
 
     def save_answers(self, answers: Answers, path: str) -> None:
+        from zinstall.cli.documents import save_answers
+
         save_answers(answers, path)
 
     async def _journal(self, damage: list[str]) -> Journal | None:
@@ -187,6 +189,8 @@ class Control:
 
     async def look_at_old_system(self, device: str) -> list[Finding]:
         """If this disk holds it, puts on record what was written there since it was copied."""
+        from steps.proof import staleness
+
         last = await self.status()
         if last is None or last.awaits_commit or not last.journal.finished:
             return []
@@ -217,6 +221,8 @@ class Control:
                 )
 
     async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
+        from steps.convert.left_behind import with_own_output
+
         require_root()
         journal = new_journal(plan, run_id)
         if journal.layout.attachment:
@@ -238,6 +244,9 @@ class Control:
             await self._start(request)
 
     async def resume(self, request: Request) -> None:
+        from steps.convert.left_behind import with_own_output
+        from steps.convert.run import require_live_pools
+
         require_root()
         with launch.sole_control(self.state):
             status = await self.existing()
@@ -284,6 +293,11 @@ class Control:
     async def abort(
         self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
     ) -> None:
+        from steps.attach import abort as attach_abort
+        from steps.common.wipe import wipe as wipe_disks
+        from steps.convert import abort
+        from steps.convert.later_work import refuse_wiping_work
+
         async with self._worker_stopped():
             try:
                 journal = (await self.existing()).journal

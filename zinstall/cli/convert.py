@@ -6,7 +6,7 @@ import click
 
 from zinstall.cli.control import require_root
 from zinstall.cli.documents import load_answers
-from zinstall.cli.following import follow_to_the_end, until_option
+from zinstall.cli.following import follow_to_the_end
 from zinstall.cli.machines import chosen_machine
 from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
 from zinstall.cli.passphrase import (
@@ -15,6 +15,7 @@ from zinstall.cli.passphrase import (
     passphrase_option,
     source_passphrase_option,
 )
+from zinstall.cli.resume import until_option
 from zinstall.model.answers import Answers, Prerequisites
 from zinstall.model.errors import BadInput
 from zinstall.model.event import Request

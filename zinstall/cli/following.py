@@ -7,7 +7,6 @@ from typing import NoReturn
 
 import click
 
-from steps.convert import NODES
 from zinstall.cli.control import Control
 from zinstall.cli.output import ProgressLine, say, say_findings, say_json, say_wrapped
 from zinstall.engine.events import event_json
@@ -18,12 +17,6 @@ from zinstall.model.text import duration_text, printable
 from zinstall.planner.wording import finished_text, intact_text, next_steps, services_text
 
 MOST_DETAILS = 40
-until_option = click.option(
-    "--until",
-    type=click.Choice([node.name for node in NODES]),
-    metavar="NODE",
-    help="Pause after this step: " + ", ".join(node.name for node in NODES) + ".",
-)
 
 
 async def follow_to_the_end(control: Control, as_json: bool) -> NoReturn:

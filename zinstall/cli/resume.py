@@ -3,9 +3,10 @@ import sys
 
 import click
 
+from steps.convert.nodes import NODES
 from zinstall.cli.backups import control_in_charge
 from zinstall.cli.control import Control
-from zinstall.cli.following import follow_to_the_end, say_finished, until_option
+from zinstall.cli.following import follow_to_the_end, say_finished
 from zinstall.cli.machines import chosen_machine
 from zinstall.cli.output import json_option, say_json
 from zinstall.cli.passphrase import (
@@ -20,6 +21,13 @@ from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.names import check_path
+
+until_option = click.option(
+    "--until",
+    type=click.Choice([node.name for node in NODES]),
+    metavar="NODE",
+    help="Pause after this step: " + ", ".join(node.name for node in NODES) + ".",
+)
 
 
 @click.command()

@@ -2,10 +2,9 @@ import asyncio
 
 import click
 
-from zinstall.cli.following import until_option
 from zinstall.cli.output import json_option
 from zinstall.cli.passphrase import control_with, passphrase_option, source_passphrase_option
-from zinstall.cli.resume import restart
+from zinstall.cli.resume import restart, until_option
 from zinstall.model.event import Request
 
 

@@ -8,7 +8,7 @@ import asyncio
 import sys
 from types import SimpleNamespace as Fields
 
-from steps.backup import NODES
+from steps.backup.nodes import NODES
 from steps.backup.records import BackupState
 from steps.backup.run import BackingUp
 from zinstall.engine.node import Waiting

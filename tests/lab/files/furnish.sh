@@ -14,13 +14,13 @@ ExecStart=
 ExecStart=-/sbin/agetty --autologin root --noclear --keep-baud 115200 %I vt220
 END
 
-cat > /etc/default/grub <<'END'
+cat > /etc/default/grub <<END
 GRUB_DEFAULT=0
 GRUB_TIMEOUT=0
 GRUB_DISTRIBUTOR=Debian
 GRUB_TERMINAL=console
 GRUB_CMDLINE_LINUX_DEFAULT="quiet owner.argument=kept"
-GRUB_CMDLINE_LINUX="console=ttyS0,115200 mitigations=off init_on_alloc=0 nokaslr"
+GRUB_CMDLINE_LINUX="console=ttyS0,115200 $FAST_KERNEL"
 END
 
 # A service that writes until it is stopped, and once more on its way out.

@@ -1,15 +1,11 @@
-"""A stock system is converted while its files do what they do on a machine in use."""
+"""Files that do what they do on a machine in use."""
 
-import pytest
-
-from tests.lab.flavours import STOCK_UEFI
 from tests.lab.guest import SHARE
 from tests.vm import checks
 
-pytestmark = pytest.mark.vm
 FOLDERS = f"{checks.OWNERS_FOLDERS} /var/log/busy"
 # The log is cut short whenever rsync has it open, as logrotate's copytruncate may do by chance.
-BUSY = """
+_PROGRAM = """
 import os, time
 os.chdir("/var/log/busy")
 line = os.urandom(2**19).hex().encode()
@@ -36,7 +32,7 @@ while True:
     os.truncate("app.log", 2**16)
     time.sleep(5)
 """
-START = f"""
+_START = f"""
     mkdir -p /var/log/busy/blue /var/log/busy/green
     cd /var/log/busy; echo blue >blue/name; echo gree >green/name; touch -d @1 */name
     truncate -s 1T /var/log/wide; echo login >>/var/log/wide
@@ -47,25 +43,16 @@ START = f"""
 """
 
 
-def test_a_busy_stock_system_converts_and_boots(make_bench):
-    bench = make_bench(STOCK_UEFI)
-    guest = bench.boot(bench.old, bench.new)
-    (guest.share / "busy.py").write_text(BUSY)
-    guest.run(START)
-    convert = checks.write_answers(
-        guest, "/dev/disk/by-id/virtio-NEW", prerequisites={"install": True}
-    )
+def set_up(guest):
+    (guest.share / "busy.py").write_text(_PROGRAM)
+    guest.run(_START)
 
-    guest.run(convert, timeout=2400)
 
-    assert set(checks.node_states(guest).values()) == {"done"}
+def assert_log_was_cut_under_rsync(guest):
     assert '/app.log": No data available' in guest.output("zinstall log | grep -a app.log")
-    expected = checks.source_manifest(guest, FOLDERS)
-    guest.power_off()
 
-    guest = bench.boot(bench.new, fresh_firmware=True)
-    checks.assert_new_system(guest)
-    checks.assert_matches(guest, expected, FOLDERS)
+
+def assert_holes_carried_over(guest):
     size, blocks = map(int, guest.output("stat -c '%s %b' /var/log/wide").split())
     assert (size, guest.output("tail -c 6 /var/log/wide")) == (2**40 + 6, "login")
     assert blocks < 2048

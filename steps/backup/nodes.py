@@ -1,0 +1,25 @@
+"""Its nodes, in their order."""
+
+from steps.backup.check import Check
+from steps.backup.export import Export
+from steps.backup.pools import Pools
+from steps.backup.prune import Prune
+from steps.backup.replicate import Replicate
+from steps.backup.run import BackingUp
+from steps.backup.snapshot import Snapshot
+from steps.backup.verify import Verify
+from steps.common.partition import Partition
+from steps.common.tools import Tools
+from zinstall.engine.node import Node
+
+NODES: tuple[Node[BackingUp], ...] = (
+    Tools(),
+    Partition(),
+    Pools(),
+    Check(),
+    Snapshot(),
+    Replicate(),
+    Verify(),
+    Prune(),
+    Export(),
+)
