@@ -5,6 +5,9 @@ TEST_TOOLS := rsync fio sgdisk cryptsetup mkfs.xfs
 TEST_PACKAGES := rsync fio gdisk cryptsetup-bin xfsprogs
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
+# Many tests start zinstall, which would otherwise be compiled each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
 need = $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update; $(SUDO) apt-get install -y $(2); }
 
@@ -15,7 +18,7 @@ run: $(READY)
 
 test: lint
 	@$(call need,PATH="$$PATH:/usr/sbin" which $(TEST_TOOLS),--no-install-recommends $(TEST_PACKAGES))
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses=5 --dist=loadgroup $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

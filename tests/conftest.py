@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.fakes.computer import Computer
+from tests.fakes.computer import Computer, start_without_forking
 from tests.fakes.control import FakeControl
 from tests.folders import Folders
 from tests.mounting import Mounts
@@ -22,6 +23,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays, so searching it for garbage is wasted time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture
@@ -76,6 +83,7 @@ def computer(scratch, monkeypatch):
     # Otherwise the pretend disk would be as full as the real one under it.
     nearly_empty = os.statvfs_result((4096, 4096, 2000, 1000, 1000, 0, 0, 0, 0, 255))
     monkeypatch.setattr(os, "statvfs", lambda _: nearly_empty)
+    monkeypatch.setattr("zinstall.system.runner._start", start_without_forking)
     return Computer(scratch)
 
 

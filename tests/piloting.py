@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from unittest import mock
 
 from screens.app import WizardApp
 from tests.machines import RUN_ID
@@ -119,8 +120,14 @@ class StubBackend:
         yield ending
 
 
+def _draw_nothing(compositor, **_):
+    compositor._dirty_regions.clear()
+
+
 @contextlib.asynccontextmanager
 async def wizard(control, **options):
     app = WizardApp(control, **options)
-    async with app.run_test(size=(80, 24)) as pilot:
-        yield User(app, pilot)
+    # Nobody watches, so a screen is drawn only when a test looks at it.
+    with mock.patch("textual._compositor.Compositor.render_update", _draw_nothing):
+        async with app.run_test(size=(80, 24)) as pilot:
+            yield User(app, pilot)

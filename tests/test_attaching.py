@@ -10,6 +10,7 @@ from steps.attach import resilver
 from steps.attach.nodes import NODES
 from tests.fakes.computer import KERNEL, Computer
 from tests.fakes.control import FakeControl
+from tests.fakes.conversions import converted_once
 from tests.fakes.devices import SWAP_UNIT
 from tests.fakes.states import SECRET, STORAGE_PACKAGES, boot_files, boots_from, storage_state
 from zinstall.engine.events import EventReader
@@ -30,21 +31,12 @@ INSIDE = {
 _uninterrupted = {}
 
 
-@pytest.fixture(scope="module")
-def images(tmp_path_factory):
-    """Converted computers, each made once."""
-    return tmp_path_factory.mktemp("converted"), {}
-
-
 @pytest.fixture
-def boot(images, computer, monkeypatch):
+def boot(computer, monkeypatch):
     monkeypatch.setattr(resilver, "POLL_SECONDS", 0)
 
     async def boot(encryption="luks", degraded=False, on=computer):
-        folder, made = images
-        if (key := (encryption, degraded)) not in made:
-            made[key] = await converted(Path(tempfile.mkdtemp(dir=folder)), *key)
-        on.become(made[key])
+        on.become(await converted(encryption, degraded))
         if degraded:
             on.unplug(on.target)
         on.boot_converted()
@@ -53,23 +45,15 @@ def boot(images, computer, monkeypatch):
     return boot
 
 
-async def converted(folder, encryption, is_mirror):
-    computer = Computer(folder)
-    computer.packages += STORAGE_PACKAGES
-    target = {}
-    if is_mirror:
-        target = {
-            "disks": ["/dev/vdb", computer.add_disk("/dev/vdc")["name"]],
-            "topology": "mirror",
-        }
-    end = await FakeControl(computer).convert(
+async def converted(encryption, is_mirror):
+    return await converted_once(
+        STORAGE_PACKAGES,
+        ["/dev/vdc"] * is_mirror,
         passphrase=SECRET,
-        target=target,
+        target={"disks": ["/dev/vdb", "/dev/vdc"], "topology": "mirror"} if is_mirror else {},
         pool={"encryption": encryption},
         swap={"kind": "partition", "size": "1G"},
     )
-    assert end.outcome == "done", end.text
-    return computer
 
 
 def members(computer):

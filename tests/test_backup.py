@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from steps.backup.nodes import NODES
 from tests.fakes.control import FakeBackupControl
+from tests.fakes.conversions import converted_once
 from tests.fakes.replication import Replicating, Stored
 from tests.test_conversion import SECRET
 from zinstall.cli.backups import control_in_charge
@@ -20,9 +21,10 @@ OTHER_ID = "99999999-2222-4333-8444-555555555555"
 KEY = SecretStr(SECRET)
 
 
-async def converted(computer, control, encryption="none"):
-    computer.packages += ["cryptsetup", "cryptsetup-initramfs", "keyutils"]
-    await control.convert(passphrase=SECRET, pool={"encryption": encryption})
+async def converted(computer, encryption="none"):
+    packages = ["cryptsetup", "cryptsetup-initramfs", "keyutils"]
+    pool = {"encryption": encryption}
+    computer.become(await converted_once(packages, passphrase=SECRET, pool=pool))
     computer.boot_converted()
     computer.add_disk(DISK)
     return Replicating(computer), FakeBackupControl(computer)
@@ -41,7 +43,7 @@ def assert_replicated(computer, zfs, name="backup"):
 
 @pytest.mark.parametrize("encryption", ["none", "native", "luks"])
 async def test_the_second_backup_sends_only_what_is_new(computer, control, encryption):
-    zfs, backups = await converted(computer, control, encryption)
+    zfs, backups = await converted(computer, encryption)
     assert (await backups.back_up(DISK, passphrase=KEY)).outcome == "done"
     first = list(zfs.sent)
     again = await backups.back_up(DISK, passphrase=KEY if encryption == "luks" else None)
@@ -59,7 +61,7 @@ async def test_the_second_backup_sends_only_what_is_new(computer, control, encry
 
 @pytest.mark.parametrize("encryption", ["native", "luks"])
 async def test_another_passphrase_erases_nothing(computer, control, encryption):
-    _, backups = await converted(computer, control, encryption)
+    _, backups = await converted(computer, encryption)
     end = await backups.back_up(DISK, passphrase=SecretStr("not the same"))
     assert (end.outcome, end.question.key) == ("refused", "passphrase")
     assert computer.count("--zap-all", DISK) == 0
@@ -74,7 +76,7 @@ INSIDE |= {"replicate": HOME, "verify": "sync", "prune": "-Hpr", "export": "expo
     [*((node, "inside") for node in INSIDE), *((node.name, "after") for node in NODES)],
 )
 async def test_a_power_cut_anywhere_is_resumed(computer, control, node, moment):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     backups.crash_at(node, moment, INSIDE.get(node))
     assert (await backups.back_up(DISK)).outcome == "interrupted"
     computer.boot_converted()
@@ -87,7 +89,7 @@ async def test_a_power_cut_anywhere_is_resumed(computer, control, node, moment):
 
 
 async def test_work_on_the_replica_is_discarded_only_when_told_to(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     zfs.stored[HOME].written = 4096
     end = await backups.back_up(DISK)
@@ -103,7 +105,7 @@ async def test_work_on_the_replica_is_discarded_only_when_told_to(computer, cont
 
 
 async def test_a_replica_that_has_booted_is_never_rolled_back(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     zfs.stored["rpool-backup"].properties[BOOTED_PROPERTY] = "yes"
     sent = len(zfs.sent)
@@ -121,7 +123,7 @@ async def test_a_replica_that_has_booted_is_never_rolled_back(computer, control)
 
 
 async def test_a_known_disk_is_never_partitioned_again(computer, control):
-    _, backups = await converted(computer, control)
+    _, backups = await converted(computer)
     await backups.back_up(DISK)
     computer.spares[0]["children"][1].update(fstype=None, uuid=None)
     await backups.back_up(DISK)
@@ -130,7 +132,7 @@ async def test_a_known_disk_is_never_partitioned_again(computer, control):
 
 
 async def test_a_dataset_that_was_made_anew_costs_no_earlier_backup(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     earlier = zfs.names(HOME)
     zfs.stored["rpool/home"] = Stored()
@@ -143,7 +145,7 @@ async def test_a_dataset_that_was_made_anew_costs_no_earlier_backup(computer, co
 
 
 async def test_two_disks_take_turns(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     computer.add_disk("/dev/vdd")
     for disk, run_id in [(DISK, OTHER_ID), ("/dev/vdd", OTHER_ID.replace("9", "8"))] * 2:
         assert (await backups.back_up(disk, run_id)).outcome == "done"
@@ -161,7 +163,7 @@ async def test_two_disks_take_turns(computer, control):
     ],
 )
 async def test_a_send_that_does_not_arrive_is_no_backup(computer, control, result, words):
-    _, backups = await converted(computer, control)
+    _, backups = await converted(computer)
     await backups.back_up(DISK)
     before = backups.replicas()[0].summary
     computer.on_command = lambda argv: result if argv[0] == "syncoid" and HOME in argv else None
@@ -172,7 +174,7 @@ async def test_a_send_that_does_not_arrive_is_no_backup(computer, control, resul
 
 
 async def test_an_unfinished_backup_does_not_hold_up_an_attachment(computer, control):
-    _, backups = await converted(computer, control)
+    _, backups = await converted(computer)
     backups.crash_at("replicate", "inside", HOME)
     await backups.back_up(DISK, OTHER_ID)
     computer.boot_converted()
@@ -182,7 +184,7 @@ async def test_an_unfinished_backup_does_not_hold_up_an_attachment(computer, con
 
 
 async def test_limits_wait_and_their_counts_are_left_alone(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     own = zfs.stored["rpool/home"].properties
     own |= {"snapshot_limit": "9", "snapshot_count": "2", "filesystem_count": "1"}
     own |= {"context": "none", "zoned": "on"}
@@ -201,7 +203,7 @@ async def test_limits_wait_and_their_counts_are_left_alone(computer, control):
 
 @pytest.mark.parametrize("earlier", [[], ["one", "two"]])
 async def test_a_plain_dataset_in_an_encrypted_pool_arrives_whole(computer, control, earlier):
-    zfs, backups = await converted(computer, control, "native")
+    zfs, backups = await converted(computer, "native")
     zfs.stored["rpool/plain"] = Stored()
     zfs.zfs_snapshot(*(f"rpool/plain@{name}" for name in earlier))
     assert (await backups.back_up(DISK, passphrase=KEY)).outcome == "done"
@@ -211,7 +213,7 @@ async def test_a_plain_dataset_in_an_encrypted_pool_arrives_whole(computer, cont
 
 
 async def test_a_plain_dataset_that_does_not_arrive_is_a_failure(computer, control):
-    zfs, backups = await converted(computer, control, "native")
+    zfs, backups = await converted(computer, "native")
     zfs.stored["rpool/plain"] = Stored()
     broken = Result(2, err="Input/output error")
     computer.on_command = lambda argv: (
@@ -230,7 +232,7 @@ async def test_a_plain_dataset_that_does_not_arrive_is_a_failure(computer, contr
     ],
 )
 async def test_only_a_fault_of_the_disk_fails_the_backup(computer, control, status, outcome):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     zfs.statuses["rpool-backup"] = status
     end = await backups.back_up(DISK)
     assert (end.outcome, bool(backups.replicas()[0].last_backup)) == (outcome, outcome == "done")

@@ -42,7 +42,7 @@ async def ending_of_the_command(backups, as_json):
 
 
 async def test_a_backup_is_incomplete_until_each_is_decided(computer, control, capsys):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     zfs.add_pool("tank")
     zfs.add_filesystem("/srv/data")
     assert (await backups.back_up(DISK)).outcome == "done"
@@ -66,7 +66,7 @@ async def test_a_backup_is_incomplete_until_each_is_decided(computer, control, c
 async def test_an_included_pool_arrives_whole_and_away_from_its_places(
     computer, control, encryption
 ):
-    zfs, backups = await converted(computer, control, encryption)
+    zfs, backups = await converted(computer, encryption)
     await backups.back_up(DISK, passphrase=KEY)
     zfs.add_pool("tank", "tank/films")
     zfs.stored["tank/films"].properties["mountpoint"] = "/home"
@@ -86,7 +86,7 @@ async def test_an_included_pool_arrives_whole_and_away_from_its_places(
 
 
 async def test_an_absent_pool_is_lacking_and_its_copy_stays(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     zfs.add_pool("tank")
     assert (await backups.back_up(DISK, decisions={"tank": "include"})).text == ""
     copy = copy_of(zfs, lambda name: name.endswith("/tank"))
@@ -103,7 +103,7 @@ async def test_an_absent_pool_is_lacking_and_its_copy_stays(computer, control):
 
 
 async def test_an_inclusion_counts_for_health_only_once_it_is_on_the_disk(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     zfs.add_pool("tank")
     zfs.room = 0
@@ -119,7 +119,7 @@ async def test_an_inclusion_counts_for_health_only_once_it_is_on_the_disk(comput
 
 @pytest.mark.parametrize("encryption", ["none", "native"])
 async def test_an_included_filesystem_is_copied_and_has_four_backups(computer, control, encryption):
-    zfs, backups = await converted(computer, control, encryption)
+    zfs, backups = await converted(computer, encryption)
     files = zfs.add_filesystem("/srv/data")
     (files / "removed").write_text("soon")
     await backups.back_up(DISK, passphrase=KEY, decisions={"/srv/data": "include"})
@@ -135,7 +135,7 @@ async def test_an_included_filesystem_is_copied_and_has_four_backups(computer, c
 
 
 async def test_another_filesystem_in_the_same_place_replaces_no_copy(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     files = zfs.add_filesystem("/srv/data")
     (files / "thesis").write_text("the only copy")
     await backups.back_up(DISK, decisions={"/srv/data": "include"})
@@ -147,7 +147,7 @@ async def test_another_filesystem_in_the_same_place_replaces_no_copy(computer, c
 
 
 async def test_work_in_a_filesystems_copy_is_asked_about_but_a_cut_copy_is_not(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     (zfs.add_filesystem("/srv/data") / "file").write_text("text")
     backups.crash_at("replicate", "inside", "rsync")
     await backups.back_up(DISK, decisions={"/srv/data": "include"})
@@ -161,7 +161,7 @@ async def test_work_in_a_filesystems_copy_is_asked_about_but_a_cut_copy_is_not(c
 
 @pytest.mark.parametrize(("changed", "outcome"), [(10, "done"), (200_000, "waiting")])
 async def test_only_a_filesystems_changes_need_room(computer, control, changed, outcome):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     files = zfs.add_filesystem("/srv/data")
     (files / "bulk").write_bytes(b"x" * 500_000)
     await backups.back_up(DISK, decisions={"/srv/data": "include"})
@@ -172,7 +172,7 @@ async def test_only_a_filesystems_changes_need_room(computer, control, changed, 
 
 
 async def test_an_encrypted_filesystem_does_not_land_in_the_clear(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     zfs.add_filesystem("/srv/data", children=[{"name": "/dev/mapper/data", "type": "crypt"}])
     computer.other_mounts = ["4 1 253:7 / /srv/data rw - ext4 /dev/mapper/data rw"]
     computer.publish()
@@ -182,14 +182,14 @@ async def test_an_encrypted_filesystem_does_not_land_in_the_clear(computer, cont
 
 
 async def test_a_name_that_means_nothing_is_bad_input(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     zfs.add_pool("tank")
     with pytest.raises(BadInput, match=r"tnak is no data pool.*: tank"):
         await backups.back_up(DISK, decisions={"tnak": "exclude"})
 
 
 def test_the_command_takes_the_choices_and_lists_them(computer, control, monkeypatch):
-    zfs, backups = asyncio.run(converted(computer, control))
+    zfs, backups = asyncio.run(converted(computer))
     monkeypatch.setattr("zinstall.cli.backup.BackupControl", lambda: backups)
     zfs.add_pool("tank")
     zfs.add_filesystem("/srv/data")

@@ -36,7 +36,7 @@ def snapshot_of(zfs, name, size):
 
 
 async def test_the_disk_keeps_four_backups_and_all_that_the_system_has_lost(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     zfs.stored |= {"rpool/doomed": Stored(), "rpool/remade": Stored()}
     await backups.back_up(DISK)
     lookalike = zfs.names(HOME)[0][:16] + "mine"
@@ -57,7 +57,7 @@ async def test_the_disk_keeps_four_backups_and_all_that_the_system_has_lost(comp
 
 
 async def test_a_snapshot_whose_name_is_used_again_stays_under_another(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     for _ in range(3):
         zfs.zfs_snapshot("rpool/home@nightly")
         assert (await backups.back_up(DISK)).outcome == "done"
@@ -67,7 +67,7 @@ async def test_a_snapshot_whose_name_is_used_again_stays_under_another(computer,
 
 @pytest.mark.parametrize(("answer", "survives"), [("keep", True), ("discard", False)])
 async def test_a_receive_rolls_no_last_copy_of_a_snapshot_back(computer, control, answer, survives):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     zfs.stored[HOME].snapshots.append(("sent-before-a-cut", 999, 1))
     end = await backups.back_up(DISK)
@@ -79,7 +79,7 @@ async def test_a_receive_rolls_no_last_copy_of_a_snapshot_back(computer, control
 
 
 async def test_another_disks_backups_do_not_pile_up(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     computer.add_disk("/dev/vdd")
     for disk, run_id in [("/dev/vdd", OTHER_ID.replace("9", "8")), (DISK, OTHER_ID)] * 3:
         await backups.back_up(disk, run_id)
@@ -87,7 +87,7 @@ async def test_another_disks_backups_do_not_pile_up(computer, control):
 
 
 async def test_failed_attempts_push_no_backup_off_the_disk(computer, control):
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     (first,) = zfs.names(HOME)
     computer.on_command = lambda argv: Result(2) if argv[0] == "syncoid" else None
@@ -100,7 +100,7 @@ async def test_failed_attempts_push_no_backup_off_the_disk(computer, control):
 
 async def full_disk(computer, control, due):
     """Four backups of 10 MiB each, a lost snapshot of 100, and a lost dataset of 200."""
-    zfs, backups = await converted(computer, control)
+    zfs, backups = await converted(computer)
     zfs.stored |= {"rpool/doomed": Stored(), "rpool/spare": Stored()}
     snapshot_of(zfs, "rpool/home@brief", 100 * MIB)
     snapshot_of(zfs, "rpool/doomed@all", 200 * MIB)

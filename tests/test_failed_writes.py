@@ -98,3 +98,13 @@ def test_the_log_holds_whole_lines_and_counts_those_that_it_lacks(tmp_path):
         "The log lacks 3 events here, which could not be written.",
         "after",
     ]
+
+
+def test_a_line_that_a_power_cut_tore_is_no_news_to_the_next_run(tmp_path):
+    path = tmp_path / "events.jsonl"
+    path.write_text('{"kind": "command", "te')
+    follower = EventReader.from_now(path)
+    with contextlib.closing(EventWriter(path)) as events:
+        events.emit(Event(kind="begin"))
+    assert [event.kind for event in follower.new_events()] == ["begin"]
+    assert [event.kind for event in EventReader(path).whole_log(False)] == ["warning", "begin"]

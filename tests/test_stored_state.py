@@ -138,7 +138,7 @@ async def test_a_damaged_private_part_never_costs_the_exclusions(computer, contr
 
 
 async def test_a_damaged_backup_journal_is_named_and_stops_no_backup(computer, control):
-    _, backups = await converted(computer, control)
+    _, backups = await converted(computer)
     await backups.back_up(DISK)
     backups.state.journal_path.write_text("{")
     in_charge = await control_in_charge(control)
@@ -160,7 +160,7 @@ async def test_the_wizard_offers_no_new_run_over_a_damaged_journal(control):
 
 
 async def test_the_wizard_offers_no_backup_without_the_list_of_disks(computer, control):
-    await converted(computer, control)
+    await converted(computer)
     computer.host.path(REPLICAS).parent.mkdir()
     computer.host.path(REPLICAS).write_text('{"version": 1}')
     async with wizard(control, backups=FakeBackupControl(computer)) as user:

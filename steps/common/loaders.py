@@ -98,7 +98,9 @@ async def _reachable(run: DiskRun, folder: str, inside: str) -> AsyncIterator[st
         yield inside
 
 
-async def prepare_upgrades(system: Installation, layout: Layout, attached: tuple[Disk, ...]) -> None:
+async def prepare_upgrades(
+    system: Installation, layout: Layout, attached: tuple[Disk, ...]
+) -> None:
     tree = system.tree
     disks = filter(None, (partitioned_disk(attached, plan) for plan in layout.disks))
     selections = bootfiles.grub_selections(layout, (disk.stable_path for disk in disks))

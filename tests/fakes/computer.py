@@ -7,12 +7,14 @@ import copy
 import itertools
 import json
 import shutil
+import subprocess
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from tests.fakes.programs import PACKAGES, Programs
 from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT
 from zinstall.system.host import Host
-from zinstall.system.runner import Result, Runner
+from zinstall.system.runner import ENVIRONMENT, Result, Runner
 
 GIB = 1024**3
 KERNEL = "6.12.1-amd64"
@@ -66,6 +68,13 @@ def write_files(folder, files):
         (folder / name).write_text(content)
         if content.startswith("#!"):
             (folder / name).chmod(0o755)
+
+
+def start_without_forking(words, _in, _out, _err):
+    """In place of sh, whose fork of the large test process costs more than the rsync it starts."""
+    streams = {"stdin": _in, "stdout": _out, "stderr": _err}
+    process = subprocess.Popen(words, env=ENVIRONMENT, start_new_session=True, **streams)
+    return SimpleNamespace(pid=process.pid, process=process)
 
 
 @dataclass(frozen=True)
@@ -127,6 +136,7 @@ class Computer(Runner):
         """Take on another's disks and files, which is quicker than converting again."""
         self.clone(other.folder, self.folder)
         vars(self).update(copy.deepcopy({name: getattr(other, name) for name in _HARDWARE}))
+        self.guids = itertools.count(2000)  # beyond those of its pools
 
     def kill_worker(self):
         """Its mounts go with its namespace. Imported pools stay."""

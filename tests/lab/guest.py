@@ -25,7 +25,7 @@ SHARE = "/run/lab"
 MOUNT_SHARE = f"mount -m -t 9p -o trans=virtio,msize=512000 lab {SHARE}"
 UNPACKED = "UNPACKED"
 # The zipapp then finds itself unpacked, which spares every boot a quarter of a minute.
-_MOUNT_UNPACKED = f"mount -mr -t squashfs /dev/disk/by-id/virtio-{UNPACKED} /dev/shm/zinstall-app-0"
+_MOUNT_UNPACKED = f"mount -m -o ro /dev/disk/by-id/virtio-{UNPACKED} /dev/shm/zinstall-app-0"
 BOOT_SECONDS = 300
 PROMPT = r"root@(?:lab|rescue):[^\n]*# "
 PASSPHRASE_PROMPT = "(?i)unlock disk|passphrase for"
@@ -209,7 +209,8 @@ class Guest:
 
     def mount_share(self):
         mounts = f"{MOUNT_SHARE}; {_MOUNT_UNPACKED}" if self._has_unpacked else MOUNT_SHARE
-        self._type(f"dmesg -n 1; unset HISTFILE; mountpoint -q {SHARE} || {{ {mounts}; }}", 120)
+        line = f"dmesg -n 1; unset HISTFILE; mountpoint -q {SHARE} || {{ {mounts}; }}"
+        assert self._type(line, 120) == 0, self.console.before
 
     def _type(self, line, timeout):
         self.console.sendline(f'{line}; echo "status"=$?=')

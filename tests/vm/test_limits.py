@@ -13,6 +13,7 @@ from zinstall.model.sizes import short_size
 from zinstall.planner import commands
 from zinstall.planner.checks.datasets import own_room
 from zinstall.planner.naming import COUNTER_NAMES, DEEPEST_NESTING, LONGEST_NAME
+from zinstall.system.runner import ENVIRONMENT
 
 pytestmark = pytest.mark.vm
 DEEPEST = "/a" * DEEPEST_NESTING
@@ -37,6 +38,8 @@ def make_root_pool(guest, layout):
     words = [*commands.create_pool(layout, layout.root_pool).argv[: -len(files)], *files]
     datasets = [d for d in layout.datasets if d.name.startswith("rpool/")]
     lines = [
+        # Outside a UTF-8 locale, ZFS cannot make a mount point whose name is not ASCII.
+        f"export LC_ALL={ENVIRONMENT['LC_ALL']}",
         f"rm -f /run/member*; truncate -s 1G {' '.join(files)}",
         f"echo 'a passphrase' | {shlex.join(words)}",
         *(str(commands.create_dataset(dataset)) for dataset in datasets),

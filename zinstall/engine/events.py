@@ -111,6 +111,8 @@ class EventReader:
     def new_events(self) -> Iterator[Event]:
         causes, lines_left, bytes_left = list[str](), MOST_DAMAGED_LINES, MOST_DAMAGED_BYTES
         for line in self._lines():
+            if line == b"\n":  # it ends a line that a power cut tore before this reader began
+                continue
             try:
                 event = decode(Event, os.fsdecode(line))
             except ValueError as error:
