@@ -127,7 +127,7 @@ async def test_a_known_disk_is_never_partitioned_again(computer, control):
     await backups.back_up(DISK)
     computer.spares[0]["children"][1].update(fstype=None, uuid=None)
     await backups.back_up(DISK)
-    assert computer.count("mkfs.vfat") == 2
+    assert computer.count("mkfs.vfat") == 1
     assert computer.count("create", "rpool-backup") == 1
 
 
