@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The system's own is what zinstall runs on, and is faster than a version manager's build.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 BIN := .venv/bin
 READY := .venv/ready
 TEST_TOOLS := rsync fio sgdisk cryptsetup mkfs.xfs

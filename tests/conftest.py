@@ -40,10 +40,12 @@ def scratch():
         )
     )
     yield folder
-    if os.geteuid() == 0 and shutil.which("chattr"):
-        subprocess.run(["chattr", "-R", "-f", "-ia", folder], check=False)
-    subprocess.run(["chmod", "-R", "-f", "u+rwx", folder], check=False)
-    subprocess.run(["rm", "-rf", "--one-file-system", folder], check=True)
+    remove = ["rm", "-rf", "--one-file-system", folder]
+    if subprocess.run(remove, check=False, capture_output=True).returncode:
+        if os.geteuid() == 0 and shutil.which("chattr"):
+            subprocess.run(["chattr", "-R", "-f", "-ia", folder], check=False)
+        subprocess.run(["chmod", "-R", "-f", "u+rwx", folder], check=False)
+        subprocess.run(remove, check=True)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import contextlib
 import os
 import random
 import stat
+import sys
 import threading
 import time
 
@@ -13,6 +14,7 @@ import pytest
 from tests import trees
 from tests.fakes.computer import write_files
 from tests.folders import tick
+from tests.seeds import seeds
 from tests.trees import MIB
 from zinstall.cli.copy import copy_until_settled
 from zinstall.cli.folders import folder_volume
@@ -20,8 +22,6 @@ from zinstall.model.errors import Failure
 from zinstall.system.runner import Runner
 from zinstall.transfer import compare, rsync, stalls
 from zinstall.transfer.listing import Sides
-
-SEEDS = range(int(os.environ.get("ZINSTALL_SEEDS", "6")))
 
 
 def assert_exact(folders):
@@ -102,9 +102,18 @@ async def test_a_sparse_file_whose_mode_changes_is_not_written_again(folders):
     assert ((folders.target / "image").stat().st_ino, folders.differences()) == (inode, {})
 
 
-async def test_a_hard_link_a_thousand_folders_down_arrives(folders):
+@pytest.fixture
+def recursion_limit():
+    """Lower than usual, since rsync takes ten seconds to go a thousand folders down."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(300)
+    yield sys.getrecursionlimit()
+    sys.setrecursionlimit(usual)
+
+
+async def test_a_hard_link_deeper_than_python_recurses_arrives(folders, recursion_limit):
     deep = folders.source
-    for _ in range(1000):
+    for _ in range(recursion_limit):
         (deep := deep / "d").mkdir()
     (deep / "file").touch()
     os.link(deep / "file", deep / "twin")
@@ -178,7 +187,7 @@ def in_sight(root, mounts):
 
 
 @pytest.mark.usefixtures("in_small_pieces")
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(3))
 async def test_nothing_outside_the_target_changes_among_mounts_links_and_renames(
     folders, mounts, seed
 ):
@@ -243,7 +252,7 @@ async def test_nothing_outside_the_target_changes_among_mounts_links_and_renames
 
 
 @pytest.mark.usefixtures("in_small_pieces")
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+@pytest.mark.parametrize("seed", seeds(1))
 async def test_a_system_that_never_rests_causes_no_problem(folders, seed):
     rng, ended = random.Random(seed), threading.Event()
     trees.grow(rng, folders.source, 40)

@@ -26,6 +26,7 @@ INSIDE = {
     "snapshot": "bpool@install",
     "export": "export",
 }
+NAMES = [node.name for node in NODES]
 _uninterrupted = {}
 
 
@@ -61,17 +62,29 @@ async def reference(scratch):
     return _uninterrupted
 
 
-@pytest.mark.parametrize("cause", ["kill", "power cut"])
-@pytest.mark.parametrize("moment", ["before", "inside", "after"])
-@pytest.mark.parametrize("node", [node.name for node in NODES])
+# Most runs crash in every node. A lone crash shows that no later one was needed to mend it.
+CRASHES = [
+    *(
+        pytest.param(NAMES, moment, cause, id=f"{cause} {moment} every node")
+        for moment in ("before", "inside", "after")
+        for cause in ("kill", "power cut")
+    ),
+    *(pytest.param([node], "inside", "kill", id=f"kill inside {node}") for node in NAMES),
+]
+
+
+@pytest.mark.parametrize(("nodes", "moment", "cause"), CRASHES)
 async def test_a_crashed_run_resumes_to_the_same_state(
-    computer, control, scratch, fresh_files, node, moment, cause
+    computer, control, scratch, fresh_files, nodes, moment, cause
 ):
-    control.crash_at(node, moment, INSIDE[node])
-    assert (await control.convert()).outcome == "interrupted"
-    assert control.states()[node] == ("pending" if moment == "before" else "running")
-    if cause == "power cut":
-        computer.reboot()
+    start = control.convert
+    for node in nodes:
+        control.crash_at(node, moment, INSIDE[node])
+        assert (await start()).outcome == "interrupted"
+        assert control.states()[node] == ("pending" if moment == "before" else "running")
+        if cause == "power cut":
+            computer.reboot()
+        start = control.go_on
 
     end = await control.go_on()
 

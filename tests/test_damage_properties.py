@@ -1,13 +1,13 @@
 """Each stored format is damaged at random, and given to everything that reads it."""
 
 import json
-import os
 import random
 
 import pytest
 from click.testing import CliRunner
 
 from steps.backup.records import REPLICAS
+from tests.seeds import seeds
 from tests.test_formats import FORMAT_1, KINDS
 from zinstall.cli import cli
 from zinstall.cli.documents import load_answers
@@ -22,7 +22,7 @@ from zinstall.planner import commands, wording
 from zinstall.planner.recovery.wording import opened_text, release_advice
 from zinstall.planner.sheet import recovery_sheet
 
-ROUNDS = int(os.environ.get("ZINSTALL_SEEDS", 25))
+ROUNDS = len(seeds(25))
 OUT_OF_RANGE = (
     -1,
     0,

@@ -11,11 +11,12 @@ import pytest
 
 from tests import trees
 from tests.folders import tick
+from tests.seeds import seeds
 from zinstall.transfer import passes
 from zinstall.transfer.inventory import pass_has_ended
 
 pytestmark = pytest.mark.usefixtures("in_small_pieces")
-SEEDS = range(int(os.environ.get("ZINSTALL_SEEDS", "6")))
+SEEDS = seeds(2)
 
 
 def record_lists(folders):

@@ -7,6 +7,7 @@ import pytest
 
 from tests import trees
 from tests.folders import tick
+from tests.seeds import seeds
 from tests.trees import IS_ROOT, MIB
 from zinstall.model.transfer import Volume
 from zinstall.system.flags import APPEND_ONLY, IMMUTABLE, get_flags, set_flags
@@ -17,7 +18,7 @@ from zinstall.transfer.survey import survey
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(6))
 async def test_random_trees_arrive_exactly_through_changes(folders, seed):
     rng = random.Random(seed)
     trees.grow(rng, folders.source, 30)

@@ -76,7 +76,7 @@ async def test_consent_is_recorded_and_does_not_reach_the_next_sync(computer, co
     assert DATABASE not in computer.on_efi("zinstall/journal.json").read_text()
     assert (await control.go_on(sync_again=True)).question.key == "writers"
     ends(computer)
-    control.on_update = lambda before, after: None
+    control.on_update = None
     assert (await control.go_on(answer="retry")).outcome == "done"
     assert left_behind(control) == ()
 

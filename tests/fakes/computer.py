@@ -107,7 +107,7 @@ class Computer(Runner):
         self.spares, self.packages, self.module_info = [], list(PACKAGES), ""
         # LUKS volumes by their partition's GUID, and md arrays by their UUID.
         self.volumes, self.arrays = {}, {}
-        self.other_mounts = []
+        self.other_mounts, self._published = [], {}
         self.removable_option = "--force-extra-removable"
         self.guids = itertools.count(1000)
         self.on_command = lambda words: None
@@ -137,6 +137,7 @@ class Computer(Runner):
         self.clone(other.folder, self.folder)
         vars(self).update(copy.deepcopy({name: getattr(other, name) for name in _HARDWARE}))
         self.guids = itertools.count(2000)  # beyond those of its pools
+        self._published = {}
 
     def kill_worker(self):
         """Its mounts go with its namespace. Imported pools stay."""
@@ -188,13 +189,15 @@ class Computer(Runner):
             for place, (source, _) in self.mounts.items()
             if place.startswith(TARGET_ROOT)
         ]
-        shutil.rmtree(self.root / "proc/spl", ignore_errors=True)
-        states = {
+        files = {
             f"proc/spl/kstat/zfs/{name}/state": "ONLINE"
             for name, pool in self.pools.items()
             if pool.imported
-        }
-        write_files(self.root, {"proc/self/mountinfo": "\n".join(table), **states})
+        } | {"proc/self/mountinfo": "\n".join(table)}
+        if files != self._published:
+            shutil.rmtree(self.root / "proc/spl", ignore_errors=True)
+            write_files(self.root, files)
+            self._published = files
 
     def listing(self):
         root = {

@@ -29,7 +29,7 @@ class FakeControl(Control):
     def __init__(self, computer):
         super().__init__(computer.host)
         self.computer = computer
-        self.on_update = lambda before, after: None
+        self.on_update = None
 
     async def _start(self, request):
         self._reader = EventReader.from_now(self.state.events_path)
@@ -40,7 +40,8 @@ class FakeControl(Control):
             async def update(self, **changes):
                 if control.computer.dead:
                     raise Crash
-                control.on_update(self.state.load(), self.journal.but(**changes))
+                if control.on_update:
+                    control.on_update(self.state.load(), self.journal.but(**changes))
                 await super().update(**changes)
 
         run = Watched(self.state, self.state.load(), request, events)
@@ -93,7 +94,7 @@ class FakeControl(Control):
 
         def crash():
             computer.dead = True
-            computer.on_command, self.on_update = lambda words: None, lambda before, after: None
+            computer.on_command, self.on_update = lambda words: None, None
             raise Crash
 
         def on_update(before, after):
