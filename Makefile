@@ -31,7 +31,7 @@ dist: $(READY)
 	$(BIN)/python -m release.build
 
 screenshots: $(READY)
-	$(BIN)/python -m tests.gallery $(ARGS)
+	$(BIN)/python -m tests.wizard.gallery $(ARGS)
 
 bench: dist
 	@$(call need,command -v rsync,rsync)

@@ -12,38 +12,38 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 
-from screens.ashift import AshiftPage
-from screens.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
-from screens.backend import Backend, BackupBackend, ProofBackend, RecoveryBackend, SpeedBackend
-from screens.backup import (
+from screens.backend import Backend, BackupBackend, FirstBootBackend, RecoveryBackend, SpeedBackend
+from screens.convert.ashift import AshiftPage
+from screens.convert.console import ConsolePage
+from screens.convert.containers import ContainersPage
+from screens.convert.datasets import DatasetsPage
+from screens.convert.disk import DiskPage
+from screens.convert.downtime import DowntimePage
+from screens.convert.exclusions import ExclusionsPage
+from screens.convert.filesystems import FilesystemsPage
+from screens.convert.memory import MemoryPage
+from screens.convert.mount_options import MountOptionsPage
+from screens.convert.pool import PoolPage
+from screens.convert.prerequisites import PrerequisitesPage
+from screens.convert.review import ReviewPage
+from screens.convert.systems import ChosenSystemPage, SystemsPage
+from screens.convert.topology import TopologyPage
+from screens.convert.upkeep import UpkeepPage
+from screens.home import HomePage
+from screens.kit.glyphs import PlainGlyphs, shows_only_ascii
+from screens.kit.page import Page
+from screens.kit.passphrase import PassphrasePage, UnlockPage
+from screens.kit.terminal import tolerate_line_noise
+from screens.manage.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
+from screens.manage.backup import (
     BackupDiskPage,
     BackupPassphrasePage,
     FirstBackupPage,
     NextBackupPage,
     OtherDataPage,
 )
-from screens.console import ConsolePage
-from screens.containers import ContainersPage
-from screens.datasets import DatasetsPage
-from screens.disk import DiskPage
-from screens.downtime import DowntimePage
-from screens.exclusions import ExclusionsPage
-from screens.filesystems import FilesystemsPage
-from screens.glyphs import PlainGlyphs, shows_only_ascii
-from screens.home import HomePage
-from screens.memory import MemoryPage
-from screens.mount_options import MountOptionsPage
-from screens.page import Page
-from screens.passphrase import PassphrasePage, UnlockPage
-from screens.pool import PoolPage
-from screens.prerequisites import PrerequisitesPage
-from screens.review import ReviewPage
-from screens.run import RunPage
+from screens.run.progress import RunPage
 from screens.session import Session, Start
-from screens.systems import ChosenSystemPage, SystemsPage
-from screens.terminal import tolerate_line_noise
-from screens.topology import TopologyPage
-from screens.upkeep import UpkeepPage
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
@@ -91,7 +91,7 @@ class WizardApp(App[str]):
         dry_run: bool = False,
         recorded: Machine | None = None,
         recovery: RecoveryBackend | None = None,
-        proof: ProofBackend | None = None,
+        first_boot: FirstBootBackend | None = None,
         backups: BackupBackend | None = None,
         speed: SpeedBackend | None = None,
     ) -> None:
@@ -101,7 +101,9 @@ class WizardApp(App[str]):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
         self.animation_level = "none"
-        self.session = Session(backend, self, dry_run, recorded, recovery, proof, backups, speed)
+        self.session = Session(
+            backend, self, dry_run, recorded, recovery, first_boot, backups, speed
+        )
         self.crash: BaseException | None = None
 
     def on_mount(self) -> None:

@@ -73,7 +73,7 @@ class RecoveryBackend(Protocol):
     async def release(self, listener: Listener) -> Event | None: ...
 
 
-class ProofBackend(Protocol):
+class FirstBootBackend(Protocol):
     async def rehearse(
         self, passphrase: SecretStr | None, show: Callable[[str], None]
     ) -> RehearsalResult: ...

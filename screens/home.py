@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from textual.content import Content
 
-from screens.abort import AbortPage
-from screens.done import DonePage
-from screens.health import Checkup
-from screens.page import MenuPage
-from screens.proving import Proving
-from screens.question import QuestionPage
+from screens.kit.page import MenuPage
+from screens.kit.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
+from screens.manage.bench import BenchGuide
+from screens.manage.first_boot import FirstBootGuide
+from screens.manage.health import Checkup
 from screens.recover.opening import Opening
+from screens.run.abort import AbortPage
+from screens.run.done import DonePage
+from screens.run.question import QuestionPage
 from screens.session import Attaching, BackingUp, Session
-from screens.speed import Measuring
-from screens.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
 from zinstall.model.backup import Replica
 from zinstall.model.errors import EXPLAINABLE, Unreadable, explain
 from zinstall.model.event import Request
@@ -22,8 +22,8 @@ from zinstall.model.systems import Discovery
 from zinstall.planner.backup.other_data import summaries
 from zinstall.planner.checks.machine import is_rescue_system
 from zinstall.planner.health.wording import backup_text
-from zinstall.planner.identity import runs_on
-from zinstall.planner.wording import run_title, services_text
+from zinstall.planner.storage.identity import runs_on
+from zinstall.planner.text.wording import run_title, services_text
 
 _SLOW_SECONDS = 8
 _SLOW = "A disk is slow to answer. It may be waking up, or failing. Still waiting for it..."
@@ -176,7 +176,7 @@ class HomePage(MenuPage):
             ways["sync"] = f"Sync again: bring the copy up to date with {original}"
         if not (status and status.resumable and status.journal.touched_disks):
             ways |= self._new_runs()
-        if self.session.proof and self._is_converted:
+        if self.session.first_boot and self._is_converted:
             ways["commit"] = "Check this system, and make it the one that starts"
         if self.session.machine.zfs.imported and not self.session.recorded:
             ways["health"] = "See how the pools and their disks are doing"
@@ -208,7 +208,7 @@ class HomePage(MenuPage):
         if key == "backup":
             session.navigator.turn_page(None, 1)
         elif key == "speed":
-            Measuring(self.app, session).start()
+            BenchGuide(self.app, session).start()
         elif key in ("convert", "other"):
             session.discovery = Discovery() if key == "other" else None
             session.navigator.turn_page(None, 1)
@@ -217,7 +217,7 @@ class HomePage(MenuPage):
         elif key == "health":
             Checkup(self.app, session).start()
         elif key == "commit":
-            Proving(self.app, session).commit()
+            FirstBootGuide(self.app, session).commit()
         elif key == "quit" or status is None:
             self.app.exit()
         elif key == "attach":

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from screens.backend import (
     Backend,
     BackupBackend,
-    ProofBackend,
+    FirstBootBackend,
     RecoveryBackend,
     RunBackend,
     SpeedBackend,
@@ -27,9 +27,9 @@ from zinstall.model.plan import Layout, Plan, Workflow
 from zinstall.model.systems import Discovery
 from zinstall.planner.backup.other_data import Decisions
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
-from zinstall.planner.erasing import answered, guarded
 from zinstall.planner.plan import make_plan
-from zinstall.planner.topology import find_targets
+from zinstall.planner.storage.erasing import answered, guarded
+from zinstall.planner.storage.topology import find_targets
 
 Start = Callable[[], Awaitable[None]]
 
@@ -66,7 +66,7 @@ class Session:
     dry_run: bool = False
     recorded: Machine | None = None
     recovery: RecoveryBackend | None = None
-    proof: ProofBackend | None = None
+    first_boot: FirstBootBackend | None = None
     backups: BackupBackend | None = None
     speed: SpeedBackend | None = None
     machine: Machine = field(default_factory=Machine)

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.fakes.computer import Computer, start_without_forking
-from tests.fakes.control import FakeControl
-from tests.folders import Folders
-from tests.mounting import Mounts
+from tests.support.fakes.computer import Computer, start_without_forking
+from tests.support.fakes.control import FakeControl
+from tests.support.folders import Folders
+from tests.support.mounting import Mounts
 from zinstall.transfer.shards import ENTRY_COST
 
 settings.register_profile(

@@ -1,10 +1,10 @@
 from collections.abc import Awaitable, Callable
 
 from screens.backend import RecoveryBackend
-from screens.choices import Way
-from screens.guide import Guide
-from screens.prompt import Prompt
-from screens.text import text
+from screens.kit.choices import Way
+from screens.kit.guide import Guide
+from screens.kit.prompt import Prompt
+from screens.kit.text import text
 from zinstall.model.event import Event, Listener
 from zinstall.model.journal import PASSPHRASE, Question
 from zinstall.model.names import check_path

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from screens.choices import Way
+from screens.kit.choices import Way
+from screens.kit.terminal import in_the_terminal
+from screens.kit.text import CAUTION, GOOD, finding_text, lines, text
 from screens.recover.guide import RecoveryGuide
 from screens.recover.repairing import Repairing
 from screens.recover.snapshots import Snapshots
-from screens.terminal import in_the_terminal
-from screens.text import CAUTION, GOOD, finding_text, lines, text
 from zinstall.model.recovery import RecoveryJournal
 from zinstall.model.text import some_of
 from zinstall.planner.recovery.wording import opened_text

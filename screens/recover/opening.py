@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from screens.choices import Way
+from screens.kit.choices import Way
+from screens.kit.text import CAUTION, finding_text, heading, lines, text
 from screens.recover.guide import RecoveryGuide
 from screens.recover.opened import Opened
-from screens.text import CAUTION, finding_text, heading, lines, text
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.finding import blockers
 from zinstall.model.journal import Question

@@ -2,9 +2,9 @@ from functools import partial
 
 from textual.content import Content
 
-from screens.choices import Way
+from screens.kit.choices import Way
+from screens.kit.text import BAD, CAUTION, GOOD, lines, text
 from screens.recover.guide import RecoveryGuide
-from screens.text import BAD, CAUTION, GOOD, lines, text
 from zinstall.model.recovery import Fault, RecoveryJournal
 
 _TITLE = "The boot"

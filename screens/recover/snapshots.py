@@ -1,9 +1,9 @@
 from functools import partial
 
-from screens.choices import Way
-from screens.prompt import Prompt
+from screens.kit.choices import Way
+from screens.kit.prompt import Prompt
+from screens.kit.text import CAUTION, heading, lines, text
 from screens.recover.guide import RecoveryGuide
-from screens.text import CAUTION, heading, lines, text
 from zinstall.model.recovery import Losses, RecoveryJournal, SystemSnapshot
 from zinstall.planner.recovery.wording import loss_lines, snapshot_text
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from steps.attach.run import new_member, require_converted
 from steps.attach.swap import turn_swap_off, turn_swap_on
 from steps.attach.tables import update_tables
+from steps.boot.image_keys import build_image, hidden_keys
 from steps.common import luks, swap
-from steps.common.image_keys import build_image, hidden_keys
 from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.errors import Refused

@@ -1,7 +1,7 @@
 import contextlib
 
 from steps.attach.run import Attaching
-from steps.common.loaders import configure_grub, install_loaders, leave_sheet, loader_faults
+from steps.boot.loaders import configure_grub, install_loaders, leave_sheet, loader_faults
 from steps.common.target import EFI_OPTIONS
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure

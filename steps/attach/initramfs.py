@@ -1,7 +1,7 @@
 from steps.attach.run import Attaching
 from steps.attach.tables import update_tables
-from steps.common import initramfs
-from steps.common.image_keys import hidden_keys
+from steps.boot import initramfs
+from steps.boot.image_keys import hidden_keys
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure
 

@@ -7,7 +7,7 @@ from zinstall.model.errors import Refused
 from zinstall.model.machine import Machine, Member
 from zinstall.model.plan import Layout, PoolPlan
 from zinstall.planner.attach import attach_obstacles
-from zinstall.planner.identity import is_member, runs_on
+from zinstall.planner.storage.identity import is_member, runs_on
 from zinstall.system import zfs
 from zinstall.system.host import Host
 

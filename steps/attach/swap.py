@@ -6,7 +6,7 @@ from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
 from zinstall.model.plan import Layout
-from zinstall.planner.tables import SWAP_NAME, swap_source
+from zinstall.planner.boot.tables import SWAP_NAME, swap_source
 from zinstall.system import systemd
 from zinstall.system.host import Host
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from steps.common.swap import start_array_at_boot
 from zinstall.model.plan import Layout, TargetDisk
-from zinstall.planner import tables
+from zinstall.planner.boot import tables
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.tree import Tree

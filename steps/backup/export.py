@@ -4,7 +4,7 @@ from steps.backup.run import BackingUp
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure
 from zinstall.model.paths import TARGET_EFI
-from zinstall.planner.sheet import SHEET, recovery_sheet
+from zinstall.planner.text.sheet import SHEET, recovery_sheet
 from zinstall.system import zfs
 from zinstall.system.files import write_atomically
 

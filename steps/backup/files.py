@@ -14,7 +14,7 @@ from zinstall.model.text import counted, printable, size_text, some_of
 from zinstall.model.transfer import Volume, rsync_command
 from zinstall.planner.backup.included import create_copy, files_holder
 from zinstall.planner.commands import RULES_FILE
-from zinstall.planner.subvolumes import sort_subvolumes
+from zinstall.planner.source.subvolumes import sort_subvolumes
 from zinstall.system.files import write_atomically
 from zinstall.system.mounts import mounted
 from zinstall.transfer.passes import Copier

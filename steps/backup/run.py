@@ -16,7 +16,7 @@ from zinstall.model.plan import Layout, Original
 from zinstall.model.text import some_of
 from zinstall.planner.backup.included import as_included, filesystem_paths
 from zinstall.planner.backup.replication import snapshot_name, snapshot_prefix
-from zinstall.planner.identity import runs_on
+from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.datasets import probe_datasets
 from zinstall.system import zfs
 from zinstall.system.host import Host

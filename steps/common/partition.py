@@ -7,7 +7,7 @@ from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.plan import TargetDisk
 from zinstall.planner import commands
-from zinstall.planner.identity import confirmed_disk, partitioned_disk
+from zinstall.planner.storage.identity import confirmed_disk, partitioned_disk
 from zinstall.system import block
 
 _LINK_SECONDS = 30

@@ -15,7 +15,7 @@ from zinstall.model.finding import Finding
 from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout
-from zinstall.planner.disks import obstacles
+from zinstall.planner.storage.disks import obstacles
 from zinstall.probe.machine import probe_machine
 from zinstall.system.installation import Installation
 

@@ -5,7 +5,7 @@ from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import commands
-from zinstall.planner.tables import array_uuid, swap_source
+from zinstall.planner.boot.tables import array_uuid, swap_source
 from zinstall.system import block
 from zinstall.system.host import Host
 from zinstall.system.tree import Tree

@@ -15,7 +15,7 @@ from zinstall.model.plan import BOOTED_PROPERTY, Layout, PoolPlan, TargetDisk
 from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
 from zinstall.planner import commands
-from zinstall.planner.identity import partitioned_disk
+from zinstall.planner.storage.identity import partitioned_disk
 from zinstall.system import block, processes, zfs
 from zinstall.system.confined import remove_tree
 from zinstall.system.host import Host

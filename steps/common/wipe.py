@@ -5,7 +5,7 @@ from steps.common.erase import erase
 from steps.common.target import Target
 from zinstall.model.errors import Refused
 from zinstall.model.plan import Layout
-from zinstall.planner.disks import obstacles
+from zinstall.planner.storage.disks import obstacles
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
 from zinstall.system.host import Host

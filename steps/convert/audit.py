@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from steps.common import initramfs
-from steps.common.loaders import loader_faults
-from steps.common.pool_files import IMPORT_UNIT
+from steps.boot import initramfs
+from steps.boot.loaders import loader_faults
+from steps.boot.pool_files import IMPORT_UNIT
 from steps.convert import signing
 from steps.convert.run import Conversion
 from zinstall.engine.node import Node
@@ -12,7 +12,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.finding import note, warning
 from zinstall.model.machine import Kernel
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.planner import bootchain
+from zinstall.planner.boot import chain
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
 
@@ -55,10 +55,10 @@ def _configuration_faults(run: Conversion, kernels: tuple[Kernel, ...]) -> Itera
     tree, layout = run.target.tree, run.layout
     guid = run.journal.pool_guids[layout.boot_pool.name]
     versions = [kernel.version for kernel in kernels]
-    yield from bootchain.grub_faults(tree.read("/boot/grub/grub.cfg"), layout, guid, versions)
-    yield from bootchain.fstab_faults(tree.read("/etc/fstab"), layout, run.private.selection)
+    yield from chain.grub_faults(tree.read("/boot/grub/grub.cfg"), layout, guid, versions)
+    yield from chain.fstab_faults(tree.read("/etc/fstab"), layout, run.private.selection)
     caches = "".join(tree.read(f"/etc/zfs/zfs-list.cache/{pool.name}") for pool in layout.pools)
-    yield from bootchain.mount_cache_faults(caches, layout)
+    yield from chain.mount_cache_faults(caches, layout)
     if guid not in tree.read(f"/etc/systemd/system/zfs-import.target.wants/{IMPORT_UNIT}"):
         yield "No enabled unit imports the boot pool."
     if not tree.exists("/usr/lib/systemd/system-generators/zfs-mount-generator"):

@@ -1,13 +1,14 @@
-from steps.common import initramfs, swap
-from steps.common.image_keys import KeyInImage
-from steps.common.images import image_of
-from steps.common.loaders import configure_grub, install_loaders, loaders_installed
-from steps.common.pool_files import enable_pool_units, write_mount_cache
+from steps.boot import initramfs
+from steps.boot.image_keys import KeyInImage
+from steps.boot.images import image_of
+from steps.boot.loaders import configure_grub, install_loaders, loaders_installed
+from steps.boot.pool_files import enable_pool_units, write_mount_cache
+from steps.common import swap
 from steps.convert import signing
 from steps.convert.boot_modes import install_boot_modes
 from steps.convert.exclusions import restore_work_folders
 from steps.convert.exposure import guarded_keys
-from steps.convert.own_copy import install_zinstall
+from steps.convert.install_self import install_zinstall
 from steps.convert.packages import install_in_copy
 from steps.convert.restrictions import lift_restrictions, restrict
 from steps.convert.run import Conversion
@@ -17,7 +18,7 @@ from zinstall.engine.node import Node
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.planner import bootfiles
+from zinstall.planner.boot import bootfiles
 from zinstall.system import grub, zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels

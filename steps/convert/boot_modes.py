@@ -1,7 +1,7 @@
 """What the new system needs for a rehearsal, a trial boot, and the reminder to commit."""
 
 import assets
-from zinstall.planner import boot_modes
+from zinstall.planner.boot import boot_modes
 from zinstall.system.tree import Tree
 
 

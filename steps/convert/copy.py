@@ -6,8 +6,8 @@ from zinstall.engine.node import Node, Waiting
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import counted
 from zinstall.model.transfer import Difference
-from zinstall.planner.volumes import plan_volumes
-from zinstall.planner.wording import downtime_text
+from zinstall.planner.source.volumes import plan_volumes
+from zinstall.planner.text.wording import downtime_text
 from zinstall.system.load import low_io_priority
 from zinstall.transfer.inventory import is_proven
 

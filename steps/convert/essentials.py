@@ -7,7 +7,7 @@ from functools import partial
 
 from zinstall.model.finding import Finding
 from zinstall.model.paths import enclosing
-from zinstall.planner.essentials import ESSENTIAL_PLACES, exclusion_findings, needed_finding
+from zinstall.planner.source.essentials import ESSENTIAL_PLACES, exclusion_findings, needed_finding
 from zinstall.system import dpkg
 from zinstall.system.installation import Installation
 from zinstall.system.threads import Stop, in_thread

@@ -8,7 +8,7 @@ from steps.convert.essentials import essential_findings
 from zinstall.model.finding import Finding, blocker, warning
 from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
-from zinstall.planner.essentials import skipped_by_choice
+from zinstall.planner.source.essentials import skipped_by_choice
 from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
 

@@ -5,16 +5,16 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from steps.common.image_keys import FIND_THE_HOOK, keys_in_image
-from steps.common.images import image_of
-from steps.common.keys import Keys, holders, read_keys
+from steps.boot.image_keys import FIND_THE_HOOK, keys_in_image
+from steps.boot.images import image_of
+from steps.boot.keys import Keys, holders, read_keys
 from steps.convert.run import Conversion
 from zinstall.model.finding import Finding, blocker
 from zinstall.model.paths import is_within_any
 from zinstall.model.plan import Layout, Selection
 from zinstall.model.text import printable, some_of
-from zinstall.planner.disks import boot_is_encrypted
-from zinstall.planner.old_storage import treated
+from zinstall.planner.source.old_storage import treated
+from zinstall.planner.storage.disks import boot_is_encrypted
 from zinstall.probe.fscrypt import encrypted_folders
 from zinstall.probe.initramfs import probe_boot_images
 from zinstall.system.chroot import chroot_mounts

@@ -11,9 +11,9 @@ from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
 from zinstall.model.plan import LABEL_PREFIX, Layout, Packages
-from zinstall.planner.disks import system_disks
-from zinstall.planner.identity import can_run_here, partitioned_disk
 from zinstall.planner.packages import Storage, missing_packages
+from zinstall.planner.storage.disks import system_disks
+from zinstall.planner.storage.identity import can_run_here, partitioned_disk
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.mounts import mounted

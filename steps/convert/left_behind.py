@@ -8,7 +8,7 @@ from zinstall.model.journal import Journal, Private
 from zinstall.model.paths import enclosing
 from zinstall.model.text import some_of
 from zinstall.model.transfer import Volume
-from zinstall.planner.routine import is_routine
+from zinstall.planner.source.routine_files import is_routine
 from zinstall.system.host import Host
 from zinstall.system.own_output import output_files
 from zinstall.system.threads import Stop, in_thread

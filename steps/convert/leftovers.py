@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Iterator
 from steps.convert.run import Conversion
 from zinstall.model.leftovers import Leftover
 from zinstall.model.paths import enclosing, relative
-from zinstall.planner.disks import system_disks
-from zinstall.planner.leftovers import (
+from zinstall.planner.source.leftovers import (
     MOST_NAMES,
     grouped,
     source_stacks,
     uncopied_storage,
     uuids_under,
 )
-from zinstall.planner.volumes import source_views
+from zinstall.planner.source.volumes import source_views
+from zinstall.planner.storage.disks import system_disks
 from zinstall.probe.filesystems import probe_subvolumes
 from zinstall.system import lvm
 

@@ -10,8 +10,8 @@ from zinstall.model.finding import blockers, warning
 from zinstall.model.paths import nearest, relative
 from zinstall.model.text import some_of
 from zinstall.planner.checks.target import survey_findings
-from zinstall.planner.volumes import source_views
-from zinstall.planner.wording import survey_text
+from zinstall.planner.source.volumes import source_views
+from zinstall.planner.text.wording import survey_text
 from zinstall.system import secure_boot, zfs
 
 

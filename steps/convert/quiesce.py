@@ -15,7 +15,7 @@ from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
 from zinstall.model.text import counted, some_of
 from zinstall.model.units import Unit
-from zinstall.planner.services import units_to_stop
+from zinstall.planner.source.services import units_to_stop
 from zinstall.system import apt, processes, systemd
 from zinstall.system.lock import try_lock
 

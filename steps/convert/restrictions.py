@@ -3,9 +3,9 @@
 import os
 from functools import partial
 
-from steps.common.pool_files import write_mount_cache
+from steps.boot.pool_files import write_mount_cache
 from steps.convert.run import Conversion
-from zinstall.planner import mount_options
+from zinstall.planner.source import mount_options
 from zinstall.system.quotas import project_of, set_project
 from zinstall.system.threads import Stop, in_thread
 

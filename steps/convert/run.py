@@ -24,9 +24,9 @@ from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout
 from zinstall.model.transfer import Volume
 from zinstall.planner.checks.source import subvolume_findings
-from zinstall.planner.identity import can_run_here
-from zinstall.planner.mounts import omitted_paths, plan_mounts, select
-from zinstall.planner.volumes import plan_volumes, source_views
+from zinstall.planner.source.mounts import omitted_paths, plan_mounts, select
+from zinstall.planner.source.volumes import plan_volumes, source_views
+from zinstall.planner.storage.identity import can_run_here
 from zinstall.probe.filesystems import probe_subvolumes
 from zinstall.probe.initramfs import probe_boot_images
 from zinstall.probe.rescue.opening import open_system

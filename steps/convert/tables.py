@@ -3,9 +3,9 @@
 from steps.convert.run import Conversion
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout, Selection
-from zinstall.planner import tables
-from zinstall.planner.device_names import can_shift, is_formatted_at_boot, with_stable_names
-from zinstall.planner.old_storage import OldStorage
+from zinstall.planner.boot import tables
+from zinstall.planner.source.device_names import can_shift, is_formatted_at_boot, with_stable_names
+from zinstall.planner.source.old_storage import OldStorage
 
 
 def replace_old_storage(run: Conversion) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from zinstall.model.errors import Failure
-from zinstall.planner.pools import parse_version
+from zinstall.planner.storage.pools import parse_version
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.tree import Tree
 

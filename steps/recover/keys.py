@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 
-from steps.recover.run import Looking, Recovery
+from steps.recover.run import Recovery, RepeatedNode
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.model.command import command
 from zinstall.model.paths import RUNTIME_FOLDER
@@ -19,7 +19,7 @@ _KEYSTORE_AT = f"{RUNTIME_FOLDER}/keystore"
 _LINK_SECONDS = 20
 
 
-class Keys(Looking):
+class Keys(RepeatedNode):
     name = "keys"
     title = "Load the keys"
 

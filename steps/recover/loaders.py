@@ -3,15 +3,15 @@
 import re
 import shlex
 
-from steps.common.loaders import REMOVABLE_LOADER, has_boot_code
+from steps.boot.loaders import REMOVABLE_LOADER, has_boot_code
 from steps.recover.audit import efi_trouble
 from steps.recover.run import Recovery
-from steps.recover.system import Patient, is_own
+from steps.recover.system import RecoveredSystem, is_own
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Refused
 from zinstall.planner import commands
 from zinstall.planner.recovery.boot import menu_faults
-from zinstall.planner.sheet import KEPT_SHEET, SHEET
+from zinstall.planner.text.sheet import KEPT_SHEET, SHEET
 from zinstall.system import block, grub
 from zinstall.system.files import write_atomically
 from zinstall.system.kernels import installed_kernels
@@ -19,17 +19,17 @@ from zinstall.system.kernels import installed_kernels
 ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
 
 
-async def install_missing(run: Recovery, patient: Patient) -> None:
+async def install_missing(run: Recovery, recovered: RecoveredSystem) -> None:
     root = run.opening.at
-    patient.tree.make_folder("/boot/grub")
-    partitions = [partition for _, partition in patient.efi_partitions]
-    troubled = [partition for partition in partitions if await efi_trouble(patient, partition)]
-    options = await grub.install_options(patient.system) if troubled else ()
-    name, by_default = patient.efi_name, "--no-extra-removable" in options
+    recovered.tree.make_folder("/boot/grub")
+    partitions = [partition for _, partition in recovered.efi_partitions]
+    troubled = [partition for partition in partitions if await efi_trouble(recovered, partition)]
+    options = await grub.install_options(recovered.system) if troubled else ()
+    name, by_default = recovered.efi_name, "--no-extra-removable" in options
     for partition in troubled:
         if not partition.filesystem:
-            await _format(run, patient, partition, is_first=partition is partitions[0])
-        async with patient.efi_folder(partition) as (inside, folder):
+            await _format(run, recovered, partition, is_first=partition is partitions[0])
+        async with recovered.efi_folder(partition) as (inside, folder):
             # Another system that shares the partition may own the removable path.
             removable = is_own(partition) or not (folder / REMOVABLE_LOADER).exists()
             await run.host.runner.run(
@@ -37,16 +37,18 @@ async def install_missing(run: Recovery, patient: Patient) -> None:
             )
             if removable:
                 (folder / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)
-            if is_own(partition) and (sheet := patient.tree.path(KEPT_SHEET)).is_file():
+            if is_own(partition) and (sheet := recovered.tree.path(KEPT_SHEET)).is_file():
                 (folder / SHEET).parent.mkdir(exist_ok=True)
                 write_atomically(folder / SHEET, sheet.read_bytes())
-    for disk in patient.bios_disks:
+    for disk in recovered.bios_disks:
         if not has_boot_code(run.host, disk):
             await run.host.runner.run(commands.install_bios_grub(disk.path, root))
     await block.settle(run.host)
 
 
-async def _format(run: Recovery, patient: Patient, partition: BlockDevice, is_first: bool) -> None:
+async def _format(
+    run: Recovery, recovered: RecoveredSystem, partition: BlockDevice, is_first: bool
+) -> None:
     """With the volume id that fstab expects, if no other partition has that."""
     # udev also reports no filesystem where it finds two, or has not looked again.
     if (await run.host.query("wipefs", "--noheadings", partition.path)).strip():
@@ -54,9 +56,9 @@ async def _format(run: Recovery, patient: Patient, partition: BlockDevice, is_fi
             f"{partition.path} is not formatted, since it has traces of a filesystem. "
             f"`wipefs {partition.path}` shows them."
         )
-    entry = patient.efi_entry
+    entry = recovered.efi_entry
     named = re.fullmatch(r"UUID=(\w{4})-(\w{4})", entry.source.replace('"', "")) if entry else None
-    is_taken = entry and any(p.answers_to(entry.source) for _, p in patient.efi_partitions)
+    is_taken = entry and any(p.answers_to(entry.source) for _, p in recovered.efi_partitions)
     volume_id = (
         named[1] + named[2]
         if named and is_first and not is_taken
@@ -68,15 +70,15 @@ async def _format(run: Recovery, patient: Patient, partition: BlockDevice, is_fi
     await block.settle(run.host)
 
 
-async def write_menu(run: Recovery, patient: Patient) -> None:
-    tree, kernel = patient.tree, installed_kernels(patient.tree)[-1].version
+async def write_menu(run: Recovery, recovered: RecoveredSystem) -> None:
+    tree, kernel = recovered.tree, installed_kernels(recovered.tree)[-1].version
 
     async def is_right() -> bool:
         await run.host.runner.run(commands.update_grub(run.opening.at))
-        return not any(menu_faults(tree.read("/boot/grub/grub.cfg"), kernel, patient.root, None))
+        return not any(menu_faults(tree.read("/boot/grub/grub.cfg"), kernel, recovered.root, None))
 
     if not await is_right():
-        argument = shlex.quote(f" root=ZFS={patient.root}")
+        argument = shlex.quote(f" root=ZFS={recovered.root}")
         tree.write(
             ROOT_DROP_IN,
             "# Written by zinstall: GRUB's own root= lacks the pool's name if it cannot read it.\n"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steps.recover.keys import load_keys, locked_roots, locked_text
-from steps.recover.run import Looking, Recovery
+from steps.recover.run import Recovery, RepeatedNode
 from zinstall.model.command import command
 from zinstall.model.errors import EXPLAINABLE, Failure
 from zinstall.model.finding import note, warning
@@ -30,7 +30,7 @@ SCAFFOLD = Placement(
 ASIDE = View(at=f"{RUNTIME_FOLDER}/recovered", is_own_folder=True)
 
 
-class Mount(Looking):
+class Mount(RepeatedNode):
     name = "mount"
     title = "Mount everything"
 

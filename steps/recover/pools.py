@@ -1,7 +1,7 @@
 """Importing the pools, one by one and by GUID, and exporting them again."""
 
 from steps.recover.importing import export, import_pool, members, take_back
-from steps.recover.run import Looking, Recovery
+from steps.recover.run import Recovery, RepeatedNode
 from steps.recover.swapping import settle_cut_rollback
 from steps.recover.volumes import open_volumes
 from zinstall.model.errors import Failure, Refused
@@ -12,7 +12,7 @@ from zinstall.system import zfs
 from zinstall.system.mounts import list_mounts
 
 
-class Import(Looking):
+class Import(RepeatedNode):
     name = "import"
     title = "Import the pools"
 
@@ -40,7 +40,7 @@ class Import(Looking):
                 await run.remember(finding, replacing=finding.code)
 
 
-class Export(Looking):
+class Export(RepeatedNode):
     name = "export"
     title = "Export the pools"
 

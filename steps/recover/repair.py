@@ -4,14 +4,14 @@ import time
 from abc import abstractmethod
 from typing import ClassVar
 
-from steps.common.firmware import ensure_entry
-from steps.common.image_keys import build_image, hidden_keys
-from steps.common.images import kernels_to_boot
-from steps.common.pool_files import MOUNT_CACHES, enable_boot_pool_import, write_mount_cache
+from steps.boot.firmware import ensure_entry
+from steps.boot.image_keys import build_image, hidden_keys
+from steps.boot.images import kernels_to_boot
+from steps.boot.pool_files import MOUNT_CACHES, enable_boot_pool_import, write_mount_cache
 from steps.recover import audit, loaders, takeover
 from steps.recover.run import Recovery
 from steps.recover.snapshots import essential_datasets
-from steps.recover.system import Patient, examined
+from steps.recover.system import RecoveredSystem, examined
 from zinstall.engine.node import Node
 from zinstall.model.errors import Failure
 from zinstall.model.finding import note
@@ -47,11 +47,11 @@ class _Mending(Node[Recovery]):
 
     async def perform(self, run: Recovery) -> None:
         if any(fault.part in self.parts and fault.repairable for fault in run.journal.faults):
-            async with examined(run.opened, run.journal) as patient:
-                await self.mend(run, patient)
+            async with examined(run.opened, run.journal) as recovered:
+                await self.mend(run, recovered)
 
     @abstractmethod
-    async def mend(self, run: Recovery, patient: Patient) -> None: ...
+    async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None: ...
 
 
 class TakeOver(_Mending):
@@ -59,12 +59,12 @@ class TakeOver(_Mending):
     title = "Set up the backup to boot"
     parts = ("backup",)
 
-    async def mend(self, run: Recovery, patient: Patient) -> None:
-        await takeover.take_over(run, patient)
+    async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
+        await takeover.take_over(run, recovered)
         # Here, since no audit can tell that an image was built for the original's pools.
-        await Initramfs().mend(run, patient)
-        await takeover.finish_takeover(run, patient)
-        await run.update(faults=tuple(await audit.audit(patient)))
+        await Initramfs().mend(run, recovered)
+        await takeover.finish_takeover(run, recovered)
+        await run.update(faults=tuple(await audit.audit(recovered)))
 
 
 class HostId(_Mending):
@@ -72,10 +72,10 @@ class HostId(_Mending):
     title = "Settle the host id"
     parts = ("host-id",)
 
-    async def mend(self, run: Recovery, patient: Patient) -> None:
-        if not zfs.stored_host_id(patient.tree):
+    async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
+        if not zfs.stored_host_id(recovered.tree):
             # The system's data pools carry its old id too, so that one is worth getting back.
-            use, name = run.opening.pools[0].last_use, patient.tree.read("/etc/hostname").strip()
+            use, name = run.opening.pools[0].last_use, recovered.tree.read("/etc/hostname").strip()
             old = [f"{use.host_id:08x}"] if use and use.host_id and use.host == name else []
             await run.execute("zgenhostid", "-f", *old, root=run.opening.at)
 
@@ -85,16 +85,16 @@ class Caches(_Mending):
     title = "Renew the cache files"
     parts = ("cache",)
 
-    async def mend(self, run: Recovery, patient: Patient) -> None:
-        tree = patient.tree
-        if audit.pool_cache_is_wrong(patient):
+    async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
+        tree = recovered.tree
+        if audit.pool_cache_is_wrong(recovered):
             tree.path(POOL_CACHE).replace(tree.entry(f"{POOL_CACHE}.before-repair"))
         for pool in run.opening.pools:
             if tree.exists(f"{MOUNT_CACHES}/{pool.name}"):
                 overridden = await run.opened.overridden(pool)
-                await write_mount_cache(patient.system, pool.name, pool.alias, overridden)
-        if boot_pool := audit.unimported_boot_pool(patient):
-            await enable_boot_pool_import(patient.system, boot_pool.name, boot_pool.guid)
+                await write_mount_cache(recovered.system, pool.name, pool.alias, overridden)
+        if boot_pool := audit.unimported_boot_pool(recovered):
+            await enable_boot_pool_import(recovered.system, boot_pool.name, boot_pool.guid)
 
 
 class Initramfs(_Mending):
@@ -102,8 +102,8 @@ class Initramfs(_Mending):
     title = "Build the initramfs"
     parts = ("initramfs", "cache")  # it holds a copy of zpool.cache
 
-    async def mend(self, run: Recovery, patient: Patient) -> None:
-        tree, root, tool = patient.tree, run.opening.at, patient.initramfs_tool
+    async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
+        tree, root, tool = recovered.tree, run.opening.at, recovered.initramfs_tool
         package, hook = audit.ZFS_HOOKS[tool]
         tree.write(*_ALL_DRIVERS[tool])
         if not tree.exists(hook):
@@ -117,11 +117,11 @@ class Initramfs(_Mending):
                 await run.execute(*commands.APT_INSTALL, headers, root=root)
             await run.execute("dkms", "autoinstall", "-k", newest.version, root=root)
         # Without a boot pool, /boot may be as hidden as the keys, and be meant to hold them.
-        is_open = pool_of(patient.boot_dataset or patient.root) != pool_of(patient.root)
-        keys = await hidden_keys(patient.system, tool) if is_open else {}
+        is_open = pool_of(recovered.boot_dataset or recovered.root) != pool_of(recovered.root)
+        keys = await hidden_keys(recovered.system, tool) if is_open else {}
         for kernel in kernels_to_boot(tree):
             run.note(f"Building the initramfs for {kernel.version}.")
-            await build_image(patient.system, tool, kernel.version, keys)
+            await build_image(recovered.system, tool, kernel.version, keys)
 
 
 class Grub(_Mending):
@@ -129,10 +129,10 @@ class Grub(_Mending):
     title = "Set up GRUB"
     parts = ("grub", "initramfs")  # its menu lists only the images that exist
 
-    async def mend(self, run: Recovery, patient: Patient) -> None:
-        if patient.uses_grub:
-            await loaders.install_missing(run, patient)
-            await loaders.write_menu(run, patient)
+    async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
+        if recovered.uses_grub:
+            await loaders.install_missing(run, recovered)
+            await loaders.write_menu(run, recovered)
 
 
 class Firmware(_Mending):
@@ -140,14 +140,14 @@ class Firmware(_Mending):
     title = "Add the firmware's entry"
     parts = ("firmware",)
 
-    async def mend(self, run: Recovery, patient: Patient) -> None:
-        label, entries = f"{patient.os_name.capitalize()} on ZFS", []
-        for disk, partition in patient.efi_partitions:
-            async with patient.efi_folder(partition) as (_, folder):
+    async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
+        label, entries = f"{recovered.os_name.capitalize()} on ZFS", []
+        for disk, partition in recovered.efi_partitions:
+            async with recovered.efi_folder(partition) as (_, folder):
                 found = [*folder.glob("EFI/*/shimx64.efi"), *folder.glob("EFI/*/grubx64.efi")]
-                own = max(found, key=lambda path: path.parent.name == patient.efi_name)
+                own = max(found, key=lambda path: path.parent.name == recovered.efi_name)
                 loader = f"/{own.relative_to(folder)}"
-            entries.append(await ensure_entry(patient.system, disk, partition, label, loader))
+            entries.append(await ensure_entry(recovered.system, disk, partition, label, loader))
         efi.put_first(run.host, entries)
 
 
@@ -159,8 +159,8 @@ class Check(Node[Recovery]):
         # What the labels said is past: this machine has the pools now, and exports them.
         pools = tuple(pool.but(last_use=None) for pool in run.opening.pools)
         await run.update(opening=run.opening.but(pools=pools))
-        async with examined(run.opened, run.journal) as patient:
-            faults = await audit.audit(patient)
+        async with examined(run.opened, run.journal) as recovered:
+            faults = await audit.audit(recovered)
         await run.update(faults=tuple(faults))
         if faults:
             left = (f"{f.message} {'' if f.repairable else f.remedy}".strip() for f in faults)

@@ -2,7 +2,7 @@ import os
 
 from steps.recover.keys import load_keys
 from steps.recover.mount import fstab_in_reach
-from steps.recover.run import Looking, Recovery
+from steps.recover.run import Recovery, RepeatedNode
 from steps.recover.unmount import Unmount
 from zinstall.engine.node import Waiting
 from zinstall.model.errors import BadInput
@@ -14,7 +14,7 @@ from zinstall.system import zfs
 from zinstall.system.tree import Tree
 
 
-class Root(Looking):
+class Root(RepeatedNode):
     name = "root"
     title = "Find the root dataset"
 

@@ -73,7 +73,7 @@ class Recovery(Run[RecoveryJournal]):
         await self.update(findings=(*kept, *findings))
 
 
-class Looking(Node[Recovery]):
+class RepeatedNode(Node[Recovery]):
     """A node that looks for itself at what is left to do, and so is done at every start."""
 
     async def is_present(self, run: Recovery) -> bool:

@@ -8,7 +8,7 @@ from zinstall.model.paths import is_within
 from zinstall.model.recovery import Losses, RecoveryJournal, SystemSnapshot
 from zinstall.model.text import some_of
 from zinstall.planner.recovery.left_states import histories
-from zinstall.planner.sheet import KEPT_SHEET
+from zinstall.planner.text.sheet import KEPT_SHEET
 from zinstall.system import zfs
 from zinstall.system.zfs_diff import changes_since
 

@@ -13,9 +13,9 @@ from zinstall.model.machine import GRUB_PLATFORMS, Firmware
 from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.recovery import OpenPool, RecoveryJournal, pool_of
 from zinstall.model.tables import FstabEntry, fstab_entries
-from zinstall.planner.bootchain import grub_uuid
-from zinstall.planner.old_storage import EFI_MOUNTS
+from zinstall.planner.boot.chain import grub_uuid
 from zinstall.planner.recovery.placements import efi_partitions, starts_this_machine
+from zinstall.planner.source.old_storage import EFI_MOUNTS
 from zinstall.probe.layers import present_disks
 from zinstall.probe.machine import probe_distribution
 from zinstall.system import grub
@@ -30,7 +30,7 @@ _EFI_INSIDE = "/run/zinstall-efi"
 
 
 @dataclass(frozen=True)
-class Patient:
+class RecoveredSystem:
     opened: Opened
     journal: RecoveryJournal
     disks: list[Disk]
@@ -138,7 +138,7 @@ async def entered(system: Installation) -> AsyncIterator[None]:
 
 
 @contextlib.asynccontextmanager
-async def examined(opened: Opened, journal: RecoveryJournal) -> AsyncIterator[Patient]:
+async def examined(opened: Opened, journal: RecoveryJournal) -> AsyncIterator[RecoveredSystem]:
     """For the length of the block, the system's own programs can be run."""
     tree = opened.system.tree
     if not journal.opening.root:
@@ -150,4 +150,4 @@ async def examined(opened: Opened, journal: RecoveryJournal) -> AsyncIterator[Pa
         )
     disks = opened.own_disks(await present_disks(opened.host))
     async with entered(opened.system):
-        yield Patient(opened, journal, disks)
+        yield RecoveredSystem(opened, journal, disks)

@@ -5,12 +5,13 @@ import re
 import time
 
 from steps.backup.records import REPLICAS, read_replicas, write_replicas
-from steps.common import initramfs, swap
-from steps.common.loaders import prepare_upgrades, write_grub_defaults
-from steps.common.pool_files import MOUNT_CACHES, enable_pool_units, write_mount_cache
+from steps.boot import initramfs
+from steps.boot.loaders import prepare_upgrades, write_grub_defaults
+from steps.boot.pool_files import MOUNT_CACHES, enable_pool_units, write_mount_cache
+from steps.common import swap
 from steps.recover.loaders import ROOT_DROP_IN
 from steps.recover.run import Recovery
-from steps.recover.system import Patient
+from steps.recover.system import RecoveredSystem
 from zinstall.engine.machine import new_records
 from zinstall.engine.state import encode, read_as
 from zinstall.model.backup import KEPT, KEPT_KEY, Replica
@@ -20,11 +21,11 @@ from zinstall.model.journal import Journal
 from zinstall.model.paths import BACKUP_FOLDER, STATE_FOLDER
 from zinstall.model.plan import BOOTED_PROPERTY, Layout
 from zinstall.model.text import some_of
-from zinstall.planner import tables
 from zinstall.planner.backup import takeover
 from zinstall.planner.backup.properties import NO_DEVICES, kept_properties
-from zinstall.planner.erasing import with_earlier_leftovers
-from zinstall.planner.sheet import KEPT_SHEET, recovery_sheet
+from zinstall.planner.boot import tables
+from zinstall.planner.storage.erasing import with_earlier_leftovers
+from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.planner.upkeep import SANOID
 from zinstall.probe.datasets import probe_datasets
 from zinstall.system import block, zfs
@@ -34,18 +35,18 @@ from zinstall.system.zfs import POOL_CACHE
 _TIMERS = "/etc/systemd/system/timers.target.wants"
 
 
-def described_replica(patient: Patient) -> Replica:
-    guids = {pool.guid for pool in patient.journal.opening.pools}
-    replicas = read_replicas(patient.tree.path(REPLICAS))
+def described_replica(recovered: RecoveredSystem) -> Replica:
+    guids = {pool.guid for pool in recovered.journal.opening.pools}
+    replicas = read_replicas(recovered.tree.path(REPLICAS))
     if found := next((r for r in replicas if {*r.pool_guids.values()} == guids), None):
         return found
     raise Refused(f"The backup's boot pool is not open, or {REPLICAS} in it lacks this disk.")
 
 
-async def take_over(run: Recovery, patient: Patient) -> None:
+async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     """Safe to repeat until `finish_takeover`."""
-    replica, tree = described_replica(patient), patient.tree
-    layout = takeover.as_system(replica.layout, patient.root)
+    replica, tree = described_replica(recovered), recovered.tree
+    layout = takeover.as_system(replica.layout, recovered.root)
     # First: from here on, no backup may roll it back.
     await run.execute("zfs", "set", f"{BOOTED_PROPERTY}=yes", run.opening.pools[0].alias)
     await _restore_datasets(run)
@@ -58,14 +59,14 @@ async def take_over(run: Recovery, patient: Patient) -> None:
     await _forget_old_pools(run, tree, takeover.new_names(replica.layout))
     for pool in run.opening.pools:
         overridden = await run.opened.overridden(pool)
-        await write_mount_cache(patient.system, pool.name, pool.alias, overridden)
-    await enable_pool_units(patient.system, layout, replica.pool_guids)
+        await write_mount_cache(recovered.system, pool.name, pool.alias, overridden)
+    await enable_pool_units(recovered.system, layout, replica.pool_guids)
     swap.start_array_at_boot(tree, layout)
     await swap.create_swap(run.host, layout, run.opening.at)
     initramfs.configure(tree, layout)
     tree.remove(ROOT_DROP_IN)
     write_grub_defaults(tree, layout)
-    await prepare_upgrades(patient.system, layout, await block.list_disks(patient.system.host))
+    await prepare_upgrades(recovered.system, layout, await block.list_disks(recovered.system.host))
     _leave_records(tree, layout, replica)
 
 
@@ -128,11 +129,11 @@ def _leave_records(tree: Tree, layout: Layout, replica: Replica) -> None:
     tree.remove(f"{BACKUP_FOLDER}/journal.json")
 
 
-async def finish_takeover(run: Recovery, patient: Patient) -> None:
-    own = described_replica(patient)
+async def finish_takeover(run: Recovery, recovered: RecoveredSystem) -> None:
+    own = described_replica(recovered)
     for pool in (pool.alias for pool in run.opening.pools):
         datasets = (await probe_datasets(run.host, pool)).values()
         for mark in sorted({n for d in datasets for n in d.properties if n.startswith(KEPT)}):
             await run.execute("zfs", "inherit", "-r", mark, pool)
-    path = patient.tree.path(REPLICAS)
+    path = recovered.tree.path(REPLICAS)
     write_replicas(path, tuple(replica for replica in read_replicas(path) if replica != own))

@@ -1,7 +1,7 @@
 import contextlib
 
 from steps.recover.mount import ASIDE, SCAFFOLD
-from steps.recover.run import Looking, Recovery
+from steps.recover.run import Recovery, RepeatedNode
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.recovery import View, pool_of
@@ -10,7 +10,7 @@ from zinstall.system import processes
 from zinstall.system.mounts import list_mounts
 
 
-class Unmount(Looking):
+class Unmount(RepeatedNode):
     name = "unmount"
     title = "Unmount everything"
 

@@ -1,6 +1,6 @@
 """The devices under the pools: LUKS volumes with what is inside them, and the members."""
 
-from steps.recover.run import Looking, Recovery
+from steps.recover.run import Recovery, RepeatedNode
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Failure
@@ -31,7 +31,7 @@ class _PoolLayers(Layers):
         return [d for d in super().locked() if self.wants(d) and d.uuid not in opened]
 
 
-class Unlock(Looking):
+class Unlock(RepeatedNode):
     name = "unlock"
     title = "Open LUKS volumes"
 
@@ -39,7 +39,7 @@ class Unlock(Looking):
         await open_volumes(run)
 
 
-class Lock(Looking):
+class Lock(RepeatedNode):
     name = "lock"
     title = "Close LUKS volumes"
 

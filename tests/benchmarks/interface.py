@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pexpect
 
-from tests.machines import debian, disk, part
+from tests.support.machines import debian, disk, part
 from zinstall.engine.state import encode
 
 REPEATS = 7

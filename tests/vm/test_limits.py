@@ -7,12 +7,12 @@ import pytest
 
 from tests.lab.flavours import SMALL_BIOS
 from tests.lab.guest import SHARE
-from tests.machines import blank_disks, codes, debian, plan_onto_all
+from tests.support.machines import blank_disks, codes, debian, plan_onto_all
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.sizes import short_size
 from zinstall.planner import commands
 from zinstall.planner.checks.datasets import own_room
-from zinstall.planner.naming import COUNTER_NAMES, DEEPEST_NESTING, LONGEST_NAME
+from zinstall.planner.storage.naming import COUNTER_NAMES, DEEPEST_NESTING, LONGEST_NAME
 from zinstall.system.runner import ENVIRONMENT
 
 pytestmark = pytest.mark.vm

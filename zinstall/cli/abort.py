@@ -4,9 +4,9 @@ import os
 import click
 
 from steps.common.target import Target
-from zinstall.cli.backups import BackupControl, control_in_charge
-from zinstall.cli.control import Control
-from zinstall.cli.output import say
+from zinstall.cli.console.output import say
+from zinstall.control.backups import BackupControl, control_in_charge
+from zinstall.control.runs import RunControl
 from zinstall.model.errors import BadInput, HoldsWork, Refused
 
 
@@ -21,10 +21,10 @@ from zinstall.model.errors import BadInput, HoldsWork, Refused
 )
 def abort(wipe: tuple[str, ...], even_if_booted: bool) -> None:
     """End the run: release the target, start the services, remove the firmware entry."""
-    asyncio.run(_abort(asyncio.run(control_in_charge(Control())), wipe, even_if_booted))
+    asyncio.run(_abort(asyncio.run(control_in_charge(RunControl())), wipe, even_if_booted))
 
 
-async def _abort(control: Control, wipe: tuple[str, ...], even_if_booted: bool) -> None:
+async def _abort(control: RunControl, wipe: tuple[str, ...], even_if_booted: bool) -> None:
     if wipe:
         found = await Target(control.host, (await control.existing()).journal.layout).disks()
         if {disk.path for disk in found.values()} != set(map(os.path.realpath, wipe)):

@@ -4,19 +4,19 @@ import uuid
 
 import click
 
-from zinstall.cli import erasing
-from zinstall.cli.control import Control, require_root
-from zinstall.cli.following import follow_to_the_end
-from zinstall.cli.output import json_option
-from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
+from zinstall.cli.console import erase_consent
+from zinstall.cli.console.following import follow_to_the_end
+from zinstall.cli.console.output import json_option
+from zinstall.cli.console.passphrases import obtain_passphrase, passphrase_option
+from zinstall.control.runs import RunControl, require_root
 from zinstall.model.event import Request
 from zinstall.planner.attach import plan_attach
-from zinstall.planner.erasing import consents_of, guarded
+from zinstall.planner.storage.erasing import consents_of, guarded
 
 
 @click.command()
 @click.argument("disk")
-@erasing.erasing_options
+@erase_consent.erasing_options
 @passphrase_option
 @json_option
 def attach(
@@ -32,23 +32,23 @@ def attach(
     as_json: bool,
 ) -> None:
     """On a converted system: erase DISK, and mirror onto it or replace a dead member with it."""
-    erasing.require_same_disk(erase, disk, "to attach")
+    erase_consent.require_same_disk(erase, disk, "to attach")
     if not erase and not dry_run:
-        erasing.require_terminal(disk, as_json)
+        erase_consent.require_terminal(disk, as_json)
     require_root()
-    control, run_id = Control(), str(uuid.uuid4())
+    control, run_id = RunControl(), str(uuid.uuid4())
     name = os.path.realpath(disk)
-    last = erasing.system_run(control, name, source_passphrase_files)
+    last = erase_consent.system_run(control, name, source_passphrase_files)
     asyncio.run(control.refuse_second_run())
     machine = asyncio.run(control.probe())
     present = last.journal.layout
     plan = plan_attach(machine, present, name, run_id, install_missing)
     plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
-    layout = erasing.show_plan(plan, dry_run, as_json)
+    layout = erase_consent.show_plan(plan, dry_run, as_json)
     if dry_run:
         return
     if not erase:
-        erasing.confirm(next(found for found in machine.disks if found.answers_to(name)))
+        erase_consent.confirm(next(found for found in machine.disks if found.answers_to(name)))
     passphrase = obtain_passphrase(passphrase_file, is_new=False) if layout.luks else None
 
     async def run() -> None:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import click
 
-from zinstall.cli import erasing
-from zinstall.cli.backups import BackupControl
-from zinstall.cli.control import require_root
-from zinstall.cli.following import follow_to_the_end
-from zinstall.cli.output import json_option, say, say_json
-from zinstall.cli.passphrase import obtain_passphrase, passphrase_option
+from zinstall.cli.console import erase_consent
+from zinstall.cli.console.following import follow_to_the_end
+from zinstall.cli.console.output import json_option, say, say_json
+from zinstall.cli.console.passphrases import obtain_passphrase, passphrase_option
 from zinstall.cli.resume import restart
+from zinstall.control.backups import BackupControl
+from zinstall.control.runs import require_root
 from zinstall.engine.launch import BUSY
 from zinstall.model.errors import BadInput, Damaged, Refused
 from zinstall.model.event import Request
@@ -22,15 +22,15 @@ from zinstall.model.paths import tidy
 from zinstall.model.text import some_of
 from zinstall.planner.backup.other_data import Decisions, on_record, summaries
 from zinstall.planner.backup.plan import plan_backup
-from zinstall.planner.erasing import consents_of, guarded
 from zinstall.planner.health.wording import backup_text
-from zinstall.planner.identity import partitioned_disk
+from zinstall.planner.storage.erasing import consents_of, guarded
+from zinstall.planner.storage.identity import partitioned_disk
 from zinstall.probe.other_data import probe_storage_names
 
 
 @click.command()
 @click.argument("disk", required=False)
-@erasing.erasing_options
+@erase_consent.erasing_options
 @click.option(
     "--include", multiple=True, metavar="NAME", help="Also back up this data pool or mount point."
 )
@@ -68,11 +68,11 @@ def backup(
     if not disk:
         _list(control, as_json)
         return
-    erasing.require_same_disk(erase, disk, "for the backup")
+    erase_consent.require_same_disk(erase, disk, "for the backup")
     if control.state.any_worker_running:
         raise Refused(BUSY)
     name = os.path.realpath(disk)
-    last = erasing.system_run(control.system, name, source_passphrase_files)
+    last = erase_consent.system_run(control.system, name, source_passphrase_files)
     machine, status = asyncio.run(control.probe()), _last_backup(control)
     if status and not dry_run and _was_being_set_up(status, machine, name):
         if decisions.items() - on_record(status.journal.layout).items():
@@ -86,12 +86,12 @@ def backup(
         machine, last.journal.layout, replicas, name, run_id, install_missing, decisions
     )
     plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
-    layout = erasing.show_plan(plan, dry_run, as_json)
+    layout = erase_consent.show_plan(plan, dry_run, as_json)
     if dry_run:
         return
     if not erase and layout.replica_of and layout.replica_of.is_first_backup:
-        erasing.require_terminal(disk, as_json)
-        erasing.confirm(next(found for found in machine.disks if found.answers_to(name)))
+        erase_consent.require_terminal(disk, as_json)
+        erase_consent.confirm(next(found for found in machine.disks if found.answers_to(name)))
     for known in (r for r in replicas if r.name == layout.root_pool.name and not as_json):
         say(backup_text(known.summary, time.time()))
     secret = obtain_passphrase(passphrase_file, is_new=False) if layout.needs_passphrase else None

@@ -3,12 +3,12 @@ import signal
 
 import click
 
-from zinstall.cli.control import require_root
-from zinstall.cli.measuring import Measurer
-from zinstall.cli.output import json_option, say, say_json, say_wrapped
+from zinstall.cli.console.output import json_option, say, say_json, say_wrapped
+from zinstall.control.bench import BenchControl
+from zinstall.control.runs import require_root
 from zinstall.model.errors import BadInput, Failure, Refused
 from zinstall.model.paths import SCRATCH_PARENT
-from zinstall.planner import speed
+from zinstall.planner.text import speed
 
 
 @click.command()
@@ -23,10 +23,10 @@ def bench(
     """Measure the disk under FOLDER, by default /var/tmp, and compare with an earlier run."""
     if show and (folder or quick):
         raise BadInput("--show measures nothing, so it takes neither a folder nor --quick.")
-    measurer = Measurer()
+    bench_control = BenchControl()
     if not show:
-        asyncio.run(_measure(measurer, folder or SCRATCH_PARENT, quick, install_missing))
-    if not (saved := measurer.saved()):
+        asyncio.run(_measure(bench_control, folder or SCRATCH_PARENT, quick, install_missing))
+    if not (saved := bench_control.saved()):
         raise Refused("No results are saved. `zinstall bench` measures some.")
     runs = speed.compared(saved)
     if as_json:
@@ -38,12 +38,12 @@ def bench(
         say_wrapped(caveat, "note: ")
 
 
-async def _measure(measurer: Measurer, folder: str, quick: bool, install: bool) -> None:
-    if install and not measurer.has_fio:
+async def _measure(bench_control: BenchControl, folder: str, quick: bool, install: bool) -> None:
+    if install and not bench_control.has_fio:
         require_root()
-        await measurer.install_fio()
+        await bench_control.install_fio()
     work = asyncio.create_task(
-        measurer.measure(folder, quick, lambda line: click.echo(line, err=True))
+        bench_control.measure(folder, quick, lambda line: click.echo(line, err=True))
     )
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, work.cancel)

@@ -3,9 +3,13 @@ import sys
 
 import click
 
-from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
-from zinstall.cli.passphrase import ask_source_passphrase, control_with, source_passphrase_option
-from zinstall.cli.proof import Prover
+from zinstall.cli.console.output import json_option, say_findings, say_json, say_wrapped
+from zinstall.cli.console.passphrases import (
+    ask_source_passphrase,
+    control_with,
+    source_passphrase_option,
+)
+from zinstall.control.first_boot import FirstBootControl
 from zinstall.model.errors import Refused
 from zinstall.model.finding import blockers
 from zinstall.model.journal import SOURCE_PASSPHRASE
@@ -17,13 +21,13 @@ from zinstall.model.journal import SOURCE_PASSPHRASE
 @json_option
 def commit(force: bool, source_passphrase_files: tuple[str, ...], as_json: bool) -> None:
     """In the new system: check its pools, mounts and units, and make it the one that starts."""
-    prover = Prover(control := control_with(source_passphrase_files))
-    findings = asyncio.run(prover.check_new_system())
+    first_boot = FirstBootControl(control := control_with(source_passphrase_files))
+    findings = asyncio.run(first_boot.check_new_system())
     while any(f.code == SOURCE_PASSPHRASE for f in findings) and ask_source_passphrase(control):
-        findings = asyncio.run(prover.check_new_system())
+        findings = asyncio.run(first_boot.check_new_system())
     goes_ahead = force or not blockers(findings)
     message = (
-        asyncio.run(prover.make_default())
+        asyncio.run(first_boot.make_default())
         if goes_ahead
         else "The boot order is unchanged. Mend that, or add --force."
     )

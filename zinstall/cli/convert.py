@@ -4,25 +4,25 @@ import uuid
 
 import click
 
-from zinstall.cli.control import require_root
-from zinstall.cli.documents import load_answers
-from zinstall.cli.following import follow_to_the_end
-from zinstall.cli.machines import chosen_machine
-from zinstall.cli.output import json_option, say_findings, say_json, say_wrapped
-from zinstall.cli.passphrase import (
+from zinstall.cli.console.following import follow_to_the_end
+from zinstall.cli.console.machine_option import chosen_machine
+from zinstall.cli.console.output import json_option, say_findings, say_json, say_wrapped
+from zinstall.cli.console.passphrases import (
     control_with,
     obtain_passphrase,
     passphrase_option,
     source_passphrase_option,
 )
 from zinstall.cli.resume import until_option
+from zinstall.control.documents import load_answers
+from zinstall.control.runs import require_root
 from zinstall.model.answers import Answers, Prerequisites
 from zinstall.model.errors import BadInput
 from zinstall.model.event import Request
 from zinstall.planner.defaults import settled
-from zinstall.planner.erasing import answered, guarded
 from zinstall.planner.plan import make_plan
-from zinstall.planner.wording import mount_text
+from zinstall.planner.storage.erasing import answered, guarded
+from zinstall.planner.text.wording import mount_text
 
 
 @click.command()

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from zinstall.cli.folders import folder_volume, workers_option
-from zinstall.cli.output import ProgressLine, json_option, say, say_json
+from zinstall.cli.console.folder_arguments import folder_volume, workers_option
+from zinstall.cli.console.output import ProgressLine, json_option, say, say_json
 from zinstall.model.errors import BadInput, Failure, Refused
 from zinstall.model.event import Progress
 from zinstall.model.paths import is_within_any

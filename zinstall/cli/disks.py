@@ -1,13 +1,18 @@
 import click
 
-from zinstall.cli.machines import chosen_machine, machine_option, named_source, source_options
-from zinstall.cli.output import json_option, say, say_json, say_wrapped
-from zinstall.cli.passphrase import control_with
+from zinstall.cli.console.machine_option import (
+    chosen_machine,
+    machine_option,
+    named_source,
+    source_options,
+)
+from zinstall.cli.console.output import json_option, say, say_json, say_wrapped
+from zinstall.cli.console.passphrases import control_with
 from zinstall.model.errors import Failure
 from zinstall.model.text import printable, size_text
-from zinstall.planner.advice import no_disk_options
-from zinstall.planner.disks import ashift_of, contents, obstacles
-from zinstall.planner.wording import health_text
+from zinstall.planner.storage.disks import ashift_of, contents, obstacles
+from zinstall.planner.text.advice import no_disk_options
+from zinstall.planner.text.wording import health_text
 
 
 @click.command()

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from zinstall.cli.output import json_option, say, say_json, say_wrapped
+from zinstall.cli.console.output import json_option, say, say_json, say_wrapped
 from zinstall.model.errors import BadInput
 from zinstall.model.smart import Ashift, SmartReport
 from zinstall.model.text import printable, size_text
-from zinstall.planner.ashift import detect_ashift
-from zinstall.planner.disks import ashift_of
+from zinstall.planner.storage.ashift import detect_ashift
+from zinstall.planner.storage.disks import ashift_of
 from zinstall.probe.disks import probe_smart
 from zinstall.probe.smart import parse_smartctl
 from zinstall.system.block import list_disks

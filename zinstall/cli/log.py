@@ -2,14 +2,14 @@ import asyncio
 
 import click
 
-from zinstall.cli.backups import BackupControl, control_in_charge
-from zinstall.cli.bundle import gather, write_bundle
-from zinstall.cli.control import Control, require_root
-from zinstall.cli.output import json_option, say
+from zinstall.cli.console.output import json_option, say
+from zinstall.control.backups import BackupControl, control_in_charge
+from zinstall.control.bug_report.bundle import gather, write_bundle
+from zinstall.control.runs import RunControl, require_root
 from zinstall.engine.events import EventReader, event_json
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Event
-from zinstall.planner.wording import log_lines
+from zinstall.planner.text.wording import log_lines
 
 
 @click.command()
@@ -23,7 +23,7 @@ def log(follow: bool, full: bool, backup: bool, bundle: str | None, as_json: boo
     if bundle and (follow or as_json):
         raise BadInput("--bundle goes with neither --follow nor --json.")
     require_root()
-    control = BackupControl() if backup else asyncio.run(control_in_charge(Control()))
+    control = BackupControl() if backup else asyncio.run(control_in_charge(RunControl()))
     if bundle:
         write_bundle(asyncio.run(gather(control)), bundle)
         say(f"Wrote {bundle}. It names devices, datasets and mount points.")

@@ -5,9 +5,8 @@ import uuid
 
 import click
 
-from zinstall.cli.documents import load_answers
-from zinstall.cli.machines import chosen_machine, machine_option
-from zinstall.cli.output import (
+from zinstall.cli.console.machine_option import chosen_machine, machine_option
+from zinstall.cli.console.output import (
     ProgressLine,
     json_option,
     say,
@@ -16,17 +15,18 @@ from zinstall.cli.output import (
     say_stages,
     say_wrapped,
 )
-from zinstall.cli.passphrase import control_with, source_passphrase_option
+from zinstall.cli.console.passphrases import control_with, source_passphrase_option
+from zinstall.control.documents import load_answers
 from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import printable
-from zinstall.planner.changes import change_lines
+from zinstall.planner.boot.changes import change_lines
 from zinstall.planner.checks.target import with_survey
-from zinstall.planner.erasing import answered, guarded
 from zinstall.planner.plan import make_plan
+from zinstall.planner.storage.erasing import answered, guarded
+from zinstall.planner.text.wording import layout_lines, mount_text, survey_text
 from zinstall.planner.upkeep import upkeep_text
-from zinstall.planner.wording import layout_lines, mount_text, survey_text
 
 
 @click.command()

@@ -1,9 +1,9 @@
 import click
 
-from zinstall.cli.harmless import harmless_machine
-from zinstall.cli.machines import chosen_machine, named_source, source_options
-from zinstall.cli.output import json_option, say_json
-from zinstall.cli.passphrase import control_with
+from zinstall.cli.console.machine_option import chosen_machine, named_source, source_options
+from zinstall.cli.console.output import json_option, say_json
+from zinstall.cli.console.passphrases import control_with
+from zinstall.control.bug_report.harmless import harmless_machine
 
 
 @click.command()

@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from zinstall.cli.output import json_option, say, say_findings, say_json, say_wrapped
-from zinstall.cli.recovering import (
+from zinstall.cli.console.output import json_option, say, say_findings, say_json, say_wrapped
+from zinstall.cli.console.recovery_dialogue import (
     confirm,
     finish,
     mount_asking,
@@ -15,7 +15,7 @@ from zinstall.cli.recovering import (
     recoverer_with,
     unlocking,
 )
-from zinstall.cli.recovery import Recoverer
+from zinstall.control.recovery import RecoveryControl
 from zinstall.model.errors import Refused
 from zinstall.model.recovery import Fault, MountOptions
 from zinstall.planner.recovery import wording
@@ -35,8 +35,8 @@ def recover() -> None:
 @json_option
 def list_pools(passphrase_files: tuple[str, ...], as_json: bool) -> None:
     """Show the pools that can be imported, what their state means, and what is safe next."""
-    recoverer = recoverer_with(passphrase_files)
-    scan, journal = asyncio.run(recoverer.scan()), recoverer.journal()
+    recovery_control = recoverer_with(passphrase_files)
+    scan, journal = asyncio.run(recovery_control.scan()), recovery_control.journal()
     if as_json:
         pools = [
             {
@@ -80,16 +80,16 @@ def list_pools(passphrase_files: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def mount(passphrase_files: tuple[str, ...], as_json: bool, **chosen: object) -> None:
     """Mount POOL, given by name or GUID, with its boot pool and EFI partition."""
-    recoverer = recoverer_with(passphrase_files)
-    end = mount_asking(recoverer, MountOptions.model_validate(chosen), as_json)
-    finish(recoverer, end, as_json, with_mounts=True)
+    recovery_control = recoverer_with(passphrase_files)
+    end = mount_asking(recovery_control, MountOptions.model_validate(chosen), as_json)
+    finish(recovery_control, end, as_json, with_mounts=True)
 
 
 @recover.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1)
 def shell(command: tuple[str, ...]) -> None:
     """Open a shell inside the mounted system, or run COMMAND there."""
-    sys.exit(asyncio.run(Recoverer().shell(command)))
+    sys.exit(asyncio.run(RecoveryControl().shell(command)))
 
 
 @recover.command()
@@ -103,19 +103,26 @@ def shell(command: tuple[str, ...]) -> None:
 @json_option
 def repair(check: bool, boots_here: bool | None, yes: bool, as_json: bool) -> None:
     """Audit the boot of the mounted system; then take a snapshot, and mend what is wrong."""
-    recoverer, may_ask = Recoverer(), sys.stdin.isatty() and not (as_json or yes or check)
+    recovery_control, may_ask = (
+        RecoveryControl(),
+        sys.stdin.isatty() and not (as_json or yes or check),
+    )
     if boots_here is None:
         question = "Will this disk start this very machine? If not, its firmware is left alone"
         boots_here = may_ask and click.confirm(question)
-    faults = asyncio.run(recoverer.audit(boots_here))
+    faults = asyncio.run(recovery_control.audit(boots_here))
     _say_faults(faults, as_json)
     if check or not any(fault.repairable for fault in faults):
         sys.exit(1 if faults else 0)
-    if (journal := recoverer.journal()) and not journal.opening.options.write:
+    if (journal := recovery_control.journal()) and not journal.opening.options.write:
         raise Refused("To repair that, release the pool and mount it with --write.")
     confirm("repair", yes, as_json)
-    end = perform(recoverer, as_json, lambda say: recoverer.repair(faults, bool(boots_here), say))
-    finish(recoverer, end, as_json, "The boot is repaired, and passes the audit.")
+    end = perform(
+        recovery_control,
+        as_json,
+        lambda say: recovery_control.repair(faults, bool(boots_here), say),
+    )
+    finish(recovery_control, end, as_json, "The boot is repaired, and passes the audit.")
 
 
 def _say_faults(faults: list[Fault], as_json: bool) -> None:
@@ -133,7 +140,7 @@ def _say_faults(faults: list[Fault], as_json: bool) -> None:
 @json_option
 def snapshots(as_json: bool) -> None:
     """List the snapshots of the mounted system, oldest first."""
-    found = asyncio.run(Recoverer().snapshots())
+    found = asyncio.run(RecoveryControl().snapshots())
     if as_json:
         say_json([snapshot.model_dump() for snapshot in found])
     else:
@@ -146,9 +153,11 @@ def snapshots(as_json: bool) -> None:
 @json_option
 def browse(snapshot: str, at: str, as_json: bool) -> None:
     """Mount SNAPSHOT read-only beside the system, to fetch files from it."""
-    recoverer = Recoverer()
-    end = perform(recoverer, as_json, lambda listener: recoverer.browse(snapshot, at, listener))
-    finish(recoverer, end, as_json, f"The snapshot is under {at}.")
+    recovery_control = RecoveryControl()
+    end = perform(
+        recovery_control, as_json, lambda listener: recovery_control.browse(snapshot, at, listener)
+    )
+    finish(recovery_control, end, as_json, f"The snapshot is under {at}.")
 
 
 @recover.command()
@@ -169,19 +178,23 @@ def rollback(
     as_json: bool,
 ) -> None:
     """Take the root and /boot back to SNAPSHOT, and keep the state that they leave."""
-    recoverer = recoverer_with(passphrase_files)
-    losses = asyncio.run(recoverer.losses(snapshot, destroy_later))
+    recovery_control = recoverer_with(passphrase_files)
+    losses = asyncio.run(recovery_control.losses(snapshot, destroy_later))
     if as_json:
         say_json({"kind": "losses", **losses.model_dump()}, None)
     else:
         say("\n".join(wording.loss_lines(losses)))
     if not dry_run:
         confirm("roll back", yes, as_json)
-        end = perform(recoverer, as_json, lambda listener: recoverer.roll_back(losses, listener))
-        if end.question and (journal := recoverer.journal()):
+        end = perform(
+            recovery_control, as_json, lambda listener: recovery_control.roll_back(losses, listener)
+        )
+        if end.question and (journal := recovery_control.journal()):
             click.echo("The rollback is done, but mounting the system needs its key.", err=True)
-            end = mount_asking(recoverer, journal.opening.options, as_json)
-        finish(recoverer, end, as_json, f"The system is as it was at @{losses.snapshot.name}.")
+            end = mount_asking(recovery_control, journal.opening.options, as_json)
+        finish(
+            recovery_control, end, as_json, f"The system is as it was at @{losses.snapshot.name}."
+        )
 
 
 @recover.command()
@@ -190,12 +203,17 @@ def rollback(
 @json_option
 def release(forget: bool, passphrase_files: tuple[str, ...], as_json: bool) -> None:
     """Unmount, export and lock everything that `mount` opened, also after a crash."""
-    recoverer = recoverer_with(passphrase_files)
+    recovery_control = recoverer_with(passphrase_files)
     if forget:
-        recoverer.forget()
+        recovery_control.forget()
         say("The record is dropped. Nothing was unmounted or exported.")
         return
-    before, end = recoverer.journal(), unlocking(recoverer, as_json, recoverer.release)
+    before, end = (
+        recovery_control.journal(),
+        unlocking(recovery_control, as_json, recovery_control.release),
+    )
     if before and not as_json:
         say_findings(finding for finding in before.findings if finding.code == "half-way")
-    finish(recoverer, end, as_json, "Released. The disk can go." if end else "Nothing is open.")
+    finish(
+        recovery_control, end, as_json, "Released. The disk can go." if end else "Nothing is open."
+    )

@@ -4,17 +4,17 @@ from typing import Literal
 
 import click
 
-from steps.proof import rehearse as stage
-from steps.proof.disks import named_disks
-from zinstall.cli.control import Control
-from zinstall.cli.output import ProgressLine, json_option, say, say_json, say_wrapped
-from zinstall.cli.passphrase import obtain_passphrase, passphrase_option, read_passphrase
-from zinstall.cli.proof import Prover
+from steps.first_boot import rehearse as stage
+from steps.first_boot.disks import named_disks
+from zinstall.cli.console.output import ProgressLine, json_option, say, say_json, say_wrapped
+from zinstall.cli.console.passphrases import obtain_passphrase, passphrase_option, read_passphrase
+from zinstall.control.first_boot import FirstBootControl
+from zinstall.control.runs import RunControl
 from zinstall.model.errors import BadInput
 from zinstall.model.event import Progress
 from zinstall.model.machine import Firmware
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
-from zinstall.planner.wording import rehearsal_text
+from zinstall.planner.text.wording import rehearsal_text
 from zinstall.system import efi
 
 
@@ -44,7 +44,7 @@ def rehearse(
     """Boot the converted disks, or the named ones, in a virtual machine. Changes nothing."""
     if not disks and (firmware or sector_size):
         raise BadInput("--firmware and --sector-size go with disks or images that you name.")
-    control, line = Control(), ProgressLine()
+    control, line = RunControl(), ProgressLine()
     passphrase = read_passphrase(passphrase_file) if passphrase_file else None
     if not disks and not passphrase and asyncio.run(control.existing()).journal.layout.encrypted:
         passphrase = obtain_passphrase(None, is_new=False)
@@ -54,7 +54,7 @@ def rehearse(
 
     async def run() -> RehearsalResult:
         if not disks:
-            return await Prover(control).rehearse(passphrase, show, timeout)
+            return await FirstBootControl(control).rehearse(passphrase, show, timeout)
         plan = Rehearsal(
             disks=await named_disks(control.host, disks, int(sector_size or 512)),
             firmware=firmware or ("uefi" if efi.is_in_use(control.host) else "bios"),

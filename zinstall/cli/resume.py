@@ -4,17 +4,17 @@ import sys
 import click
 
 from steps.convert.nodes import NODES
-from zinstall.cli.backups import control_in_charge
-from zinstall.cli.control import Control
-from zinstall.cli.following import follow_to_the_end, say_finished
-from zinstall.cli.machines import chosen_machine
-from zinstall.cli.output import json_option, say_json
-from zinstall.cli.passphrase import (
+from zinstall.cli.console.following import follow_to_the_end, say_finished
+from zinstall.cli.console.machine_option import chosen_machine
+from zinstall.cli.console.output import json_option, say_json
+from zinstall.cli.console.passphrases import (
     control_with,
     obtain_passphrase,
     passphrase_option,
     source_passphrase_option,
 )
+from zinstall.control.backups import control_in_charge
+from zinstall.control.runs import RunControl
 from zinstall.engine.launch import BUSY
 from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Refused
@@ -86,7 +86,7 @@ def _checked_answer(
 
 
 def restart(
-    control: Control,
+    control: RunControl,
     status: RunStatus,
     request: Request,
     passphrase_file: str | None,

@@ -2,15 +2,15 @@ import asyncio
 
 import click
 
-from zinstall.cli.control import Control
-from zinstall.cli.output import say
+from zinstall.cli.console.output import say
+from zinstall.control.runs import RunControl
 from zinstall.model.errors import Failure
 
 
 @click.command("start-services")
 def start_services() -> None:
     """Start the services that the run stopped."""
-    control = Control()
+    control = RunControl()
     status = asyncio.run(control.existing())
     if not status.services_stopped:
         say("No services are stopped.")

@@ -3,13 +3,13 @@ import time
 
 import click
 
-from zinstall.cli.backups import BackupControl, control_in_charge
-from zinstall.cli.control import Control, require_root
-from zinstall.cli.following import say_finished, say_question
-from zinstall.cli.output import json_option, say, say_json, say_wrapped
+from zinstall.cli.console.following import say_finished, say_question
+from zinstall.cli.console.output import json_option, say, say_json, say_wrapped
+from zinstall.control.backups import BackupControl, control_in_charge
+from zinstall.control.runs import RunControl, require_root
 from zinstall.model.text import duration_text
-from zinstall.planner.leftovers import left_on_old_disks
-from zinstall.planner.wording import run_title, services_text
+from zinstall.planner.source.leftovers import left_on_old_disks
+from zinstall.planner.text.wording import run_title, services_text
 
 
 @click.command()
@@ -18,7 +18,7 @@ from zinstall.planner.wording import run_title, services_text
 def status(backup: bool, as_json: bool) -> None:
     """Show where the last run is, or stopped, and why."""
     require_root()
-    control = BackupControl() if backup else asyncio.run(control_in_charge(Control()))
+    control = BackupControl() if backup else asyncio.run(control_in_charge(RunControl()))
     found = asyncio.run(control.status())
     if found is None:
         say_json({"state": "none", "nodes": []}) if as_json else say(

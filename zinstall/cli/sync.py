@@ -2,8 +2,12 @@ import asyncio
 
 import click
 
-from zinstall.cli.output import json_option
-from zinstall.cli.passphrase import control_with, passphrase_option, source_passphrase_option
+from zinstall.cli.console.output import json_option
+from zinstall.cli.console.passphrases import (
+    control_with,
+    passphrase_option,
+    source_passphrase_option,
+)
 from zinstall.cli.resume import restart, until_option
 from zinstall.model.event import Request
 

@@ -2,8 +2,12 @@ import asyncio
 
 import click
 
-from zinstall.cli.output import json_option, say, say_json, say_wrapped
-from zinstall.cli.passphrase import ask_source_passphrase, control_with, source_passphrase_option
+from zinstall.cli.console.output import json_option, say, say_json, say_wrapped
+from zinstall.cli.console.passphrases import (
+    ask_source_passphrase,
+    control_with,
+    source_passphrase_option,
+)
 from zinstall.model.text import printable
 
 

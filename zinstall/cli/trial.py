@@ -2,11 +2,11 @@ import asyncio
 
 import click
 
-from zinstall.cli.output import say_wrapped
-from zinstall.cli.passphrase import control_with, source_passphrase_option, unlocking
-from zinstall.cli.proof import Prover
+from zinstall.cli.console.output import say_wrapped
+from zinstall.cli.console.passphrases import control_with, source_passphrase_option, unlocking
+from zinstall.control.first_boot import FirstBootControl
 from zinstall.model.errors import Stale
-from zinstall.planner.wording import TRIAL_TEXT
+from zinstall.planner.text.wording import TRIAL_TEXT
 
 
 @click.command()
@@ -18,11 +18,11 @@ from zinstall.planner.wording import TRIAL_TEXT
 def trial(reboot: bool, even_if_stale: bool, source_passphrase_files: tuple[str, ...]) -> None:
     """Have the next boot, and only that, start the new system. Needs UEFI."""
     control = control_with(source_passphrase_files)
-    prover = Prover(control)
+    first_boot = FirstBootControl(control)
     try:
-        unlocking(control, lambda: prover.arm_trial(even_if_stale))
+        unlocking(control, lambda: first_boot.arm_trial(even_if_stale))
     except Stale as stale:
         raise Stale(f"{stale} To leave the changes behind, add --even-if-stale.") from None
     say_wrapped(TRIAL_TEXT)
     if reboot:
-        asyncio.run(prover.reboot())
+        asyncio.run(first_boot.reboot())

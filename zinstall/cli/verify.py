@@ -2,8 +2,8 @@ import sys
 
 import click
 
-from zinstall.cli.folders import folder_volume, workers_option
-from zinstall.cli.output import ProgressLine, json_option, say, say_json
+from zinstall.cli.console.folder_arguments import folder_volume, workers_option
+from zinstall.cli.console.output import ProgressLine, json_option, say, say_json
 from zinstall.model.text import counted, printable
 from zinstall.system.threads import Stop
 from zinstall.transfer import verify as verification

@@ -4,14 +4,14 @@ import sys
 
 import click
 
-from zinstall.cli.backups import BackupControl
-from zinstall.cli.control import Control
-from zinstall.cli.documents import load_machine
-from zinstall.cli.health import check_health
-from zinstall.cli.measuring import Measurer
-from zinstall.cli.output import say_wrapped
-from zinstall.cli.proof import Prover
-from zinstall.cli.recovery import Recoverer
+from zinstall.cli.console.output import say_wrapped
+from zinstall.control.backups import BackupControl
+from zinstall.control.bench import BenchControl
+from zinstall.control.documents import load_machine
+from zinstall.control.first_boot import FirstBootControl
+from zinstall.control.health import check_health
+from zinstall.control.recovery import RecoveryControl
+from zinstall.control.runs import RunControl
 from zinstall.engine.machine import crash_report
 from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Failure, UserError
@@ -21,7 +21,7 @@ from zinstall.planner.recovery.wording import opened_text, release_advice
 from zinstall.system.threads import in_thread
 
 
-class _WizardControl(Control):
+class _WizardControl(RunControl):
     async def probe(self, source: Source | None = None) -> Machine:
         """Opening a disk that hangs would otherwise freeze the screen."""
         look = super().probe
@@ -47,9 +47,9 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
     from screens.app import WizardApp  # Textual is slow to load, and only needed here
 
     control, looks_only = _WizardControl(), dry_run or recorded or os.geteuid() != 0
-    recoverer = None if looks_only else Recoverer()
-    tasks = () if looks_only else (Prover(control), BackupControl(), Measurer())
-    app = WizardApp(control, dry_run, recorded, recoverer, *tasks)
+    recovery_control = None if looks_only else RecoveryControl()
+    tasks = () if looks_only else (FirstBootControl(control), BackupControl(), BenchControl())
+    app = WizardApp(control, dry_run, recorded, recovery_control, *tasks)
     farewell = app.run()
     if app.crash:
         raise Failure(
@@ -59,7 +59,7 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
     if farewell:
         click.echo(farewell)
     try:
-        if recoverer and (journal := recoverer.journal()):
+        if recovery_control and (journal := recovery_control.journal()):
             say_wrapped(f"{opened_text(journal)} {release_advice(journal)}")
     except UserError as error:
         say_wrapped(str(error))

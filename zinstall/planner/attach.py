@@ -8,14 +8,14 @@ from zinstall.model.finding import Finding, blocker, gravest_first, note, warnin
 from zinstall.model.machine import Machine, Member
 from zinstall.model.plan import Attachment, Layout, Packages, Plan, PoolRole, Selection, TargetDisk
 from zinstall.model.text import counted, size_text, some_of
-from zinstall.planner import disks
 from zinstall.planner.checks.target import disk_findings
-from zinstall.planner.dependent_keys import erased_key_findings
-from zinstall.planner.identity import is_member, runs_on
 from zinstall.planner.packages import Storage, missing_tools, storage_packages
-from zinstall.planner.partitions import matching_partitions, smallest_match
+from zinstall.planner.source.dependent_keys import erased_key_findings
 from zinstall.planner.stages import attach_stages
-from zinstall.planner.topology import find_disk, target_disk, tolerated_failures, unusable
+from zinstall.planner.storage import disks
+from zinstall.planner.storage.identity import is_member, runs_on
+from zinstall.planner.storage.partitions import matching_partitions, smallest_match
+from zinstall.planner.storage.topology import find_disk, target_disk, tolerated_failures, unusable
 
 Members = dict[TargetDisk, dict[PoolRole, Member]]
 _HARM = {"ONLINE": 0, "DEGRADED": 1}

@@ -12,7 +12,7 @@ from zinstall.model.plan import (
     PoolPlan,
     TargetDisk,
 )
-from zinstall.planner.mount_options import early_properties
+from zinstall.planner.source.mount_options import early_properties
 
 PACKAGE_FOLDER = f"{STATE_FOLDER}/packages"
 RULES_FILE = f"{RUNTIME_FOLDER}/rsync-rules"

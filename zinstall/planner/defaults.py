@@ -6,12 +6,13 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing, is_within_any
 from zinstall.model.plan import Selection
 from zinstall.model.sizes import MIB, short_size
-from zinstall.planner import disks, mounts
-from zinstall.planner.memory import SMALLEST_SWAP, swap_size
-from zinstall.planner.old_storage import treated
-from zinstall.planner.old_swap import lost_swap
-from zinstall.planner.partitions import smallest_disk
-from zinstall.planner.topology import find_targets
+from zinstall.planner.source import mounts
+from zinstall.planner.source.old_storage import treated
+from zinstall.planner.source.old_swap import lost_swap
+from zinstall.planner.storage import disks
+from zinstall.planner.storage.memory import SMALLEST_SWAP, swap_size
+from zinstall.planner.storage.partitions import smallest_disk
+from zinstall.planner.storage.topology import find_targets
 
 _MOST_OF_A_DISK = 8
 

@@ -7,7 +7,7 @@ from zinstall.model.answers import Answers, Encryption, Upkeep
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Firmware, Machine
 from zinstall.model.plan import Layout, Packages
-from zinstall.planner.pools import version_of
+from zinstall.planner.storage.pools import version_of
 from zinstall.planner.upkeep import upkeep_packages
 
 LOADER_PACKAGES: dict[Firmware, str] = {"uefi": "grub-efi-amd64-bin", "bios": "grub-pc-bin"}

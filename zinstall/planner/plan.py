@@ -7,8 +7,8 @@ from zinstall.model.machine import Firmware, Machine
 from zinstall.model.plan import Layout, Packages, Plan, RescueSource, Selection
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import size_text
-from zinstall.planner import disks, leftovers, mounts
-from zinstall.planner.changes import plan_changes
+from zinstall.planner.boot.changes import plan_changes
+from zinstall.planner.boot.kernel_line import kernel_line_findings
 from zinstall.planner.checks.boot import conversion_findings, removable_by_default
 from zinstall.planner.checks.choices import choice_findings
 from zinstall.planner.checks.datasets import unfit_options
@@ -16,14 +16,7 @@ from zinstall.planner.checks.encryption import encryption_findings, followed_fin
 from zinstall.planner.checks.machine import machine_findings, unread_findings, unsupported_system
 from zinstall.planner.checks.source import selection_findings, stranded_stores
 from zinstall.planner.checks.target import disk_findings, layout_findings, pool_name_findings
-from zinstall.planner.datasets import plan_datasets
 from zinstall.planner.defaults import settled
-from zinstall.planner.dependent_keys import erased_key_findings
-from zinstall.planner.identity import root_uuid
-from zinstall.planner.kernel_line import kernel_line_findings
-from zinstall.planner.memory import plan_swap
-from zinstall.planner.old_storage import OldStorage
-from zinstall.planner.old_swap import listed_swap, lost_swap
 from zinstall.planner.packages import (
     LOADER_PACKAGES,
     Storage,
@@ -32,10 +25,18 @@ from zinstall.planner.packages import (
     tool_findings,
     uses_dracut,
 )
-from zinstall.planner.partitions import plan_partitions, smallest_disk
-from zinstall.planner.pools import plan_pools
+from zinstall.planner.source import leftovers, mounts
+from zinstall.planner.source.dependent_keys import erased_key_findings
+from zinstall.planner.source.old_storage import OldStorage
+from zinstall.planner.source.old_swap import listed_swap, lost_swap
 from zinstall.planner.stages import plan_stages
-from zinstall.planner.topology import find_targets, target_disk
+from zinstall.planner.storage import disks
+from zinstall.planner.storage.datasets import plan_datasets
+from zinstall.planner.storage.identity import root_uuid
+from zinstall.planner.storage.memory import plan_swap
+from zinstall.planner.storage.partitions import plan_partitions, smallest_disk
+from zinstall.planner.storage.pools import plan_pools
+from zinstall.planner.storage.topology import find_targets, target_disk
 
 
 def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:

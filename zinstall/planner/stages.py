@@ -8,9 +8,9 @@ from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout, Selection, Stage
 from zinstall.model.transfer import rsync_command, shard_options
 from zinstall.planner import commands
-from zinstall.planner.mount_options import restrictions
+from zinstall.planner.source.mount_options import restrictions
+from zinstall.planner.source.volumes import plan_volumes
 from zinstall.planner.upkeep import upkeep_commands
-from zinstall.planner.volumes import plan_volumes
 
 
 def plan_stages(

@@ -10,7 +10,7 @@ from zinstall.system.threads import Stop
 from zinstall.transfer.compare import differences
 from zinstall.transfer.content import holes_filled, same_content
 from zinstall.transfer.entry import read_entry, read_flags
-from zinstall.transfer.listing import VANISHED, Sides
+from zinstall.transfer.listing import VANISHED, SourceAndTarget
 from zinstall.transfer.stalls import Pulse
 from zinstall.transfer.walk import Pair, walk
 
@@ -53,7 +53,7 @@ def remove(root: Root, relative: bytes) -> None:
             how(name, dir_fd=above)
 
 
-def remove_surplus(sides: Sides, relative: bytes, pulse: Pulse) -> dict[bytes, str]:
+def remove_surplus(sides: SourceAndTarget, relative: bytes, pulse: Pulse) -> dict[bytes, str]:
     """Returns what could not be removed. Not by rsync, which stops deleting after an I/O error."""
     root, folders, errors = sides.copy, [], {}
     for pair in walk(sides.volume, pulse, surplus=relative):
@@ -94,7 +94,7 @@ def only_looks_current(source_path: bytes, target_path: bytes, stop: Stop) -> bo
 
 
 def would_alter_other_names(
-    sides: Sides, relative: bytes, target: os.stat_result, stop: Stop
+    sides: SourceAndTarget, relative: bytes, target: os.stat_result, stop: Stop
 ) -> bool:
     """rsync mends metadata in place, and the copy's other names may lie outside the target."""
     if target.st_nlink == 1:

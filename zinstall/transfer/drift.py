@@ -8,7 +8,7 @@ from stat import S_ISFIFO, S_ISSOCK, S_ISVTX, S_IWOTH
 from zinstall.model.transfer import Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.inventory import Inventory, inventory_path, pass_has_ended
-from zinstall.transfer.listing import VANISHED, Folder, Listing, Sides, child, unpack
+from zinstall.transfer.listing import VANISHED, Folder, Listing, SourceAndTarget, child, unpack
 from zinstall.transfer.record import CHANGED, MAPPED, Record
 
 _SHARED = S_ISVTX | S_IWOTH
@@ -22,7 +22,7 @@ def written_since(
     stop: Stop,
 ) -> Iterator[str]:
     """Files that are new, changed or gone. Without that pass's inventory, by the time it began."""
-    sides, pending = Sides(volume.but(target=volume.source)), [b""]
+    sides, pending = SourceAndTarget(volume.but(target=volume.source)), [b""]
     has_inventory = inventories is not None and pass_has_ended(
         inventories, volume, source_only=True
     )
@@ -52,7 +52,7 @@ def written_since(
             pending += sorted((child(folder, name) for name in listing.folders), reverse=True)
 
 
-def _whole_listing(sides: Sides, folder: bytes) -> Listing:
+def _whole_listing(sides: SourceAndTarget, folder: bytes) -> Listing:
     listing = sides.read(Folder(folder))
     for number, names in enumerate(listing.parts, 1):
         part = sides.read(Folder(folder, part=number, names=bytes(names)))

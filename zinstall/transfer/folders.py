@@ -7,12 +7,12 @@ from stat import S_IMODE, S_IRWXU, S_ISDIR
 
 from zinstall.system.confined import Root, by_descriptor
 from zinstall.transfer.entry import ACCESS_ACL, read_attributes
-from zinstall.transfer.listing import VANISHED, Sides
+from zinstall.transfer.listing import VANISHED, SourceAndTarget
 
 _NEEDS_ROOT = ("trusted.", "security.")
 
 
-def open_folders(sides: Sides, folders: Iterable[bytes]) -> None:
+def open_folders(sides: SourceAndTarget, folders: Iterable[bytes]) -> None:
     """Where this fails, so does what is sent there, which says why."""
     for relative in folders:
         with contextlib.suppress(OSError):
@@ -34,7 +34,7 @@ def make_folder(root: Root, relative: bytes) -> None:
         relative = os.path.join(relative, name)
 
 
-def _open(sides: Sides, relative: bytes) -> None:
+def _open(sides: SourceAndTarget, relative: bytes) -> None:
     with sides.copy.open(relative) as fd:
         target = os.fstat(fd)
         if S_IMODE(target.st_mode) != S_IRWXU and _admits_others(sides, relative, target):
@@ -46,7 +46,7 @@ def _open(sides: Sides, relative: bytes) -> None:
                 os.chown(by_descriptor(fd), os.geteuid(), -1)
 
 
-def _admits_others(sides: Sides, relative: bytes, target: os.stat_result) -> bool:
+def _admits_others(sides: SourceAndTarget, relative: bytes, target: os.stat_result) -> bool:
     """Whether it may be open to somebody whom the source keeps out."""
     try:
         source = sides.original.stat(relative)
@@ -63,7 +63,7 @@ def _admits_others(sides: Sides, relative: bytes, target: os.stat_result) -> boo
     )
 
 
-def close_folders(sides: Sides, folders: Iterable[bytes]) -> dict[bytes, OSError]:
+def close_folders(sides: SourceAndTarget, folders: Iterable[bytes]) -> dict[bytes, OSError]:
     errors = {}
     for relative in folders:
         try:

@@ -14,7 +14,7 @@ from zinstall.transfer.listing import (
     VANISHED,
     Folder,
     Listing,
-    Sides,
+    SourceAndTarget,
     child,
     next_folders,
     settled_folders,
@@ -37,7 +37,7 @@ from zinstall.transfer.walk import Pair, walk
 
 @dataclass(frozen=True)
 class Inspection:
-    sides: Sides
+    sides: SourceAndTarget
     content: bool
     inventory: Path | None
     has_history: bool

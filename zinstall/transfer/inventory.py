@@ -38,7 +38,7 @@ class Copy(NamedTuple):
     """None while it is unsettled: that pass has not ended."""
 
 
-class Standing(NamedTuple):
+class PassState(NamedTuple):
     """How the last pass went, and so how far its inventory can be trusted."""
 
     boot: str = ""
@@ -55,14 +55,14 @@ class Standing(NamedTuple):
     """What has been verified of each entry that is not marked: metadata or content."""
 
     @classmethod
-    def now(cls, holder: str | None = None) -> "Standing":
+    def now(cls, holder: str | None = None) -> "PassState":
         boot = Host().boot_id
         return cls(boot, time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME), holder)
 
-    def has_clock_of(self, other: "Standing") -> bool:
+    def has_clock_of(self, other: "PassState") -> bool:
         return self.boot == other.boot and abs(self.boot_time - other.boot_time) < _STEP_NS
 
-    def is_held_since(self, other: "Standing") -> bool:
+    def is_held_since(self, other: "PassState") -> bool:
         return self.holder is not None and self.holder == other.holder and self.has_clock_of(other)
 
 
@@ -90,7 +90,7 @@ def _connect(path: Path, query: str) -> sqlite3.Connection:
     return connect(f"{path.absolute().as_uri()}?{query}")
 
 
-def read_standing(path: Path, source_only: bool = False) -> Standing | None:
+def read_standing(path: Path, source_only: bool = False) -> PassState | None:
     """None for one that is missing, damaged or of another format. Knowing nothing is safe.
 
     With `source_only`, it need not know the target's folders, which those of 0.1.0 do not.
@@ -100,20 +100,20 @@ def read_standing(path: Path, source_only: bool = False) -> Standing | None:
         if last.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
             if not source_only:
                 last.execute("SELECT since FROM copies LIMIT 0")
-            row = last.execute(f"SELECT {', '.join(Standing._fields)} FROM standing").fetchone()
-            return Standing(*row) if row else None
+            row = last.execute(f"SELECT {', '.join(PassState._fields)} FROM standing").fetchone()
+            return PassState(*row) if row else None
     return None
 
 
 def pass_has_ended(folder: Path, volume: Volume, source_only: bool = False) -> bool:
-    standing = read_standing(inventory_path(folder, volume), source_only)
-    return standing is not None and standing.ended is not None
+    pass_state = read_standing(inventory_path(folder, volume), source_only)
+    return pass_state is not None and pass_state.ended is not None
 
 
 def is_proven(folder: Path, volume: Volume) -> bool:
     """Whether the next verification has to compare only what changes from now on."""
     last = read_standing(inventory_path(folder, volume))
-    return bool(last and last.ended and last.compared and Standing.now().has_clock_of(last))
+    return bool(last and last.ended and last.compared and PassState.now().has_clock_of(last))
 
 
 def mark_pass_ended(path: Path, clean: bool = False) -> None:
@@ -239,14 +239,14 @@ def unsettle_folders(draft: sqlite3.Connection, folders: Iterable[bytes], since:
     draft.executemany("INSERT INTO touched VALUES (?, ?)", ((each, since) for each in folders))
 
 
-def adopt_draft(path: Path, standing: Standing) -> None:
+def adopt_draft(path: Path, pass_state: PassState) -> None:
     """All of its records or none, however this is cut short."""
     with opened(path) as database:
         database.execute("ATTACH ? AS draft", (os.fsencode(draft_path(path)),))
         database.execute("BEGIN")
         database.execute(f"CREATE TABLE IF NOT EXISTS main.{_RECORDS}")
         database.execute(f"CREATE TABLE IF NOT EXISTS {_COPIES}")
-        database.execute(f"CREATE TABLE IF NOT EXISTS standing ({', '.join(Standing._fields)})")
+        database.execute(f"CREATE TABLE IF NOT EXISTS standing ({', '.join(PassState._fields)})")
         database.execute(
             "DELETE FROM main.records WHERE part > 0 AND folder IN "
             "(SELECT folder FROM draft.records WHERE alone)"
@@ -261,4 +261,4 @@ def adopt_draft(path: Path, standing: Standing) -> None:
         database.execute("INSERT OR REPLACE INTO copies SELECT *, NULL, NULL FROM draft.touched")
         database.execute("INSERT OR REPLACE INTO main.records SELECT * FROM draft.records")
         database.execute("DELETE FROM standing")
-        database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, ?, ?, ?)", standing)
+        database.execute("INSERT INTO standing VALUES (?, ?, ?, ?, ?, ?, ?)", pass_state)

@@ -62,7 +62,7 @@ def take_turn(pending: list[Folder], visit: Callable[[Folder], Iterable[Folder]]
         pending += visit(pending.pop())
 
 
-class Sides:
+class SourceAndTarget:
     """A volume's source and target, without the paths that its rules hide."""
 
     def __init__(self, volume: Volume) -> None:

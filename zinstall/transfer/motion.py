@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zinstall.transfer.inventory import Inventory, mark_astray, record_copies
-from zinstall.transfer.listing import ITSELF, Sides
+from zinstall.transfer.listing import ITSELF, SourceAndTarget
 from zinstall.transfer.record import Stamp, stamp_of
 
 _MOST_REMEMBERED = 10_000
@@ -23,7 +23,7 @@ class _State(NamedTuple):
 
 
 class Motion:
-    def __init__(self, sides: Sides, inventory: Inventory) -> None:
+    def __init__(self, sides: SourceAndTarget, inventory: Inventory) -> None:
         self._sides, self._inventory = sides, inventory
         self._states: dict[bytes, _State] = {}
         since = inventory.unsettled_since()
@@ -68,7 +68,7 @@ class Motion:
         return state
 
 
-def doubt_what_moved(sides: Sides, path: Path) -> bool:
+def doubt_what_moved(sides: SourceAndTarget, path: Path) -> bool:
     """Has the next pass and the verification read what was sent from there. Whether any was."""
     with Inventory(path) as inventory:
         motion = Motion(sides, inventory)
@@ -76,7 +76,7 @@ def doubt_what_moved(sides: Sides, path: Path) -> bool:
     return mark_astray(path, moved)
 
 
-def vouch_for_copies(sides: Sides, path: Path, failed: Container[bytes]) -> None:
+def vouch_for_copies(sides: SourceAndTarget, path: Path, failed: Container[bytes]) -> None:
     """Notes which folders the pass has written to, so that no others can pass for them."""
 
     def stamp(folder: bytes) -> Stamp:

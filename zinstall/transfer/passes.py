@@ -27,7 +27,7 @@ from zinstall.transfer.inventory import (
     opened,
     racy_from,
 )
-from zinstall.transfer.listing import VANISHED, Sides
+from zinstall.transfer.listing import VANISHED, SourceAndTarget
 from zinstall.transfer.meter import Meter, Report
 from zinstall.transfer.motion import Motion, doubt_what_moved, vouch_for_copies
 from zinstall.transfer.prepare import Work, prepare
@@ -144,7 +144,9 @@ class Copier:
         mark_pass_ended(inventory, not outcome.problems and not outcome.vanished)
 
 
-def _sort_out(sides: Sides, inventory: Path, outcome: Outcome, result: PassResult) -> None:
+def _sort_out(
+    sides: SourceAndTarget, inventory: Path, outcome: Outcome, result: PassResult
+) -> None:
     """A failure is put down to a change only if a change explains it, and there was one."""
     shown = sides.volume.shown
     for path in sorted(set(outcome.vanished)):

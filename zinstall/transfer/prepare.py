@@ -8,7 +8,7 @@ from pathlib import Path
 
 from zinstall.model.transfer import Volume
 from zinstall.system.files import flush_filesystem
-from zinstall.system.helpers import Turn, spread
+from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountTree
 from zinstall.system.processes import FileKey
@@ -19,7 +19,7 @@ from zinstall.transfer.complaints import Outcome
 from zinstall.transfer.folders import open_folders
 from zinstall.transfer.inventory import (
     Inventory,
-    Standing,
+    PassState,
     add_records,
     adopt_draft,
     file_time,
@@ -30,7 +30,7 @@ from zinstall.transfer.inventory import (
     unsettle_folders,
 )
 from zinstall.transfer.links import Links
-from zinstall.transfer.listing import Folder, Sides
+from zinstall.transfer.listing import Folder, SourceAndTarget
 from zinstall.transfer.motion import doubt_what_moved
 from zinstall.transfer.scan import Scan
 from zinstall.transfer.shards import Packer, Shard, touched_folders
@@ -41,7 +41,7 @@ from zinstall.transfer.stalls import Warn, watched
 class Work:
     """What is to be done in one volume. The lists of names are in the inventory's draft."""
 
-    sides: Sides
+    sides: SourceAndTarget
     size: int = 0
     files: int = 0
     flagged: list[tuple[bytes, int]] = field(default_factory=list)
@@ -66,12 +66,12 @@ def prepare(
     """`racy` is from before `mapped` was read, so that a file mapped since is doubted too."""
     if (last := read_standing(inventory)) is None:
         inventory.unlink(missing_ok=True)
-    sides, now = Sides(volume), Standing.now(holder)
+    sides, now = SourceAndTarget(volume), PassState.now(holder)
     kept_writes, since = True, file_time()
     if last and not last.ended:
         doubt_what_moved(sides, inventory)
         kept_writes = last.boot == now.boot or _writes_in_order(volume)
-    scan = Scan(sides, delete, mapped, racy or racy_from(), last or Standing(), now, kept_writes)
+    scan = Scan(sides, delete, mapped, racy or racy_from(), last or PassState(), now, kept_writes)
 
     @contextlib.contextmanager
     def scanner(number: int) -> Iterator[Turn[Folder, Changes]]:

@@ -7,8 +7,8 @@ from stat import S_ISDIR, S_ISLNK
 
 from zinstall.system.processes import FileKey
 from zinstall.transfer.entry import read_attributes
-from zinstall.transfer.inventory import Inventory, Standing
-from zinstall.transfer.listing import Sides
+from zinstall.transfer.inventory import Inventory, PassState
+from zinstall.transfer.listing import SourceAndTarget
 from zinstall.transfer.record import ASTRAY, CHANGED, DOUBTED, MAPPED, PLAIN, stamp_of
 
 UNPROVEN = CHANGED | DOUBTED | MAPPED | ASTRAY
@@ -17,12 +17,12 @@ NEVER = 2**63
 
 @dataclass(frozen=True)
 class Scan:
-    sides: Sides
+    sides: SourceAndTarget
     delete: bool
     mapped: set[FileKey]
     racy_from: int
-    last: Standing
-    now: Standing
+    last: PassState
+    now: PassState
     kept_writes: bool
     """Whether all that a pass which was cut short wrote is either whole or missing."""
 

@@ -18,7 +18,7 @@ from zinstall.system.host import Host
 from zinstall.system.threads import Stop, in_thread
 from zinstall.transfer.complaints import Outcome
 from zinstall.transfer.inventory import opened
-from zinstall.transfer.listing import VANISHED, Sides
+from zinstall.transfer.listing import VANISHED, SourceAndTarget
 from zinstall.transfer.meter import Meter
 from zinstall.transfer.rsync import run_rsync
 from zinstall.transfer.shards import Shard, read_list
@@ -32,7 +32,7 @@ _Advance = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Job:
-    sides: Sides
+    sides: SourceAndTarget
     draft: Path
     shard: Shard
     outcome: Outcome
@@ -127,7 +127,7 @@ class Sender:
         counted[:] = size, files
 
 
-def _sift(sides: Sides, listed: bytes) -> tuple[list[bytes], Outcome, bool]:
+def _sift(sides: SourceAndTarget, listed: bytes) -> tuple[list[bytes], Outcome, bool]:
     """The names that rsync may have, what is wrong with the others, and whether all are public.
 
     On the way to a name, rsync follows any symlink and enters any mount that has come since the
@@ -152,7 +152,7 @@ def _sift(sides: Sides, listed: bytes) -> tuple[list[bytes], Outcome, bool]:
     return sound, outcome, all(_is_public(sides, folder, public) for folder in by_folder)
 
 
-def _is_public(sides: Sides, folder: bytes, known: set[bytes]) -> bool:
+def _is_public(sides: SourceAndTarget, folder: bytes, known: set[bytes]) -> bool:
     while folder not in known:
         try:
             if os.stat(sides.source + folder).st_mode & _PUBLIC != _PUBLIC:

@@ -12,7 +12,7 @@ from zinstall.transfer.complaints import CHANGED, Outcome
 from zinstall.transfer.content import look_alike
 from zinstall.transfer.entry import read_attributes
 from zinstall.transfer.folders import imitate, make_folder
-from zinstall.transfer.listing import VANISHED, Sides
+from zinstall.transfer.listing import VANISHED, SourceAndTarget
 
 _CHUNK = MIB
 _READ = os.O_RDONLY | os.O_NONBLOCK
@@ -26,7 +26,7 @@ def is_mostly_holes(file: os.stat_result) -> bool:
     return file.st_size - data > max(MIB, data)
 
 
-def copy_sparse(sides: Sides, names: list[bytes], advance: Advance) -> Outcome:
+def copy_sparse(sides: SourceAndTarget, names: list[bytes], advance: Advance) -> Outcome:
     """`names` were those of one file when the scan saw them."""
     outcome, placed = Outcome(), dict[tuple[int, int], bytes]()
     # A name that has a copy already comes first, and the others are linked to it.
@@ -60,7 +60,7 @@ def copy_sparse(sides: Sides, names: list[bytes], advance: Advance) -> Outcome:
     return outcome
 
 
-def _current_copy(sides: Sides, name: bytes) -> os.stat_result | None:
+def _current_copy(sides: SourceAndTarget, name: bytes) -> os.stat_result | None:
     """The scan has removed those that only look current."""
     try:
         copy = sides.copy.stat(name)
@@ -70,7 +70,7 @@ def _current_copy(sides: Sides, name: bytes) -> os.stat_result | None:
 
 
 @contextlib.contextmanager
-def _replacing(sides: Sides, name: bytes) -> Iterator[tuple[int, bytes]]:
+def _replacing(sides: SourceAndTarget, name: bytes) -> Iterator[tuple[int, bytes]]:
     """A folder, and a free name in it that becomes `name` if all goes well."""
     folder, last = os.path.split(name)
     make_folder(sides.copy, folder)
@@ -84,14 +84,14 @@ def _replacing(sides: Sides, name: bytes) -> Iterator[tuple[int, bytes]]:
                 os.unlink(temporary, dir_fd=above)
 
 
-def _link(sides: Sides, first: bytes, name: bytes) -> None:
+def _link(sides: SourceAndTarget, first: bytes, name: bytes) -> None:
     folder, last = os.path.split(first)
     with sides.copy.open(folder) as origin, _replacing(sides, name) as (above, temporary):
         os.link(last, temporary, src_dir_fd=origin, dst_dir_fd=above, follow_symlinks=False)
 
 
 def _write(
-    sides: Sides,
+    sides: SourceAndTarget,
     name: bytes,
     original: int,
     source: os.stat_result,

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from zinstall.model.transfer import Difference, Volume
-from zinstall.system.helpers import Turn, spread
+from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.host import Host
 from zinstall.system.load import suitable_workers
 from zinstall.system.threads import Stop
 from zinstall.transfer.inspection import Inspection, Inspector, Observations
 from zinstall.transfer.inventory import (
     Inventory,
-    Standing,
+    PassState,
     add_records,
     adopt_draft,
     connect,
@@ -25,7 +25,7 @@ from zinstall.transfer.inventory import (
     read_standing,
 )
 from zinstall.transfer.links import Links
-from zinstall.transfer.listing import Folder, Sides
+from zinstall.transfer.listing import Folder, SourceAndTarget
 from zinstall.transfer.meter import Meter, Report
 from zinstall.transfer.stalls import Warn, watched
 
@@ -60,7 +60,7 @@ def verify(
 
     With that pass's `holder` too, skip what an earlier call has proven, and record what this does.
     """
-    verdict, now = Verdict(), Standing.now(holder)
+    verdict, now = Verdict(), PassState.now(holder)
     meter = Meter("Comparing contents" if content else "Comparing", report)
     workers = workers or suitable_workers(Host(), [volume.source for volume in volumes])
     depth = "content" if content else "metadata"
@@ -69,7 +69,7 @@ def verify(
         last = read_standing(path) if path else None
         is_held = last is not None and now.is_held_since(last)
         inspection = Inspection(
-            Sides(volume),
+            SourceAndTarget(volume),
             content,
             inventory=path if last else None,
             has_history=path is not None,

@@ -11,8 +11,8 @@ from zinstall.model.machine import Machine, Mount
 from zinstall.model.paths import is_within, is_within_any, lineage
 from zinstall.model.plan import Layout, Original
 from zinstall.model.text import printable, some_of
-from zinstall.planner import disks
-from zinstall.planner.old_storage import EFI_MOUNTS
+from zinstall.planner.source.old_storage import EFI_MOUNTS
+from zinstall.planner.storage import disks
 
 Decision = Literal["include", "exclude"]
 Decisions = Mapping[str, Decision]

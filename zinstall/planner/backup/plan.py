@@ -11,7 +11,7 @@ from zinstall.model.finding import Finding, blocker, gravest_first, note
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout, Original, Packages, Plan, Selection, Stage
 from zinstall.model.text import size_text
-from zinstall.planner import disks, pools, stages
+from zinstall.planner import stages
 from zinstall.planner.attach import old_system_findings
 from zinstall.planner.backup.other_data import (
     Decisions,
@@ -23,10 +23,15 @@ from zinstall.planner.backup.other_data import (
 )
 from zinstall.planner.backup.replication import syncoid_command
 from zinstall.planner.checks.target import disk_findings, health_findings, space_findings
-from zinstall.planner.identity import partitioned_disk, runs_on
 from zinstall.planner.packages import Storage, missing_tools
-from zinstall.planner.partitions import SMALLEST_ROOT_POOL, root_pool_room, similar_partitions
-from zinstall.planner.topology import find_disk, target_disk, unusable
+from zinstall.planner.storage import disks, pools
+from zinstall.planner.storage.identity import partitioned_disk, runs_on
+from zinstall.planner.storage.partitions import (
+    SMALLEST_ROOT_POOL,
+    root_pool_room,
+    similar_partitions,
+)
+from zinstall.planner.storage.topology import find_disk, target_disk, unusable
 
 _NOT_CONVERTED = blocker(
     "not-converted",

@@ -4,7 +4,7 @@ import re
 
 from zinstall.model.plan import Layout, Packages
 from zinstall.model.tables import fstab_entry, plain_uuid
-from zinstall.planner import tables
+from zinstall.planner.boot import tables
 
 
 def as_system(replica: Layout, root: str) -> Layout:

@@ -10,9 +10,9 @@ from zinstall.model.paths import is_within
 from zinstall.model.plan import Selection
 from zinstall.model.sizes import TIB, parse_size, short_size
 from zinstall.model.text import size_text
-from zinstall.planner import memory
 from zinstall.planner.checks.datasets import dataset_findings
-from zinstall.planner.essentials import essential_in, exclusion_findings
+from zinstall.planner.source.essentials import essential_in, exclusion_findings
+from zinstall.planner.storage import memory
 
 # zram's own table takes memory for all of its size, and nothing compresses better than this.
 _MOST_ZRAM_PER_MEMORY = 10

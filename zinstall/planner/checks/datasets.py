@@ -10,15 +10,15 @@ from zinstall.model.paths import enclosing, lineage
 from zinstall.model.plan import Layout, MountPlan, Selection
 from zinstall.model.sizes import KIB, MIB, TIB, parse_size, short_size
 from zinstall.model.text import size_text, some_of
-from zinstall.planner.datasets import (
+from zinstall.planner.source.mount_options import lost_options
+from zinstall.planner.source.old_storage import treated
+from zinstall.planner.storage.datasets import (
     DatasetRules,
     optional_places,
     plan_datasets,
     suggested_record_sizes,
 )
-from zinstall.planner.mount_options import lost_options
-from zinstall.planner.naming import name_obstacle
-from zinstall.planner.old_storage import treated
+from zinstall.planner.storage.naming import name_obstacle
 
 # What an empty dataset takes with its first snapshots, even encrypted on a raidz.
 _BLOCKS_PER_DATASET = 256

@@ -7,8 +7,8 @@ from zinstall.model.finding import Finding, blocker, warning
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
-from zinstall.planner.device_names import can_shift
-from zinstall.planner.old_storage import OldStorage
+from zinstall.planner.source.device_names import can_shift
+from zinstall.planner.source.old_storage import OldStorage
 
 _RISK = "can mean another disk once the disks change, and no stable name is known for it"
 

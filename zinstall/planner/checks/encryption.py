@@ -8,12 +8,12 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import is_within, is_within_any, nearest
 from zinstall.model.plan import Selection
 from zinstall.model.text import some_of
-from zinstall.planner import disks
 from zinstall.planner.defaults import encrypted_places, settled
-from zinstall.planner.dependent_keys import plain_key, stranded_key_findings
-from zinstall.planner.old_storage import OldStorage, treated
-from zinstall.planner.old_swap import lost_swap
 from zinstall.planner.packages import uses_dracut
+from zinstall.planner.source.dependent_keys import plain_key, stranded_key_findings
+from zinstall.planner.source.old_storage import OldStorage, treated
+from zinstall.planner.source.old_swap import lost_swap
+from zinstall.planner.storage import disks
 
 
 def unlocks_remotely(machine: Machine) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
-from zinstall.planner import disks, pools
 from zinstall.planner.checks.boot import firmware_findings, setup_findings
+from zinstall.planner.storage import disks, pools
 
 _PROVEN_SOURCES = {"disk", "part", "lvm", "crypt", "raid1", "ext4", "xfs", "btrfs"}
 _MEND = "Mend that, then try again."

@@ -10,12 +10,12 @@ from zinstall.model.paths import is_within_any, nearest
 from zinstall.model.plan import Selection
 from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import counted, some_of
-from zinstall.planner import disks, pools
 from zinstall.planner.checks.device_names import name_findings
-from zinstall.planner.leftovers import unlisted_volumes
-from zinstall.planner.mounts import unreachable_mounts
-from zinstall.planner.old_storage import treated
-from zinstall.planner.subvolumes import sort_subvolumes
+from zinstall.planner.source.leftovers import unlisted_volumes
+from zinstall.planner.source.mounts import unreachable_mounts
+from zinstall.planner.source.old_storage import treated
+from zinstall.planner.source.subvolumes import sort_subvolumes
+from zinstall.planner.storage import disks, pools
 
 _GOING_ON = ' To go on, say so in the wizard, or with `containers = "continue"` under [source].'
 

@@ -10,13 +10,13 @@ from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout, Plan, Selection
 from zinstall.model.text import size_text
 from zinstall.model.transfer import Survey
-from zinstall.planner import disks, pools
-from zinstall.planner.advice import single_disk_findings
 from zinstall.planner.checks.datasets import creation_findings, own_room, quota_findings
-from zinstall.planner.erasing import FAILING, OTHER_SYSTEM, is_failing
-from zinstall.planner.naming import COUNTER_NAMES
-from zinstall.planner.partitions import root_pool_room
-from zinstall.planner.topology import LEAST_DISKS
+from zinstall.planner.storage import disks, pools
+from zinstall.planner.storage.erasing import FAILING, OTHER_SYSTEM, is_failing
+from zinstall.planner.storage.naming import COUNTER_NAMES
+from zinstall.planner.storage.partitions import root_pool_room
+from zinstall.planner.storage.topology import LEAST_DISKS
+from zinstall.planner.text.advice import single_disk_findings
 
 
 def health_findings(disk: Disk) -> Iterator[Finding]:

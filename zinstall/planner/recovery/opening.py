@@ -5,9 +5,9 @@ from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.pools import FoundPool, PoolScan
 from zinstall.model.recovery import MountOptions, OpenPool
 from zinstall.model.text import some_of
-from zinstall.planner.pools import free_pool_name
 from zinstall.planner.recovery.damage import MISSING
 from zinstall.planner.recovery.states import READ_ONLY_CODES, pool_findings, reading_of
+from zinstall.planner.storage.pools import free_pool_name
 
 _LIST_THEM = "`zinstall recover list` shows the pools."
 

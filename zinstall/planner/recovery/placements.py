@@ -6,7 +6,7 @@ from zinstall.model.disk import EFI_TYPES, BlockDevice, Disk
 from zinstall.model.paths import is_within, is_within_any
 from zinstall.model.recovery import FoundDataset, Placement
 from zinstall.model.tables import FstabEntry
-from zinstall.planner.old_storage import EFI_MOUNTS
+from zinstall.planner.source.old_storage import EFI_MOUNTS
 
 MOST_PLACELESS = 200
 _HOSTS_OWN = ("/", "/boot", *EFI_MOUNTS, "/run/live/medium")

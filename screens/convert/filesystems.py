@@ -1,0 +1,79 @@
+from collections.abc import Iterable
+
+from textual.widget import Widget
+from textual.widgets import Static
+
+from screens.kit.page import Form, Scroller
+from screens.kit.text import CAUTION, text
+from screens.kit.widgets import Picker
+from zinstall.model.paths import is_within_any
+from zinstall.model.plan import MountPlan
+from zinstall.model.systems import SYSTEM_MOUNTS
+from zinstall.model.text import size_text, some_of
+from zinstall.planner.source.mounts import plan_mounts
+
+_MEANINGS = {
+    "copy": "Its files move to the pool.",
+    "keep": "It stays where it is, and the new system mounts it as before.",
+    "skip": "It is not copied, and the new system does not mount it.",
+}
+
+
+class FilesystemsPage(Form):
+    HEADING = "Filesystems"
+
+    @property
+    def _unmounted(self) -> set[str]:
+        rescue = self.session.machine.rescue
+        return set(rescue.unmounted if rescue else ()) - set(SYSTEM_MOUNTS)
+
+    def body(self) -> Iterable[Widget]:
+        mounts = plan_mounts(self.session.machine, self.session.answers.source)
+        stored = [mount for mount in mounts if not mount.virtual]
+        width = min(max((len(mount.target) for mount in stored), default=0) + 4, 34)
+        places = {mount.target for mount in mounts if mount.virtual}
+        virtual = ", ".join(p for p in sorted(places) if not is_within_any(p, places - {p}))
+        yield Static(
+            text("Each filesystem is copied to the pool, kept where it is, or skipped."),
+            classes="intro",
+        )
+        if unopened := [m.target for m in stored if m.target in self._unmounted and m.choices]:
+            caution = f"Not opened, and so not copied: {some_of(unopened)}. Keep or skip each."
+            yield Static(text((caution, CAUTION)), classes="intro")
+        yield Scroller(
+            *(_row(mount, width) for mount in stored),
+            Static(
+                text(f"\nSkipped, since they are not on any disk: {virtual}" if virtual else "")
+            ),
+        )
+
+    def keep(self) -> str | None:
+        session = self.session
+        chosen = {picker.name or "": picker.value for picker in self.query(Picker)}
+        # Only departures from the default are kept, so a saved file suits a similar machine.
+        source = session.answers.source.but(mounts={})
+        for target, treatment in chosen.items():
+            planned = next(m for m in plan_mounts(session.machine, source) if m.target == target)
+            departs = treatment != planned.treatment and treatment in planned.choices
+            # What could not be opened is left behind only on the user's word, default or not.
+            if departs or target in self._unmounted:
+                source = source.but(mounts={**source.mounts, target: treatment})
+            elif treatment != planned.treatment:
+                return (
+                    f"{target} cannot be copied, since the filesystem that it is mounted in is not."
+                )
+        session.answer("source", mounts=source.mounts)
+        return None
+
+
+def _row(mount: MountPlan, width: int) -> Picker:
+    used = f", {size_text(mount.used)}" if mount.used else ""
+    choices: dict[str, str] = {choice: _MEANINGS[choice] for choice in mount.choices}
+    return Picker(
+        mount.target,
+        choices or {mount.treatment: f"There is no choice here: {mount.reason}."},
+        mount.treatment,
+        name=mount.target,
+        detail=f"{mount.filesystem}{used}: {mount.reason}",
+        width=width,
+    )

@@ -1,0 +1,130 @@
+"""What both reviews share: the disks to be erased, the plan, and the phrase that starts it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+from screens.kit.page import Page, Scroller
+from screens.kit.pictures import disk_bars
+from screens.kit.text import BAD, CAUTION, finding_text, heading, lines, text
+from screens.kit.widgets import Entry
+from screens.session import Session
+from zinstall.model.disk import Disk
+from zinstall.model.finding import blockers
+from zinstall.model.plan import Plan
+from zinstall.model.text import printable, size_text
+from zinstall.planner.storage.disks import contents
+
+# What fits above the plan on 24 lines.
+_MOST_IN_FULL, _MOST_IN_TABLE = 2, 8
+_MODEL_WIDTH = 18
+
+
+class ConfirmationPage(Page):
+    HEADING = "Review"
+    KEYS = "Up/Down, PgUp/PgDn scroll   Esc back"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "scroll_line(-1)", priority=True),
+        Binding("down", "scroll_line(1)", priority=True),
+    ]
+
+    def __init__(self, session: Session, plan: Plan, disks: Sequence[Disk]) -> None:
+        super().__init__(session)
+        self.plan, self._disks = plan, disks
+        self._phrase = " ".join(["erase", *map(_short_name, disks)])
+
+    def plan_rows(self) -> Iterable[Content | str]:
+        """What is shown between the findings and the commands."""
+        raise NotImplementedError
+
+    def body(self) -> Iterable[Widget]:
+        disks = self._disks
+        if len(disks) > _MOST_IN_FULL:
+            erased = text((f"Everything on these {len(disks)} disks will be erased.", BAD))
+            yield Static(lines(erased, *_table(disks)), classes="intro table")
+        elif disks:
+            paths = " and ".join(disk.path for disk in disks)
+            erased = text((f"Everything on {paths} will be erased.", BAD))
+            yield Static(lines(erased, *_in_full(disks)), classes="intro")
+        yield Scroller(Static(self._details(), id="details"))
+        if reason := self.session.look_only_reason:
+            yield Static(text((f"The tour ends here, since {reason}.", CAUTION)), classes="last")
+        else:
+            yield Static(text(f'To begin, type "{self._phrase}":'), classes="last")
+            entry = Entry()
+            entry.id = "phrase"
+            yield entry
+
+    def show_details(self) -> None:
+        self.query_one("#details", Static).update(self._details())
+
+    def _details(self) -> Content:
+        grave = [finding_text(f) for f in self.plan.findings if f.level != "note"]
+        notes = [finding_text(f) for f in self.plan.findings if f.level == "note"]
+        rows = [*grave, *[""] * bool(grave), *self._bars(), *notes, *self.plan_rows()]
+        if len(self._disks) > _MOST_IN_FULL:
+            rows += ["", heading("The disks to erase"), *_in_full(self._disks)]
+        for stage in (stage for stage in self.plan.stages if stage.commands):
+            rows += [
+                "",
+                heading(f"Commands: {stage.node}"),
+                *(f"$ {command}" for command in stage.commands),
+            ]
+        return lines(*rows)
+
+    def _bars(self) -> Iterator[Content | str]:
+        if layout := self.plan.layout:
+            for disk, planned in zip(self._disks, layout.new_disks, strict=True):
+                yield from disk_bars(layout, disk, planned)
+            yield ""
+
+    def action_scroll_line(self, step: int) -> None:
+        self.query_one(Scroller).scroll_relative(y=step, animate=False)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if not self.is_active:
+            return
+        if obstacles := blockers(self.plan.findings):
+            self.complain(f"It cannot begin. {obstacles[0].message}")
+        elif event.value.split() != self._phrase.split():
+            self.complain(f'Nothing is erased until you type "{self._phrase}".')
+        else:
+            self.session.begin(self.plan)
+
+
+def _short_name(disk: Disk) -> str:
+    return disk.path.removeprefix("/dev/")
+
+
+def _in_full(disks: Sequence[Disk]) -> Iterator[str]:
+    for disk in disks:
+        yield printable(f"{_short_name(disk)}: {disk.description}")
+        yield f"  Present contents: {contents(disk)}"
+
+
+def _table(disks: Sequence[Disk]) -> Iterator[str]:
+    """One line for each disk. What is cut short here is spelled out with the plan."""
+    shown = disks if len(disks) <= _MOST_IN_TABLE else disks[: _MOST_IN_TABLE - 1]
+    cells = [
+        (
+            _short_name(disk),
+            size_text(disk.size),
+            _cut(printable(disk.model or "unnamed disk"), _MODEL_WIDTH),
+            printable(disk.serial or "no serial"),
+            contents(disk),
+        )
+        for disk in shown
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+    if hidden := len(disks) - len(shown):
+        yield f"and {hidden} more, listed below"
+
+
+def _cut(words: str, width: int) -> str:
+    return words if len(words) <= width else f"{words[: width - 1]}~"

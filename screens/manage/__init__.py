@@ -1,0 +1,1 @@
+"""What is done with a converted system: its first boot, disks, backups and health."""

@@ -1,0 +1,1 @@
+"""A run as it goes, stops and ends, whatever its workflow."""

@@ -1,0 +1,85 @@
+from collections.abc import Mapping
+from functools import partial
+
+from textual.content import Content
+
+from screens.kit.page import MenuPage
+from screens.kit.prompt import Prompt
+from screens.kit.text import BAD, lines, run_noun, text
+from screens.session import Session
+from zinstall.model.errors import EXPLAINABLE, HoldsWork, explain
+from zinstall.model.journal import RunStatus
+from zinstall.model.plan import Workflow
+
+_EFFECTS: dict[Workflow, str] = {
+    "convert": (
+        "Aborting releases the target, starts the stopped services, and removes the firmware's "
+        "entry for the new disk. The run cannot be resumed afterwards."
+    ),
+    "attach": (
+        "Aborting takes the new disk out of the pools again. They keep all their data, and the "
+        "run cannot be resumed afterwards."
+    ),
+    "backup": (
+        "Aborting exports the backup disk's pools, so that it can be unplugged. It keeps its "
+        "earlier backups, and the next one does not send again what has arrived."
+    ),
+}
+
+
+class AbortPage(MenuPage):
+    def __init__(self, session: Session, status: RunStatus) -> None:
+        super().__init__(session)
+        self._journal = status.journal
+        self._report: list[Content | str] = []
+
+    def title_words(self) -> str:
+        return f"Abort the {run_noun(self._journal.layout)}"
+
+    def words(self) -> Content:
+        return lines(*self._report or [_EFFECTS[self._journal.workflow]])
+
+    def ways(self) -> Mapping[str, Content | str]:
+        if self._report:
+            return {"back": "Back to the start"}
+        can_wipe = self._journal.touched_disks and self._journal.workflow != "backup"
+        wipe = {"wipe": "Abort, and wipe the target..."} if can_wipe else {}
+        return {"back": "Do not abort", "abort": "Abort, and leave the target as it is", **wipe}
+
+    async def choose(self, key: str) -> None:
+        if key == "back":
+            self.action_back()
+        elif key == "abort":
+            await self._abort(wipe=False)
+        else:
+            loss = (
+                f"Everything on the {'new disk' if self._journal.layout.attachment else 'target'}"
+            )
+            self._confirm("Wipe the target", f"{loss} is lost.", "wipe", loses_work=False)
+
+    def _confirm(self, title: str, loss: str, phrase: str, loses_work: bool) -> None:
+        def accept(line: str) -> str | None:
+            return None if line.split() == phrase.split() else f"Type {phrase}, or press Esc."
+
+        disks = (disk.description for disk in self._journal.layout.new_disks)
+        words = lines(text((loss, BAD)), *disks, "", f"Type {phrase} to go ahead.")
+        wipe = partial(self.work_on, partial(self._abort, wipe=True, loses_work=loses_work))
+        self.app.push_screen(Prompt(self.session, title, words, "Confirm", accept, wipe))
+
+    async def _abort(self, wipe: bool, loses_work: bool = False) -> None:
+        self.hint("Aborting...")
+        self.unfinished, work = "The abort", ""
+        try:
+            await self.session.runs.abort(self._report.append, wipe, even_if_booted=loses_work)
+            self._report.append("The run is ended.")
+        except HoldsWork as error:
+            work = str(error)
+        except EXPLAINABLE as error:
+            self._report.append(text((explain(error), BAD)))
+        self.unfinished = ""
+        await self.redraw()
+        if work:
+            self._confirm("The target was used", work, "lose that work", loses_work=True)
+
+    def action_back(self) -> None:
+        self.session.navigator.go_home()

@@ -1,0 +1,68 @@
+from collections.abc import Mapping
+from functools import partial
+
+from textual.content import Content
+
+from screens.kit.text import CAUTION, finding_text, hanging, heading, lines, text
+from screens.manage.first_boot import FirstBootGuide
+from screens.run.ending import EndingPage
+from zinstall.model.event import Request
+from zinstall.model.finding import gravest_first
+from zinstall.planner.text.wording import finished_text, next_steps
+
+
+class DonePage(EndingPage):
+    HEADING = "Finished"
+
+    def _steps(self) -> list[str]:
+        return next_steps(self.status) if self.status else []
+
+    def words(self) -> Content:
+        private = self.status.journal.private if self.status else None
+        findings = gravest_first(private.findings) if private else ()
+        layout = self.run_layout
+        result = (
+            finished_text(layout)
+            if layout and layout.workflow != "convert"
+            else "The copy is verified, its boot chain audited, and its pools exported."
+        )
+        return lines(
+            text(
+                (result, CAUTION if layout and layout.is_incomplete_backup else "bold ansi_green")
+            ),
+            *self.services_rows(),
+            "",
+            heading("What to do next"),
+            *(hanging(step, "- ") for step in self._steps()),
+            "",
+            *map(finding_text, findings),
+        )
+
+    def ways(self) -> Mapping[str, Content | str]:
+        ways = {"quit": "Quit", **self.services_ways()}
+        if self.session.first_boot and self.status and self.status.journal.workflow == "convert":
+            ways["rehearse"] = "Rehearse the boot in a virtual machine"
+            if self.status.journal.firmware_entry:
+                ways["trial"] = "Try the new system at the next boot, once"
+            else:
+                ways["check"] = "Check that the copy is still up to date"
+        return ways
+
+    async def choose(self, key: str) -> None:
+        app, session, layout = self.app, self.session, self.run_layout
+
+        def come_back() -> None:
+            app.switch_screen(DonePage(session, self.status))
+
+        if key == "services":
+            await self.start_services()
+        elif key == "rehearse" and layout:
+            FirstBootGuide(app, session).rehearse(layout, come_back)
+        elif key in ("trial", "check") and self.status:
+            sync = partial(session.navigator.resume_run, self.status, Request(sync_again=True))
+            proving = FirstBootGuide(app, session)
+            (proving.try_once if key == "trial" else proving.check_copy)(sync, come_back)
+        else:
+            self.leave(
+                finished_text(layout) if layout else "", *(f"- {step}" for step in self._steps())
+            )

@@ -1,0 +1,1 @@
+"""Setting up and inspecting a system's GRUB, firmware entries and initramfs."""

@@ -1,0 +1,49 @@
+"""Setting up and building the new system's initramfs."""
+
+import assets
+from steps.boot.image_keys import build_image
+from steps.boot.images import Needs, image_faults
+from steps.boot.keys import Keys
+from steps.common.run import DiskRun
+from steps.common.target import Disks
+from zinstall.model.machine import Kernel
+from zinstall.model.plan import Layout
+from zinstall.planner.boot import bootfiles
+from zinstall.planner.checks.encryption import unlocks_remotely
+from zinstall.system import block
+from zinstall.system.tree import Tree
+
+
+def configure(tree: Tree, layout: Layout) -> None:
+    if layout.initramfs == "dracut":
+        module = assets.render("zinstall-dracut-module.sh", pool=layout.root_pool.name)
+        tree.write("/usr/lib/dracut/modules.d/95zinstall/module-setup.sh", module, 0o755)
+        tree.write("/etc/dracut.conf.d/zz-zinstall.conf", bootfiles.dracut_settings(layout))
+        return
+    with_keymap = layout.encrypted and tree.exists("/bin/setupcon")
+    tree.write("/etc/initramfs-tools/conf.d/zz-zinstall", bootfiles.initramfs_settings(with_keymap))
+    if layout.encryption == "native":
+        hook = assets.render("zinstall-unlock-hook.sh")
+        tree.write("/etc/initramfs-tools/hooks/zinstall-unlock", hook, 0o755)
+
+
+async def build(run: DiskRun, kernel: Kernel, keys: Keys) -> None:
+    run.note(f"Building the initramfs for {kernel.version}.")
+    await build_image(run.new_system, run.layout.initramfs, kernel.version, keys)
+
+
+async def faults(run: DiskRun, disks: Disks) -> list[str]:
+    layout = run.layout
+    drivers: set[str] = set()
+    for disk in disks.values():
+        drivers |= block.drivers_of(run.host, disk.path)
+    needs = Needs(
+        tool=layout.initramfs,
+        drivers=drivers,
+        volumes={
+            d.luks_name: f"UUID={d.partition('rpool').guid}" for d in layout.disks if layout.luks
+        },
+        retired=layout.retired,
+        dropbear=layout.encrypted and unlocks_remotely(run.machine),
+    )
+    return await image_faults(run.new_system, needs)

@@ -1,0 +1,133 @@
+"""Driving the wizard by keys at 80x24, and a stub for it to talk to."""
+
+import asyncio
+import contextlib
+import re
+from unittest import mock
+
+from screens.app import WizardApp
+from tests.support.machines import RUN_ID
+from zinstall.model.event import Event
+from zinstall.model.journal import Journal, NodeRecord, RunStatus
+from zinstall.model.transfer import Survey
+
+TO_THE_REVIEW = (
+    "Convert this system",
+    "disk to erase",
+    "ashift",
+    "Filesystems",
+    "leave out",
+    "Pool options",
+    "Swap and memory",
+    "Datasets",
+    "Upkeep",
+    "final pass",
+)
+
+
+class User:
+    def __init__(self, app, pilot):
+        self.app, self.press, self.settle = app, pilot.press, pilot.pause
+
+    @property
+    def answers(self):
+        return self.app.session.answers
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def sees(self, *phrases):
+        for _ in range(300):
+            if all(phrase in " ".join(self.screen.split()) for phrase in phrases):
+                return
+            await asyncio.sleep(0.05)
+        raise AssertionError(f"No {phrases} on:\n{self.screen}")
+
+    async def types(self, line):
+        self.app.focused.value = line
+        await self.press("enter")
+
+    async def accepts(self, *pages):
+        for page in pages:
+            await self.sees(page)
+            await self.press("enter")
+
+    async def accepts_until(self, page):
+        """Takes the defaults up to the page with this heading."""
+        for _ in range(20):
+            if page in self.screen.partition("\n")[0]:
+                return
+            await self.press("enter")
+        raise AssertionError(f"{page} is not reached from:\n{self.screen}")
+
+    async def scrolls_to(self, phrase):
+        for _ in range(80):
+            if phrase in " ".join(self.screen.split()):
+                return
+            await self.press("down")
+        raise AssertionError(f"No {phrase} above:\n{self.screen}")
+
+    async def picks(self, row):
+        await self.sees(row)
+        for _ in range(8):
+            if f"> {row}" in re.sub(r"> \[.\] ", "> ", self.screen):
+                return await self.press("enter")
+            await self.press("down")
+        raise AssertionError(f"{row} cannot be chosen on:\n{self.screen}")
+
+
+def run_status(layout, state="done", **changes):
+    """A run of one node, which has touched the disks."""
+    journal = Journal(
+        workflow=layout.workflow,
+        run_id=RUN_ID,
+        started=0,
+        nodes=(NodeRecord(name="partition", title="Partition", state=state, attempts=1),),
+        layout=layout,
+        **changes,
+    )
+    return RunStatus(journal=journal, running=False, services_stopped=False)
+
+
+class StubBackend:
+    """For hardware that the pretend computer lacks. Runs end as `endings` say, or else well."""
+
+    def __init__(self, machine, status=None):
+        self.machine, self.last_run = machine, status
+        self.plan, self.requests, self.endings = None, [], []
+
+    async def probe(self, source=None):
+        return self.machine
+
+    async def survey(self, plan, report):
+        return Survey(entries=7, sizes={"/": 1024}, findings=())
+
+    async def status(self):
+        return self.last_run
+
+    async def begin(self, plan, run_id, request):
+        self.plan, self.last_run = plan, run_status(plan.layout, "interrupted")
+        await self.resume(request)
+
+    async def resume(self, request):
+        self.requests.append(request)
+
+    async def follow(self):
+        ending = self.endings.pop(0) if self.endings else Event(kind="end", outcome="done")
+        if ending.outcome == "done":
+            self.last_run = run_status(self.last_run.journal.layout)
+        yield ending
+
+
+def _draw_nothing(compositor, **_):
+    compositor._dirty_regions.clear()
+
+
+@contextlib.asynccontextmanager
+async def wizard(control, **options):
+    app = WizardApp(control, **options)
+    # Nobody watches, so a screen is drawn only when a test looks at it.
+    with mock.patch("textual._compositor.Compositor.render_update", _draw_nothing):
+        async with app.run_test(size=(80, 24)) as pilot:
+            yield User(app, pilot)

@@ -1,0 +1,256 @@
+"""Walks through every screen at 80x24. `make screenshots` renews the pictures of them."""
+
+import asyncio
+import os
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+from steps.convert.nodes import NODES
+from tests.cli.test_bench import measurement
+from tests.support.fakes.bystander import PASSPHRASE, Bystander
+from tests.support.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part
+from tests.support.piloting import StubBackend, run_status, wizard
+from tests.unit.test_health import mirror_report
+from tests.wizard.test_attach import OLD_DISK, converted
+from tests.wizard.test_recovery import Doctor, StubProver
+from tests.wizard.test_rescue import OLD_SECRET, OTHER, RescueBackend
+from tests.wizard.test_upkeep import StubSpeed, with_a_backup_disk
+from zinstall.engine.machine import new_records
+from zinstall.model.errors import Refused
+from zinstall.model.event import Event, Progress
+from zinstall.model.finding import note
+from zinstall.model.journal import Choice, Question
+from zinstall.model.machine import ContainerStore, Session
+from zinstall.model.rehearsal import RehearsalResult
+from zinstall.model.transfer import Survey
+
+SNAPSHOTS = Path(__file__).parent / "snapshots"
+SCREENSHOTS = Path(__file__).parents[2] / "docs/screenshots"
+IN_THE_README = ("review", "run", "recover-pool")
+SURROUNDINGS = {"TZ": "UTC", "TERM": "xterm", "LANG": "C.UTF-8", "LC_ALL": ""}
+
+
+class Staged(StubBackend):
+    """A run that stays in the middle of its copy until `ending` is set."""
+
+    def __init__(self, machine):
+        super().__init__(machine)
+        self.ending = asyncio.Queue()
+
+    async def survey(self, plan, report):
+        sizes = {"/": 9 * GIB, "/boot": 180 * MIB, "/home": 41 * GIB, "/var/log": 700 * MIB}
+        return Survey(entries=412_000, sizes=sizes, findings=())
+
+    async def begin(self, plan, run_id, request):
+        records = [r.but(state="done", seconds=4, attempts=1) for r in new_records(NODES)[:4]]
+        records += new_records(NODES)[4:]
+        status = run_status(plan.layout, firmware_entry="0007")
+        self.last_run = status.but(journal=status.journal.but(nodes=tuple(records)))
+
+    async def follow(self):
+        yield Event(kind="node", node="copy", state="running", text="Copy while running")
+        yield Event(kind="command", text="rsync -aHAXXS --numeric-ids --delete-during ...")
+        for n in range(70):
+            speed = (90 + n * 37 % 60 - 70 * (20 < n < 32)) * MIB
+            sizes = {"done": n * 300 * MIB, "total": 51 * GIB, "files": n * 2500, "speed": speed}
+            yield Event(kind="progress", progress=Progress(activity="Live pass 1", **sizes))
+        yield await self.ending.get()
+
+
+def server():
+    spare = {"model": "Example SSD 1TB", "bus": "sata", "size": 931 * GIB}
+    return debian(
+        disk("/dev/sdb", part("/dev/sdb1", "ext4", size=600 * GIB, label="old backup"), **spare),
+        disk("/dev/sdc", part("/dev/sdc1", "xfs", size=931 * GIB), **spare),
+        own=[part("/dev/sda3", "ext4")],
+        mounts=[mount("/home", "/dev/sda3")],
+        memory=8 * GIB,
+        session=Session(is_root=True, remote=True),
+        packages={name: version for name, version in PACKAGES.items() if name != "zfs-initramfs"},
+        container_stores=(ContainerStore(engine="Docker", path="/srv/docker", driver="btrfs"),),
+    )
+
+
+async def converting(take):
+    backend = Staged(server())
+    failed = RehearsalResult(passed=False, cause="GRUB cannot read /boot.", console=("grub> ",))
+    async with wizard(
+        backend, first_boot=StubProver(failed, None, Refused("QEMU is not installed."))
+    ) as user:
+        user.app.session.run_id = RUN_ID
+        await take(user, "home", "Convert this system", "enter")
+        await user.press("space", "down", "space")
+        await take(user, "disks", "what is marked", "enter")
+        await take(user, "topology", "work together", "enter")
+        await take(user, "ashift", "Detected", "enter")
+        await take(user, "filesystems", "Filesystems", "enter")
+        await take(user, "exclusions", "leave out", "enter", "right")
+        await take(user, "pool", "Asks for a passphrase", "enter")
+        await take(user, "console", "reach the console")
+        await user.picks("Yes")
+        await take(user, "passphrase", "The same again")
+        await user.types("tangerine dream")
+        await user.types("tangerine dream")
+        await take(user, "memory", "Swap and memory", "enter")
+        await take(user, "containers", "Container stores")
+        await user.picks("Go on")
+        await take(user, "datasets", "Datasets", "a")
+        await take(user, "datasets-add", "Add a dataset", "escape", "t")
+        await take(user, "tuning", "Tune", "escape", "enter")
+        await take(user, "upkeep", "Scrubs", "enter")
+        await take(user, "downtime", "final pass", "enter")
+        await take(user, "packages", "Missing packages", "enter")
+        await take(user, "review-findings", "will be erased")
+        await user.scrolls_to("412,000 entries")
+        await take(user, "review", "after")
+        await user.scrolls_to("debian 180 MiB")
+        await take(user, "review-datasets", "41.0 GiB", "f2")
+        await take(user, "review-save", "Save as", "escape")
+        await user.types("erase sdb sdc")
+        await take(user, "run", "39%", "slash", *"rsync", "enter")
+        await take(user, "run-search", "1/1", "escape", "ctrl+c")
+        await take(user, "leave", "under way", "escape")
+        question = Question(
+            key="copy-problems",
+            text="1 path could not be copied.",
+            details=("/home/owner/video.mkv: Input/output error",),
+            choices=(Choice(key="retry", text="Try again"),),
+        )
+        backend.ending.put_nowait(Event(kind="end", outcome="waiting", question=question))
+        await take(user, "question", "your decision", "enter")
+        backend.ending.put_nowait(Event(kind="end", outcome="failed", text="`rsync` was killed."))
+        await take(user, "stopped", "has stopped")
+        await user.picks("Show the log")
+        await take(user, "log", "rsync -a", "escape")
+        await user.picks("Abort")
+        await take(user, "abort", "wipe", "end", "enter")
+        await take(user, "abort-wipe", "Type wipe", "escape", "escape")
+        user.app.session.passphrase = None
+        await take(user, "home-unfinished", "is unfinished", "enter")
+        await take(user, "unlock", "Passphrase")
+        for _ in range(2):
+            await user.types("tangerine dream")
+        backend.ending.put_nowait(Event(kind="end", outcome="done"))
+        await take(user, "done", "What to do next")
+        await user.picks("Rehearse")
+        await take(user, "rehearsal", "grub>", "escape")
+        await user.picks("Rehearse")
+        await take(user, "wait", "Booting", "escape")
+        await user.picks("Rehearse")
+        await take(user, "trouble", "did not work", "escape")
+        await user.picks("Try the new system")
+        await take(user, "trial", "Reboot now")
+
+
+async def rescuing(take):
+    backend = RescueBackend()
+    backend.hidden_in_luks = True
+    async with wizard(backend) as user:
+        await take(user, "rescue-home", OTHER, "enter")
+        await take(user, "rescue-systems", "Locked", "enter")
+        await take(user, "rescue-unlock", "LUKS passphrase")
+        await user.types(OLD_SECRET)
+        await user.picks("Debian 13")
+        await take(user, "rescue-system", "Nothing stands in the way")
+
+
+async def attaching(take):
+    first_boot = StubProver([note("checked", "The pools are healthy.")])
+    backend = converted(OLD_DISK)
+    backend.health = mock.AsyncMock(return_value=mirror_report())
+    async with wizard(backend, first_boot=first_boot) as user:
+        await take(user, "converted-home", "Attach a disk")
+        await user.picks("See how the pools")
+        await take(user, "health", "needs attention", "escape")
+        await user.picks("Check this system")
+        await take(user, "commit", "healthy", "escape")
+        await user.picks("Attach a disk")
+        await take(user, "attach-disk", "before the conversion", "enter")
+        await take(user, "attach-review", "will be erased")
+    async with wizard(
+        converted(disk("/dev/sdc", part("/dev/sdc1", "ntfs")), encryption="luks")
+    ) as user:
+        await user.accepts("> Attach a disk", "> /dev/sdc")
+        await take(user, "other-system", "Windows")
+        await user.types("yes")
+        await take(user, "attach-passphrase", "that it has now")
+
+
+async def recovering(take):
+    with tempfile.TemporaryDirectory() as folder, mock.patch("os.geteuid", return_value=0):
+        doctor = Doctor(Bystander(Path(folder)))
+        async with wizard(StubBackend(debian()), recovery=doctor) as user:
+            await user.picks("Recover a ZFS pool")
+            await take(user, "recover-pools", "Choose the pool", "enter")
+            await take(user, "recover-pool", "Reading is safe", "down", "enter")
+            await take(user, "recover-folder", "new folder", "enter")
+            await take(user, "recover-unlock", "is encrypted")
+            await user.types(PASSPHRASE)
+            await take(user, "recover-open", "for writing", "enter")
+            await take(user, "recover-where", "Where will", "enter")
+            await take(user, "recover-audit", "no GRUB", "escape")
+            await user.picks("Snapshots")
+            await take(user, "recover-snapshots", "newest is first", "enter")
+            await take(user, "recover-snapshot", "Roll back", "down", "enter")
+            await take(user, "recover-rollback", "present state is kept")
+
+
+async def keeping_up(take):
+    backend, backups = with_a_backup_disk(disk("/dev/sdd"))
+    speed = StubSpeed(measurement("ext4"), measurement("zfs", 1.4, compression="zstd"))
+    async with wizard(backend, first_boot=StubProver(), backups=backups, speed=speed) as user:
+        await take(user, "upkeep-home", "3 days ago")
+        await user.picks("Measure the disk")
+        await take(user, "speed", "fio is missing", "enter")
+        await user.accepts("ext4", "Show the saved")
+        await take(user, "speed-bars", "zfs #")
+        await user.press("pagedown", "pagedown")
+        await take(user, "speed-table", "1.40x", "escape", "escape")
+        await user.picks("Back up")
+        await take(user, "backup-disk", "this system's backup disk")
+        await user.picks("/dev/sdd")
+        await take(user, "backup-review", "will be erased", "escape")
+        await user.picks("/dev/sdc")
+        await take(user, "backup-next", "Back up now", "enter")
+        await take(user, "backup-done", "can be unplugged")
+
+
+TOURS = (converting, rescuing, attaching, recovering, keeping_up)
+
+
+async def pictures(tour):
+    """By name: each screen as text, and as SVG."""
+    found = {}
+
+    async def take(user, name, phrase, *keys):
+        await user.sees(phrase)
+        await user.settle()
+        text = "".join(f"{line.rstrip()}\n" for line in user.screen.split("\n"))
+        found[name] = text, user.app.export_screenshot(title="zinstall", simplify=True)
+        await user.press(*keys)
+
+    with mock.patch.dict(os.environ, SURROUNDINGS):
+        time.tzset()
+        await tour(take)
+    time.tzset()
+    return found
+
+
+def main():
+    everything = Path(sys.argv[1]) if sys.argv[1:] else None
+    for tour in TOURS:
+        for name, (text, svg) in asyncio.run(pictures(tour)).items():
+            (SNAPSHOTS / f"{name}.txt").write_text(text)
+            # Without the web font, so that showing a picture fetches nothing.
+            svg = re.sub(r"(?s)@font-face \{.*?\}", "", svg)
+            svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
+            for folder in filter(None, (everything, name in IN_THE_README and SCREENSHOTS)):
+                (folder / f"{name}.svg").write_text(svg)
+
+
+if __name__ == "__main__":
+    main()

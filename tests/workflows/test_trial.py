@@ -1,0 +1,56 @@
+"""The trial boot and the commit, on the pretend computer and its firmware's variables."""
+
+import shutil
+
+import pytest
+
+from zinstall.control.first_boot import FirstBootControl
+from zinstall.model.errors import Refused
+from zinstall.planner.boot import boot_modes
+from zinstall.system import efi
+
+LASTING = b"\x07\0\0\0"
+
+
+def variable(computer, name):
+    return computer.host.path(f"{efi.VARIABLES}/{name}-8be4df61-93ca-11d2-aa0d-00e098032b8c")
+
+
+@pytest.fixture
+async def first_boot(computer, control):
+    await control.convert()
+    variable(computer, "BootOrder").write_bytes(LASTING + b"\x01\0\x02\x01")
+    return FirstBootControl(control)
+
+
+async def test_a_trial_sets_the_next_boot_and_not_the_order(computer, first_boot):
+    await first_boot.arm_trial()
+    assert variable(computer, "BootNext").read_bytes() == LASTING + b"\x07\0"
+    assert efi.boot_order(computer.host) == ["0001", "0102"]
+    flag = computer.on_efi(boot_modes.TRIAL_FLAG.lstrip("/")).read_bytes()
+    assert (len(flag), flag.startswith(b"# GRUB Environment Block\n")) == (1024, True)
+    assert "zpool import" in computer.on_efi("zinstall/RECOVERY.txt").read_text()
+
+
+async def test_under_bios_the_disk_order_is_explained(computer, first_boot):
+    shutil.rmtree(computer.host.path("/sys/firmware/efi"))
+    with pytest.raises(Refused, match="boot menu"):
+        await first_boot.arm_trial()
+
+
+async def test_an_unfinished_copy_is_neither_tried_nor_rehearsed(control):
+    await control.convert(until="boot")
+    with pytest.raises(Refused, match="finished"):
+        await FirstBootControl(control).arm_trial()
+    with pytest.raises(Refused, match="finished"):
+        await FirstBootControl(control).rehearse(None, print)
+
+
+async def test_a_commit_keeps_the_other_entries_and_ends_the_notice(computer, first_boot):
+    with pytest.raises(Refused, match="not the new system"):
+        await first_boot.check_new_system()
+    computer.boot_converted()
+    assert computer.host.path(boot_modes.NOTICE).exists()
+    await first_boot.make_default()
+    assert efi.boot_order(computer.host) == ["0007", "0001", "0102"]
+    assert not computer.host.path(boot_modes.NOTICE).exists()

@@ -1,0 +1,1 @@
+"""What the commands share: options, prompts, output, and following a run."""

@@ -1,0 +1,91 @@
+"""What `attach` and `backup` share: their options, and the consent to erase one disk."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from zinstall.cli.console.output import say, say_findings, say_json, say_stages
+from zinstall.cli.console.passphrases import (
+    ask_source_passphrase,
+    read_passphrase,
+    source_passphrase_option,
+)
+from zinstall.control.runs import RunControl
+from zinstall.model.disk import Disk
+from zinstall.model.errors import BadInput, Refused
+from zinstall.model.journal import SOURCE_PASSPHRASE, RunStatus
+from zinstall.model.plan import Layout, Plan
+from zinstall.model.text import printable
+from zinstall.planner.storage.disks import contents
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = (
+    click.option("--erase", metavar="DISK", help="Confirms the disk, instead of typing."),
+    click.option(
+        "--erase-other-systems", is_flag=True, help="Also if it holds Windows or a conversion."
+    ),
+    click.option(
+        "--erase-uncopied", is_flag=True, help="Also if it holds what the conversion left behind."
+    ),
+    click.option("--allow-failing", is_flag=True, help="Also if SMART calls the disk failing."),
+    click.option("--install-missing", is_flag=True, help="Allow installing the missing packages."),
+    source_passphrase_option,
+    click.option("--dry-run", is_flag=True, help="Only show the findings and commands."),
+)
+
+
+def erasing_options(function: Function) -> Function:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def require_same_disk(erase: str | None, disk: str, purpose: str) -> None:
+    if erase and os.path.realpath(erase) != os.path.realpath(disk):
+        raise BadInput(f"--erase names {erase}, but the disk {purpose} is {disk}.")
+
+
+def require_terminal(disk: str, as_json: bool) -> None:
+    if as_json or not sys.stdin.isatty():
+        raise BadInput(f"There is no terminal to confirm on. Add --erase {disk}.")
+
+
+def system_run(control: RunControl, device: str, passphrase_files: Iterable[str]) -> RunStatus:
+    """With what the old system has written since, if it lies on the disk that is to be erased."""
+    for path in passphrase_files:
+        control.add_source_passphrase(read_passphrase(path))
+    while any(f.code == SOURCE_PASSPHRASE for f in asyncio.run(control.look_at_old_system(device))):
+        if not ask_source_passphrase(control):
+            break
+    if status := asyncio.run(control.status()):
+        return status
+    raise Refused(
+        f"There is no journal in {control.state.folder}, so zinstall does not know these pools."
+    )
+
+
+def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Layout:
+    """Raises if it cannot be carried out."""
+    layout = plan.require_layout()
+    if as_json:
+        shown = plan.model_dump(include=None if in_full else {"findings"})
+        say_json({"kind": "plan", **shown}, None)
+    else:
+        say_findings(plan.findings)
+        say_stages(stage for stage in plan.stages if in_full and stage.commands)
+    return layout
+
+
+def confirm(disk: Disk) -> None:
+    phrase = f"erase {disk.path.removeprefix('/dev/')}"
+    say(printable(f"Everything on {disk.path} will be erased: {disk.description}."))
+    say(f"Present contents: {contents(disk)}")
+    if (
+        click.prompt(f'To begin, type "{phrase}"', default="", show_default=False).split()
+        != phrase.split()
+    ):
+        raise Refused("Not confirmed, so nothing was erased.")

@@ -1,0 +1,1 @@
+"""What is passed on to other people, without anything private."""

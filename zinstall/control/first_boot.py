@@ -1,0 +1,87 @@
+"""What a front end can do between the export and the everyday boot."""
+
+from collections.abc import Callable
+
+from pydantic import SecretStr
+
+from steps.convert.left_behind import LeftBehind, with_left_behind, with_own_output
+from steps.convert.run import require_source
+from steps.convert.services import cancel_trial
+from steps.first_boot import commit, staleness
+from steps.first_boot.disks import disks_of_run, require_exported
+from steps.first_boot.rehearse import rehearse
+from steps.first_boot.trial import arm_trial
+from zinstall.control.runs import RunControl, require_root
+from zinstall.engine import launch
+from zinstall.model.errors import Stale
+from zinstall.model.finding import Finding, blockers
+from zinstall.model.journal import Journal
+from zinstall.model.rehearsal import Rehearsal, RehearsalResult
+from zinstall.probe.machine import probe_machine
+
+
+class FirstBootControl:
+    def __init__(self, control: RunControl) -> None:
+        self._control, self._host = control, control.host
+        self._left_behind, self._has_blockers = LeftBehind(), False
+
+    async def rehearse(
+        self, passphrase: SecretStr | None, show: Callable[[str], None], seconds: int | None = None
+    ) -> RehearsalResult:
+        journal = (await self._control.existing()).journal
+        # Under the lock, so that no sync changes the disks meanwhile.
+        with launch.sole_control(self._control.state):
+            disks = await disks_of_run(self._host, journal)
+            plan = Rehearsal(disks=disks, firmware=journal.layout.firmware, seconds=seconds)
+            return await rehearse(self._host, plan, passphrase, show)
+
+    async def check_copy(self, even_if_stale: bool = False) -> None:
+        require_root()
+        with launch.sole_control(self._control.state):
+            await self._require_fresh_copy(even_if_stale)
+
+    async def arm_trial(self, even_if_stale: bool = False) -> None:
+        require_root()
+        with launch.sole_control(self._control.state):
+            await arm_trial(self._host, await self._require_fresh_copy(even_if_stale))
+
+    async def _require_fresh_copy(self, even_if_stale: bool) -> Journal:
+        control = self._control
+        journal = (await control.existing()).journal
+        require_source(await probe_machine(self._host, with_smart=False), journal.layout)
+        require_exported(journal)
+        control.state.save(journal := with_own_output(self._host, journal))
+        try:
+            left = await staleness.check_before_trial(
+                control.state, journal, control.source_passphrases, even_if_stale
+            )
+        except Stale:
+            cancel_trial(self._host, journal)
+            raise
+        if even_if_stale:
+            control.state.save(with_left_behind(journal, left).with_consent("even-if-stale"))
+        return journal
+
+    async def reboot(self) -> None:
+        await self._host.query(*["systemctl"] * self._host.has_systemd, "reboot")
+
+    async def check_new_system(self) -> list[Finding]:
+        control = self._control
+        journal = (await control.existing()).journal
+        machine = await probe_machine(self._host, with_smart=False)
+        findings = await commit.check_new_system(self._host, machine, journal.layout)
+        self._left_behind, stale = await staleness.check_old_disk(
+            control.state, machine, journal, control.source_passphrases
+        )
+        self._has_blockers = bool(blockers([*findings, *stale]))
+        return [*findings, *stale]
+
+    async def make_default(self) -> str:
+        journal = (await self._control.existing()).journal
+        if self._left_behind.paths:
+            self._control.state.save(journal := with_left_behind(journal, self._left_behind))
+        if self._has_blockers:
+            self._control.state.save(journal.with_consent("forced-commit"))
+        layout = journal.layout
+        machine = await probe_machine(self._host, with_smart=False)
+        return await commit.make_default(self._host, machine, layout)

@@ -1,0 +1,344 @@
+"""Everything that a front end can do to the machine. The wizard and the commands share it.
+
+Each method imports the steps that only it needs, since every command waits for this module.
+"""
+
+import asyncio
+import contextlib
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from pydantic import SecretStr
+
+from steps.convert import journal_copies
+from steps.convert.services import start_services
+from zinstall.engine import launch
+from zinstall.engine.events import EventReader, EventWriter
+from zinstall.engine.machine import new_records
+from zinstall.engine.state import State
+from zinstall.model.answers import Answers, Source
+from zinstall.model.command import command
+from zinstall.model.errors import Damaged, Failure, Refused
+from zinstall.model.event import Event, Progress, Request
+from zinstall.model.finding import Finding
+from zinstall.model.journal import Journal, Private, RunStatus
+from zinstall.model.machine import Machine
+from zinstall.model.plan import Layout, Plan
+from zinstall.model.systems import Discovery
+from zinstall.model.text import printable
+from zinstall.model.transfer import Survey
+from zinstall.planner.boot.boot_modes import UNCOMMITTED
+from zinstall.planner.storage import erasing
+from zinstall.planner.storage.identity import runs_on
+from zinstall.probe.machine import probe_machine
+from zinstall.system import block, systemd
+from zinstall.system.host import Host
+from zinstall.system.installation import Installation
+from zinstall.system.runner import hand_over_terminal
+
+STOP_SECONDS = 120
+
+
+def require_root() -> None:
+    if os.geteuid() != 0:
+        raise Refused("This needs root. Run it with sudo.")
+
+
+def new_journal(plan: Plan, run_id: str) -> Journal:
+    from steps.workflows import WORKFLOWS
+
+    layout = plan.require_layout()
+    return Journal(
+        workflow=layout.workflow,
+        run_id=run_id,
+        started=time.time(),
+        nodes=new_records(WORKFLOWS[layout.workflow].nodes),
+        layout=layout,
+        has_exclusions=bool(plan.selection.exclude),
+        consents=erasing.consents_used(plan.findings),
+        private=Private(selection=plan.selection),
+    )
+
+
+class RunControl:
+    def __init__(self, host: Host | None = None) -> None:
+        self.host = host or Host()
+        self.state = State(self.host)
+        self._reader: EventReader | None = None
+        self.source_passphrases: tuple[SecretStr, ...] = ()
+        self._told: set[str] = set()
+        self._looked_at: set[str] = set()
+
+    def add_source_passphrase(self, secret: SecretStr) -> None:
+        self.source_passphrases = (secret, *self.source_passphrases)
+
+    @contextlib.asynccontextmanager
+    async def _opened(self, root: str, subvolume: str) -> AsyncIterator[Installation]:
+        if root == "/":
+            yield Installation(self.host)
+            return
+        from zinstall.probe.rescue.opening import open_system
+
+        self._require_idle()
+        async with open_system(self.host, root, subvolume, self.source_passphrases) as system:
+            yield system
+
+    def _require_idle(self) -> None:
+        require_root()
+        if self.state.any_worker_running:
+            raise Refused(launch.BUSY)
+
+    async def find_systems(self) -> Discovery:
+        from zinstall.probe.rescue.discovery import discover
+
+        self._require_idle()
+        return await discover(self.host, self.source_passphrases)
+
+    async def probe(self, source: Source | None = None) -> Machine:
+        source = source or Source()
+        async with self._opened(source.root, source.subvolume) as system:
+            return await probe_machine(self.host, system=system)
+
+    async def survey(self, plan: Plan, report: Callable[[Progress], None]) -> Survey:
+        from steps.convert.scan import examine_source
+        from zinstall.planner.source.volumes import volumes_in_place
+
+        layout = plan.layout
+        assert layout
+        async with self._opened(*layout.source) as system:
+            volumes = volumes_in_place(layout, plan.selection, system.root or "")
+            return await examine_source(system, layout, plan.selection, volumes, report)
+
+    def save_answers(self, answers: Answers, path: str) -> None:
+        from zinstall.control.documents import save_answers
+
+        save_answers(answers, path)
+
+    async def _journal(self, damage: list[str]) -> Journal | None:
+        """From the state folder, or failing that from an attached target."""
+        try:
+            if journal := self.state.load():
+                return journal
+        except Damaged as error:
+            damage.append(str(error))
+        is_own_damaged = bool(damage)
+        searchable = os.geteuid() == 0 and journal_copies.candidates(
+            await block.list_disks(self.host)
+        )
+        if searchable and (
+            journal := await journal_copies.find_on_disks(
+                self.host, await probe_machine(self.host, with_smart=False), damage
+            )
+        ):
+            if damage:
+                damage.append("A whole copy on the target's EFI partition is used instead.")
+            return journal
+        if is_own_damaged:
+            damage[0] += (
+                " No attached disk has a copy. Attach the target, or put the file back from a "
+                "snapshot or a backup. Failing that, `zinstall abort` sets it aside."
+            )
+        if damage:
+            raise Damaged("\n".join(damage))
+        return None
+
+    async def status(self) -> RunStatus | None:
+        running, damage = os.geteuid() == 0 and self.state.worker_running, list[str]()
+        journal = await self._journal(damage)
+        if journal is None:
+            return None
+        for warning in damage:
+            self.warn_once(warning)
+        if not running and (current := journal.current) and current.state == "running":
+            cause = "The worker was killed, or the power was cut."
+            journal = journal.with_node(current.but(state="interrupted", message=cause))
+        return RunStatus(
+            journal=journal,
+            running=running,
+            services_stopped=journal.services_stopped(self.host.boot_id),
+            warnings=tuple(damage),
+            awaits_commit=any(os.path.exists(self.host.path(path)) for path in UNCOMMITTED),
+        )
+
+    def warn_once(self, warning: str) -> None:
+        """On standard error, so that JSON stays JSON."""
+        if warning not in self._told:
+            self._told.add(warning)
+            print(f"warning: {printable(warning)}", file=sys.stderr)
+
+    async def existing(self) -> RunStatus:
+        require_root()
+        if status := await self.status():
+            return status
+        raise Refused(
+            f"There is no run of this system: no journal in {self.state.folder}, and none on an "
+            "attached disk."
+        )
+
+    async def refuse_second_run(self) -> None:
+        status = await self.status()
+        if status and status.running:
+            raise Refused(launch.BUSY)
+        if status and status.resumable and status.journal.touched_disks:
+            raise Refused(
+                "An earlier run is unfinished. `zinstall resume` finishes it, and `zinstall "
+                "abort` ends it."
+            )
+
+    async def look_at_old_system(self, device: str) -> list[Finding]:
+        """If this disk holds it, puts on record what was written there since it was copied."""
+        from steps.first_boot import staleness
+
+        last = await self.status()
+        if last is None or last.awaits_commit or not last.journal.finished:
+            return []
+        machine, journal = await probe_machine(self.host, with_smart=False), last.journal
+        disks = [disk for disk in machine.disks if disk.answers_to(device)]
+        if not runs_on(machine, journal.layout) or not any(
+            erasing.holds_old_system(disk, journal) for disk in disks
+        ):
+            return []
+        with launch.sole_control(self.state):
+            left, found = await staleness.check_old_disk(
+                self.state, machine, journal, self.source_passphrases
+            )
+            self.state.save(staleness.with_old_disks_changes(journal, left, found))
+        self._looked_at.add(disks[0].path)
+        return found
+
+    async def refuse_unlisted_work(self, layout: Layout) -> None:
+        """A consent to an erase covers what its plan listed, and nothing that is found now."""
+        for disk in (disk for disk in layout.new_disks if disk.device not in self._looked_at):
+            before = erasing.leftovers_on(disk, await self.status())
+            await self.look_at_old_system(disk.device)
+            now = erasing.leftovers_on(disk, await self.status())
+            if news := "; ".join(erasing.leftover_lines([x for x in now if x not in before])):
+                raise Refused(
+                    f"Only {disk.device} has these: {news}. Nothing was erased. Fetch what you "
+                    "need from it, then choose it again."
+                )
+
+    async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
+        from steps.convert.left_behind import with_own_output
+
+        require_root()
+        journal = new_journal(plan, run_id)
+        if journal.layout.attachment:
+            await self.refuse_unlisted_work(journal.layout)
+        with launch.sole_control(self.state):
+            await self.refuse_second_run()
+            last = await self.status()
+            erasing.refuse_unconsented(journal, last)
+            journal = erasing.with_other_disks_leftovers(journal, last.journal if last else None)
+            if last and journal.layout.attachment:
+                journal = journal.but(pool_guids=last.journal.pool_guids)
+            if last and last.services_stopped:
+                # Otherwise nothing would remember to start them again.
+                journal = journal.but(
+                    stopped_units=last.journal.stopped_units,
+                    quiet_boot_id=last.journal.quiet_boot_id,
+                )
+            self.state.begin(with_own_output(self.host, journal))
+            await self._start(request)
+
+    async def resume(self, request: Request) -> None:
+        from steps.convert.left_behind import with_own_output
+        from steps.convert.run import require_live_pools
+
+        require_root()
+        with launch.sole_control(self.state):
+            status = await self.existing()
+            if status.journal.aborted:
+                raise Refused("The last run was aborted. Start a new one.")
+            if status.journal.workflow != "convert" and request.sync_again:
+                raise Refused(
+                    "This is the converted system. Only the old one has anything to sync."
+                )
+            if status.journal.finished and not request.sync_again:
+                raise Refused("The run is finished. `zinstall sync` brings its copy up to date.")
+            require_live_pools(self.host, status.journal)
+            self.state.save(with_own_output(self.host, status.journal))
+            await self._start(request)
+
+    async def _start(self, request: Request) -> None:
+        request = request.but(
+            caller_unit=systemd.unit_of(self.host, "self"),
+            source_passphrases=self.source_passphrases,
+        )
+        self._reader = await launch.start_worker(self.state, request)
+
+    def follow(self) -> AsyncIterator[Event]:
+        """The events of the worker that was just started, or else of the latest one."""
+        reader, self._reader = (
+            self._reader or EventReader.from_last_start(self.state.events_path),
+            None,
+        )
+        return reader.follow(lambda: self.state.worker_running)
+
+    async def stop(self) -> None:
+        await launch.stop_worker(self.state)
+
+    async def shell(self) -> int:
+        return await hand_over_terminal(command("bash" if self.host.has_program("bash") else "sh"))
+
+    async def start_services(self) -> str:
+        require_root()
+        with launch.sole_control(self.state), self._logged():
+            journal, complaint = await start_services(self.host, (await self.existing()).journal)
+            self.state.save(journal)
+        return complaint
+
+    async def abort(
+        self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
+    ) -> None:
+        from steps.attach import abort as attach_abort
+        from steps.common.wipe import wipe as wipe_disks
+        from steps.convert import abort
+        from steps.convert.later_work import refuse_wiping_work
+
+        async with self._worker_stopped():
+            try:
+                journal = (await self.existing()).journal
+            except Damaged:
+                if wipe or not self.state.set_aside("damaged"):
+                    raise
+                say("The damaged journal is set aside. Reboot to get any stopped services back.")
+                return
+            with self._logged():
+                if journal.layout.attachment:
+                    await attach_abort.abort(self.state, journal, say)
+                else:
+                    if wipe and even_if_booted:
+                        journal = journal.with_consent("even-if-booted")
+                    elif wipe:
+                        await refuse_wiping_work(self.host, journal)
+                    await abort.abort(self.state, journal, say)
+                if wipe:
+                    await wipe_disks(self.host, journal.layout, say)
+
+    @contextlib.asynccontextmanager
+    async def _worker_stopped(self) -> AsyncIterator[None]:
+        require_root()
+        with launch.sole_control(self.state, worker_may_run=True):
+            if self.state.worker_running:
+                await self.stop()
+            deadline = time.monotonic() + STOP_SECONDS
+            while self.state.worker_running:
+                if time.monotonic() > deadline:
+                    raise Failure("The worker does not stop. Reboot, then run `zinstall abort`.")
+                await asyncio.sleep(0.2)
+            yield
+
+    @contextlib.contextmanager
+    def _logged(self) -> Iterator[None]:
+        """Commands that change the machine belong in the log, whoever runs them."""
+        self.state.create()
+        unlogged = self.host.runner.log
+        with contextlib.closing(EventWriter(self.state.events_path)) as events:
+            self.host.runner.log = events.emit
+            try:
+                yield
+            finally:
+                self.host.runner.log = unlogged

@@ -1,0 +1,1 @@
+"""What of the old system is copied, kept or left behind."""

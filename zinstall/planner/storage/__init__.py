@@ -1,0 +1,1 @@
+"""The new disks, partitions, pools and datasets."""

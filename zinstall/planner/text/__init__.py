@@ -1,0 +1,1 @@
+"""Plans, advice and results in words."""
