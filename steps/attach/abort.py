@@ -8,6 +8,7 @@ from steps.attach.tables import update_tables
 from steps.boot.image_keys import build_image, hidden_keys
 from steps.common import luks, swap
 from zinstall.engine.state import State
+from zinstall.model import zfs_commands
 from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal
@@ -34,7 +35,7 @@ async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> N
         )
     for pool, member in members.items():
         if member:
-            await host.runner.run(command("zpool", "detach", pool, member.guid))
+            await host.runner.run(zfs_commands.detach(pool, member.guid))
             say(f"The disk is out of {pool} again.")
     # A detached member keeps labels with the pool's GUID, and so would pass for part of it.
     for path in (layout.member_path(layout.disks[-1], pool.role) for pool in layout.pools):

@@ -1,6 +1,6 @@
 from steps.attach.run import Attaching, new_member
 from zinstall.engine.node import Node
-from zinstall.model.command import command
+from zinstall.model import zfs_commands
 from zinstall.planner import commands
 from zinstall.system import block
 
@@ -20,4 +20,4 @@ class Pools(Node[Attaching]):
             if member is None:
                 await run.execute(commands.join_pool(run.layout, pool))
             elif member.state != "ONLINE":
-                await run.execute(command("zpool", "online", pool.name, member.guid))
+                await run.execute(zfs_commands.online(pool.name, member.guid))

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from steps.backup.records import update_replica
 from steps.backup.run import BackingUp, EveryTime
 from zinstall.engine.node import Waiting
+from zinstall.model import zfs_commands
 from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, Pair
-from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.finding import note, warning
 from zinstall.model.journal import Choice, Question
@@ -89,7 +89,7 @@ async def _rename_namesakes(run: BackingUp, pair: Pair) -> None:
     for copy, snapshot in namesakes(pair):
         name = f"{copy.name}@{snapshot.name}"
         taken.add(aside := name_aside(name, snapshot.created, taken))
-        await run.execute(command("zfs", "rename", name, aside))
+        await run.execute(zfs_commands.rename(name, aside))
 
 
 async def _set_aside(run: BackingUp, pair: Pair, paths: Iterable[str]) -> list[str]:
@@ -98,6 +98,6 @@ async def _set_aside(run: BackingUp, pair: Pair, paths: Iterable[str]) -> list[s
     names = sorted(pair.replica[p].name for p in chosen if not enclosing(parent_of(p), chosen))
     for name in names:
         for inside in await zfs.list_names(run.host, "filesystem", name):
-            await run.execute(command("zfs", "set", f"{KEPT_CANMOUNT}=noauto", inside))
-        await run.execute(command("zfs", "rename", name, name_aside(name, int(time.time()), taken)))
+            await run.execute(zfs_commands.set_properties(inside, {KEPT_CANMOUNT: "noauto"}))
+        await run.execute(zfs_commands.rename(name, name_aside(name, int(time.time()), taken)))
     return names

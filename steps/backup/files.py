@@ -6,8 +6,8 @@ import shutil
 from collections.abc import AsyncIterator
 
 from steps.backup.run import BackingUp
+from zinstall.model import zfs_commands
 from zinstall.model.backup import COPYING, Pair
-from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import RUNTIME_FOLDER, SOURCE_VIEWS, is_within, relative
 from zinstall.model.text import counted, printable, size_text, some_of
@@ -46,7 +46,7 @@ async def copy_filesystem(run: BackingUp, pair: Pair, path: str) -> None:
     name, place = f"{pair.replica_pool}/{path}", pair.filesystems[path]
     if path not in pair.replica:
         await run.execute(create_copy(name, printable(place)))
-    await run.execute(command("zfs", "set", f"{COPYING}=yes", name))
+    await run.execute(zfs_commands.set_properties(name, {COPYING: "yes"}))
     # The inventories name every file, so they stay on the disk, encrypted like the copy.
     holder = f"{pair.replica_pool}/{files_holder(run.layout)}"
     async with _dataset(run, holder, _INVENTORIES, "rw"), _opened(run, pair, path, "rw") as volume:
@@ -55,8 +55,8 @@ async def copy_filesystem(run: BackingUp, pair: Pair, path: str) -> None:
         rules = str(run.host.path(RULES_FILE))
         await _copy(run, Copier(run.host, inventories, rules, run.report, run.warn), volume)
     await run.execute(
-        command("zfs", "snapshot", f"{name}@{run.snapshot}"),
-        command("zfs", "inherit", COPYING, name),
+        zfs_commands.snapshot(f"{name}@{run.snapshot}"),
+        zfs_commands.inherit(name, COPYING),
     )
 
 

@@ -4,13 +4,14 @@ from collections.abc import Container, Iterator, Sequence
 
 from steps.backup.run import BackingUp, usable_pools
 from zinstall.engine.node import Node
+from zinstall.model import zfs_commands
 from zinstall.model.backup import Pair, StoredPool
-from zinstall.model.command import command
 from zinstall.model.finding import note
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import is_backup
 from zinstall.planner.backup.retention import Removal, expired, last_copies, topmost
 from zinstall.probe.datasets import probe_datasets
+from zinstall.system import zfs
 from zinstall.system.host import Host
 
 # ZFS takes a list of snapshots as one argument.
@@ -46,8 +47,8 @@ async def drop_backup_snapshots(
 async def remove(host: Host, pair: Pair, removal: Removal) -> None:
     for path in topmost(removal):
         # One can be gone already, as the clone of another.
-        if (await host.attempt("zfs", "list", pair.replica[path].name)).ok:
-            await host.runner.run(command("zfs", "destroy", "-R", pair.replica[path].name))
+        if await zfs.exists(host, pair.replica[path].name):
+            await host.runner.run(zfs_commands.destroy(pair.replica[path].name, "clones"))
     for path, names in removal.snapshots.items():
         await _destroy(host, pair.replica[path].name, sorted(names))
 
@@ -58,6 +59,5 @@ def snapshot_lists(dataset: str, snapshots: Sequence[str]) -> Iterator[str]:
 
 
 async def _destroy(host: Host, dataset: str, snapshots: list[str]) -> None:
-    """One that is held or cloned goes later, when it no longer is."""
     for listed in snapshot_lists(dataset, snapshots):
-        await host.runner.run(command("zfs", "destroy", "-d", listed), ok=None)
+        await host.runner.run(zfs_commands.destroy_when_free(listed), ok=None)

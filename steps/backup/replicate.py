@@ -6,8 +6,8 @@ from steps.backup import files
 from steps.backup.room import make_room, shortfall
 from steps.backup.run import BackingUp
 from zinstall.engine.node import Node
+from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT, Pair, StoredDataset
-from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
 from zinstall.planner.backup.included import files_holder, holder_commands, pools_holder
@@ -60,7 +60,7 @@ async def _due(run: BackingUp, pair: Pair) -> int:
 async def _create_holders(run: BackingUp) -> None:
     top = run.layout.root_pool.name
     for path, creating in holder_commands(run.layout).items():
-        if not (await run.host.attempt("zfs", "list", f"{top}/{path}")).ok:
+        if not await zfs.exists(run.host, f"{top}/{path}"):
             await run.execute(creating)
 
 
@@ -92,7 +92,7 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
         try:
             await _send(run, pair, dataset, origin)
         except CommandFailed as error:
-            if not (await run.host.attempt("zfs", "list", dataset.name)).ok:
+            if not await zfs.exists(run.host, dataset.name):
                 continue  # destroyed meanwhile, as a container's layers are
             if "out of space" in error.result.err + error.result.out:
                 raise Failure(f"The backup disk is full, at {name}. Use a larger one.") from None
@@ -101,7 +101,9 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
         copy = (await run.stored(name))[dataset.path]
         # syncoid also sends later snapshots, which would put this dataset ahead of the others.
         if run.snapshot in [snapshot.name for snapshot in copy.snapshots[:-1]]:
-            await run.execute(command("zfs", "rollback", "-r", f"{name}@{run.snapshot}"))
+            await run.execute(
+                zfs_commands.roll_back(f"{name}@{run.snapshot}", destroying_later=True)
+            )
         await _align(run, name, dataset, copy)
         arrived.add(dataset.path)
     # What is included has a place of its own, and so may mount for as long as it is there.
@@ -109,7 +111,7 @@ async def _replicate(run: BackingUp, pair: Pair) -> None:
     for path, copy in pair.replica.items():
         is_gone = path not in arrived and not path.startswith(holders)
         if is_gone and copy.properties.get(KEPT_CANMOUNT) == "on":
-            await run.execute(command("zfs", "set", f"{KEPT_CANMOUNT}=noauto", copy.name))
+            await run.execute(zfs_commands.set_properties(copy.name, {KEPT_CANMOUNT: "noauto"}))
 
 
 async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, origin: str) -> None:
@@ -133,8 +135,7 @@ async def _align(run: BackingUp, name: str, original: StoredDataset, copy: Store
     settings, surplus = property_changes(original, copy)
     # By itself and first: a new mount point would mount a dataset that is still allowed to.
     if canmount := settings.pop("canmount", None):
-        await run.execute(command("zfs", "set", f"canmount={canmount}", name))
-    # Without -S, ZFS refuses those that no dataset inherits, such as a quota or a context.
-    await run.execute(*(command("zfs", "inherit", "-S", key, name) for key in surplus))
+        await run.execute(zfs_commands.set_properties(name, {"canmount": canmount}))
+    await run.execute(*(zfs_commands.revert(name, key) for key in surplus))
     if settings:
-        await run.execute(command("zfs", "set", *(f"{k}={v}" for k, v in settings.items()), name))
+        await run.execute(zfs_commands.set_properties(name, settings))

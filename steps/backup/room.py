@@ -1,14 +1,13 @@
 """Freeing room on the disk: no more than needed, and only once the backup is known to fit."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from steps.backup.prune import remove, snapshot_lists
 from steps.backup.run import BackingUp
 from zinstall.engine.node import Waiting
+from zinstall.model import zfs_commands
 from zinstall.model.backup import COMPLETE, NO_ROOM, Pair
-from zinstall.model.command import command
 from zinstall.model.finding import note, warning
 from zinstall.model.journal import Choice, Question
 from zinstall.model.text import size_text, some_of
@@ -59,7 +58,7 @@ async def make_room(run: BackingUp, dues: Sequence[tuple[Pair, int]]) -> None:
     for (pair, _), removal in zip(shortages, filter(None, removals), strict=True):
         await remove(run.host, pair, removal)
         # ZFS frees in the background.
-        await run.execute(command("zpool", "wait", "-t", "free", pair.replica_pool))
+        await run.execute(zfs_commands.wait_until_freed(pair.replica_pool))
         if any(n.startswith(run.prefix) for names in removal.snapshots.values() for n in names):
             message = "The disk was short of room, so it keeps fewer of its earlier backups."
             await run.remember([note("fewer-backups", message)])
@@ -81,8 +80,7 @@ async def _frees(run: BackingUp, pair: Pair, removal: Removal) -> int:
     for path, names in removal.snapshots.items():
         copy = pair.replica[path]
         for listed in snapshot_lists(copy.name, retention.ranges(copy, names)):
-            trial = await run.host.query("zfs", "destroy", "-nvp", listed)
-            size += sum(map(int, re.findall(r"(?m)^reclaim\t(\d+)$", trial)))
+            size += await zfs.reclaimable(run.host, listed)
     return size
 
 

@@ -8,8 +8,8 @@ from steps.common.run import DiskRun
 from steps.common.watch import lost_disks
 from zinstall.engine.node import Node, PassphraseNeeded
 from zinstall.engine.state import State
+from zinstall.model import zfs_commands
 from zinstall.model.backup import Pair, StoredPool
-from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.plan import Layout, Original
@@ -68,7 +68,7 @@ class BackingUp(DiskRun):
             )
             await luks.check_passphrase(self.host, next(attached), self.passphrase)
         elif system.encrypted:
-            trial = command("zfs", "load-key", "-n", "-L", "prompt", system.root_pool.name)
+            trial = zfs_commands.load_key(system.root_pool.name, "prompt", only_check=True)
             if not (await self.host.runner.run(trial, stdin=self.passphrase, ok=None)).ok:
                 raise PassphraseNeeded(f"That passphrase does not unlock {system.root_pool.name}.")
 

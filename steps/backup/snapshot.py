@@ -2,8 +2,8 @@ import time
 
 from steps.backup.prune import drop_backup_snapshots
 from steps.backup.run import BackingUp, EveryTime
+from zinstall.model import zfs_commands
 from zinstall.model.backup import BEGUN, Pair
-from zinstall.model.command import command
 from zinstall.model.finding import warning
 from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
@@ -22,14 +22,16 @@ class Snapshot(EveryTime):
         while snapshot_name(run.layout, run.moment) in taken:
             run.moment += 1
         await _drop_unsent(run, pairs)
-        await run.execute(command("zfs", "set", f"{BEGUN}={run.moment}", run.layout.root_pool.name))
+        await run.execute(
+            zfs_commands.set_properties(run.layout.root_pool.name, {BEGUN: run.moment})
+        )
         left_out, mounted = [], {mount.source for mount in run.machine.mounts}
         for source in (pair.source for pair in pairs):
             # Never the top: a snapshot of that makes a boot pool unreadable to older GRUBs.
             wanted = {dataset.name for dataset in to_replicate(source)}
             for pool in sorted({*map(pool_of, wanted)}):
                 names = (f"{name}@{run.snapshot}" for name in wanted if pool_of(name) == pool)
-                await run.execute(command("zfs", "snapshot", *sorted(names)))
+                await run.execute(zfs_commands.snapshot(*sorted(names)))
             left_out += [d.name for d in source.values() if d.path and d.name not in wanted]
             # While it is mounted, it is one of the filesystems to include or exclude.
             if source[""].properties.get("canmount") != "off" and source[""].name not in mounted:

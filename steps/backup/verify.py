@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from steps.backup.records import update_replica
 from steps.backup.run import BackingUp
 from zinstall.engine.node import Node
+from zinstall.model import zfs_commands
 from zinstall.model.backup import COMPLETE, Pair
-from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.planner.health.faults import pool_faults
 from zinstall.probe.health import probe_status
@@ -22,10 +22,12 @@ class Verify(Node[BackingUp]):
         top, original = layout.root_pool.name, run.original.pools["rpool"]
         boots = await zfs.pool_property(run.host, original, "bootfs")
         if boots.startswith(f"{original}/"):
-            await run.execute(command("zpool", "set", f"bootfs={top}{boots[len(original) :]}", top))
+            await run.execute(
+                zfs_commands.set_boot_dataset(top, top + boots.removeprefix(original))
+            )
         await run.execute(
-            command("zfs", "set", f"{COMPLETE}={run.moment}", top),
-            *(command("zpool", "sync", pool.name) for pool in layout.pools),
+            zfs_commands.set_properties(top, {COMPLETE: run.moment}),
+            *(zfs_commands.sync(pool.name) for pool in layout.pools),
         )
         for pool in layout.pools:
             if errors := pool_faults(await probe_status(run.host, pool.name)):

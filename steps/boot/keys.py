@@ -9,6 +9,7 @@ from zinstall.model.sizes import MIB
 from zinstall.model.tables import CrypttabEntry, crypttab_entries
 from zinstall.planner.boot.tables import MARK
 from zinstall.planner.source.dependent_keys import plain_key
+from zinstall.system import zfs
 from zinstall.system.files import open_plain
 from zinstall.system.installation import Installation
 from zinstall.system.threads import Stop
@@ -39,11 +40,7 @@ async def read_keys(system: Installation, pools: Iterable[str] = ()) -> Keys:
 
 
 async def _pool_key_files(system: Installation, pools: list[str]) -> list[str]:
-    if not pools:
-        return []
-    options = ("-H", "-r", "-t", "filesystem,volume", "-o", "value")
-    places = await system.host.query("zfs", "get", *options, "keylocation", *pools)
-    return re.findall(r"(?m)^file://(/.+)", places)
+    return await zfs.key_files(system.host, *pools) if pools else []
 
 
 def _used_part(volume: CrypttabEntry) -> tuple[int, int]:

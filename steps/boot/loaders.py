@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 import assets
 from steps.common.run import DiskRun
 from steps.common.target import BOOT_CODE_BYTES, Disks
+from zinstall.model import zfs_commands
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.finding import warning
@@ -153,7 +154,7 @@ async def loader_faults(run: DiskRun, disks: Disks, kernel: str) -> AsyncIterato
     layout = run.layout
     if not loaders_installed(run, disks):
         yield "GRUB is not on the target disk."
-    await run.execute(command("zpool", "sync", layout.boot_pool.name))
+    await run.execute(zfs_commands.sync(layout.boot_pool.name))
     pool_uuid = chain.grub_uuid(run.journal.pool_guids[layout.boot_pool.name])
     for plan, folder in run.target.efi_folders.items():
         stub = run.host.read(f"{folder}/EFI/{layout.efi_name}/grub.cfg")

@@ -7,6 +7,7 @@ import assets
 from zinstall.model.command import command
 from zinstall.model.plan import BOOTED_PROPERTY, Layout
 from zinstall.planner.boot import bootfiles
+from zinstall.system import zfs
 from zinstall.system.installation import Installation
 
 IMPORT_UNIT = "zinstall-import-boot-pool.service"
@@ -38,12 +39,9 @@ async def write_mount_cache(
             return pool + value[len(alias) :]
         return _OPPOSITE[value] if (dataset, column) in overridden else value
 
-    listing = await system.host.query(
-        "zfs", "list", "-H", "-t", "filesystem", "-o", _CACHE_COLUMNS, "-r", alias
-    )
     rows = (
         "\t".join(map(partial(own_value, row[0]), _CACHE_COLUMNS.split(","), row))
-        for row in (line.split("\t") for line in listing.split("\n") if line)
+        for row in await zfs.mount_settings(system.host, alias, _CACHE_COLUMNS)
     )
     cache = bootfiles.mount_cache("\n".join(rows), system.root or "")
     system.tree.write(f"{MOUNT_CACHES}/{pool}", cache)

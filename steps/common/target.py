@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from steps.common import luks
 from zinstall.engine.node import PassphraseNeeded
+from zinstall.model import zfs_commands
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
@@ -131,7 +132,7 @@ class Target:
             raise Refused(f"The pool {name} should be encrypted, and is not. Run `zinstall abort`.")
         if status == "unavailable":
             result = await self._host.runner.run(
-                command("zfs", "load-key", name), stdin=passphrase, ok=None
+                zfs_commands.load_key(name), stdin=passphrase, ok=None
             )
             if not result.ok:
                 raise PassphraseNeeded(f"That passphrase does not unlock {name}.")
@@ -144,7 +145,7 @@ class Target:
         }
         for dataset in self._layout.mounted_datasets.values():
             if dataset not in present:
-                await self._host.runner.run(command("zfs", "mount", dataset))
+                await self._host.runner.run(zfs_commands.mount(dataset))
         self.is_mounted = True
 
     async def snapshots(self, name: str) -> list[str]:
@@ -161,14 +162,14 @@ class Target:
         snapshots = await self.snapshots(name)
         for pool in {pool_of(snapshot) for snapshot in snapshots}:
             try:
-                await self._host.runner.run(command("zfs", "destroy", "-r", f"{pool}@{name}"))
+                await self._host.runner.run(zfs_commands.destroy(f"{pool}@{name}", "descendants"))
             except CommandFailed as error:
                 if "dependent clones" not in error.result.err:
                     raise
                 # A state that a rollback has left builds on them, so they only make way.
                 stamp = time.strftime("%Y%m%d-%H%M%S")
                 for kept in (s for s in await self.snapshots(name) if pool_of(s) == pool):
-                    await self._host.runner.run(command("zfs", "rename", kept, f"{kept}-{stamp}"))
+                    await self._host.runner.run(zfs_commands.rename(kept, f"{kept}-{stamp}"))
 
     async def take_snapshots(self, name: str) -> None:
         await self.destroy_snapshots(name)

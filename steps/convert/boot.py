@@ -15,6 +15,7 @@ from steps.convert.run import Conversion
 from steps.convert.tables import replace_old_storage
 from steps.convert.upkeep import set_up_upkeep
 from zinstall.engine.node import Node
+from zinstall.model import zfs_commands
 from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import TARGET_ROOT
@@ -79,7 +80,5 @@ async def _start_from_the_copy(run: Conversion) -> None:
     if run.journal.node(Boot.name).attempts > 1:
         await run.target.destroy_snapshots("install")
         datasets = run.layout.mounted_datasets.values()
-        await run.execute(
-            *(command("zfs", "rollback", f"{dataset}@copied") for dataset in datasets)
-        )
+        await run.execute(*(zfs_commands.roll_back(f"{dataset}@copied") for dataset in datasets))
         await lift_restrictions(run)

@@ -5,7 +5,7 @@ import time
 from steps.convert.later_work import SHOWN_CHANGES, written_since_install
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
-from zinstall.model.command import command
+from zinstall.model import zfs_commands
 from zinstall.model.finding import note
 from zinstall.model.journal import BOOTED, Choice, Question
 from zinstall.model.plan import BOOTED_PROPERTY
@@ -74,4 +74,4 @@ async def _set_aside(run: Conversion) -> None:
         consents=run.journal.with_consent("overwrite-booted").consents,
     )
     await run.target.disable_loaders()
-    await run.execute(command("zfs", "inherit", BOOTED_PROPERTY, run.layout.root_pool.name))
+    await run.execute(zfs_commands.inherit(run.layout.root_pool.name, BOOTED_PROPERTY))

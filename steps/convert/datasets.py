@@ -1,6 +1,6 @@
 from steps.convert.run import Conversion
 from zinstall.engine.node import Node
-from zinstall.model.command import command
+from zinstall.model import zfs_commands
 from zinstall.model.plan import Dataset
 from zinstall.planner import commands
 from zinstall.system import zfs
@@ -20,7 +20,7 @@ class Datasets(Node[Conversion]):
         await run.target.unlock(run.passphrase)
         await run.execute(*map(commands.create_dataset, await _missing(run)))
         await run.execute(
-            command("zpool", "set", f"bootfs={run.layout.root_dataset}", run.layout.root_pool.name)
+            zfs_commands.set_boot_dataset(run.layout.root_pool.name, run.layout.root_dataset)
         )
         await run.mount_target()
 

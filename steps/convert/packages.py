@@ -203,7 +203,7 @@ async def install_in_copy(run: Conversion) -> None:
             # By itself DKMS builds for the running kernel, which may be the rescue system's.
             if not newest.has_zfs and tree.exists("/usr/sbin/dkms"):
                 run.note(f"Compiling ZFS for {newest.version}, which can take several minutes.")
-                build = command("dkms", "autoinstall", "-k", newest.version, root=TARGET_ROOT)
+                build = commands.build_zfs(newest.version)
                 result = await run.host.runner.run(build, ok=None)
                 # Another of the system's modules may fail, as it did in the old one.
                 if not result.ok and not installed_kernels(tree)[-1].has_zfs:

@@ -73,4 +73,4 @@ async def _load_module(run: Conversion) -> None:
             raise signing.enrolment(secure_boot.DKMS_CERTIFICATE)
         advice = "`dkms status` shows whether it was built for this kernel."
         raise Failure(f"The ZFS module does not load: {result.err.strip()}\n{advice}")
-    await run.host.query("zpool", "version")
+    await zfs.require_answer(run.host)

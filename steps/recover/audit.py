@@ -7,6 +7,7 @@ from steps.boot.images import Needs, image_faults
 from steps.boot.loaders import REMOVABLE_LOADER, has_boot_code
 from steps.boot.pool_files import MOUNT_CACHES
 from steps.recover.system import RecoveredSystem
+from zinstall.model import zfs_commands
 from zinstall.model.backup import BEGUN, COMPLETE
 from zinstall.model.command import command
 from zinstall.model.disk import BlockDevice
@@ -168,7 +169,7 @@ async def _reading_faults(recovered: RecoveredSystem, kernel: str) -> AsyncItera
         return
     members = [device.path for _, device in members_of(recovered.disks, pool.guid)]
     if recovered.journal.opening.options.write:
-        await host.query("zpool", "sync", pool.alias)
+        await host.runner.run(zfs_commands.sync(pool.alias))
     await host.query("blockdev", "--flushbufs", *members)
     name, inside = f"/vmlinuz-{kernel}", "/boot" * (dataset == recovered.root)
     paths = (f"/{dataset.partition('/')[2]}@{inside}{name}", f"/boot{name}")

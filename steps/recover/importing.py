@@ -4,7 +4,7 @@ import asyncio
 
 from steps.recover.run import Recovery
 from zinstall.engine.node import Waiting
-from zinstall.model.command import command
+from zinstall.model import zfs_commands
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import Finding, warning
@@ -15,9 +15,8 @@ from zinstall.planner.recovery.damage import LOG_COST, damage_findings
 from zinstall.planner.recovery.states import explain_import_error
 from zinstall.probe.layers import present_disks
 from zinstall.probe.pools import members_of
-from zinstall.system import processes
+from zinstall.system import processes, zfs
 from zinstall.system.runner import Result
-from zinstall.system.zpool_text import parse_reports
 
 EXPORT_PAUSE_SECONDS = 1
 _EXPORT_TRIES = 5
@@ -52,7 +51,7 @@ async def take_back(run: Recovery, pool: OpenPool) -> None:
 async def export(run: Recovery, pool: OpenPool) -> None:
     """A pool is busy for a moment after its import, while zed's scripts look at it."""
     for tries_left in reversed(range(_EXPORT_TRIES)):
-        result = await run.host.runner.run(command("zpool", "export", pool.alias), ok=None)
+        result = await run.host.runner.run(zfs_commands.export(pool.alias), ok=None)
         if result.ok:
             return
         if tries_left:
@@ -73,10 +72,9 @@ def _lasting_path(device: BlockDevice) -> str:
 
 
 async def _try_import(run: Recovery, pool: OpenPool, *options: str) -> Result:
-    devices = [word for each in await members(run, pool) for word in ("-d", _lasting_path(each))]
-    # A name given with -t is not written to the pool.
-    naming = (pool.guid,) if pool.alias == pool.name else ("-t", pool.guid, pool.alias)
-    importing = command("zpool", "import", "-N", "-R", run.opening.at, *options, *devices, *naming)
+    devices = map(_lasting_path, await members(run, pool))
+    alias = "" if pool.alias == pool.name else pool.alias
+    importing = zfs_commands.import_pool(pool.guid, run.opening.at, devices, options, alias)
     return await run.host.runner.run(importing, ok=None)
 
 
@@ -131,8 +129,10 @@ async def _rewind(run: Recovery, pool: OpenPool, failure: Result) -> None:
 
 async def _damage(run: Recovery, pool: OpenPool) -> list[Finding]:
     """The open pool tells more than its labels did."""
-    status = await run.host.attempt("zpool", "status", pool.alias)
-    return [finding for report in parse_reports(status.out) for finding in damage_findings(report)]
+    try:
+        return list(damage_findings(await zfs.pool_status(run.host, pool.alias)))
+    except Failure:
+        return []
 
 
 async def _note_damage(run: Recovery, pool: OpenPool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from steps.recover.run import Recovery, RepeatedNode
 from zinstall.engine.node import PassphraseNeeded
-from zinstall.model.command import command
+from zinstall.model import zfs_commands
 from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.recovery import FoundDataset
@@ -57,7 +57,7 @@ async def load_keys(run: Recovery, files: Sequence[str] = (), tree: Tree | None 
         if root.key_format != "raw":
             tries += [("prompt", luks.as_typed(p)) for p in run.request.source_passphrases]
         for location, typed in tries:
-            loading = command("zfs", "load-key", "-L", location, run.opening.here(root.name))
+            loading = zfs_commands.load_key(run.opening.here(root.name), location)
             if (await run.host.runner.run(loading, stdin=typed, ok=None)).ok:
                 break
 

@@ -34,19 +34,13 @@ class Opened:
 
     async def listing(self, kind: str, columns: str) -> list[list[str]]:
         """Oldest first. The first column is a name, as the pool's own system spells it."""
-        text = await self.host.query(
-            *("zfs", "list", "-Hp", "-t", kind, "-s", "createtxg", "-o", columns, "-r"),
-            *(pool.alias for pool in self.opening.pools),
-        )
-        return [[self.opening.at_home(name), *rest] for name, *rest in zfs.table_rows(text)]
+        aliases = (pool.alias for pool in self.opening.pools)
+        rows = await zfs.list_columns(self.host, kind, columns, *aliases)
+        return [[self.opening.at_home(name), *rest] for name, *rest in rows]
 
     async def overridden(self, pool: OpenPool) -> set[tuple[str, str]]:
         """The datasets and properties that the recovery's nodev and nosuid have turned off."""
-        text = await self.host.query(
-            *("zfs", "get", "-Hr", "-t", "filesystem", "-s", "temporary", "-o", "name,property"),
-            *("devices,setuid", pool.alias),
-        )
-        return {(row[0], row[1]) for row in zfs.table_rows(text)}
+        return await zfs.overridden(self.host, pool.alias, "devices", "setuid")
 
     async def datasets(self, kinds: str = "filesystem") -> list[FoundDataset]:
         rows = await self.listing(kinds, _COLUMNS)

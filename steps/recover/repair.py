@@ -13,6 +13,8 @@ from steps.recover.run import Recovery
 from steps.recover.snapshots import essential_datasets
 from steps.recover.system import RecoveredSystem, examined
 from zinstall.engine.node import Node
+from zinstall.model import zfs_commands
+from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import note
 from zinstall.model.recovery import Part, pool_of
@@ -36,7 +38,8 @@ class Safeguard(Node[Recovery]):
         name = time.strftime("before-repair-%Y%m%d-%H%M%S")
         # Not the boot pool's top dataset: a snapshot of that makes it unreadable to older GRUBs.
         for dataset in essential_datasets(run.journal):
-            await run.execute("zfs", "snapshot", "-r", f"{run.opening.here(dataset)}@{name}")
+            snapshot = f"{run.opening.here(dataset)}@{name}"
+            await run.execute(zfs_commands.snapshot(snapshot, recursive=True))
         advice = f"`zinstall recover rollback {name}` undoes its changes to files."
         message = f"The system before the repair is kept as @{name}."
         await run.remember(note("repaired", message, advice), replacing="repaired")
@@ -77,7 +80,7 @@ class HostId(_Mending):
             # The system's data pools carry its old id too, so that one is worth getting back.
             use, name = run.opening.pools[0].last_use, recovered.tree.read("/etc/hostname").strip()
             old = [f"{use.host_id:08x}"] if use and use.host_id and use.host == name else []
-            await run.execute("zgenhostid", "-f", *old, root=run.opening.at)
+            await run.execute(command("zgenhostid", "-f", *old, root=run.opening.at))
 
 
 class Caches(_Mending):
@@ -108,14 +111,14 @@ class Initramfs(_Mending):
         tree.write(*_ALL_DRIVERS[tool])
         if not tree.exists(hook):
             await run.host.attempt("apt-get", "update", root=root)
-            await run.execute(*commands.APT_INSTALL, "--reinstall", package, root=root)
+            await run.execute(command(*commands.APT_INSTALL, "--reinstall", package, root=root))
         if not (newest := installed_kernels(tree)[-1]).has_zfs:
             run.note(f"Compiling ZFS for {newest.version}, which can take several minutes.")
             if not newest.has_headers:
                 await run.host.attempt("apt-get", "update", root=root)
                 headers = f"linux-headers-{newest.version}"
-                await run.execute(*commands.APT_INSTALL, headers, root=root)
-            await run.execute("dkms", "autoinstall", "-k", newest.version, root=root)
+                await run.execute(command(*commands.APT_INSTALL, headers, root=root))
+            await run.execute(commands.build_zfs(newest.version, root))
         # Without a boot pool, /boot may be as hidden as the keys, and be meant to hold them.
         is_open = pool_of(recovered.boot_dataset or recovered.root) != pool_of(recovered.root)
         keys = await hidden_keys(recovered.system, tool) if is_open else {}

@@ -3,6 +3,7 @@ import time
 from steps.recover.run import Recovery
 from steps.recover.swapping import go_back
 from zinstall.engine.node import Node
+from zinstall.model import zfs_commands
 from zinstall.model.finding import note, warning
 from zinstall.planner.recovery.left_states import (
     STAMP,
@@ -25,8 +26,8 @@ class RollBack(Node[Recovery]):
         )
         await run.remember(unfinished, replacing=unfinished.code)
         if run.journal.destroys_later:
-            for snapshot in targets:
-                await run.execute("zfs", "rollback", "-r", run.opening.here(snapshot))
+            for snapshot in map(run.opening.here, targets):
+                await run.execute(zfs_commands.roll_back(snapshot, destroying_later=True))
         else:
             await _keep_and_go_back(run)
         await run.remember(replacing=unfinished.code)

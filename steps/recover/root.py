@@ -5,6 +5,7 @@ from steps.recover.mount import fstab_in_reach
 from steps.recover.run import Recovery, RepeatedNode
 from steps.recover.unmount import Unmount
 from zinstall.engine.node import Waiting
+from zinstall.model.command import command
 from zinstall.model.errors import BadInput
 from zinstall.model.journal import Choice, Question
 from zinstall.model.recovery import ROOT, pool_of
@@ -58,7 +59,7 @@ async def _legacy_systems(run: Recovery) -> list[str]:
         if (await host.attempt("mount", "-t", "zfs", "-o", "ro,nodev,nosuid", source, at)).ok:
             if _runs_from(tree, pool.name):
                 found.append(dataset.name)
-            await run.execute("umount", "--recursive", at)
+            await run.execute(command("umount", "--recursive", at))
     return found
 
 

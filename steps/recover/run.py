@@ -6,7 +6,7 @@ from pathlib import Path
 from steps.recover.opened import Opened
 from zinstall.engine.node import Node, Run
 from zinstall.engine.state import State, read_as
-from zinstall.model.command import command
+from zinstall.model.command import Command
 from zinstall.model.finding import Finding
 from zinstall.model.paths import RECOVERY_FOLDER, RUNTIME_FOLDER
 from zinstall.model.recovery import Opening, RecoveryJournal
@@ -65,8 +65,9 @@ class Recovery(Run[RecoveryJournal]):
             "a reboot. Attach it firmly, reboot, and run `zinstall recover release`."
         )
 
-    async def execute(self, *argv: object, root: str | None = None) -> None:
-        await self.host.runner.run(command(*argv, root=root))
+    async def execute(self, *commands: Command) -> None:
+        for each in commands:
+            await self.host.runner.run(each)
 
     async def remember(self, *findings: Finding, replacing: str) -> None:
         kept = (finding for finding in self.journal.findings if finding.code != replacing)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from steps.recover.run import Recovery
+from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT
 from zinstall.model.finding import note
 from zinstall.model.recovery import pool_of
@@ -26,10 +27,11 @@ async def go_back(run: Recovery, snapshots: Mapping[str, str], stamp: str) -> No
         stored = await probe_datasets(run.host, pool.alias, run.opening.at)
         for dataset in sorted(name for name in snapshots if pool_of(name) == pool.name):
             properties = clone_properties(stored[dataset.partition("/")[2]])
-            options = (word for item in properties.items() for word in ("-o", "=".join(item)))
             clone = here(clone_name(dataset, stamp))
-            await run.execute("zfs", "snapshot", f"{here(dataset)}@{left_snapshot(stamp)}")
-            await run.execute("zfs", "clone", *options, here(snapshots[dataset]), clone)
+            await run.execute(
+                zfs_commands.snapshot(f"{here(dataset)}@{left_snapshot(stamp)}"),
+                zfs_commands.clone(here(snapshots[dataset]), clone, properties),
+            )
             cloned.append(dataset)
     for dataset in cloned:
         await _trade_places(run, dataset, stamp)
@@ -46,7 +48,8 @@ async def settle_cut_rollback(run: Recovery) -> None:
             outcome = "finished"
         else:
             # If the system has run since, its scheduled snapshots cover the clone too.
-            await run.execute("zfs", "destroy", "-r", run.opening.here(clone_name(dataset, stamp)))
+            clone = run.opening.here(clone_name(dataset, stamp))
+            await run.execute(zfs_commands.destroy(clone, "descendants"))
             outcome = "taken back"
     if outcome:
         message = f"A rollback that had been cut short is {outcome}."
@@ -62,24 +65,25 @@ async def _trade_places(run: Recovery, name: str, stamp: str) -> None:
         origin = (await zfs.dataset_property(host, clone, "origin")).partition("@")[0]
         if dataset not in (origin, origin_of_left(origin)):
             break
-        await run.execute("zfs", "promote", clone)
+        await run.execute(zfs_commands.promote(clone))
     filesystems = await zfs.list_names(host, "filesystem", pool)
     if dataset in filesystems:
         for child in await zfs.list_names(host, "filesystem,volume", dataset):
             if child.rpartition("/")[0] == dataset:
-                unmounted = ["-u"] * (child in filesystems)
-                await run.execute("zfs", "rename", *unmounted, child, clone + child[len(dataset) :])
+                moved, is_volume = clone + child[len(dataset) :], child not in filesystems
+                await run.execute(zfs_commands.rename(child, moved, remount=is_volume))
         if await zfs.pool_property(host, pool, "bootfs") == dataset:
-            await run.execute("zpool", "set", f"bootfs={clone}", pool)
+            await run.execute(zfs_commands.set_boot_dataset(pool, clone))
         await _hand_over_mounting(run, dataset, clone)
-        await run.execute("zfs", "rename", "-u", dataset, left_name(dataset, stamp))
-    await run.execute("zfs", "rename", "-u", clone, dataset)
+        await run.execute(zfs_commands.rename(dataset, left_name(dataset, stamp), remount=False))
+    await run.execute(zfs_commands.rename(clone, dataset, remount=False))
 
 
 async def _hand_over_mounting(run: Recovery, dataset: str, clone: str) -> None:
     if (canmount := await zfs.dataset_property(run.host, dataset, "canmount")) != "off":
         is_replica = await zfs.dataset_property(run.host, dataset, KEPT_CANMOUNT) != "-"
-        await run.execute("zfs", "set", f"canmount={canmount}", clone)
+        turned_off = dict.fromkeys(["canmount", *[KEPT_CANMOUNT] * is_replica], "off")
         await run.execute(
-            "zfs", "set", "canmount=off", *[f"{KEPT_CANMOUNT}=off"] * is_replica, dataset
+            zfs_commands.set_properties(clone, {"canmount": canmount}),
+            zfs_commands.set_properties(dataset, turned_off),
         )

@@ -14,6 +14,7 @@ from steps.recover.run import Recovery
 from steps.recover.system import RecoveredSystem
 from zinstall.engine.machine import new_records
 from zinstall.engine.state import encode, read_as
+from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT, KEPT_KEY, Replica
 from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.finding import warning
@@ -48,7 +49,9 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     replica, tree = described_replica(recovered), recovered.tree
     layout = takeover.as_system(replica.layout, recovered.root)
     # First: from here on, no backup may roll it back.
-    await run.execute("zfs", "set", f"{BOOTED_PROPERTY}=yes", run.opening.pools[0].alias)
+    await run.execute(
+        zfs_commands.set_properties(run.opening.pools[0].alias, {BOOTED_PROPERTY: "yes"})
+    )
     await _restore_datasets(run)
     paths = ("/etc/fstab", "/etc/crypttab", tables.ARRAYS)
     files = takeover.rewritten_tables({path: tree.read(path) for path in paths}, replica.layout)
@@ -75,16 +78,17 @@ async def _restore_datasets(run: Recovery) -> None:
     for pool in (pool.alias for pool in run.opening.pools):
         for path, dataset in (await probe_datasets(run.host, pool)).items():
             if dataset.is_partial:
-                await run.execute("zfs", "receive", "-A", f"{pool}/{path}")
-        await run.execute("zfs", "inherit", *NO_DEVICES, pool)
+                await run.execute(zfs_commands.abandon_receive(f"{pool}/{path}"))
+        await run.execute(*(zfs_commands.inherit(pool, name) for name in NO_DEVICES))
         for path, dataset in (await probe_datasets(run.host, pool)).items():
             name = f"{pool}/{path}".rstrip("/")
             # A raw stream makes each dataset its own encryption root, with a prompt at every boot.
             if KEPT_KEY in dataset.properties and not dataset.inherits_key:
-                result = await run.host.attempt("zfs", "change-key", "-i", name)
+                result = await run.host.runner.run(zfs_commands.inherit_key(name), ok=None)
                 apart += [f"{run.opening.at_home(name)} keeps its own key"] * (not result.ok)
             for key, value in kept_properties(dataset).items():
-                if not (await run.host.attempt("zfs", "set", f"{key}={value}", name)).ok:
+                setting = zfs_commands.set_properties(name, {key: value})
+                if not (await run.host.runner.run(setting, ok=None)).ok:
                     apart.append(f"{run.opening.at_home(name)} lacks {key}={value}")
     advice = "`zinstall recover shell` lets you mend that with `zfs change-key` or `zfs set`."
     found = [warning("restored", f"{some_of(apart)}.", advice)] if apart else []
@@ -134,6 +138,6 @@ async def finish_takeover(run: Recovery, recovered: RecoveredSystem) -> None:
     for pool in (pool.alias for pool in run.opening.pools):
         datasets = (await probe_datasets(run.host, pool)).values()
         for mark in sorted({n for d in datasets for n in d.properties if n.startswith(KEPT)}):
-            await run.execute("zfs", "inherit", "-r", mark, pool)
+            await run.execute(zfs_commands.inherit(pool, mark, recursive=True))
     path = recovered.tree.path(REPLICAS)
     write_replicas(path, tuple(replica for replica in read_replicas(path) if replica != own))

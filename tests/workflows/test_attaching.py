@@ -153,7 +153,8 @@ async def test_a_crash_resumes_to_the_same_state(
 
 async def test_a_resilver_with_errors_leaves_the_disk_without_loaders(computer, control, boot):
     new = await boot()
-    status = Result(0, "  scan: resilvered 1.2G in 00:00:09 with 3 errors on Mon Jan  5 2026\n")
+    scan = "  scan: resilvered 1.2G in 00:00:09 with 3 errors on Mon Jan  5 2026\n"
+    status = Result(0, f"  pool: rpool\n state: ONLINE\n{scan}")
     computer.on_command = lambda words: status if words == ("zpool", "status", "rpool") else None
     end = await control.attach(NEW, passphrase=SECRET)
     assert (end.outcome, "3 errors" in end.text) == ("failed", True)

@@ -15,6 +15,12 @@ class Vdev(Frozen):
     """Read, write and checksum errors, as ZFS abbreviates them."""
     note: str = ""
 
+    @property
+    def former_path(self) -> str:
+        """Of a device that is missing, and so goes by its GUID."""
+        words = self.note.split()
+        return words[words.index("was") + 1] if "was" in words[:-1] else ""
+
 
 class PoolReport(Frozen):
     """One pool in the output of `zpool import` or `zpool status`."""
@@ -34,6 +40,16 @@ class PoolReport(Frozen):
         deeper = [row.depth for row in self.rows[1:]] + [0]
         rows = zip(self.rows, deeper, strict=False)
         return tuple(row for row, below in rows if row.depth and below <= row.depth)
+
+    @property
+    def data_devices(self) -> tuple[Vdev, ...]:
+        return tuple(row for row in self.devices if self.above(row)[-1] is self.rows[0])
+
+    @property
+    def is_resilvering(self) -> bool:
+        notes = " ".join(row.note for row in self.rows)
+        is_due = "(resilvering)" in notes or "(awaiting resilver)" in notes
+        return is_due or "resilver in progress" in self.scan
 
     def above(self, row: Vdev) -> tuple[Vdev, ...]:
         """The groups that hold one of `rows`, nearest first. The last is the pool or a heading."""

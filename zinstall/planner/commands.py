@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from zinstall.model import zfs_commands
 from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER, TARGET_ROOT
@@ -49,6 +50,10 @@ def install_in_copy(layout: Layout, files: Iterable[str]) -> Command:
     return command("env", "INITRD=No", *APT_INSTALL, *options, *files, root=TARGET_ROOT)
 
 
+def build_zfs(kernel: str, root: str | None = TARGET_ROOT) -> Command:
+    return command("dkms", "autoinstall", "-k", kernel, root=root)
+
+
 def erase(disk: Disk) -> list[Command]:
     # Partitions first: ZFS, LVM and md labels outlive the table that pointed to them.
     devices = [*(child.path for child in disk.children if child.kind == "part"), disk.path]
@@ -75,10 +80,6 @@ def prepare_partitions(target: TargetDisk) -> list[Command]:
     ]
 
 
-def _settings(flag: str, values: dict[str, str]) -> list[str]:
-    return [word for name, value in values.items() for word in (flag, f"{name}={value}")]
-
-
 def format_luks(layout: Layout, target: TargetDisk) -> Command:
     partition = target.partition("rpool")
     # Large sectors are faster, but must not be larger than the pool's blocks.
@@ -100,39 +101,27 @@ def open_luks(layout: Layout, target: TargetDisk) -> Command:
 def create_pool(layout: Layout, pool: PoolPlan) -> Command:
     # The boot pool is mirrored on every disk, so that GRUB can read it from any one of them.
     shape = layout.topology if pool.role == "rpool" else "mirror"
-    # -R also keeps the pool out of the old system's zpool.cache.
-    return command(
-        *(
-            "zpool",
-            "create",
-            "-f",
-            "-R",
-            TARGET_ROOT,
-            "-m",
-            "/" if pool.role == "rpool" else "/boot",
-        ),
-        *_settings("-o", pool.options),
-        *_settings("-O", pool.properties),
-        pool.name,
-        *([shape] if len(layout.disks) > 1 else []),
-        *(layout.member_path(disk, pool.role) for disk in layout.disks),
-    ).but(wants_passphrase="encryption" in pool.properties)
+    members = [layout.member_path(disk, pool.role) for disk in layout.disks]
+    vdevs = [shape, *members] if len(members) > 1 else members
+    mountpoint = "/" if pool.role == "rpool" else "/boot"
+    return zfs_commands.create_pool(
+        pool.name, vdevs, TARGET_ROOT, mountpoint, pool.options, pool.properties
+    )
 
 
 def import_pool(layout: Layout, pool: PoolPlan, guid: str) -> Command:
-    devices = (
-        word for disk in layout.disks for word in ("-d", layout.member_path(disk, pool.role))
-    )
-    return command("zpool", "import", "-f", "-N", "-R", TARGET_ROOT, *devices, guid)
+    members = (layout.member_path(disk, pool.role) for disk in layout.disks)
+    return zfs_commands.import_pool(guid, TARGET_ROOT, members, ["-f"])
 
 
 def join_pool(layout: Layout, pool: PoolPlan) -> Command:
     assert layout.attachment
-    return command(
-        *("zpool", "replace" if layout.attachment.replaces else "attach", "-f"),
-        *("-o", f"ashift={pool.options['ashift']}", pool.name),
-        layout.attachment.members[pool.role],
-        layout.member_path(layout.disks[-1], pool.role),
+    return zfs_commands.add_member(
+        pool.name,
+        present=layout.attachment.members[pool.role],
+        new=layout.member_path(layout.disks[-1], pool.role),
+        ashift=pool.options["ashift"],
+        replacing=bool(layout.attachment.replaces),
     )
 
 
@@ -166,16 +155,15 @@ def create_dataset(dataset: Dataset) -> Command:
         dataset.mountpoint != inherited or "/home/root/" in inherited
     )
     mountpoint = {"mountpoint": dataset.mountpoint or ""} if explicit else {}
-    settings = _settings("-o", early_properties(dataset) | mountpoint)
-    return command("zfs", "create", "-u", *settings, dataset.name)
+    return zfs_commands.create(dataset.name, early_properties(dataset) | mountpoint)
 
 
 def snapshot(pool: PoolPlan, name: str) -> Command:
-    return command("zfs", "snapshot", "-r", f"{pool.name}@{name}")
+    return zfs_commands.snapshot(f"{pool.name}@{name}", recursive=True)
 
 
 def export(pool: PoolPlan) -> Command:
-    return command("zpool", "export", pool.name)
+    return zfs_commands.export(pool.name)
 
 
 def build_initramfs(layout: Layout, kernel: str, root: str | None = TARGET_ROOT) -> Command:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from zinstall.model import zfs_commands
 from zinstall.model.answers import Upkeep
 from zinstall.model.command import Command, command
 from zinstall.model.paths import TARGET_ROOT, enclosing, is_within, lineage
@@ -30,7 +31,9 @@ def upkeep_commands(layout: Layout) -> list[Command]:
     units = [f"zfs-scrub-{upkeep.scrub}@{pool}.timer" for pool in pools if upkeep.scrub != "none"]
     units += ["zfs-zed.service"] * bool(upkeep.mail) + ["sanoid.timer"] * upkeep.snapshots
     # Debian's cron job scrubs every pool that does not say otherwise.
-    no_cron = (command("zfs", "set", "org.debian:periodic-scrub=disable", pool) for pool in pools)
+    no_cron = (
+        zfs_commands.set_properties(p, {"org.debian:periodic-scrub": "disable"}) for p in pools
+    )
     return [*no_cron, *[command("systemctl", "enable", *units, root=TARGET_ROOT)] * bool(units)]
 
 

@@ -14,7 +14,6 @@ from zinstall.probe.disks import probe_smart
 from zinstall.system import block, zfs
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
-from zinstall.system.zpool_text import parse_reports
 
 ANSWER_SECONDS = 20
 
@@ -34,14 +33,7 @@ async def probe_health(host: Host) -> HealthReport:
 
 async def probe_status(host: Host, name: str) -> PoolHealth:
     """Only what `zpool status` says. Its -x is no verdict: that also objects to a low ashift."""
-    return _read_status(await host.query("zpool", "status", "-P", name))
-
-
-def _read_status(text: str) -> PoolHealth:
-    reports = parse_reports(text)
-    if len(reports) != 1:
-        raise Failure(f"`zpool status` gave an answer that cannot be read: {text.strip()[:200]}")
-    return PoolHealth(**dict(reports[0]))
+    return PoolHealth(**dict(await zfs.pool_status(host, name, "-P")))
 
 
 async def _pool(host: Host, name: str, state: str, disks: Sequence[Disk]) -> PoolHealth:
@@ -51,7 +43,7 @@ async def _pool(host: Host, name: str, state: str, disks: Sequence[Disk]) -> Poo
     if state == "SUSPENDED":
         return PoolHealth(name=name, state=state)  # any command on it would hang for good
     try:
-        pool = _read_status(await ask("zpool", "status", "-P"))
+        pool = PoolHealth(**dict(await zfs.pool_status(host, name, "-P", ANSWER_SECONDS)))
     except Failure as error:
         return PoolHealth(name=name, state=state, trouble=str(error))
     holders = {

@@ -1,13 +1,18 @@
-"""Asking ZFS about pools and datasets."""
+"""Asking ZFS about pools and datasets. `model/zfs_commands.py` has what changes them."""
 
 import os
 import re
 from collections.abc import Sequence
+from typing import Literal
 
+from zinstall.model.command import command
+from zinstall.model.errors import Failure
 from zinstall.model.machine import Member, Pool
+from zinstall.model.pools import PoolReport
 from zinstall.system import block
-from zinstall.system.host import Host
+from zinstall.system.host import QUERY_SECONDS, Host
 from zinstall.system.tree import Tree
+from zinstall.system.zpool_text import parse_reports
 
 POOL_CACHE = "/etc/zfs/zpool.cache"
 _KSTAT = "/proc/spl/kstat/zfs"
@@ -88,23 +93,28 @@ async def _suspended_pool(host: Host, name: str, others: Sequence[Pool]) -> Pool
     return Pool(name=name, guid=guids.pop() if len(guids) == 1 else "", devices=tuple(members))
 
 
+async def require_answer(host: Host) -> None:
+    """Raises unless the tools and the module work together."""
+    await host.query("zpool", "version")
+
+
+async def pool_status(
+    host: Host, pool: str, naming: Literal["-P", "-g"] | None = None, seconds: int = QUERY_SECONDS
+) -> PoolReport:
+    """`naming` has the devices called by their full paths, or by their GUIDs."""
+    asking = command("zpool", "status", *filter(None, [naming]), pool)
+    text = (await host.runner.run(asking, timeout=seconds, routine=True)).out
+    if len(reports := parse_reports(text)) != 1:
+        raise Failure(f"`zpool status` gave an answer that cannot be read: {text.strip()[:200]}")
+    return reports[0]
+
+
 async def pool_members(host: Host, pool: str) -> tuple[Member, ...]:
-    by_path, by_guid = [await host.query("zpool", "status", flag, pool) for flag in ("-P", "-g")]
-    return parse_members(by_path, by_guid)
-
-
-def parse_members(by_path: str, by_guid: str) -> tuple[Member, ...]:
     """The devices that hold the pool's data, without its logs, caches and spares."""
-
-    def leaves(status: str) -> list[list[str]]:
-        table = re.search(r"(?m)^\tNAME .*\n\t\S.*\n((?:\t +\S.*\n)*)", status + "\n")
-        rows = table[1].splitlines() if table else []
-        depths = [len(row) - len(row.lstrip()) for row in rows] + [0]
-        return [row.split() for n, row in enumerate(rows) if depths[n + 1] <= depths[n]]
-
+    by_path, by_guid = await pool_status(host, pool, "-P"), await pool_status(host, pool, "-g")
     return tuple(
-        Member(path=row[row.index("was") + 1] if "was" in row else row[0], guid=guid, state=row[1])
-        for row, (guid, *_) in zip(leaves(by_path), leaves(by_guid), strict=False)
+        Member(path=row.former_path or row.name, guid=same.name, state=row.state)
+        for row, same in zip(by_path.data_devices, by_guid.data_devices, strict=False)
     )
 
 
@@ -127,3 +137,39 @@ async def list_names(host: Host, kind: str, *pools: str) -> list[str]:
         "zfs", "list", "-H", "-o", "name", "-s", "createtxg", "-t", kind, "-r", *pools
     )
     return listing.splitlines()
+
+
+async def list_columns(host: Host, kind: str, columns: str, *pools: str) -> list[list[str]]:
+    """Oldest first."""
+    options = ("-Hp", "-t", kind, "-s", "createtxg", "-o", columns, "-r")
+    return table_rows(await host.query("zfs", "list", *options, *pools))
+
+
+async def exists(host: Host, dataset: str) -> bool:
+    return (await host.attempt("zfs", "list", dataset)).ok
+
+
+async def overridden(host: Host, pool: str, *properties: str) -> set[tuple[str, str]]:
+    """The datasets and properties for which a mount option is in force."""
+    options = ("-Hr", "-t", "filesystem", "-s", "temporary", "-o", "name,property")
+    listing = await host.query("zfs", "get", *options, ",".join(properties), pool)
+    return {(row[0], row[1]) for row in table_rows(listing)}
+
+
+async def key_files(host: Host, *pools: str) -> list[str]:
+    options = ("-H", "-r", "-t", "filesystem,volume", "-o", "value")
+    places = await host.query("zfs", "get", *options, "keylocation", *pools)
+    return re.findall(r"(?m)^file://(/.+)", places)
+
+
+async def reclaimable(host: Host, snapshots: str) -> int:
+    """The bytes that destroying them would free."""
+    trial = await host.query("zfs", "destroy", "-nvp", snapshots)
+    return sum(map(int, re.findall(r"(?m)^reclaim\t(\d+)$", trial)))
+
+
+async def mount_settings(host: Host, pool: str, columns: str) -> list[list[str]]:
+    """By name and in words, as zed writes them for zfs-mount-generator."""
+    return table_rows(
+        await host.query("zfs", "list", "-H", "-t", "filesystem", "-o", columns, "-r", pool)
+    )

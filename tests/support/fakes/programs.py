@@ -215,7 +215,13 @@ class Programs(Devices):
             rows = [f"{pool.shape}-0  ONLINE  0 0 0", *(f"  {line}" for line in rows)]
         scan = "  scan: resilver in progress\n\t50.00% done\n" if pool.looks_left else ""
         table = "".join(f"\t  {line}\n" for line in rows)
-        return f"{scan}config:\n\n\tNAME STATE READ WRITE CKSUM\n\t{name} ONLINE 0 0 0\n{table}"
+        table = f"\tNAME STATE READ WRITE CKSUM\n\t{name} ONLINE 0 0 0\n{table}"
+        return (
+            f"  pool: {name}\n state: ONLINE\n{self.complaint_about(name)}{scan}config:\n\n{table}"
+        )
+
+    def complaint_about(self, pool):
+        return ""
 
     def zpool_get(self, *words):
         guid = self._pool(words[-1]).guid

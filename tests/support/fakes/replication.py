@@ -91,9 +91,8 @@ class Replicating(Programs):
     def zpool_get(self, *words):
         return "rpool/ROOT/debian" if "bootfs" in words else super().zpool_get(*words)
 
-    def zpool_status(self, *words):
-        status = f"status: {self.statuses[words[-1]]}\n" if words[-1] in self.statuses else ""
-        return f"  pool: {words[-1]}\n state: ONLINE\n{status}{super().zpool_status(*words)}"
+    def complaint_about(self, pool):
+        return f"status: {self.statuses[pool]}\n" if pool in self.statuses else ""
 
     def zfs_load_key(self, *words):
         pool = self._pool(words[-1])

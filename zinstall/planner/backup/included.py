@@ -3,8 +3,9 @@
 import hashlib
 import re
 
+from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT, StoredDataset, StoredPool
-from zinstall.model.command import Command, command
+from zinstall.model.command import Command
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Layout
 
@@ -28,19 +29,18 @@ def holder_commands(layout: Layout) -> dict[str, Command]:
     assert original
     if original.data_pools:
         # Streams bring their own encryption, and must arrive without this pool's key.
-        holders[pools_holder(layout)] = [f"mountpoint={INCLUDED}/pools", "encryption=off"]
+        holders[pools_holder(layout)] = {"mountpoint": f"{INCLUDED}/pools", "encryption": "off"}
     if original.filesystems:
-        holders[files_holder(layout)] = [f"mountpoint={INCLUDED}/files"]
-    return {path: _create(f"{top}/{path}", *settings) for path, settings in holders.items()}
+        holders[files_holder(layout)] = {"mountpoint": f"{INCLUDED}/files"}
+    return {path: _create(f"{top}/{path}", settings) for path, settings in holders.items()}
 
 
 def create_copy(name: str, place: str) -> Command:
-    return _create(name, f"{KEPT_CANMOUNT}=on", f"{ORIGINAL_PLACE}={place}")
+    return _create(name, {KEPT_CANMOUNT: "on", ORIGINAL_PLACE: place})
 
 
-def _create(name: str, *settings: str) -> Command:
-    options = (word for setting in ("canmount=noauto", *settings) for word in ("-o", setting))
-    return command("zfs", "create", "-u", *options, name)
+def _create(name: str, settings: dict[str, str]) -> Command:
+    return zfs_commands.create(name, {"canmount": "noauto"} | settings)
 
 
 def as_included(layout: Layout, pool: StoredPool) -> StoredPool:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from zinstall.model.command import Command, command
+from zinstall.model import zfs_commands
+from zinstall.model.command import Command
 from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing
 from zinstall.model.plan import Dataset, Layout, Selection
@@ -111,9 +112,10 @@ def restrictions(layout: Layout, selection: Selection, lifted: bool = False) -> 
         groups = [_quota_properties(limits), *late]
         # A read-only dataset takes no quotas.
         for group in reversed(groups) if lifted else groups:
-            words = [f"{k}={USUAL.get(k, 'none') if lifted else v}" for k, v in group.items()]
-            for start in range(0, len(words), _SETTINGS_AT_ONCE):
-                yield command("zfs", "set", *words[start : start + _SETTINGS_AT_ONCE], dataset.name)
+            pairs = [(k, USUAL.get(k, "none") if lifted else v) for k, v in group.items()]
+            for start in range(0, len(pairs), _SETTINGS_AT_ONCE):
+                settings = dict(pairs[start : start + _SETTINGS_AT_ONCE])
+                yield zfs_commands.set_properties(dataset.name, settings)
 
 
 def _quota_properties(limits: Iterable[Limit]) -> Mapping[str, str]:
