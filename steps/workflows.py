@@ -1,17 +1,27 @@
-"""The workflows, by the name that a journal gives them."""
+"""The workflows that set up disks, by the name that a journal gives them."""
 
-from typing import Any
+from steps.attach.workflow import Attach
+from steps.backup.workflow import Backup
+from steps.common.workflow import DiskWorkflow
+from steps.convert.workflow import Convert
+from zinstall.model.plan import Plan, Stage, Workflow
 
-from steps.attach import nodes as attach
-from steps.attach.run import Attaching
-from steps.backup import nodes as backup
-from steps.backup.run import BackingUp
-from steps.convert import nodes as convert
-from steps.convert.run import Conversion
-from zinstall.engine.node import Workflow
-
-WORKFLOWS: dict[str, Workflow[Any]] = {
-    "convert": Workflow(convert.NODES, Conversion),
-    "attach": Workflow(attach.NODES, Attaching),
-    "backup": Workflow(backup.NODES, BackingUp),
+WORKFLOWS: dict[Workflow, DiskWorkflow] = {
+    "convert": Convert(),
+    "attach": Attach(),
+    "backup": Backup(),
 }
+
+
+def stages_of(plan: Plan) -> list[Stage]:
+    """Each node's commands, as the review shows them."""
+    if (layout := plan.layout) is None:
+        return []
+    return [
+        Stage(
+            node=node.name,
+            commands=tuple(node.commands(layout, plan)),
+            if_needed=tuple(node.commands_if_needed(layout, plan)),
+        )
+        for node in WORKFLOWS[layout.workflow].nodes
+    ]

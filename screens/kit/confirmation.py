@@ -18,6 +18,7 @@ from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import printable, size_text
 from zinstall.planner.storage.disks import contents
+from zinstall.planner.text.wording import stage_lines
 
 # What fits above the plan on 24 lines.
 _MOST_IN_FULL, _MOST_IN_TABLE = 2, 8
@@ -68,12 +69,9 @@ class ConfirmationPage(Page):
         rows = [*grave, *[""] * bool(grave), *self._bars(), *notes, *self.plan_rows()]
         if len(self._disks) > _MOST_IN_FULL:
             rows += ["", heading("The disks to erase"), *_in_full(self._disks)]
-        for stage in (stage for stage in self.plan.stages if stage.commands):
-            rows += [
-                "",
-                heading(f"Commands: {stage.node}"),
-                *(f"$ {command}" for command in stage.commands),
-            ]
+        for stage in self.session.backend.stages(self.plan):
+            if listed := stage_lines(stage, "$ "):
+                rows += ["", heading(f"Commands: {stage.node}"), *listed]
         return lines(*rows)
 
     def _bars(self) -> Iterator[Content | str]:

@@ -1,19 +1,40 @@
 import contextlib
+from collections.abc import Iterable
 
 from steps.attach.run import Attaching
-from steps.boot.loaders import configure_grub, install_loaders, leave_sheet, loader_faults
-from steps.common.target import EFI_OPTIONS
-from zinstall.engine.node import Node
+from steps.boot.loaders import (
+    configure_grub,
+    install_loaders,
+    installing_commands,
+    leave_sheet,
+    loader_faults,
+)
+from steps.common.run import DiskNode
+from steps.common.target import EFI_OPTIONS, disabling_commands
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import TARGET_EFI
+from zinstall.model.plan import Layout, Plan
 from zinstall.system import efi, systemd
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 
 
-class Boot(Node[Attaching]):
+class Boot(DiskNode[Attaching]):
     name = "boot"
     title = "Make it bootable"
+    needs = ("resilver",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        yield from installing_commands(layout, plan, None)
+        if layout.attachment and layout.attachment.replaces:
+            if layout.firmware == "uefi":
+                yield efi.removing_command("ENTRY_OF_REPLACED_DISK")
+            for verb in ("stop", "start"):
+                yield command("systemctl", verb, "--", "boot-efi.mount")
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return disabling_commands(plan)
 
     async def perform(self, run: Attaching) -> None:
         await configure_grub(run)

@@ -1,11 +1,19 @@
+from collections.abc import Iterable
+
 from steps.attach.run import Attaching
 from steps.common import luks
-from zinstall.engine.node import Node
+from steps.common.run import DiskNode
+from zinstall.model.command import Command
+from zinstall.model.plan import Layout, Plan
 
 
-class Encrypt(Node[Attaching]):
+class Encrypt(DiskNode[Attaching]):
     name = "encrypt"
     title = "Set up LUKS"
+    needs = ("partition",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return luks.creating_commands(layout)
 
     async def is_present(self, run: Attaching) -> bool:
         await luks.unlock(run.host, run.layout, run.passphrase)

@@ -8,12 +8,12 @@ from steps.attach.resilver import Resilver
 from steps.attach.run import Attaching
 from steps.attach.swap import Swap
 from steps.common.partition import Partition
+from steps.common.run import DiskNode
 from steps.common.tools import Tools
-from zinstall.engine.node import Node
 
 # The initramfs learns to unlock the disk before the pool depends on it, and the disk gets its
 # boot loaders only once it holds everything.
-NODES: tuple[Node[Attaching], ...] = (
+NODES: tuple[DiskNode[Attaching], ...] = (
     Tools(),
     Partition(),
     Encrypt(),

@@ -1,13 +1,24 @@
+from collections.abc import Iterable
+
 from steps.attach.run import Attaching, new_member
-from zinstall.engine.node import Node
+from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
+from zinstall.model.command import Command
+from zinstall.model.plan import Layout, Plan
 from zinstall.planner import commands
 from zinstall.system import block
 
 
-class Pools(Node[Attaching]):
+class Pools(DiskNode[Attaching]):
     name = "pools"
     title = "Join the pools"
+    needs = ("initramfs",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return (commands.join_pool(layout, pool) for pool in layout.pools)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return (zfs_commands.online(pool.name, "MEMBER") for pool in layout.pools)
 
     async def is_present(self, run: Attaching) -> bool:
         members = [await new_member(run.host, run.machine, run.layout, p) for p in run.layout.pools]

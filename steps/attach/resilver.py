@@ -3,7 +3,7 @@ import re
 import time
 
 from steps.attach.run import Attaching, new_member
-from zinstall.engine.node import Node
+from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
@@ -16,9 +16,10 @@ POLL_SECONDS = 2
 _TRANSACTIONS_IN_FLIGHT = 5
 
 
-class Resilver(Node[Attaching]):
+class Resilver(DiskNode[Attaching]):
     name = "resilver"
     title = "Resilver"
+    needs = ("pools",)
 
     async def perform(self, run: Attaching) -> None:
         for pool in run.layout.pools:

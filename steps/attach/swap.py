@@ -1,19 +1,31 @@
+from collections.abc import Iterable
+
 from steps.attach.run import Attaching
 from steps.attach.tables import update_tables
-from steps.common.swap import create_swap
-from zinstall.engine.node import Node
-from zinstall.model.command import command
+from steps.common.run import DiskNode
+from steps.common.swap import create_swap, creating_commands, stopping_commands
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
-from zinstall.model.plan import Layout
+from zinstall.model.plan import Layout, Plan
 from zinstall.planner.boot.tables import SWAP_NAME, swap_source
 from zinstall.system import systemd
 from zinstall.system.host import Host
 
 
-class Swap(Node[Attaching]):
+class Swap(DiskNode[Attaching]):
     name = "swap"
     title = "Mirror the swap space"
+    needs = ("partition",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        if swap_source(layout):
+            yield command("systemctl", "stop", "--", "SWAP_UNIT")
+            yield from creating_commands(layout)
+            yield command("systemctl", "start", "--", "SWAP_UNIT")
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return stopping_commands(layout)
 
     async def perform(self, run: Attaching) -> None:
         """Swap holds nothing worth keeping, so it is made anew on all disks."""

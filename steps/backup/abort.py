@@ -6,7 +6,7 @@ from steps.backup.prune import drop_backup_snapshots
 from steps.backup.records import known_replicas, record_replica
 from steps.backup.run import usable_pools
 from steps.common.target import Target
-from steps.convert.run import require_live_pools
+from steps.common.watch import require_live_pools
 from zinstall.engine.state import State
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.journal import Journal

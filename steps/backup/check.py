@@ -9,10 +9,12 @@ from steps.backup.run import BackingUp, EveryTime
 from zinstall.engine.node import Waiting
 from zinstall.model import zfs_commands
 from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, Pair
+from zinstall.model.command import Command
 from zinstall.model.errors import Refused
 from zinstall.model.finding import note, warning
 from zinstall.model.journal import Choice, Question
 from zinstall.model.paths import enclosing
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import (
     losses,
@@ -27,6 +29,12 @@ from zinstall.system import zfs
 class Check(EveryTime):
     name = "check"
     title = "Check the replica"
+    needs = ("pools",)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        for pool in layout.pools:
+            yield zfs_commands.set_properties(f"{pool.name}/DATASET", {KEPT_CANMOUNT: "noauto"})
+            yield zfs_commands.rename(f"{pool.name}/NAME", f"{pool.name}/NAME_old-TIME")
 
     async def perform(self, run: BackingUp) -> None:
         top = run.layout.root_pool.name

@@ -1,17 +1,25 @@
 import os
+from collections.abc import Iterable
 
 from steps.backup.run import BackingUp
-from zinstall.engine.node import Node
+from steps.common.run import DiskNode
+from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import TARGET_EFI
+from zinstall.model.plan import Layout, Plan
+from zinstall.planner import commands
 from zinstall.planner.text.sheet import SHEET, recovery_sheet
 from zinstall.system import zfs
 from zinstall.system.files import write_atomically
 
 
-class Export(Node[BackingUp]):
+class Export(DiskNode[BackingUp]):
     name = "export"
     title = "Export the pools"
+    needs = ("prune",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return map(commands.export, reversed(layout.pools))
 
     async def perform(self, run: BackingUp) -> None:
         sheet = run.host.path(TARGET_EFI) / SHEET

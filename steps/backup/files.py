@@ -3,15 +3,17 @@
 import contextlib
 import re
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 from steps.backup.run import BackingUp
 from zinstall.model import zfs_commands
 from zinstall.model.backup import COPYING, Pair
+from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import RUNTIME_FOLDER, SOURCE_VIEWS, is_within, relative
+from zinstall.model.plan import Layout
 from zinstall.model.text import counted, printable, size_text, some_of
-from zinstall.model.transfer import Volume, rsync_command
+from zinstall.model.transfer import Volume, rsync_command, shard_options
 from zinstall.planner.backup.included import create_copy, files_holder
 from zinstall.planner.commands import RULES_FILE
 from zinstall.planner.source.subvolumes import sort_subvolumes
@@ -94,3 +96,16 @@ def _dataset(
     run: BackingUp, name: str, place: str, access: str
 ) -> contextlib.AbstractAsyncContextManager[None]:
     return mounted(run.host, name, place, "-t", "zfs", "-o", f"zfsutil,nodev,nosuid,{access}")
+
+
+def copying_commands(layout: Layout) -> Iterator[Command]:
+    """What `copy_filesystem` runs."""
+    assert layout.replica_of
+    name = f"{layout.root_pool.name}/{files_holder(layout)}/COPY"
+    for place in layout.replica_of.filesystems:
+        volume = Volume(name=place, source=_VIEW, target=_COPY)
+        yield create_copy(name, printable(place))
+        yield zfs_commands.set_properties(name, {COPYING: "yes"})
+        yield rsync_command(volume, RULES_FILE, shard_options("linked"), ["PATHS"])
+        yield zfs_commands.snapshot(f"{name}@BACKUP")
+        yield zfs_commands.inherit(name, COPYING)

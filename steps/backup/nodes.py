@@ -9,10 +9,10 @@ from steps.backup.run import BackingUp
 from steps.backup.snapshot import Snapshot
 from steps.backup.verify import Verify
 from steps.common.partition import Partition
+from steps.common.run import DiskNode
 from steps.common.tools import Tools
-from zinstall.engine.node import Node
 
-NODES: tuple[Node[BackingUp], ...] = (
+NODES: tuple[DiskNode[BackingUp], ...] = (
     Tools(),
     Partition(),
     Pools(),

@@ -1,13 +1,21 @@
+from collections.abc import Iterable
+
 from steps.backup.records import record_replica
 from steps.backup.run import BackingUp
-from steps.common.pools import create_pools, open_pools
-from zinstall.engine.node import Node
+from steps.common.pools import create_pools, creating_commands, open_pools
+from steps.common.run import DiskNode
 from zinstall.model.backup import Replica
+from zinstall.model.command import Command
+from zinstall.model.plan import Layout, Plan
 
 
-class Pools(Node[BackingUp]):
+class Pools(DiskNode[BackingUp]):
     name = "pools"
     title = "Create the pools"
+    needs = ("partition",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return creating_commands(layout) if plan.erased else ()
 
     async def is_present(self, run: BackingUp) -> bool:
         await open_pools(

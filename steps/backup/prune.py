@@ -1,12 +1,14 @@
 """The system keeps one snapshot for each backup disk, and the disk keeps the last few backups."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
-from steps.backup.run import BackingUp, usable_pools
-from zinstall.engine.node import Node
+from steps.backup.run import BackingUp, sent_pools, usable_pools
+from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.backup import Pair, StoredPool
+from zinstall.model.command import Command
 from zinstall.model.finding import note
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import is_backup
 from zinstall.planner.backup.retention import Removal, expired, last_copies, topmost
@@ -18,9 +20,14 @@ from zinstall.system.host import Host
 _AT_ONCE = 100
 
 
-class Prune(Node[BackingUp]):
+class Prune(DiskNode[BackingUp]):
     name = "prune"
     title = "Remove old backups"
+    needs = ("verify",)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        for pool in (*sent_pools(layout), *(pool.name for pool in layout.pools)):
+            yield zfs_commands.destroy_when_free(f"{pool}/DATASET@EARLIER_BACKUPS")
 
     async def perform(self, run: BackingUp) -> None:
         async for pair in run.pairs():

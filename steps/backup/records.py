@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from zinstall.engine.state import State, encode, read_as
+from zinstall.engine.formats import encode
+from zinstall.engine.state import State, read_as
 from zinstall.model.backup import Replica, Replicas
 from zinstall.model.paths import BACKUP_FOLDER
 from zinstall.system.files import write_atomically

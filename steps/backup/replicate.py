@@ -1,15 +1,18 @@
 import asyncio
 import time
+from collections.abc import Iterable
 from functools import partial
 
 from steps.backup import files
 from steps.backup.room import make_room, shortfall
 from steps.backup.run import BackingUp
-from zinstall.engine.node import Node
+from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT, Pair, StoredDataset
+from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
+from zinstall.model.plan import Layout, Plan
 from zinstall.planner.backup.included import files_holder, holder_commands, pools_holder
 from zinstall.planner.backup.properties import property_changes
 from zinstall.planner.backup.replication import (
@@ -24,9 +27,29 @@ from zinstall.system.runner import CommandFailed
 POLL_SECONDS = 2
 
 
-class Replicate(Node[BackingUp]):
+class Replicate(DiskNode[BackingUp]):
     name = "replicate"
     title = "Replicate"
+    needs = ("snapshot",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        assert layout.replica_of
+        for pool in layout.pools:
+            name, is_encrypted = layout.replica_of.pools[pool.role], "encryption" in pool.properties
+            original = StoredDataset(
+                path="DATASET", name=f"{name}/DATASET", is_encrypted=is_encrypted
+            )
+            yield syncoid_command(original, f"{pool.name}/DATASET")
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        yield from holder_commands(layout).values()
+        yield from files.copying_commands(layout)
+        for pool in (pool.name for pool in layout.pools):
+            yield zfs_commands.set_properties(f"{pool}[/DATASET]", {"PROPERTY": "VALUE"})
+            yield zfs_commands.revert(f"{pool}[/DATASET]", "PROPERTY")
+            yield zfs_commands.roll_back(f"{pool}/DATASET@BACKUP", destroying_later=True)
+            yield zfs_commands.destroy_when_free(f"{pool}/DATASET@SNAPSHOTS_TO_MAKE_ROOM")
+            yield zfs_commands.destroy(f"{pool}/DATASET_TO_MAKE_ROOM", "clones")
 
     async def perform(self, run: BackingUp) -> None:
         dues = [(pair, await _due(run, pair)) async for pair in run.pairs()]

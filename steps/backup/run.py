@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from steps.common import luks
-from steps.common.run import DiskRun
+from steps.common.run import DiskNode, DiskRun
 from steps.common.watch import lost_disks
-from zinstall.engine.node import Node, PassphraseNeeded
+from zinstall.engine.node import PassphraseNeeded
 from zinstall.engine.state import State
 from zinstall.model import zfs_commands
 from zinstall.model.backup import Pair, StoredPool
@@ -24,6 +24,11 @@ from zinstall.system.host import Host
 
 def usable_pools(host: Host) -> set[str]:
     return zfs.pool_states(host).keys() - zfs.suspended_pools(host)
+
+
+def sent_pools(layout: Layout) -> list[str]:
+    assert layout.replica_of
+    return [*layout.replica_of.pools.values(), *layout.replica_of.data_pools]
 
 
 class BackingUp(DiskRun):
@@ -100,7 +105,7 @@ class BackingUp(DiskRun):
         )
 
 
-class EveryTime(Node[BackingUp]):
+class EveryTime(DiskNode[BackingUp]):
     """The system and the disk can both change while a backup is stopped."""
 
     async def is_present(self, run: BackingUp) -> bool:

@@ -1,10 +1,13 @@
 import time
+from collections.abc import Iterable
 
 from steps.backup.prune import drop_backup_snapshots
-from steps.backup.run import BackingUp, EveryTime
+from steps.backup.run import BackingUp, EveryTime, sent_pools
 from zinstall.model import zfs_commands
 from zinstall.model.backup import BEGUN, Pair
+from zinstall.model.command import Command
 from zinstall.model.finding import warning
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import snapshot_name, to_replicate
@@ -13,6 +16,18 @@ from zinstall.planner.backup.replication import snapshot_name, to_replicate
 class Snapshot(EveryTime):
     name = "snapshot"
     title = "Take snapshots"
+    needs = ("check",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        yield zfs_commands.set_properties(layout.root_pool.name, {BEGUN: "TIME"})
+        for pool in sent_pools(layout):
+            yield zfs_commands.snapshot(f"{pool}/DATASETS@BACKUP")
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return (
+            zfs_commands.destroy_when_free(f"{p}/DATASET@UNSENT_BACKUPS")
+            for p in sent_pools(layout)
+        )
 
     async def perform(self, run: BackingUp) -> None:
         pairs = [pair async for pair in run.pairs()]

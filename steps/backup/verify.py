@@ -1,19 +1,27 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from steps.backup.records import update_replica
 from steps.backup.run import BackingUp
-from zinstall.engine.node import Node
+from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.backup import COMPLETE, Pair
+from zinstall.model.command import Command
 from zinstall.model.errors import Failure
+from zinstall.model.plan import Layout, Plan
 from zinstall.planner.health.faults import pool_faults
 from zinstall.probe.health import probe_status
 from zinstall.system import zfs
 
 
-class Verify(Node[BackingUp]):
+class Verify(DiskNode[BackingUp]):
     name = "verify"
     title = "Verify the replica"
+    needs = ("replicate",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        top = layout.root_pool.name
+        yield zfs_commands.set_boot_dataset(top, f"{top}/ROOT_DATASET")
+        yield zfs_commands.set_properties(top, {COMPLETE: "TIME"})
 
     async def perform(self, run: BackingUp) -> None:
         layout = run.layout

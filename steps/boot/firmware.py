@@ -16,7 +16,8 @@ async def ensure_entry(
     """The result is the entry's number. The boot order stays as it is."""
     host, guid = system.host, partition.partition_uuid or ""
     root = None if host.has_program("efibootmgr") else system.root
-    if not efi.entries_on(host, guid):
+    folders = (loader.split("/")[2], "BOOT")
+    if not efi.entries_on(host, guid, folders):
         async with contextlib.AsyncExitStack() as stack:
             if root:
                 inside = system.outside(efi.VARIABLES)
@@ -27,7 +28,7 @@ async def ensure_entry(
                 *("--label", label, "--loader", loader.replace("/", "\\")),
                 root=root,
             )
-    if not (entries := efi.entries_on(host, guid)):
+    if not (entries := efi.entries_on(host, guid, folders)):
         raise Failure(
             f"The firmware kept no entry for {partition.path}. Choose it in its own menu."
         )

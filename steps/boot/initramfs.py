@@ -6,8 +6,10 @@ from steps.boot.images import Needs, image_faults
 from steps.boot.keys import Keys
 from steps.common.run import DiskRun
 from steps.common.target import Disks
+from zinstall.model.command import Command
 from zinstall.model.machine import Kernel
-from zinstall.model.plan import Layout
+from zinstall.model.plan import Layout, Plan
+from zinstall.planner import commands
 from zinstall.planner.boot import bootfiles
 from zinstall.planner.checks.encryption import unlocks_remotely
 from zinstall.system import block
@@ -47,3 +49,13 @@ async def faults(run: DiskRun, disks: Disks) -> list[str]:
         dropbear=layout.encrypted and unlocks_remotely(run.machine),
     )
     return await image_faults(run.new_system, needs)
+
+
+def building_commands(layout: Layout, plan: Plan, root: str | None) -> list[Command]:
+    """What `build` runs for a system without key files."""
+    return [commands.initramfs_command(layout.initramfs, kernel, root) for kernel in plan.kernels]
+
+
+def drafting_commands(layout: Layout, root: str | None) -> list[Command]:
+    """What it runs instead for a system with key files, which no image may hold."""
+    return [commands.draft_initramfs(layout.initramfs, "KERNEL", "DRAFT", root)]

@@ -28,7 +28,7 @@ async def read_keys(system: Installation, pools: Iterable[str] = ()) -> Keys:
     # The old disk's key opens it still, after its line was commented out.
     volumes = crypttab_entries(tree.read("/etc/crypttab").replace(MARK, ""))
     parts = {f"{_IMPLICIT}/{name}": (0, _LONGEST) for name in tree.names(_IMPLICIT)}
-    parts |= dict.fromkeys(await _pool_key_files(system, list(pools)), (0, _LONGEST))
+    parts |= dict.fromkeys(await zfs.key_files(system.host, *pools) if pools else (), (0, _LONGEST))
     parts |= {path: _used_part(volume) for volume in volumes if (path := plain_key(volume))}
     keys = {}
     for path, (offset, size) in parts.items():
@@ -37,10 +37,6 @@ async def read_keys(system: Installation, pools: Iterable[str] = ()) -> Keys:
                 file.seek(offset)
                 keys[path] = file.read(size).rstrip(b"\n")
     return {path: key for path, key in keys.items() if key}
-
-
-async def _pool_key_files(system: Installation, pools: list[str]) -> list[str]:
-    return await zfs.key_files(system.host, *pools) if pools else []
 
 
 def _used_part(volume: CrypttabEntry) -> tuple[int, int]:

@@ -2,18 +2,19 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 import assets
 from steps.common.run import DiskRun
-from steps.common.target import BOOT_CODE_BYTES, Disks
+from steps.common.target import Disks
 from zinstall.model import zfs_commands
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.finding import warning
-from zinstall.model.plan import Layout, TargetDisk
+from zinstall.model.plan import Layout, Plan, TargetDisk
 from zinstall.planner import commands
-from zinstall.planner.boot import bootfiles, chain
+from zinstall.planner.boot import bootfiles, menu
+from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.planner.storage.identity import partitioned_disk
 from zinstall.planner.text.sheet import KEPT_SHEET, SHEET, recovery_sheet
 from zinstall.system import block, efi, grub
@@ -127,19 +128,19 @@ async def prepare_upgrades(
 
 
 async def _add_firmware_entries(run: DiskRun, disks: Disks) -> None:
-    host, root = run.host, run.new_system.root
+    host, root, folders = run.host, run.new_system.root, run.layout.loader_folders
     numbers, complaint = [], "efibootmgr is not installed"
     # The copy's efibootmgr, since the old system may have none.
     if run.new_system.tree.exists("/usr/bin/efibootmgr"):
         async with _reachable(run, efi.VARIABLES, efi.VARIABLES):
             for plan, disk in disks.items():
                 guid, loader = plan.partition("efi").guid, efi_loader(run, plan)
-                if loader and not efi.entries_on(host, guid):
+                if loader and not efi.entries_on(host, guid, folders):
                     create = commands.create_firmware_entry(
                         run.layout, plan, disk.path, loader, root
                     )
                     complaint = (await host.runner.run(create, ok=None)).err.strip()
-                numbers += efi.entries_on(host, guid)[:1]
+                numbers += efi.entries_on(host, guid, folders)[:1]
     await run.update(firmware_entry=numbers[0] if numbers else "")
     missing = warning(
         "no-entry",
@@ -155,7 +156,7 @@ async def loader_faults(run: DiskRun, disks: Disks, kernel: str) -> AsyncIterato
     if not loaders_installed(run, disks):
         yield "GRUB is not on the target disk."
     await run.execute(zfs_commands.sync(layout.boot_pool.name))
-    pool_uuid = chain.grub_uuid(run.journal.pool_guids[layout.boot_pool.name])
+    pool_uuid = menu.grub_uuid(run.journal.pool_guids[layout.boot_pool.name])
     for plan, folder in run.target.efi_folders.items():
         stub = run.host.read(f"{folder}/EFI/{layout.efi_name}/grub.cfg")
         if stub and pool_uuid not in stub:
@@ -165,7 +166,20 @@ async def loader_faults(run: DiskRun, disks: Disks, kernel: str) -> AsyncIterato
         device = plan.partition("bpool").path
         await run.execute(command("blockdev", "--flushbufs", device))
         for name in (f"vmlinuz-{kernel}", f"initrd.img-{kernel}", "grub/grub.cfg"):
-            paths = (f"{chain.boot_prefix(layout)}/{name}", f"/boot/{name}")
+            paths = (f"{menu.boot_prefix(layout)}/{name}", f"/boot/{name}")
             compare = command("grub-fstest", device, "cmp", *paths, root=run.new_system.root)
             if not (result := await run.host.runner.run(compare, ok=None)).ok:
                 yield f"GRUB cannot read /boot/{name} from the boot pool: {result.err.strip()}"
+
+
+def installing_commands(layout: Layout, plan: Plan, root: str | None) -> Iterator[Command]:
+    """What `configure_grub` and `install_loaders` run."""
+    yield commands.update_grub(root)
+    yield command("debconf-set-selections", root=root)
+    targets = list(zip(layout.new_disks, (disk.path for disk in plan.erased), strict=True))
+    for _, device in targets:
+        folder = "/boot/efi" if root else "ITS_EFI_PARTITION"
+        yield from commands.install_loaders(layout, device, folder, root)
+    for target, device in targets if layout.firmware == "uefi" else ():
+        loader = f"/EFI/{layout.efi_name}/LOADER.efi"
+        yield commands.create_firmware_entry(layout, target, device, loader, root)

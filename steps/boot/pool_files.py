@@ -4,13 +4,14 @@ from collections.abc import Container, Mapping
 from functools import partial
 
 import assets
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.plan import BOOTED_PROPERTY, Layout
 from zinstall.planner.boot import bootfiles
 from zinstall.system import zfs
 from zinstall.system.installation import Installation
 
 IMPORT_UNIT = "zinstall-import-boot-pool.service"
+_IMPORT_UNITS = (IMPORT_UNIT, "zfs.target", "zfs-import.target")
 _MARK_UNIT = "zinstall-mark-booted.service"
 MOUNT_CACHES = "/etc/zfs/zfs-list.cache"
 # The columns that zfs-mount-generator expects, in its order.
@@ -50,11 +51,7 @@ async def write_mount_cache(
 async def enable_boot_pool_import(system: Installation, pool: str, guid: str) -> None:
     unit = assets.render(IMPORT_UNIT, pool=pool, guid=guid)
     system.tree.write(f"/etc/systemd/system/{IMPORT_UNIT}", unit)
-    await system.host.runner.run(
-        command(
-            "systemctl", "enable", IMPORT_UNIT, "zfs.target", "zfs-import.target", root=system.root
-        )
-    )
+    await system.host.runner.run(command("systemctl", "enable", *_IMPORT_UNITS, root=system.root))
 
 
 async def enable_pool_units(system: Installation, layout: Layout, guids: Mapping[str, str]) -> None:
@@ -62,3 +59,9 @@ async def enable_pool_units(system: Installation, layout: Layout, guids: Mapping
     mark = assets.render(_MARK_UNIT, pool=layout.root_pool.name, property=BOOTED_PROPERTY)
     system.tree.write(f"/etc/systemd/system/{_MARK_UNIT}", mark)
     await system.host.runner.run(command("systemctl", "enable", _MARK_UNIT, root=system.root))
+
+
+def enabling_commands(root: str | None) -> list[Command]:
+    """What `enable_pool_units` runs."""
+    groups = (_IMPORT_UNITS, (_MARK_UNIT,))
+    return [command("systemctl", "enable", *units, root=root) for units in groups]

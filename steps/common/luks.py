@@ -48,3 +48,10 @@ async def close(host: Host, layout: Layout) -> None:
     for disk in layout.new_disks:
         if is_open(host, layout, disk):
             await host.attempt("cryptsetup", "close", disk.luks_name)
+
+
+def creating_commands(layout: Layout) -> list[Command]:
+    """What `create` runs."""
+    disks = layout.new_disks if layout.luks else ()
+    formatting = [commands.format_luks(layout, disk) for disk in disks]
+    return formatting + [commands.open_luks(layout, disk) for disk in disks]

@@ -1,11 +1,12 @@
 import asyncio
+from collections.abc import Iterable
 
 from steps.common.erase import erase
-from steps.common.run import DiskRun
-from zinstall.engine.node import Node
+from steps.common.run import DiskNode, DiskRun
+from zinstall.model.command import Command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.plan import TargetDisk
+from zinstall.model.plan import Layout, Plan, TargetDisk
 from zinstall.planner import commands
 from zinstall.planner.storage.identity import confirmed_disk, partitioned_disk
 from zinstall.system import block
@@ -13,9 +14,21 @@ from zinstall.system import block
 _LINK_SECONDS = 30
 
 
-class Partition(Node[DiskRun]):
+class Partition(DiskNode[DiskRun]):
     name = "partition"
     title = "Partition the disks"
+    needs = ()
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        for target, disk in zip(layout.new_disks, plan.erased, strict=False):
+            yield from commands.erase(disk)
+            yield commands.create_partitions(target, disk.path)
+            yield from commands.prepare_partitions(target)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return (
+            block.closing_command(layer) for disk in plan.erased for layer in block.layers_of(disk)
+        )
 
     async def is_present(self, run: DiskRun) -> bool:
         # A disk that has gone is a reason to stop, never to partition another.

@@ -2,8 +2,9 @@
 
 from steps.common import luks
 from steps.common.run import DiskRun
+from zinstall.model.command import Command
 from zinstall.model.errors import Refused
-from zinstall.model.plan import PoolPlan
+from zinstall.model.plan import Layout, PoolPlan
 from zinstall.planner import commands
 from zinstall.system import block, zfs
 from zinstall.system.runner import CommandFailed
@@ -44,3 +45,9 @@ async def _take_over(run: DiskRun, pool: PoolPlan) -> bool:
             raise
         return False
     return True
+
+
+def creating_commands(layout: Layout) -> list[Command]:
+    """What `create_pools` runs."""
+    pools = (commands.create_pool(layout, pool) for pool in layout.pools)
+    return [*luks.creating_commands(layout), *pools]

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import Iterable
+from typing import TypeVar
 
 from steps.common.target import Target
 from zinstall.engine.events import EventWriter
-from zinstall.engine.node import PassphraseNeeded, Run
+from zinstall.engine.node import Node, PassphraseNeeded, Run
 from zinstall.engine.state import State
 from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
@@ -14,7 +15,7 @@ from zinstall.model.event import Event, Request
 from zinstall.model.finding import Finding
 from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout
+from zinstall.model.plan import Layout, Plan
 from zinstall.planner.storage.disks import obstacles
 from zinstall.probe.machine import probe_machine
 from zinstall.system.installation import Installation
@@ -95,3 +96,20 @@ class DiskRun(Run[Journal]):
         kept = tuple(finding for finding in self.private.findings if finding.code not in codes)
         if self.journal.private and kept + fresh != self.private.findings:
             await self.update(private=self.private.but(findings=kept + fresh))
+
+
+Served = TypeVar("Served", bound=DiskRun, contravariant=True)
+
+
+class DiskNode(Node[Served]):
+    """Declares for the review what it runs. Capitals stand for what is not yet known.
+
+    That is every command which changes a disk, a pool, the firmware, a package or a service.
+    """
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return ()
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        """Those that depend on what it finds, as when it is repeated."""
+        return ()

@@ -1,7 +1,7 @@
 """The swap partitions, and the md mirror that joins them."""
 
 import assets
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.plan import Layout, TargetDisk
 from zinstall.planner import commands
@@ -50,3 +50,16 @@ def start_array_at_boot(tree: Tree, layout: Layout) -> None:
     else:
         tree.remove(wanted)
         tree.remove(path)
+
+
+def creating_commands(layout: Layout, root: str | None = None) -> list[Command]:
+    """What `create_swap` runs."""
+    if not swap_source(layout):
+        return []
+    return commands.create_swap(layout, layout.disks, "/dev/mdN", root)
+
+
+def stopping_commands(layout: Layout, root: str | None = None) -> list[Command]:
+    """What `stop_array` runs."""
+    is_mirrored = bool(swap_source(layout)) and len(layout.disks) > 1
+    return [command("mdadm", "--stop", "/dev/mdN", root=root)] * is_mirrored

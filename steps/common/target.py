@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from steps.common import luks
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.model import zfs_commands
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.paths import TARGET_EFI, TARGET_ROOT, is_within
-from zinstall.model.plan import BOOTED_PROPERTY, Layout, PoolPlan, TargetDisk
+from zinstall.model.plan import BOOTED_PROPERTY, Layout, Plan, PoolPlan, TargetDisk
 from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
 from zinstall.planner import commands
+from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.planner.storage.identity import partitioned_disk
 from zinstall.system import block, processes, zfs
 from zinstall.system.confined import remove_tree
@@ -25,7 +26,6 @@ from zinstall.system.runner import CommandFailed
 from zinstall.system.tree import Tree
 
 EFI_OPTIONS = ("-t", "vfat", "-o", "umask=0077,nosuid,nodev,noexec")
-BOOT_CODE_BYTES = 440
 _EXPORT_TRIES = 5
 
 Disks = dict[TargetDisk, Disk]
@@ -159,16 +159,16 @@ class Target:
         return wanted <= set(await self.snapshots(name))
 
     async def destroy_snapshots(self, name: str) -> None:
-        snapshots = await self.snapshots(name)
-        for pool in {pool_of(snapshot) for snapshot in snapshots}:
+        holders = {pool_of(snapshot) for snapshot in await self.snapshots(name)}
+        for pool in (pool for pool in self._layout.pools if pool.name in holders):
             try:
-                await self._host.runner.run(zfs_commands.destroy(f"{pool}@{name}", "descendants"))
+                await self._host.runner.run(commands.destroy_snapshots(pool, name))
             except CommandFailed as error:
                 if "dependent clones" not in error.result.err:
                     raise
                 # A state that a rollback has left builds on them, so they only make way.
                 stamp = time.strftime("%Y%m%d-%H%M%S")
-                for kept in (s for s in await self.snapshots(name) if pool_of(s) == pool):
+                for kept in (s for s in await self.snapshots(name) if pool_of(s) == pool.name):
                     await self._host.runner.run(zfs_commands.rename(kept, f"{kept}-{stamp}"))
 
     async def take_snapshots(self, name: str) -> None:
@@ -176,16 +176,23 @@ class Target:
         for pool in self._layout.pools:
             await self._host.runner.run(commands.snapshot(pool, name))
 
+    def remove_efi_loaders(self, plan: TargetDisk) -> None:
+        """Not those that the owner has put beside them."""
+        top = self._host.path(self.efi_folders[plan]) / "EFI"
+        for name in self._layout.loader_folders:
+            remove_tree(top / name)
+        if top.is_dir() and not any(top.iterdir()):
+            top.rmdir()
+
     async def disable_loaders(self) -> None:
         """A copy that is changing or unproven must not be what the firmware starts."""
         await self.open_efi()
         for plan, disk in (await self.disks()).items():
-            remove_tree(self._host.path(self.efi_folders[plan]) / "EFI")
+            self.remove_efi_loaders(plan)
             with self._host.path(disk.path).open("rb") as device:
                 has_boot_code = any(device.read(BOOT_CODE_BYTES))
             if has_boot_code:
-                blank = ("if=/dev/zero", f"of={disk.path}", f"bs={BOOT_CODE_BYTES}", "count=1")
-                await self._host.query("dd", *blank, "conv=notrunc,fsync", "status=none")
+                await self._host.runner.run(commands.blank_boot_code(disk.path))
                 await block.settle(self._host)
 
     async def release(self) -> None:
@@ -207,3 +214,20 @@ class Target:
             else:
                 await luks.close(self._host, self._layout)
                 return
+
+
+def disabling_commands(plan: Plan) -> list[Command]:
+    """What `Target.disable_loaders` runs."""
+    return [commands.blank_boot_code(disk.path) for disk in plan.erased]
+
+
+def destroying_commands(layout: Layout, *snapshots: str) -> list[Command]:
+    """What `Target.destroy_snapshots` runs."""
+    return [
+        each
+        for name in snapshots
+        for each in (
+            *(commands.destroy_snapshots(pool, name) for pool in layout.pools),
+            zfs_commands.rename(f"CLONED@{name}", f"CLONED@{name}-TIME"),
+        )
+    ]

@@ -1,20 +1,27 @@
-from steps.common.run import DiskRun
-from zinstall.engine.node import Node
-from zinstall.model.command import command
+from collections.abc import Iterable
+
+from steps.common.run import DiskNode, DiskRun
+from zinstall.model.command import Command
 from zinstall.model.errors import Failure, Refused
+from zinstall.model.plan import Layout, Plan
 from zinstall.planner import commands
 
 
-class Tools(Node[DiskRun]):
+class Tools(DiskNode[DiskRun]):
     """Installs what a converted system lacks for the run."""
 
     name = "prerequisites"
     title = "Check prerequisites"
-    feeds_later_nodes = False
+    needs = ()
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        if layout.packages.host:
+            yield commands.update_package_lists()
+            yield commands.install_on_host(layout)
 
     async def perform(self, run: DiskRun) -> None:
         if run.layout.packages.host:
-            await run.host.runner.run(command("apt-get", "update"), ok=None)
+            await run.host.runner.run(commands.update_package_lists(), ok=None)
             try:
                 await run.execute(commands.install_on_host(run.layout))
             except Failure as error:

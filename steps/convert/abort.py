@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 
-from steps.common.target import BOOT_CODE_BYTES, Target
+from steps.common.target import Target
+from steps.common.watch import require_live_pools
 from steps.convert import journal_copies
-from steps.convert.run import require_live_pools, require_source
+from steps.convert.run import require_source
 from steps.convert.services import cancel_trial, start_services
 from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.journal import Journal
 from zinstall.model.plan import TargetDisk
+from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block, efi
-from zinstall.system.confined import remove_tree
 from zinstall.system.host import Host
 
 Say = Callable[[str], None]
@@ -33,7 +34,8 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
     if journal.layout.firmware == "uefi":
         cancel_trial(host, journal)
         guids = [plan.partition("efi").guid for plan in journal.layout.disks]
-        if any([await efi.remove_entries_on(host, guid) for guid in guids]):
+        folders = journal.layout.loader_folders
+        if any([await efi.remove_entries_on(host, guid, folders) for guid in guids]):
             say("The firmware's entry for the new disk is removed.")
         elif journal.firmware_entry and not host.has_program("efibootmgr"):
             say(f"Without efibootmgr, the firmware's entry {journal.firmware_entry} has to stay.")
@@ -74,8 +76,8 @@ async def _disable_booting(host: Host, aborted: Journal, disks: dict[TargetDisk,
     target = Target(host, aborted.layout.but(disks=formatted))
     try:
         await target.open_efi()
-        for folder in target.efi_folders.values():
-            remove_tree(host.path(folder) / "EFI")
+        for plan in formatted:
+            target.remove_efi_loaders(plan)
         journal_copies.write_copies(host, target, aborted)
     finally:
         await target.close_efi()

@@ -1,25 +1,32 @@
 """Follows the boot chain link by link, reading what was written, not what was meant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from steps.boot import initramfs
 from steps.boot.loaders import loader_faults
 from steps.boot.pool_files import IMPORT_UNIT
+from steps.common.run import DiskNode
+from steps.common.target import disabling_commands
 from steps.convert import signing
 from steps.convert.run import Conversion
-from zinstall.engine.node import Node
+from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import note, warning
 from zinstall.model.machine import Kernel
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.planner.boot import chain
+from zinstall.model.plan import Layout, Plan
+from zinstall.planner.boot import chain, menu
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
 
 
-class Audit(Node[Conversion]):
+class Audit(DiskNode[Conversion]):
     name = "audit"
     title = "Audit the boot chain"
+    needs = ("boot",)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return disabling_commands(plan)
 
     async def perform(self, run: Conversion) -> None:
         kernels = installed_kernels(run.target.tree)
@@ -54,8 +61,9 @@ class Audit(Node[Conversion]):
 def _configuration_faults(run: Conversion, kernels: tuple[Kernel, ...]) -> Iterator[str]:
     tree, layout = run.target.tree, run.layout
     guid = run.journal.pool_guids[layout.boot_pool.name]
+    config = tree.read("/boot/grub/grub.cfg")
     versions = [kernel.version for kernel in kernels]
-    yield from chain.grub_faults(tree.read("/boot/grub/grub.cfg"), layout, guid, versions)
+    yield from menu.menu_faults(config, menu.planned_environment(layout, guid), versions)
     yield from chain.fstab_faults(tree.read("/etc/fstab"), layout, run.private.selection)
     caches = "".join(tree.read(f"/etc/zfs/zfs-list.cache/{pool.name}") for pool in layout.pools)
     yield from chain.mount_cache_faults(caches, layout)

@@ -1,33 +1,69 @@
+from collections.abc import Iterable
+
 from steps.boot import initramfs
 from steps.boot.image_keys import KeyInImage
 from steps.boot.images import image_of
-from steps.boot.loaders import configure_grub, install_loaders, loaders_installed
-from steps.boot.pool_files import enable_pool_units, write_mount_cache
+from steps.boot.loaders import (
+    configure_grub,
+    install_loaders,
+    installing_commands,
+    loaders_installed,
+)
+from steps.boot.pool_files import enable_pool_units, enabling_commands, write_mount_cache
 from steps.common import swap
+from steps.common.run import DiskNode
+from steps.common.target import destroying_commands, disabling_commands
 from steps.convert import signing
 from steps.convert.boot_modes import install_boot_modes
 from steps.convert.exclusions import restore_work_folders
 from steps.convert.exposure import guarded_keys
 from steps.convert.install_self import install_zinstall
-from steps.convert.packages import install_in_copy
+from steps.convert.packages import PACKAGES_IN_COPY, install_in_copy
 from steps.convert.restrictions import lift_restrictions, restrict
 from steps.convert.run import Conversion
 from steps.convert.tables import replace_old_storage
 from steps.convert.upkeep import set_up_upkeep
-from zinstall.engine.node import Node
 from zinstall.model import zfs_commands
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import TARGET_ROOT
+from zinstall.model.plan import Layout, Plan
+from zinstall.planner import commands
 from zinstall.planner.boot import bootfiles
+from zinstall.planner.source.mount_options import restrictions
+from zinstall.planner.upkeep import upkeep_commands
 from zinstall.system import grub, zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.kernels import installed_kernels
 
+_NEW_HOST_ID = command("zgenhostid", "-f", root=TARGET_ROOT)
 
-class Boot(Node[Conversion]):
+
+class Boot(DiskNode[Conversion]):
     name = "boot"
     title = "Make it bootable"
+    needs = ("verify",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        if names := layout.packages.target + layout.packages.target_optional:
+            files = (f"{PACKAGES_IN_COPY}/{name}_VERSION.deb" for name in names)
+            yield commands.install_in_copy(layout, files)
+        yield from swap.creating_commands(layout, TARGET_ROOT)
+        yield from swap.stopping_commands(layout, TARGET_ROOT)
+        yield from enabling_commands(TARGET_ROOT)
+        yield from upkeep_commands(layout)
+        yield from initramfs.building_commands(layout, plan, TARGET_ROOT)
+        yield from installing_commands(layout, plan, TARGET_ROOT)
+        yield from restrictions(layout, plan.selection)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        yield from disabling_commands(plan)
+        yield from destroying_commands(layout, "install")
+        yield from _rolling_back(layout)
+        yield from restrictions(layout, plan.selection, lifted=True)
+        yield commands.build_zfs("KERNEL")
+        yield _NEW_HOST_ID
+        yield from initramfs.drafting_commands(layout, TARGET_ROOT)
 
     async def is_present(self, run: Conversion) -> bool:
         return loaders_installed(run, await run.target.disks())
@@ -51,7 +87,7 @@ class Boot(Node[Conversion]):
             await swap.create_swap(run.host, run.layout, TARGET_ROOT)
             await swap.stop_array(run.host, run.layout, TARGET_ROOT)
             if not zfs.stored_host_id(tree):
-                await run.execute(command("zgenhostid", "-f", root=TARGET_ROOT))
+                await run.execute(_NEW_HOST_ID)
             await enable_pool_units(run.new_system, run.layout, run.journal.pool_guids)
             await set_up_upkeep(run)
             initramfs.configure(tree, run.layout)
@@ -79,6 +115,9 @@ async def _start_from_the_copy(run: Conversion) -> None:
     await run.target.disable_loaders()
     if run.journal.node(Boot.name).attempts > 1:
         await run.target.destroy_snapshots("install")
-        datasets = run.layout.mounted_datasets.values()
-        await run.execute(*(zfs_commands.roll_back(f"{dataset}@copied") for dataset in datasets))
+        await run.execute(*_rolling_back(run.layout))
         await lift_restrictions(run)
+
+
+def _rolling_back(layout: Layout) -> list[Command]:
+    return [zfs_commands.roll_back(f"{name}@copied") for name in layout.mounted_datasets.values()]

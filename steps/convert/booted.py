@@ -2,13 +2,15 @@
 
 import time
 
+from steps.common.target import disabling_commands
 from steps.convert.later_work import SHOWN_CHANGES, written_since_install
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model import zfs_commands
+from zinstall.model.command import Command
 from zinstall.model.finding import note
 from zinstall.model.journal import BOOTED, Choice, Question
-from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.plan import BOOTED_PROPERTY, Layout, Plan
 from zinstall.model.text import some_of
 from zinstall.planner import commands
 
@@ -36,7 +38,7 @@ async def guard_booted(run: Conversion) -> None:
     if run.request.sync_again:
         # Only now, so that a sync that is refused leaves the finished run as it was.
         await run.mount_target()
-        await run.update(nodes=run.journal.with_stale_from("copy").nodes)
+        await run.update(nodes=run.outdating("copy"))
         if run.private.accepted:
             await run.update(private=run.private.but(accepted=()))  # they get another try
             await run.remember([], replacing=("accepted",))
@@ -70,8 +72,17 @@ async def _set_aside(run: Conversion) -> None:
     # Neither clock nor inventory can vouch for files that another system has had its hands on.
     run.forget_inventories()
     await run.update(
-        nodes=run.journal.with_stale_from("copy").nodes,
+        nodes=run.outdating("copy"),
         consents=run.journal.with_consent("overwrite-booted").consents,
     )
     await run.target.disable_loaders()
     await run.execute(zfs_commands.inherit(run.layout.root_pool.name, BOOTED_PROPERTY))
+
+
+def setting_aside_commands(layout: Layout, plan: Plan) -> list[Command]:
+    """What `guard_booted` runs once the user has agreed."""
+    return [
+        *(commands.snapshot(pool, "before-sync-TIME") for pool in layout.pools),
+        *disabling_commands(plan),
+        zfs_commands.inherit(layout.root_pool.name, BOOTED_PROPERTY),
+    ]

@@ -1,8 +1,20 @@
 import time
+from collections.abc import Iterable
 
-from steps.convert.passes import PROBLEMS, begin_copying, compare, copy_pass, problem_question
+from steps.common.run import DiskNode
+from steps.convert.passes import (
+    PROBLEMS,
+    begin_copying,
+    beginning_commands,
+    compare,
+    copy_pass,
+    pass_commands,
+    problem_question,
+)
 from steps.convert.run import Conversion
-from zinstall.engine.node import Node, Waiting
+from zinstall.engine.node import Waiting
+from zinstall.model.command import Command
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import counted
 from zinstall.model.transfer import Difference
@@ -15,9 +27,16 @@ MOST_PASSES = 4
 SMALL_REMAINDER = 64 * 1024 * 1024
 
 
-class Copy(Node[Conversion]):
+class Copy(DiskNode[Conversion]):
     name = "copy"
     title = "Copy while running"
+    needs = ("datasets",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return pass_commands(layout, plan)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return beginning_commands(layout, plan)
 
     async def is_present(self, run: Conversion) -> bool:
         """While the services run, a proof that is lost is made again before they are stopped."""

@@ -1,14 +1,22 @@
+from collections.abc import Iterable
+
+from steps.common.run import DiskNode
 from steps.convert.run import Conversion
-from zinstall.engine.node import Node
 from zinstall.model import zfs_commands
-from zinstall.model.plan import Dataset
+from zinstall.model.command import Command
+from zinstall.model.plan import Dataset, Layout, Plan
 from zinstall.planner import commands
 from zinstall.system import zfs
 
 
-class Datasets(Node[Conversion]):
+class Datasets(DiskNode[Conversion]):
     name = "datasets"
     title = "Create the datasets"
+    needs = ("pools",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        yield from map(commands.create_dataset, layout.datasets)
+        yield zfs_commands.set_boot_dataset(layout.root_pool.name, layout.root_dataset)
 
     async def is_present(self, run: Conversion) -> bool:
         if await _missing(run):

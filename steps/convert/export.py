@@ -1,17 +1,28 @@
+from collections.abc import Iterable
+
 from steps.common import luks
+from steps.common.run import DiskNode
 from steps.convert.leftovers import record_leftovers
 from steps.convert.run import Conversion
 from steps.convert.services import start_services
-from zinstall.engine.node import Node
-from zinstall.engine.state import encode
+from zinstall.engine.formats import encode
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.paths import STATE_FOLDER
+from zinstall.model.plan import Layout, Plan
+from zinstall.planner import commands
 from zinstall.system import zfs
 
 
-class Export(Node[Conversion]):
+class Export(DiskNode[Conversion]):
     name = "export"
     title = "Export the pools"
+    needs = ("snapshot",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        yield from map(commands.export, reversed(layout.pools))
+        if layout.run.restart_services and not layout.rescue:
+            yield command("systemctl", "start", "--", "STOPPED_SERVICES")
 
     async def perform(self, run: Conversion) -> None:
         await record_leftovers(run)

@@ -1,15 +1,34 @@
-from steps.convert.passes import PROBLEMS, begin_copying, copy_pass, problem_question
+from collections.abc import Iterable
+
+from steps.common.run import DiskNode
+from steps.convert.passes import (
+    PROBLEMS,
+    begin_copying,
+    beginning_commands,
+    copy_pass,
+    pass_commands,
+    problem_question,
+)
 from steps.convert.run import Conversion
-from zinstall.engine.node import Node, Waiting
+from zinstall.engine.node import Waiting
+from zinstall.model.command import Command
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.transfer import Difference
 from zinstall.transfer.inventory import file_time
 
 TRIES = 3
 
 
-class FinalCopy(Node[Conversion]):
+class FinalCopy(DiskNode[Conversion]):
     name = "final-copy"
     title = "Copy the last changes"
+    needs = ("quiesce",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return pass_commands(layout, plan)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return beginning_commands(layout, plan)
 
     async def perform(self, run: Conversion) -> None:
         await begin_copying(run)

@@ -4,7 +4,8 @@ import contextlib
 from pathlib import Path
 
 from steps.common.target import EFI_OPTIONS, Target
-from zinstall.engine.state import encode, read_as
+from zinstall.engine.formats import encode
+from zinstall.engine.state import read_as
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.journal import Journal, Private
@@ -27,10 +28,11 @@ _PEEK = f"{RUNTIME_FOLDER}/peek"
 
 
 def write_copies(host: Host, target: Target, journal: Journal) -> None:
+    public = encode(journal.public())
     for folder in target.efi_folders.values() if target.efi_open else ():
         for path in (host.path(folder) / name for name in (SPARE_ON_EFI, ON_EFI)):
             path.parent.mkdir(exist_ok=True)
-            write_atomically(path, encode(journal.public()))
+            write_atomically(path, public)
     if target.is_mounted and journal.private:
         target.tree.make_folder(STATE_FOLDER).chmod(0o700)
         with contextlib.suppress(Unreadable):

@@ -1,7 +1,8 @@
 """What was done in the new pools after the conversion, and so exists nowhere else."""
 
 from steps.common.target import Target
-from steps.convert.run import require_live_pools, require_source
+from steps.common.watch import require_live_pools
+from steps.convert.run import require_source
 from zinstall.model.errors import Failure, HoldsWork
 from zinstall.model.journal import Journal
 from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT, is_within

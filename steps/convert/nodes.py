@@ -1,6 +1,7 @@
 """Its nodes, in their order."""
 
 from steps.common.partition import Partition
+from steps.common.run import DiskNode
 from steps.convert.audit import Audit
 from steps.convert.boot import Boot
 from steps.convert.copy import Copy
@@ -13,9 +14,8 @@ from steps.convert.quiesce import Quiesce
 from steps.convert.run import Conversion
 from steps.convert.snapshot import Snapshot
 from steps.convert.verify import Verify
-from zinstall.engine.node import Node
 
-NODES: tuple[Node[Conversion], ...] = (
+NODES: tuple[DiskNode[Conversion], ...] = (
     Prerequisites(),
     Partition(),
     Pools(),

@@ -23,6 +23,7 @@ from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 from zinstall.system.tree import Tree
 
+PACKAGES_IN_COPY = "/run/packages"
 _FETCHED = f"{PACKAGE_FOLDER}/complete"
 _DRAFT = f"{PACKAGE_FOLDER}/partial"
 _UNPACKED_ZFS = f"{PACKAGE_FOLDER}/zfs-dkms"
@@ -65,11 +66,11 @@ async def install_on_host(run: Conversion) -> None:
     if not run.layout.rescue:
         enable_contrib(run, run.source.tree)
     # One dead third-party source fails the update, and need not fail the installation.
-    await host.runner.run(command("apt-get", "update"), ok=None)
+    await host.runner.run(commands.update_package_lists(), ok=None)
     if missing:
         slow = " Compiling ZFS can take several minutes." if "zfs-dkms" in wanted else ""
         run.note(f"Installing {', '.join(wanted)}.{slow}")
-        await host.runner.run(command("dpkg", "--configure", "--pending"), ok=None)
+        await host.runner.run(commands.finish_pending_packages(), ok=None)
         await run.execute(commands.install_on_host(run.layout))
 
 
@@ -181,7 +182,7 @@ def _replaced(tree: Tree, path: str, content: str, mode: int) -> Iterator[None]:
 
 async def install_in_copy(run: Conversion) -> None:
     """Call inside the chroot's mounts."""
-    tree, inside = run.target.tree, "/run/packages"
+    tree, inside = run.target.tree, PACKAGES_IN_COPY
     names = sorted(path.name for path in run.host.path(PACKAGE_FOLDER).glob("*.deb"))
     if run.layout.rescue:
         enable_contrib(run, tree)

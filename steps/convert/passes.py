@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from functools import partial
 
+from steps.common.target import destroying_commands, disabling_commands
 from steps.convert.essentials import essential_findings
 from steps.convert.restrictions import lift_restrictions
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
+from zinstall.model.command import Command
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import counted, size_text, some_of
-from zinstall.model.transfer import Difference
+from zinstall.model.transfer import Difference, rsync_command, shard_options
 from zinstall.planner.commands import RULES_FILE
+from zinstall.planner.source.mount_options import restrictions
+from zinstall.planner.source.volumes import plan_volumes
 from zinstall.system.secrecy import is_more_open
 from zinstall.system.threads import in_thread
 from zinstall.transfer.passes import Copier, PassResult
@@ -104,3 +109,20 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         raise Waiting(problem_question(PROBLEMS, text, problems))
     run.note(f"{activity}: {counted(result.files, 'file')}, {size_text(result.size)}.")
     return result
+
+
+def pass_commands(layout: Layout, plan: Plan) -> list[Command]:
+    """What `copy_pass` runs, once for each share of the files."""
+    return [
+        rsync_command(volume, RULES_FILE, shard_options("linked"), ["PATHS"])
+        for volume in plan_volumes(layout, plan.selection)
+    ]
+
+
+def beginning_commands(layout: Layout, plan: Plan) -> list[Command]:
+    """What `begin_copying` runs on a copy that had been made bootable."""
+    return [
+        *disabling_commands(plan),
+        *destroying_commands(layout, "install", "copied"),
+        *restrictions(layout, plan.selection, lifted=True),
+    ]

@@ -1,14 +1,25 @@
-from steps.common.pools import create_pools, open_pools
-from steps.convert.booted import guard_booted
+from collections.abc import Iterable
+
+from steps.common.pools import create_pools, creating_commands, open_pools
+from steps.common.run import DiskNode
+from steps.convert.booted import guard_booted, setting_aside_commands
 from steps.convert.run import Conversion
-from zinstall.engine.node import Node
+from zinstall.model.command import Command
 from zinstall.model.errors import Refused
+from zinstall.model.plan import Layout, Plan
 from zinstall.system import zfs
 
 
-class Pools(Node[Conversion]):
+class Pools(DiskNode[Conversion]):
     name = "pools"
     title = "Create the pools"
+    needs = ("partition",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return creating_commands(layout)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return setting_aside_commands(layout, plan)
 
     async def is_present(self, run: Conversion) -> bool:
         await open_pools(run, "Run `zinstall abort` and start again.")

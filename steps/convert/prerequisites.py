@@ -1,24 +1,37 @@
 import os
+from collections.abc import Iterable
 
+from steps.common.run import DiskNode
 from steps.convert import packages, signing
 from steps.convert.exposure import key_findings
 from steps.convert.run import Conversion
 from steps.convert.scan import examine_source
-from zinstall.engine.node import Node
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import blockers, warning
 from zinstall.model.paths import nearest, relative
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import some_of
+from zinstall.planner import commands
 from zinstall.planner.checks.target import survey_findings
 from zinstall.planner.source.volumes import source_views
 from zinstall.planner.text.wording import survey_text
 from zinstall.system import secure_boot, zfs
 
 
-class Prerequisites(Node[Conversion]):
+class Prerequisites(DiskNode[Conversion]):
     name = "prerequisites"
     title = "Check prerequisites"
-    feeds_later_nodes = False
+    needs = ()
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        wanted = layout.packages
+        if wanted.host or ((wanted.target or wanted.target_optional) and not layout.rescue):
+            yield commands.update_package_lists()
+        if wanted.host:
+            yield commands.finish_pending_packages()
+            yield commands.install_on_host(layout)
+        yield command("modprobe", "zfs")
 
     async def is_present(self, run: Conversion) -> bool:
         return (

@@ -1,7 +1,9 @@
 import asyncio
 import os
 import re
+from collections.abc import Iterable
 
+from steps.common.run import DiskNode
 from steps.convert.run import Conversion
 from steps.convert.writers import (
     apply_writers_answer,
@@ -9,10 +11,12 @@ from steps.convert.writers import (
     source_writers,
     writers_question,
 )
-from zinstall.engine.node import Node, Waiting
+from zinstall.engine.node import Waiting
+from zinstall.model.command import Command, command
 from zinstall.model.event import Progress
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import counted, some_of
 from zinstall.model.units import Unit
 from zinstall.planner.source.services import units_to_stop
@@ -35,9 +39,14 @@ _RESCUE = Question(
 )
 
 
-class Quiesce(Node[Conversion]):
+class Quiesce(DiskNode[Conversion]):
     name = "quiesce"
     title = "Stop writing services"
+    needs = ("copy",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        if layout.run.quiesce == "services" and not layout.rescue:
+            yield command("systemctl", "stop", "--", "WRITING_SERVICES")
 
     async def is_present(self, run: Conversion) -> bool:
         journal = run.journal

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable
 
 from steps.common.run import DiskRun
-from steps.common.watch import lost_disks
+from steps.common.watch import REBOOT_ADVICE, lost_disks
 from steps.convert import journal_copies
 from steps.convert.essentials import essential_findings
 from zinstall.engine.events import EventWriter
@@ -30,20 +30,12 @@ from zinstall.planner.storage.identity import can_run_here
 from zinstall.probe.filesystems import probe_subvolumes
 from zinstall.probe.initramfs import probe_boot_images
 from zinstall.probe.rescue.opening import open_system
-from zinstall.system import zfs
 from zinstall.system.confined import remove_tree
-from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
 from zinstall.system.threads import in_thread
 
 MIRROR_SECONDS = 20
-REBOOT_ADVICE = (
-    "ZFS cannot let go of it until a reboot. This system and everything copied so far are "
-    "safe. Attach the disk firmly, reboot, and `zinstall resume` goes on. "
-    "If the reboot hangs on the "
-    "missing disk, give it a few minutes, then switch the machine off."
-)
 _EXCLUSIONS_LOST = Question(
     key="exclusions-lost",
     text=(
@@ -55,12 +47,6 @@ _EXCLUSIONS_LOST = Question(
         Choice(key="continue", text="Copy everything"),
     ),
 )
-
-
-def require_live_pools(host: Host, journal: Journal) -> None:
-    """To be asked before any ZFS command, since those would hang."""
-    if suspended := set(zfs.suspended_pools(host)) & journal.pool_guids.keys():
-        raise Refused(f"The disk of the pool {min(suspended)} stopped answering. {REBOOT_ADVICE}")
 
 
 def require_source(machine: Machine, layout: Layout) -> None:

@@ -1,10 +1,23 @@
+from collections.abc import Iterable
+
+from steps.common.run import DiskNode
+from steps.common.target import destroying_commands
 from steps.convert.run import Conversion
-from zinstall.engine.node import Node
+from zinstall.model.command import Command
+from zinstall.model.plan import Layout, Plan
+from zinstall.planner import commands
 
 
-class Snapshot(Node[Conversion]):
+class Snapshot(DiskNode[Conversion]):
     name = "snapshot"
     title = "Snapshot @install"
+    needs = ("audit",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return (commands.snapshot(pool, "install") for pool in layout.pools)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return destroying_commands(layout, "install")
 
     async def is_present(self, run: Conversion) -> bool:
         return await run.target.has_snapshots("install")

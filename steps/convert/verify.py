@@ -1,3 +1,7 @@
+from collections.abc import Iterable
+
+from steps.common.run import DiskNode
+from steps.common.target import destroying_commands
 from steps.convert.left_behind import LeftBehind, find_left_behind, would_be_missed
 from steps.convert.passes import apply_decision, compare, problem_question
 from steps.convert.run import Conversion
@@ -7,10 +11,13 @@ from steps.convert.writers import (
     source_writers,
     writers_question,
 )
-from zinstall.engine.node import GoBack, Node, Waiting
+from zinstall.engine.node import GoBack, Waiting
+from zinstall.model.command import Command
 from zinstall.model.event import Event
 from zinstall.model.finding import note, warning
+from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import counted, printable
+from zinstall.planner import commands
 from zinstall.transfer.inventory import pass_has_ended
 from zinstall.transfer.verify import Verdict
 
@@ -21,9 +28,16 @@ _STILL_WRITTEN = (
 )
 
 
-class Verify(Node[Conversion]):
+class Verify(DiskNode[Conversion]):
     name = "verify"
     title = "Verify the copy"
+    needs = ("final-copy",)
+
+    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return (commands.snapshot(pool, "copied") for pool in layout.pools)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return destroying_commands(layout, "copied")
 
     async def is_present(self, run: Conversion) -> bool:
         if not await run.target.has_snapshots("copied"):

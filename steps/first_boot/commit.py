@@ -76,7 +76,7 @@ async def _entries(host: Host, machine: Machine, layout: Layout) -> AsyncIterato
             guid = plan.partition("efi").guid
             partition = next(part for part in disk.children if part.partition_uuid == guid)
             has_shim = {"shim-signed", "grub-efi-amd64-signed"} <= machine.packages.keys()
-            loader = f"/EFI/{layout.os_name}/{'shim' if has_shim else 'grub'}x64.efi"
+            loader = f"/EFI/{layout.efi_name}/{'shim' if has_shim else 'grub'}x64.efi"
             yield await ensure_entry(
                 Installation(host), disk, partition, layout.firmware_label, loader
             )

@@ -17,14 +17,14 @@ async def arm_trial(host: Host, journal: Journal) -> None:
     first = layout.disks[0]
     target = Target(host, layout.but(disks=(first,)))
     await target.disks()
-    if not (entries := efi.entries_on(host, first.partition("efi").guid)):
+    if not (entries := efi.entries_on(host, first.partition("efi").guid, layout.loader_folders)):
         raise Refused(
             "The firmware has no entry for the new disk. Choose the disk in its boot menu instead."
         )
     try:
         await target.open_efi()
         folder = target.efi_folders[first]
-        if not host.path(f"{folder}/EFI/{layout.os_name}").is_dir():
+        if not host.path(f"{folder}/EFI/{layout.efi_name}").is_dir():
             raise Refused("The new disk has no boot loader. `zinstall sync` sets it up again.")
         flag = host.path(folder + boot_modes.TRIAL_FLAG)
         flag.parent.mkdir(exist_ok=True)

@@ -1,7 +1,7 @@
 """Follows a recovered system's boot chain, and says for each fault what a repair would do."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 
 from steps.boot.images import Needs, image_faults
 from steps.boot.loaders import REMOVABLE_LOADER, has_boot_code
@@ -40,7 +40,10 @@ async def audit(recovered: RecoveredSystem) -> list[Fault]:
     faults += [fault async for fault in _cache_faults(recovered)]
     faults += [fault async for fault in _initramfs_faults(recovered)]
     if recovered.uses_grub:
-        faults += _menu_faults(recovered, kernels[-1].version)
+        faults += [
+            Fault(part="grub", message=message, remedy="Write it anew.")
+            for message in recovered.menu_faults()
+        ]
         faults += [fault async for fault in _loader_faults(recovered)]
         faults += [fault async for fault in _reading_faults(recovered, kernels[-1].version)]
         faults += [fault async for fault in _firmware_faults(recovered)]
@@ -123,12 +126,6 @@ async def _initramfs_faults(recovered: RecoveredSystem) -> AsyncIterator[Fault]:
     volumes = dict.fromkeys(entry.name for entry in entries if early & {*entry.options})
     for message in await image_faults(recovered.system, Needs(tool, drivers, volumes)):
         yield Fault(part="initramfs", message=message, remedy="Build it again.")
-
-
-def _menu_faults(recovered: RecoveredSystem, kernel: str) -> Iterator[Fault]:
-    config = recovered.tree.read("/boot/grub/grub.cfg")
-    for message in boot.menu_faults(config, kernel, recovered.root, recovered.boot_uuid):
-        yield Fault(part="grub", message=message, remedy="Write it anew.")
 
 
 async def efi_trouble(recovered: RecoveredSystem, partition: BlockDevice) -> str | None:

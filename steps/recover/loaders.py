@@ -10,11 +10,9 @@ from steps.recover.system import RecoveredSystem, is_own
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Refused
 from zinstall.planner import commands
-from zinstall.planner.recovery.boot import menu_faults
 from zinstall.planner.text.sheet import KEPT_SHEET, SHEET
 from zinstall.system import block, grub
 from zinstall.system.files import write_atomically
-from zinstall.system.kernels import installed_kernels
 
 ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
 
@@ -71,17 +69,13 @@ async def _format(
 
 
 async def write_menu(run: Recovery, recovered: RecoveredSystem) -> None:
-    tree, kernel = recovered.tree, installed_kernels(recovered.tree)[-1].version
-
-    async def is_right() -> bool:
-        await run.host.runner.run(commands.update_grub(run.opening.at))
-        return not any(menu_faults(tree.read("/boot/grub/grub.cfg"), kernel, recovered.root, None))
-
-    if not await is_right():
+    update = commands.update_grub(run.opening.at)
+    await run.execute(update)
+    if recovered.menu_faults(is_search_judged=False):
         argument = shlex.quote(f" root=ZFS={recovered.root}")
-        tree.write(
+        recovered.tree.write(
             ROOT_DROP_IN,
             "# Written by zinstall: GRUB's own root= lacks the pool's name if it cannot read it.\n"
             f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX"{argument}\n',
         )
-        await is_right()
+        await run.execute(update)

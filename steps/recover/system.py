@@ -13,7 +13,7 @@ from zinstall.model.machine import GRUB_PLATFORMS, Firmware
 from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.recovery import OpenPool, RecoveryJournal, pool_of
 from zinstall.model.tables import FstabEntry, fstab_entries
-from zinstall.planner.boot.chain import grub_uuid
+from zinstall.planner.boot.menu import BootEnvironment, grub_uuid, menu_faults
 from zinstall.planner.recovery.placements import efi_partitions, starts_this_machine
 from zinstall.planner.source.old_storage import EFI_MOUNTS
 from zinstall.probe.layers import present_disks
@@ -21,6 +21,7 @@ from zinstall.probe.machine import probe_distribution
 from zinstall.system import grub
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.installation import Installation
+from zinstall.system.kernels import installed_kernels
 from zinstall.system.mounts import mounted
 from zinstall.system.tree import Tree
 
@@ -88,6 +89,12 @@ class RecoveredSystem:
         holder = self.journal.holder_of("/boot")
         devices = (device for disk in self.disks for device in disk.tree())
         return next((d.uuid for d in devices if holder and d.path == holder.source), None)
+
+    def menu_faults(self, is_search_judged: bool = True) -> list[str]:
+        """Those of the newest kernel's entries."""
+        environment = BootEnvironment(self.root, self.boot_uuid if is_search_judged else None)
+        newest = installed_kernels(self.tree)[-1].version
+        return menu_faults(self.tree.read("/boot/grub/grub.cfg"), environment, [newest])
 
     @property
     def efi_entry(self) -> FstabEntry | None:

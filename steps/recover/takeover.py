@@ -12,8 +12,9 @@ from steps.common import swap
 from steps.recover.loaders import ROOT_DROP_IN
 from steps.recover.run import Recovery
 from steps.recover.system import RecoveredSystem
+from zinstall.engine.formats import encode
 from zinstall.engine.machine import new_records
-from zinstall.engine.state import encode, read_as
+from zinstall.engine.state import read_as
 from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT, KEPT_KEY, Replica
 from zinstall.model.errors import Refused, Unreadable

@@ -11,7 +11,7 @@ from pathlib import Path
 import pexpect
 
 from tests.support.machines import debian, disk, part
-from zinstall.engine.state import encode
+from zinstall.engine.formats import encode
 
 REPEATS = 7
 DISKS = 100

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from tests.support.machines import debian
 from tests.support.samples.smartctl import SAMPLES
 from zinstall.cli import cli
-from zinstall.engine.state import encode
+from zinstall.engine.formats import encode
 from zinstall.model.errors import Refused
 
 NO_DISK = "/dev/disk/by-id/no-such-disk"

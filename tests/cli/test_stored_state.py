@@ -12,7 +12,7 @@ from tests.support.fakes.control import FakeBackupControl
 from tests.support.piloting import wizard
 from tests.unit.test_formats import FORMAT_1
 from tests.workflows.test_backup import DISK, converted
-from zinstall.cli import health
+from zinstall.control import health
 from zinstall.control.backups import control_in_charge
 from zinstall.control.bug_report.bundle import gather, write_bundle
 from zinstall.control.documents import load_machine

@@ -14,7 +14,7 @@ from release.build import DEBIANS_PYTHONS, PYTHONS, build
 from steps.convert.install_self import as_zipapp
 from tests.support.machines import debian
 from zinstall.cli import COMMANDS
-from zinstall.engine.state import encode
+from zinstall.engine.formats import encode
 
 # They share one build, and the folder that it unpacks into.
 pytestmark = pytest.mark.xdist_group("zipapp")

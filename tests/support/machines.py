@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from steps.workflows import stages_of
 from zinstall.model.answers import Answers
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.machine import Distribution, Kernel, Machine, Mount, Rescue, Session, Zfs
@@ -112,7 +113,10 @@ def plan_onto_all(machine, topology=None, **tables):
 
 def commands_of(plan, node):
     return [
-        str(command) for stage in plan.stages if stage.node == node for command in stage.commands
+        str(command)
+        for stage in stages_of(plan)
+        if stage.node == node
+        for command in stage.commands
     ]
 
 

@@ -6,6 +6,7 @@ import re
 from unittest import mock
 
 from screens.app import WizardApp
+from steps.workflows import stages_of
 from tests.support.machines import RUN_ID
 from zinstall.model.event import Event
 from zinstall.model.journal import Journal, NodeRecord, RunStatus
@@ -102,6 +103,9 @@ class StubBackend:
 
     async def survey(self, plan, report):
         return Survey(entries=7, sizes={"/": 1024}, findings=())
+
+    def stages(self, plan):
+        return stages_of(plan)
 
     async def status(self):
         return self.last_run

@@ -5,6 +5,7 @@ import pytest
 from tests.support.machines import debian, disk, mount, part, plan_for, vault
 from zinstall.model.tables import crypttab_entries
 from zinstall.planner.boot import bootfiles, chain, tables
+from zinstall.planner.boot.menu import BootEnvironment, menu_faults, planned_environment
 from zinstall.planner.boot.tables import MARK
 
 GOOD_GRUB = """### BEGIN /etc/grub.d/10_linux ###
@@ -110,7 +111,24 @@ def test_the_mount_cache_has_no_altroot():
     ],
 )
 def test_the_audit_reads_grub_cfg(old, new, fault):
-    faults = list(
-        chain.grub_faults(GOOD_GRUB.replace(old, new), plan_for(debian()).layout, "255", ["6.12"])
-    )
+    system = planned_environment(plan_for(debian()).layout, "255")
+    faults = menu_faults(GOOD_GRUB.replace(old, new), system, ["6.12"])
     assert [fault in text for text in faults] == ([True] if fault else [])
+
+
+@pytest.mark.parametrize(
+    ("root", "is_right"),
+    [
+        ('root=ZFS="rpool/ROOT/debian"', True),
+        ("'root=ZFS=rpool/ROOT/debian'", True),
+        ("root=zfs:rpool/ROOT/debian", True),
+        ("root=zfs:AUTO", True),
+        ("root=ZFS=rpool/ROOT/other", False),
+    ],
+)
+def test_a_conversion_and_a_repair_agree_on_the_root(root, is_right):
+    config = GOOD_GRUB.replace("root=ZFS=rpool/ROOT/debian", root)
+    planned = planned_environment(plan_for(debian()).layout, "255")
+    found = BootEnvironment("rpool/ROOT/debian", planned.boot_uuid)
+    verdicts = [not menu_faults(config, system, ["6.12"]) for system in (planned, found)]
+    assert verdicts == [is_right] * 2

@@ -2,16 +2,20 @@
 
 import json
 import tomllib
+from typing import Literal
 
 import pytest
 
-from steps.workflows import WORKFLOWS
 from tests.support import FIXTURES
 from zinstall.control.documents import load_answers
 from zinstall.engine.events import EventReader
-from zinstall.engine.state import read_as
+from zinstall.engine.formats import FORMATS, Format, decode
+from zinstall.engine.state import State, read_as
+from zinstall.model.answers import ANSWERS_VERSION, Answers
 from zinstall.model.backup import Replicas
-from zinstall.model.journal import STEPS, Journal, Private
+from zinstall.model.base import Frozen
+from zinstall.model.errors import Failure
+from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.recovery import RecoveryJournal
 from zinstall.model.speed import Measurements
@@ -51,9 +55,46 @@ def test_a_log():
     assert_holds(loaded, [json.loads(line) for line in path.read_text().splitlines()])
 
 
-def test_the_workflows_have_the_steps_that_their_journals_list():
-    nodes = {name: tuple(node.name for node in w.nodes) for name, w in WORKFLOWS.items()}
-    assert nodes == STEPS
+@pytest.mark.parametrize("kind", [kind for kind in FORMATS if "version" in kind.model_fields])
+def test_each_version_has_its_migrations(kind):
+    current = ANSWERS_VERSION if kind is Answers else kind.model_fields["version"].default
+    assert FORMATS[kind].version == current
+
+
+class Note(Frozen):
+    version: Literal[3] = 3
+    lines: tuple[str, ...]
+
+
+@pytest.fixture
+def with_notes(monkeypatch):
+    migrations = (lambda old: {"text": old["word"]}, lambda old: {"lines": old["text"].split()})
+    monkeypatch.setitem(FORMATS, Note, Format("note", lambda _: iter(()), "", migrations))
+
+
+@pytest.mark.parametrize(
+    "stored", [{"version": 1, "word": "a"}, {"version": 2, "text": "a"}, Note(lines=("a",))]
+)
+def test_every_earlier_version_is_migrated(with_notes, stored):
+    assert decode(Note, json.dumps(dict(stored))) == Note(lines=("a",))
+
+
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [({"version": 1}, "what version 1 must"), ({"version": 4}, "newer zinstall")],
+)
+def test_what_cannot_be_migrated_is_called_what_it_is(with_notes, stored, cause):
+    with pytest.raises(ValueError, match=cause):
+        decode(Note, json.dumps(stored))
+
+
+@pytest.mark.parametrize("change", [{"run_id": "none"}, {"nodes": ()}, {"pool_guids": {}}])
+def test_a_journal_that_would_not_open_replaces_none(computer, change):
+    state, journal = State(computer.host), read_as(Journal, FORMAT_1 / "journal.json")
+    state.save(journal)
+    with pytest.raises(Failure, match="The journal is not saved"):
+        state.save(journal.but(**change))
+    assert state.load() == journal
 
 
 @pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.toml")), ids=lambda path: path.name)

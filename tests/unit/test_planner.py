@@ -1,5 +1,6 @@
 import pytest
 
+from steps.workflows import stages_of
 from tests.support.machines import (
     GIB,
     MIB,
@@ -202,7 +203,10 @@ def test_boot_time_packages_go_into_the_copy_only():
 def test_with_nothing_missing_apt_is_not_run():
     plan = plan_for(debian(), prerequisites={"install": True})
     assert not [
-        command for stage in plan.stages for command in stage.commands if "apt-get" in command.argv
+        command
+        for stage in stages_of(plan)
+        for command in stage.commands
+        if "apt-get" in command.argv
     ]
 
 

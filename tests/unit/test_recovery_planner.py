@@ -10,6 +10,7 @@ from zinstall.model.machine import Pool
 from zinstall.model.pools import LastUse
 from zinstall.model.recovery import FoundDataset, OpenPool
 from zinstall.model.tables import fstab_entries
+from zinstall.planner.boot.menu import BootEnvironment, menu_faults
 from zinstall.planner.recovery import boot
 from zinstall.planner.recovery.placements import place_datasets, place_partitions
 from zinstall.planner.text.sheet import recovery_sheet
@@ -59,13 +60,13 @@ def test_the_hosts_efi_partition_is_never_taken_for_the_recovered_one(source):
     [
         ("", "", None),
         ('root=ZFS="rpool/ROOT/x"', "", "root=ZFS=/ROOT/x, where"),
-        ("vmlinuz-6.12", "vmlinuz-6.1", "newest kernel"),
+        ("vmlinuz-6.12", "vmlinuz-6.1", "the kernel 6.12"),
         ("initrd.img", "initrd.old", "initramfs"),
         ("00ff", "0001", "does not search"),
     ],
 )
 def test_any_systems_menu_is_judged(old, new, fault):
-    faults = list(boot.menu_faults(MENU.replace(old, new), "6.12", "rpool/ROOT/x", "00ff"))
+    faults = menu_faults(MENU.replace(old, new), BootEnvironment("rpool/ROOT/x", "00ff"), ["6.12"])
     assert [fault in found for found in faults] == [True] * bool(fault)
 
 

@@ -15,7 +15,7 @@ from tests.support.machines import debian, disk, mount, part, plan_for
 from tests.support.piloting import TO_THE_REVIEW, StubBackend, run_status, wizard
 from tests.workflows.test_conversion import SECRET, THESIS, fail, unreadable
 from zinstall.control.documents import load_answers
-from zinstall.engine.state import encode
+from zinstall.engine.formats import encode
 from zinstall.model.journal import Question
 from zinstall.model.machine import Session
 from zinstall.model.plan import BOOTED_PROPERTY

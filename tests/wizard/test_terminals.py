@@ -11,7 +11,7 @@ import assets
 from tests.support.machines import debian, disk
 from tests.support.piloting import wizard
 from zinstall.control.documents import load_machine
-from zinstall.engine.state import encode
+from zinstall.engine.formats import encode
 
 MODEL = "Caf\u00e9 \u78c1\u76d8 [b] \x1b]0;title\x07"
 

@@ -15,7 +15,7 @@ from tests.workflows.test_recovery import (
     WRITING,
     ignore,
     machine,
-    recoverer_on,
+    recovery_control_on,
 )
 from zinstall.model.errors import SourceLocked
 from zinstall.planner.recovery.placements import MOST_PLACELESS, place_datasets
@@ -40,15 +40,15 @@ def attach_locked_disk(machine):
 
 
 async def test_the_members_are_read_only_for_as_long_as_they_are_read(machine):
-    await recoverer_on(machine).mount(READING, ignore)
-    await recoverer_on(machine).scan()
+    await recovery_control_on(machine).mount(READING, ignore)
+    await recovery_control_on(machine).scan()
     assert machine.frozen == {"/dev/sdb0", "/dev/sdb1"}
-    await recoverer_on(machine).release(ignore)
+    await recovery_control_on(machine).release(ignore)
     assert machine.frozen == set()
 
 
 async def test_a_missing_log_keeps_nobody_from_reading(machine):
-    machine.lacks_log, recovery_control = True, recoverer_on(machine)
+    machine.lacks_log, recovery_control = True, recovery_control_on(machine)
     machine.reports["rpool"] = "UNAVAIL\nconfig:\n\trpool  UNAVAIL  missing device"
     attach_locked_disk(machine)
     assert (await recovery_control.mount(READING, ignore)).outcome == "done"
@@ -57,7 +57,7 @@ async def test_a_missing_log_keeps_nobody_from_reading(machine):
 
 
 async def test_a_log_is_given_up_only_with_consent_which_outlasts_a_crash(machine):
-    machine.lacks_log, recovery_control = True, recoverer_on(machine)
+    machine.lacks_log, recovery_control = True, recovery_control_on(machine)
     end = await recovery_control.mount(WRITING, ignore)
     assert ([choice.key for choice in end.question.choices], machine.writes) == (["discard-log"], 0)
     assert (await recovery_control.mount(WRITING.but(discard_log=True), ignore)).outcome == "done"
@@ -76,7 +76,7 @@ async def test_a_log_is_given_up_only_with_consent_which_outlasts_a_crash(machin
 )
 async def test_a_pool_that_is_not_whole_is_written_to_only_with_consent(machine, status, named):
     machine.zpool_status = lambda alias: f"  pool: {alias}\n state: {status.format(alias)}"
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     question = (await recovery_control.mount(WRITING, ignore)).question
     assert ([choice.key for choice in question.choices], machine.writes) == (["accept-damage"], 0)
     assert named in question.details[0]
@@ -88,30 +88,34 @@ async def test_a_pool_that_is_not_whole_is_written_to_only_with_consent(machine,
 
 
 async def test_a_log_that_goes_missing_after_a_crash_is_not_given_up(machine):
-    await recoverer_on(machine).mount(WRITING, ignore)
+    await recovery_control_on(machine).mount(WRITING, ignore)
     machine.reboot()
     machine.lacks_log, machine.writes = True, 0
-    end = await recoverer_on(machine).release(ignore)
+    end = await recovery_control_on(machine).release(ignore)
     assert (end.outcome, machine.writes) == ("refused", 0)
 
 
 async def test_a_rewind_is_found_though_a_disk_and_the_log_are_missing(machine):
     rows = "rpool  FAULTED  corrupted data", "  mirror-0  DEGRADED", "    sdz  UNAVAIL"
     machine.reports["rpool"] = "FAULTED\nconfig:\n\t" + "\n\t".join(rows)
-    machine.damaged, machine.lacks_log, recovery_control = {"rpool"}, True, recoverer_on(machine)
+    machine.damaged, machine.lacks_log, recovery_control = (
+        {"rpool"},
+        True,
+        recovery_control_on(machine),
+    )
     assert "sdz is missing" in (await recovery_control.mount(READING, ignore)).question.details[1]
     assert (await recovery_control.mount(READING.but(rewind=True), ignore)).outcome == "done"
 
 
 async def test_the_refusal_is_zfss_own_without_its_advice_to_destroy(machine):
     machine.reports["rpool"] = LOST
-    end = await recoverer_on(machine).mount(READING, ignore)
+    end = await recovery_control_on(machine).mount(READING, ignore)
     assert (end.outcome, "I/O error" in end.text, "sdz" in end.text) == ("refused", True, True)
     assert "Destroy" not in end.text
 
 
 async def test_a_passphrase_is_asked_for_when_the_rest_may_be_locked(machine):
-    machine.reports["rpool"], recovery_control = LOST, recoverer_on(machine)
+    machine.reports["rpool"], recovery_control = LOST, recovery_control_on(machine)
     attach_locked_disk(machine)
     with pytest.raises(SourceLocked, match="/dev/sdx"):
         await recovery_control.mount(READING, ignore)
@@ -127,7 +131,7 @@ def legacy(machine):
 
 async def test_without_a_root_each_legacy_dataset_gets_a_folder(legacy):
     legacy.files["recovered-rpool/os"] = {"etc/fstab": "/dev/sda1 / ext4"}
-    await recoverer_on(legacy).mount(READING, ignore)
+    await recovery_control_on(legacy).mount(READING, ignore)
     assert legacy.mounts == {
         AT: "zinstall-recovery",
         f"{AT}/datasets/rpool+os": "recovered-rpool/os",
@@ -137,7 +141,7 @@ async def test_without_a_root_each_legacy_dataset_gets_a_folder(legacy):
 
 async def test_a_legacy_root_is_known_by_its_fstab_once_its_key_is_given(legacy):
     legacy.files["recovered-rpool/os"] = {"etc/fstab": "rpool/users /home zfs"}
-    recovery_control = recoverer_on(legacy, "a guess")
+    recovery_control = recovery_control_on(legacy, "a guess")
     assert (await recovery_control.mount(READING, ignore)).question.key == "passphrase"
     recovery_control.add_passphrase(SecretStr(PASSPHRASE))
     await recovery_control.mount(READING, ignore)
@@ -145,7 +149,7 @@ async def test_a_legacy_root_is_known_by_its_fstab_once_its_key_is_given(legacy)
 
 
 async def test_without_an_fstab_the_rest_is_mounted_outside_the_root(legacy):
-    recovery_control = recoverer_on(legacy)
+    recovery_control = recovery_control_on(legacy)
     await recovery_control.mount(READING.but(root="rpool/os"), ignore)
     assert legacy.mounts[f"{OUTSIDE}/rpool+users"] == "recovered-rpool/users"
     assert f"{OUTSIDE}/rpool+users" in said(recovery_control)
@@ -155,7 +159,7 @@ async def test_without_an_fstab_the_rest_is_mounted_outside_the_root(legacy):
 
 async def test_an_fstab_that_cannot_be_read_is_as_good_as_none(machine):
     machine.files["recovered-rpool/ROOT/debian"] = {"etc/fstab/folder": ""}
-    assert (await recoverer_on(machine).mount(READING, ignore)).outcome == "done"
+    assert (await recovery_control_on(machine).mount(READING, ignore)).outcome == "done"
     assert machine.mounts == MOUNTED
 
 
@@ -168,13 +172,13 @@ async def test_a_dataset_whose_folder_cannot_be_made_is_mounted_outside(machine,
         return make_folder(tree, place)
 
     monkeypatch.setattr(Tree, "make_folder", read_only)
-    await recoverer_on(machine).mount(READING, ignore)
+    await recovery_control_on(machine).mount(READING, ignore)
     assert machine.mounts[f"{OUTSIDE}/rpool+home"] == "recovered-rpool/home"
 
 
 async def test_a_mount_point_may_hold_a_line_separator(machine):
     machine.datasets["rpool/odd"] = "/a\u2028b", "on"
-    await recoverer_on(machine).mount(READING, ignore)
+    await recovery_control_on(machine).mount(READING, ignore)
     assert machine.mounts[f"{AT}/a\u2028b"] == "recovered-rpool/odd"
 
 

@@ -13,7 +13,7 @@ from tests.support.piloting import TO_THE_REVIEW, wizard
 from zinstall.model.errors import Failure
 from zinstall.model.machine import BootSetup, Session
 from zinstall.planner import commands
-from zinstall.planner.boot import chain
+from zinstall.planner.boot.menu import menu_faults, planned_environment
 from zinstall.planner.plan import make_plan
 from zinstall.probe.boot import probe_boot_setup
 from zinstall.probe.machine import probe_machine
@@ -177,7 +177,8 @@ def test_the_audit_reads_ubuntus_menu(entries, faults):
         f"### BEGIN /etc/grub.d/{name} ###\n{text}### END /etc/grub.d/{name} ###\n"
         for name, text in (("10_linux", ""), ("10_linux_zfs", entries))
     )
-    assert list(chain.grub_faults(config, plan_for(debian()).layout, "255", ["6.8"])) == faults
+    system = planned_environment(plan_for(debian()).layout, "255")
+    assert menu_faults(config, system, ["6.8"]) == faults
 
 
 @pytest.mark.parametrize(

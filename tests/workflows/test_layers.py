@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from tests.support.fakes.bystander import PASSPHRASE, Bystander
 from tests.support.fakes.computer import Crash, write_files
 from tests.support.fakes.stacks import PARTITION, PLAIN, RAID, Stacks
-from tests.workflows.test_recovery import ignore, recoverer_on
+from tests.workflows.test_recovery import ignore, recovery_control_on
 from zinstall.model.errors import Failure
 from zinstall.probe.rescue.layers import open_layers
 from zinstall.system import block, luks, zfs
@@ -26,7 +26,7 @@ def as_root(monkeypatch):
 
 
 async def scan(machine):
-    return (await recoverer_on(machine).scan()).problems
+    return (await recovery_control_on(machine).scan()).problems
 
 
 async def open_source(machine):
@@ -46,7 +46,7 @@ async def test_killed_at_any_command_a_look_leaves_nothing_after_release(scratch
         with contextlib.suppress(Crash):
             await look(machine)
         machine.dead = False
-        await recoverer_on(machine).release(ignore)
+        await recovery_control_on(machine).release(ignore)
         assert (machine.leftovers(), machine.writes) == ([], 0)
 
 
@@ -75,10 +75,10 @@ async def test_a_volume_in_use_is_named_and_closed_later(scratch):
     machine.in_use = {"/dev/mapper/vg-root"}
     assert "vg-root is in use" in (await scan(machine))[0]
     with pytest.raises(Failure, match="vg-root"):
-        await recoverer_on(machine).release(ignore)
+        await recovery_control_on(machine).release(ignore)
     assert PARTITION in machine.frozen
     machine.in_use = set()
-    await recoverer_on(machine).release(ignore)
+    await recovery_control_on(machine).release(ignore)
     assert machine.leftovers() == []
 
 

@@ -35,14 +35,14 @@ def machine(scratch, monkeypatch):
     return Bystander(scratch)
 
 
-def recoverer_on(machine, passphrase=PASSPHRASE):
+def recovery_control_on(machine, passphrase=PASSPHRASE):
     recovery_control = RecoveryControl(machine.host)
     recovery_control.add_passphrase(SecretStr(passphrase))
     return recovery_control
 
 
 async def test_reading_changes_nothing_and_leaves_nothing(machine):
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     assert (await recovery_control.mount(READING, ignore)).outcome == "done"
     assert list(machine.mounts.items()) == list(MOUNTED.items())
     assert (await recovery_control.release(ignore)).outcome == "done"
@@ -54,12 +54,12 @@ async def test_reading_changes_nothing_and_leaves_nothing(machine):
 
 
 async def test_a_root_pools_last_host_is_named_by_its_boot_pool(machine):
-    scan = await recoverer_on(machine).scan()
+    scan = await recovery_control_on(machine).scan()
     assert [(p.last_use.host, p.used_elsewhere) for p in scan.pools] == [("attic", True)] * 2
 
 
 async def test_a_wrong_passphrase_is_asked_for_again(machine):
-    recovery_control = recoverer_on(machine, "a guess")
+    recovery_control = recovery_control_on(machine, "a guess")
     assert (await recovery_control.mount(READING, ignore)).question.key == "passphrase"
     recovery_control.add_passphrase(SecretStr(PASSPHRASE))
     assert (await recovery_control.mount(READING, ignore)).outcome == "done"
@@ -67,7 +67,7 @@ async def test_a_wrong_passphrase_is_asked_for_again(machine):
 
 async def test_volumes_with_keys_of_their_own_are_unlocked_or_named(machine):
     machine.locked_volumes = {"recovered-rpool/vm": PASSPHRASE, "recovered-rpool/far": "another"}
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     assert (await recovery_control.mount(READING, ignore)).outcome == "done"
     assert list(machine.locked_volumes) == ["recovered-rpool/far"]
     assert recovery_control.journal().locked == ("rpool/far",)
@@ -76,7 +76,7 @@ async def test_volumes_with_keys_of_their_own_are_unlocked_or_named(machine):
 
 async def test_of_several_roots_the_user_picks_one(machine):
     machine.datasets["rpool/ROOT/older"] = "/", "noauto"
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     question = (await recovery_control.mount(READING, ignore)).question
     assert [choice.key for choice in question.choices] == ["rpool/ROOT/debian", "rpool/ROOT/older"]
     await recovery_control.mount(READING.but(root="rpool/ROOT/older"), ignore)
@@ -95,14 +95,14 @@ async def test_of_several_roots_the_user_picks_one(machine):
     ],
 )
 async def test_what_is_refused_imports_nothing(machine, changes, error, words):
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     with pytest.raises(error, match=words):
         await recovery_control.mount(READING.but(**changes), ignore)
     assert (machine.imported, recovery_control.journal()) == ({}, None)
 
 
 async def test_one_pool_at_a_time_and_no_repair_while_read_only(machine):
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     await recovery_control.mount(READING, ignore)
     with pytest.raises(Refused, match="release"):
         await recovery_control.mount(WRITING, ignore)
@@ -111,7 +111,7 @@ async def test_one_pool_at_a_time_and_no_repair_while_read_only(machine):
 
 
 async def test_a_link_in_the_recovered_system_leads_nowhere_on_the_host(machine):
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
 
     def plant(event):
         if (event.node, event.state) == ("mount", "running"):
@@ -124,57 +124,57 @@ async def test_a_link_in_the_recovered_system_leads_nowhere_on_the_host(machine)
 
 @pytest.mark.parametrize("reboots", [False, True])
 async def test_after_a_crash_at_any_command_release_frees_the_pools(scratch, machine, reboots):
-    await recoverer_on(machine).mount(WRITING, ignore)
-    await recoverer_on(machine).release(ignore)
+    await recovery_control_on(machine).mount(WRITING, ignore)
+    await recovery_control_on(machine).release(ignore)
     moments = [n for n, argv in enumerate(machine.history) if argv[0] not in ("udevadm", "lsblk")]
     assert len(moments) > 30
     for moment in moments:
         crashing = Bystander(scratch / str(moment))
         crashing.crash_at = moment
         with contextlib.suppress(Crash):
-            await recoverer_on(crashing).mount(WRITING, ignore)
-            await recoverer_on(crashing).release(ignore)
+            await recovery_control_on(crashing).mount(WRITING, ignore)
+            await recovery_control_on(crashing).release(ignore)
         crashing.dead = False
         if reboots:
             crashing.reboot()
         elif moment % 2:
-            assert (await recoverer_on(crashing).mount(WRITING, ignore)).outcome == "done"
+            assert (await recovery_control_on(crashing).mount(WRITING, ignore)).outcome == "done"
             assert crashing.mounts == MOUNTED
             assert [is_writable for *_, is_writable in crashing.imported.values()] == [True] * 2
-        end = await recoverer_on(crashing).release(ignore)
+        end = await recovery_control_on(crashing).release(ignore)
         assert end is None or end.outcome == "done", end.text
         assert (crashing.mounts, crashing.imported) == ({}, {})
         assert set(crashing.stamps.values()) <= {None, OWNERS_HOST_ID}
 
 
 async def test_a_pool_that_its_owner_has_taken_back_is_left_alone(machine):
-    await recoverer_on(machine).mount(WRITING, ignore)
+    await recovery_control_on(machine).mount(WRITING, ignore)
     machine.reboot()
     machine.stamps, machine.writes = dict.fromkeys(machine.stamps, OWNERS_HOST_ID), 0
-    assert (await recoverer_on(machine).release(ignore)).outcome == "done"
+    assert (await recovery_control_on(machine).release(ignore)).outcome == "done"
     assert machine.writes == 0
 
 
 async def test_a_pool_that_this_machine_imported_after_a_crash_is_not_called_released(machine):
-    await recoverer_on(machine).mount(WRITING, ignore)
+    await recovery_control_on(machine).mount(WRITING, ignore)
     machine.reboot()
     machine.imported["bpool"] = "bpool", "-", True
     machine.publish()
-    end = await recoverer_on(machine).release(ignore)
+    end = await recovery_control_on(machine).release(ignore)
     assert (end.outcome, "`zpool export bpool`" in end.text) == ("failed", True)
     await machine.host.query("zpool", "export", "bpool")
-    assert (await recoverer_on(machine).release(ignore)).outcome == "done"
+    assert (await recovery_control_on(machine).release(ignore)).outcome == "done"
 
 
 async def test_a_disk_beside_its_image_is_only_read(machine):
     machine.has_clone = True
     with pytest.raises(Refused, match=r"/dev/sdb0.*/dev/sdc0 are copies"):
-        await recoverer_on(machine).mount(WRITING, ignore)
-    assert (await recoverer_on(machine).mount(READING, ignore)).outcome == "done"
+        await recovery_control_on(machine).mount(WRITING, ignore)
+    assert (await recovery_control_on(machine).mount(READING, ignore)).outcome == "done"
 
 
 async def test_consent_to_one_rewind_is_none_to_another(machine):
-    machine.damaged, recovery_control = {"rpool", "bpool"}, recoverer_on(machine)
+    machine.damaged, recovery_control = {"rpool", "bpool"}, recovery_control_on(machine)
     end = await recovery_control.mount(WRITING.but(rewind=True), ignore)
     assert ("as of noon" in end.question.details[0], machine.writes) == (True, 0)
     end = await recovery_control.mount(WRITING.but(rewind=True, accept_loss=True), ignore)
@@ -194,7 +194,7 @@ def take_snapshots(machine, name, clones="", holds=0):
 async def test_a_rollback_that_would_stop_half_way_does_not_begin(machine, keeper, words):
     take_snapshots(machine, "good")
     take_snapshots(machine, "later", **keeper)
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     await recovery_control.mount(WRITING, ignore)
     assert (await recovery_control.losses("later", destroying=True)).later_snapshots == ()
     assert len((await recovery_control.losses("good")).later_snapshots) == 2
@@ -208,7 +208,7 @@ async def test_a_rollback_that_would_stop_half_way_does_not_begin(machine, keepe
 )
 async def test_no_rollback_leads_to_a_system_that_cannot_boot(machine, name, damaged, words):
     take_snapshots(machine, name)
-    machine.damaged, recovery_control = damaged, recoverer_on(machine)
+    machine.damaged, recovery_control = damaged, recovery_control_on(machine)
     await recovery_control.mount(WRITING, ignore)
     write_files(machine.host.path(AT), {"etc/default/grub": "", KEPT_SHEET[1:]: ""})
     with pytest.raises(Refused, match=words):
@@ -220,7 +220,7 @@ async def test_a_pool_that_is_busy_for_a_moment_is_waited_for(machine, monkeypat
     busy = Result(1, err="cannot export 'rpool': pool is busy")
     export, is_busy = machine.zpool_export, itertools.cycle([True, False])
     machine.zpool_export = lambda *words: busy if next(is_busy) else export(*words)
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     assert (await recovery_control.mount(WRITING, ignore)).outcome == "done"
     assert (await recovery_control.release(ignore)).outcome == "done"
     assert machine.imported == {}

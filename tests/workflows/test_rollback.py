@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.fakes.computer import Crash
 from tests.support.fakes.lineage import Dataset, Lineage
-from tests.workflows.test_recovery import AT, MOUNTED, WRITING, ignore, recoverer_on
+from tests.workflows.test_recovery import AT, MOUNTED, WRITING, ignore, recovery_control_on
 from zinstall.model.errors import Refused
 from zinstall.planner.recovery.left_states import histories
 
@@ -42,7 +42,7 @@ def states(machine):
 
 
 async def roll_back(machine, name, **options):
-    recovery_control = recoverer_on(machine)
+    recovery_control = recovery_control_on(machine)
     await recovery_control.mount(WRITING, ignore)
     end = await recovery_control.roll_back(await recovery_control.losses(name, **options), ignore)
     assert end.outcome == "done", end.text
@@ -116,15 +116,15 @@ async def test_cut_at_any_change_the_next_mount_leaves_one_whole_system(scratch)
     for moment in moments:
         machine = with_history(scratch / str(moment))
         machine.crash_at = moment
-        recovery_control = recoverer_on(machine)
+        recovery_control = recovery_control_on(machine)
         await recovery_control.mount(WRITING, ignore)
         with contextlib.suppress(Crash):
             await recovery_control.roll_back(await recovery_control.losses("good"), ignore)
         assert machine.dead
         machine.reboot()
         shutil.rmtree(machine.host.path(AT))  # the folders that were made inside its mounts
-        await recoverer_on(machine).release(ignore)
-        assert (await recoverer_on(machine).mount(WRITING, ignore)).outcome == "done"
+        await recovery_control_on(machine).release(ignore)
+        assert (await recovery_control_on(machine).mount(WRITING, ignore)).outcome == "done"
         assert_is_one_whole_system(machine)
         assert not [name for name in machine.stored if "after-rollback" in name]
         outcomes |= states(machine)
@@ -135,7 +135,7 @@ async def test_a_scheduled_snapshot_of_an_unused_clone_rolls_nothing_back(scratc
     machine, clone = with_history(scratch), f"{ROOT}-after-rollback-20260101-000001"
     machine.zfs_clone("-o", "canmount=off", "-o", "mountpoint=/", f"{ROOT}@good", clone)
     machine.zfs_snapshot(f"{clone}@hourly")
-    assert (await recoverer_on(machine).mount(WRITING, ignore)).outcome == "done"
+    assert (await recovery_control_on(machine).mount(WRITING, ignore)).outcome == "done"
     assert (states(machine), clone in machine.stored) == ({"present"}, False)
 
 

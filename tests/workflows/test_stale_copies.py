@@ -110,7 +110,7 @@ async def test_a_change_is_found_in_a_large_folder_whatever_its_mtime(folders, i
 
 
 def test_the_command_exits_3_and_records_the_way_past(computer, control, first_boot, monkeypatch):
-    monkeypatch.setattr("zinstall.cli.console.passphrases.Control", lambda: control)
+    monkeypatch.setattr("zinstall.cli.console.passphrases.RunControl", lambda: control)
     write_files(computer.source, {THESIS: "a new chapter"})
     refusal = CliRunner().invoke(trial).exception
     assert (refusal.exit_status, is_armed(computer)) == (3, False)

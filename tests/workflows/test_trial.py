@@ -1,9 +1,11 @@
 """The trial boot and the commit, on the pretend computer and its firmware's variables."""
 
 import shutil
+import uuid
 
 import pytest
 
+from tests.support.fakes.computer import write_files
 from zinstall.control.first_boot import FirstBootControl
 from zinstall.model.errors import Refused
 from zinstall.planner.boot import boot_modes
@@ -54,3 +56,31 @@ async def test_a_commit_keeps_the_other_entries_and_ends_the_notice(computer, fi
     await first_boot.make_default()
     assert efi.boot_order(computer.host) == ["0007", "0001", "0102"]
     assert not computer.host.path(boot_modes.NOTICE).exists()
+
+
+def owners_entry(computer, loader):
+    guid = uuid.UUID(computer.target["children"][1]["partuuid"])
+    path = variable(computer, "Boot0001")
+    path.write_bytes(b"\x07\0\0\0" + guid.bytes_le + b"\2\2\4\4\x40\0" + loader.encode("utf-16-le"))
+    return path
+
+
+async def test_another_loader_on_the_new_disk_is_neither_tried_nor_removed(
+    computer, control, first_boot
+):
+    write_files(computer.on_efi("EFI"), {"zbm/vmlinuz.efi": "the owner's"})
+    owners_entry(computer, r"\EFI\zbm\vmlinuz.efi")
+    assert (await control.go_on(sync_again=True)).outcome == "done"
+    await first_boot.arm_trial()
+    assert variable(computer, "BootNext").read_bytes()[4:] == b"\7\0"
+    await control.abort(print)
+    assert computer.count("--delete-bootnum") == computer.count("--delete-bootnum", "0007") == 1
+    assert [path.name for path in computer.on_efi("EFI").iterdir()] == ["zbm"]
+
+
+@pytest.mark.parametrize("loader", [r"\EFI\DEBIAN\shimx64.efi", r"\EFI\Boot\bootx64.efi", ""])
+def test_an_entry_for_zinstalls_loaders_is_its_own_however_it_is_spelt(computer, loader):
+    guid = str(uuid.uuid4())
+    computer.target["children"] = [{}, {"partuuid": guid}]
+    owners_entry(computer, loader)
+    assert efi.entries_on(computer.host, guid, ["debian", "BOOT"]) == ["0001"]

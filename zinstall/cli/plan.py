@@ -5,6 +5,7 @@ import uuid
 
 import click
 
+from steps.workflows import stages_of
 from zinstall.cli.console.machine_option import chosen_machine, machine_option
 from zinstall.cli.console.output import (
     ProgressLine,
@@ -12,10 +13,10 @@ from zinstall.cli.console.output import (
     say,
     say_findings,
     say_json,
-    say_stages,
     say_wrapped,
 )
 from zinstall.cli.console.passphrases import control_with, source_passphrase_option
+from zinstall.cli.console.plans import plan_document, say_stages
 from zinstall.control.documents import load_answers
 from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.finding import blockers
@@ -63,9 +64,8 @@ def plan(
         line.clear()
         result = with_survey(result, survey)
     if as_json:
-        say_json(
-            {**result.model_dump(), "survey": survey and survey.model_dump(exclude={"findings"})}
-        )
+        found = survey and survey.model_dump(exclude={"findings"})
+        say_json({**plan_document(result), "survey": found})
     else:
         _show(result)
         if survey:
@@ -98,4 +98,4 @@ def _show(result: Plan) -> None:
     say("\nChanges in the copy")
     for line in change_lines(result.changes):
         say(f"  {line}")
-    say_stages(result.stages)
+    say_stages(stages_of(result))

@@ -12,7 +12,7 @@ from zinstall.cli.console.recovery_dialogue import (
     mount_asking,
     passphrase_files_option,
     perform,
-    recoverer_with,
+    recovery_control_with,
     unlocking,
 )
 from zinstall.control.recovery import RecoveryControl
@@ -35,7 +35,7 @@ def recover() -> None:
 @json_option
 def list_pools(passphrase_files: tuple[str, ...], as_json: bool) -> None:
     """Show the pools that can be imported, what their state means, and what is safe next."""
-    recovery_control = recoverer_with(passphrase_files)
+    recovery_control = recovery_control_with(passphrase_files)
     scan, journal = asyncio.run(recovery_control.scan()), recovery_control.journal()
     if as_json:
         pools = [
@@ -80,7 +80,7 @@ def list_pools(passphrase_files: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def mount(passphrase_files: tuple[str, ...], as_json: bool, **chosen: object) -> None:
     """Mount POOL, given by name or GUID, with its boot pool and EFI partition."""
-    recovery_control = recoverer_with(passphrase_files)
+    recovery_control = recovery_control_with(passphrase_files)
     end = mount_asking(recovery_control, MountOptions.model_validate(chosen), as_json)
     finish(recovery_control, end, as_json, with_mounts=True)
 
@@ -178,7 +178,7 @@ def rollback(
     as_json: bool,
 ) -> None:
     """Take the root and /boot back to SNAPSHOT, and keep the state that they leave."""
-    recovery_control = recoverer_with(passphrase_files)
+    recovery_control = recovery_control_with(passphrase_files)
     losses = asyncio.run(recovery_control.losses(snapshot, destroy_later))
     if as_json:
         say_json({"kind": "losses", **losses.model_dump()}, None)
@@ -203,7 +203,7 @@ def rollback(
 @json_option
 def release(forget: bool, passphrase_files: tuple[str, ...], as_json: bool) -> None:
     """Unmount, export and lock everything that `mount` opened, also after a crash."""
-    recovery_control = recoverer_with(passphrase_files)
+    recovery_control = recovery_control_with(passphrase_files)
     if forget:
         recovery_control.forget()
         say("The record is dropped. Nothing was unmounted or exported.")

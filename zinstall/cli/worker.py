@@ -2,9 +2,7 @@ import asyncio
 
 import click
 
-from steps.backup.records import BackupState
 from steps.workflows import WORKFLOWS
-from zinstall.engine.state import State
 from zinstall.engine.worker import serve
 from zinstall.system.host import Host
 
@@ -13,4 +11,5 @@ from zinstall.system.host import Host
 @click.option("--backup", is_flag=True)
 def worker(backup: bool) -> None:
     """The process that does the work. Only zinstall starts it."""
-    asyncio.run(serve((BackupState if backup else State)(Host()), WORKFLOWS))
+    state = WORKFLOWS["backup" if backup else "convert"].state_type(Host())
+    asyncio.run(serve(state, lambda journal: WORKFLOWS[journal.workflow]))

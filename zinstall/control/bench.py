@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from zinstall.engine.state import encode, read_as
+from zinstall.engine.formats import encode
+from zinstall.engine.state import read_as
 from zinstall.model.command import command
 from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.paths import nearest

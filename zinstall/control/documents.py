@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 import assets
-from zinstall.engine.formats import NewerVersion, decode
+from zinstall.engine.formats import NewerVersion, decode, migrated
 from zinstall.model.answers import ANSWERS_VERSION, Answers, Tuning
 from zinstall.model.errors import BadInput
 from zinstall.model.machine import Machine
@@ -43,13 +43,13 @@ _EXPECTED = {
 
 
 def load_answers(path: str) -> Answers:
-    text = read_text(path, "answers file", MAX_ANSWERS_BYTES, fallback=None)
+    text = read_text(path, "answers file", MAX_ANSWERS_BYTES, errors="strict")
     if not text.strip():
         raise BadInput(f"{path} is empty: version is required, and so is target.disks.")
     if excess := _excess(text):
         raise BadInput(f"{path}{excess}.")
     try:
-        return Answers.model_validate(tomllib.loads(text))
+        return Answers.model_validate(migrated(Answers, tomllib.loads(text)))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {_syntax_problem(error, text)}") from None
     except ValidationError as error:
@@ -62,6 +62,8 @@ def load_answers(path: str) -> Answers:
             ),
         )
         raise BadInput(f"{path}: {describe_error(first)}.") from None
+    except ValueError as error:
+        raise BadInput(f"{path}: {error}.") from None
 
 
 def _excess(text: str) -> str | None:
@@ -118,13 +120,13 @@ def describe_error(error: ErrorDetails) -> str:
     return f"{key} {problem}" if problem.startswith(("must", "is ")) else f"{key}: {problem}"
 
 
-def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def answers_keys(model: type[BaseModel] = Answers, prefix: str = "") -> Iterator[str]:
     for name, field in model.model_fields.items():
         yield prefix + name
         if name == "tune":
-            yield from _keys(Tuning, f"{prefix}{name}.PATH.")
+            yield from answers_keys(Tuning, f"{prefix}{name}.PATH.")
         elif isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from _keys(field.annotation, f"{prefix}{name}.")
+            yield from answers_keys(field.annotation, f"{prefix}{name}.")
 
 
 def _suggestion(key: str) -> str:
@@ -138,7 +140,7 @@ def _suggestion(key: str) -> str:
             known_table == table
         )
 
-    return f"the nearest is {max(_keys(Answers), key=likeness)}"
+    return f"the nearest is {max(answers_keys(), key=likeness)}"
 
 
 def save_answers(answers: Answers, path: str) -> None:

@@ -12,8 +12,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from pydantic import SecretStr
 
-from steps.convert import journal_copies
+from steps.common.workflow import Say, Wiping
 from steps.convert.services import start_services
+from steps.workflows import WORKFLOWS, stages_of
 from zinstall.engine import launch
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import new_records
@@ -25,7 +26,7 @@ from zinstall.model.event import Event, Progress, Request
 from zinstall.model.finding import Finding
 from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Layout, Plan, Stage, Workflow
 from zinstall.model.systems import Discovery
 from zinstall.model.text import printable
 from zinstall.model.transfer import Survey
@@ -33,7 +34,7 @@ from zinstall.planner.boot.boot_modes import UNCOMMITTED
 from zinstall.planner.storage import erasing
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.machine import probe_machine
-from zinstall.system import block, systemd
+from zinstall.system import systemd
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.runner import hand_over_terminal
@@ -47,8 +48,6 @@ def require_root() -> None:
 
 
 def new_journal(plan: Plan, run_id: str) -> Journal:
-    from steps.workflows import WORKFLOWS
-
     layout = plan.require_layout()
     return Journal(
         workflow=layout.workflow,
@@ -63,9 +62,13 @@ def new_journal(plan: Plan, run_id: str) -> Journal:
 
 
 class RunControl:
-    def __init__(self, host: Host | None = None) -> None:
+    """Of the runs in one workflow's state folder. A conversion and an attachment share theirs."""
+
+    def __init__(self, host: Host | None = None, workflow: Workflow = "convert") -> None:
         self.host = host or Host()
-        self.state = State(self.host)
+        self._keeper = WORKFLOWS[workflow]
+        self.state = self._keeper.state_type(self.host)
+        self.system = self if self.state == State(self.host) else RunControl(self.host)
         self._reader: EventReader | None = None
         self.source_passphrases: tuple[SecretStr, ...] = ()
         self._told: set[str] = set()
@@ -111,42 +114,17 @@ class RunControl:
             volumes = volumes_in_place(layout, plan.selection, system.root or "")
             return await examine_source(system, layout, plan.selection, volumes, report)
 
+    def stages(self, plan: Plan) -> list[Stage]:
+        return stages_of(plan)
+
     def save_answers(self, answers: Answers, path: str) -> None:
         from zinstall.control.documents import save_answers
 
         save_answers(answers, path)
 
-    async def _journal(self, damage: list[str]) -> Journal | None:
-        """From the state folder, or failing that from an attached target."""
-        try:
-            if journal := self.state.load():
-                return journal
-        except Damaged as error:
-            damage.append(str(error))
-        is_own_damaged = bool(damage)
-        searchable = os.geteuid() == 0 and journal_copies.candidates(
-            await block.list_disks(self.host)
-        )
-        if searchable and (
-            journal := await journal_copies.find_on_disks(
-                self.host, await probe_machine(self.host, with_smart=False), damage
-            )
-        ):
-            if damage:
-                damage.append("A whole copy on the target's EFI partition is used instead.")
-            return journal
-        if is_own_damaged:
-            damage[0] += (
-                " No attached disk has a copy. Attach the target, or put the file back from a "
-                "snapshot or a backup. Failing that, `zinstall abort` sets it aside."
-            )
-        if damage:
-            raise Damaged("\n".join(damage))
-        return None
-
     async def status(self) -> RunStatus | None:
         running, damage = os.geteuid() == 0 and self.state.worker_running, list[str]()
-        journal = await self._journal(damage)
+        journal = await self._keeper.find_journal(self.state, damage)
         if journal is None:
             return None
         for warning in damage:
@@ -221,38 +199,29 @@ class RunControl:
                 )
 
     async def begin(self, plan: Plan, run_id: str, request: Request) -> None:
-        from steps.convert.left_behind import with_own_output
-
         require_root()
         journal = new_journal(plan, run_id)
-        if journal.layout.attachment:
-            await self.refuse_unlisted_work(journal.layout)
+        workflow = WORKFLOWS[journal.workflow]
+        if workflow.may_erase_old_system(journal.layout):
+            await self.system.refuse_unlisted_work(journal.layout)
         with launch.sole_control(self.state):
-            await self.refuse_second_run()
-            last = await self.status()
+            if workflow.waits_for_last_run:
+                await self.refuse_second_run()
+            last = await self.system.status()
             erasing.refuse_unconsented(journal, last)
-            journal = erasing.with_other_disks_leftovers(journal, last.journal if last else None)
-            if last and journal.layout.attachment:
-                journal = journal.but(pool_guids=last.journal.pool_guids)
-            if last and last.services_stopped:
-                # Otherwise nothing would remember to start them again.
-                journal = journal.but(
-                    stopped_units=last.journal.stopped_units,
-                    quiet_boot_id=last.journal.quiet_boot_id,
-                )
-            self.state.begin(with_own_output(self.host, journal))
+            self.state.begin(workflow.first_journal(self.state, journal, last))
             await self._start(request)
 
     async def resume(self, request: Request) -> None:
+        from steps.common.watch import require_live_pools
         from steps.convert.left_behind import with_own_output
-        from steps.convert.run import require_live_pools
 
         require_root()
         with launch.sole_control(self.state):
             status = await self.existing()
             if status.journal.aborted:
                 raise Refused("The last run was aborted. Start a new one.")
-            if status.journal.workflow != "convert" and request.sync_again:
+            if request.sync_again and not WORKFLOWS[status.journal.workflow].can_sync:
                 raise Refused(
                     "This is the converted system. Only the old one has anything to sync."
                 )
@@ -290,33 +259,18 @@ class RunControl:
             self.state.save(journal)
         return complaint
 
-    async def abort(
-        self, say: Callable[[str], None], wipe: bool = False, even_if_booted: bool = False
-    ) -> None:
-        from steps.attach import abort as attach_abort
-        from steps.common.wipe import wipe as wipe_disks
-        from steps.convert import abort
-        from steps.convert.later_work import refuse_wiping_work
-
+    async def abort(self, say: Say, wipe: bool = False, even_if_booted: bool = False) -> None:
+        wiping: Wiping = "no" if not wipe else "even-if-used" if even_if_booted else "unless-used"
         async with self._worker_stopped():
             try:
                 journal = (await self.existing()).journal
             except Damaged:
                 if wipe or not self.state.set_aside("damaged"):
                     raise
-                say("The damaged journal is set aside. Reboot to get any stopped services back.")
+                say(f"The damaged journal is set aside. {self._keeper.after_lost_journal}")
                 return
             with self._logged():
-                if journal.layout.attachment:
-                    await attach_abort.abort(self.state, journal, say)
-                else:
-                    if wipe and even_if_booted:
-                        journal = journal.with_consent("even-if-booted")
-                    elif wipe:
-                        await refuse_wiping_work(self.host, journal)
-                    await abort.abort(self.state, journal, say)
-                if wipe:
-                    await wipe_disks(self.host, journal.layout, say)
+                await WORKFLOWS[journal.workflow].abort(self.state, journal, say, wiping)
 
     @contextlib.asynccontextmanager
     async def _worker_stopped(self) -> AsyncIterator[None]:

@@ -6,10 +6,11 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, Generic
 
-from zinstall.engine.node import GoBack, Node, PassphraseNeeded, R, Waiting
+from zinstall.engine.node import GoBack, Node, PassphraseNeeded, R, Waiting, dependents
 from zinstall.model.errors import Refused, SourceLocked, UserError, explain_os_error
 from zinstall.model.event import Event, Outcome
 from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord, Question, State
+from zinstall.model.text import shortened
 
 GIVE_UP_SECONDS = 15
 _STATES: dict[Outcome, State] = {"waiting": "waiting", "interrupted": "interrupted"}
@@ -19,9 +20,21 @@ def new_records(nodes: Sequence[Node[Any]]) -> tuple[NodeRecord, ...]:
     return tuple(NodeRecord(name=node.name, title=node.title) for node in nodes)
 
 
+def _caught_up(records: Sequence[NodeRecord], nodes: Sequence[Node[Any]]) -> tuple[NodeRecord, ...]:
+    """Nodes that were added since the run began are pending."""
+    known, listed = {record.name: record for record in records}, new_records(nodes)
+    if unknown := sorted(known.keys() - {record.name for record in listed}):
+        raise Refused(
+            f"This run has the step {shortened(unknown[0])}, so a newer zinstall began it. "
+            "Use that version."
+        )
+    return tuple(known.get(record.name, record) for record in listed)
+
+
 class StateMachine(Generic[R]):
     def __init__(self, nodes: Sequence[Node[R]], run: R) -> None:
         self._nodes, self._run = nodes, run
+        run.nodes = nodes
         self.interrupted = asyncio.Event()
         self.abandoned = False
         """The watch ended the run, and what it had open could not be closed."""
@@ -83,8 +96,7 @@ class StateMachine(Generic[R]):
 
     async def _advance(self) -> Outcome:
         run = self._run
-        if [record.name for record in run.journal.nodes] != [node.name for node in self._nodes]:
-            raise Refused("The journal lists other steps than this zinstall has.")
+        run.journal = run.journal.but(nodes=_caught_up(run.journal.nodes, self._nodes))
         await run.open()
         position = 0
         while position < len(self._nodes):
@@ -92,7 +104,7 @@ class StateMachine(Generic[R]):
             run.events.node = node.name
             try:
                 if run.journal.node(node.name).state != "done" or not await node.is_present(run):
-                    await self._perform(node, self._nodes[position + 1 :])
+                    await self._perform(node)
             except GoBack as back:
                 await self._set(node.name, state="stale")
                 await self._set(back.node, state="stale")
@@ -104,10 +116,10 @@ class StateMachine(Generic[R]):
                 return "paused"
         return "done"
 
-    async def _perform(self, node: Node[R], later: Sequence[Node[R]]) -> None:
+    async def _perform(self, node: Node[R]) -> None:
         run, started = self._run, time.monotonic()
         # One write: the journal never shows a node running under results that it invalidates.
-        for record in (run.journal.node(n.name) for n in later if node.feeds_later_nodes):
+        for record in map(run.journal.node, dependents(self._nodes, node.name)):
             if record.state not in ("pending", "stale"):
                 run.journal = run.journal.with_node(record.outdated())
                 run.events.emit(Event(kind="node", node=record.name, state="stale"))

@@ -2,15 +2,14 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from zinstall.engine.events import EventWriter
 from zinstall.engine.state import J, State
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event, Progress, Request
-from zinstall.model.journal import Journal, Question
+from zinstall.model.journal import Journal, NodeRecord, Question
 
 
 class Waiting(Exception):
@@ -39,6 +38,8 @@ class Run(Generic[J]):
     def __init__(self, state: State, journal: J, request: Request, events: EventWriter) -> None:
         self.state, self.journal, self.request, self.events = state, journal, request, events
         self.host = state.host
+        self.nodes: Sequence[Node[Any]] = ()
+        """Set by the state machine."""
         asked = journal.current.question if journal.current else None
         self._answered = (asked, request.answer) if asked and request.answer else None
 
@@ -47,6 +48,11 @@ class Run(Generic[J]):
         self.state.save(journal)
         self.journal = journal
         await self.mirror()
+
+    def outdating(self, name: str) -> tuple[NodeRecord, ...]:
+        """The journal's nodes, with this one stale, and all that depend on it."""
+        stale = {name, *dependents(self.nodes, name)}
+        return tuple(r.outdated() if r.name in stale else r for r in self.journal.nodes)
 
     def take_answer(self, key: str) -> tuple[Question, str] | None:
         """The question with this key that the run stopped at, and its answer. It is given once."""
@@ -87,8 +93,8 @@ Served = TypeVar("Served", bound=Run[Any], contravariant=True)
 class Node(ABC, Generic[Served]):
     name: ClassVar[str]
     title: ClassVar[str]
-    feeds_later_nodes: ClassVar[bool] = True
-    """Whether doing it again makes the later nodes stale."""
+    needs: ClassVar[tuple[str, ...] | None] = None
+    """The earlier nodes that make it stale when they are done again. None stands for all."""
 
     async def is_present(self, run: Served) -> bool:
         """Whether the work that the journal calls done is really there."""
@@ -99,7 +105,17 @@ class Node(ABC, Generic[Served]):
         """Must be safe to repeat, after a cut at any point."""
 
 
-@dataclass(frozen=True)
-class Workflow(Generic[R]):
-    nodes: Sequence[Node[R]]
-    make_run: Callable[[State, Journal, Request, EventWriter], R]
+def dependents(nodes: Sequence[Node[Any]], name: str) -> list[str]:
+    """Those that need this node, directly or through others."""
+    found = [name]
+    for node in nodes[[node.name for node in nodes].index(name) + 1 :]:
+        if node.needs is None or set(node.needs) & set(found):
+            found.append(node.name)
+    return found[1:]
+
+
+class Workflow(Protocol):
+    @property
+    def nodes(self) -> Sequence[Node[Any]]: ...
+    @property
+    def run_type(self) -> type[Run[Journal]]: ...

@@ -1,14 +1,12 @@
 """The state folder: the journal, and where the log and the locks are."""
 
 import contextlib
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from zinstall.engine.formats import FORMATS, NewerVersion, Record, decode
-from zinstall.model.base import Frozen
+from zinstall.engine.formats import FORMATS, NewerVersion, Record, decode, encode
 from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.journal import Journal, NodeJournal
 from zinstall.model.nameless import without_found_names
@@ -24,15 +22,9 @@ _INVENTORIES = "inventories"
 _NAMES_IN_MEMORY = "names-in-memory"
 
 
-def encode(model: Frozen) -> bytes:
-    # The json module, unlike pydantic's own, carries file names that are not UTF-8.
-    return json.dumps(model.model_dump(), indent=1).encode() + b"\n"
-
-
 def read_as(kind: type[Record], path: Path, shown_as: str = "") -> Record | None:
     """None only if there is no such file."""
-    noun, _, remedy = FORMATS[kind]
-    subject = f"The {noun} {shown_as or path}"
+    subject = f"The {FORMATS[kind].noun} {shown_as or path}"
     try:
         return decode(kind, os.fsdecode(read_plain(path, MAX_JSON_BYTES)))
     except FileNotFoundError:
@@ -47,7 +39,7 @@ def read_as(kind: type[Record], path: Path, shown_as: str = "") -> Record | None
         cause = str(error.strerror)
     except ValueError as error:
         cause = str(error)
-    raise Damaged(f"{subject} is damaged: {cause}. {remedy}".rstrip())
+    raise Damaged(f"{subject} is damaged: {cause}. {FORMATS[kind].remedy}".rstrip())
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import asyncio
 import json
 import os
 import signal
-from collections.abc import Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 from zinstall.engine.events import EventWriter
 from zinstall.engine.launch import request_pipe
@@ -14,11 +14,12 @@ from zinstall.engine.node import Workflow
 from zinstall.engine.state import State
 from zinstall.model.errors import Refused
 from zinstall.model.event import Request
+from zinstall.model.journal import Journal
 from zinstall.system.files import write_atomically
 from zinstall.system.lock import try_lock
 
 
-async def serve(state: State, workflows: Mapping[str, Workflow[Any]]) -> NoReturn:
+async def serve(state: State, workflow_of: Callable[[Journal], Workflow]) -> NoReturn:
     if not request_pipe(state).exists():
         raise Refused("Only zinstall itself starts the worker. Use `zinstall resume`.")
     lock, journal = try_lock(state.worker_lock), state.load()
@@ -28,8 +29,8 @@ async def serve(state: State, workflows: Mapping[str, Workflow[Any]]) -> NoRetur
     request = Request.model_validate(json.loads(request_pipe(state).read_bytes()))
     events = EventWriter(state.events_path)
     state.host.runner.log = events.emit
-    workflow = workflows[journal.workflow]
-    machine = StateMachine(workflow.nodes, workflow.make_run(state, journal, request, events))
+    workflow = workflow_of(journal)
+    machine = StateMachine(workflow.nodes, workflow.run_type(state, journal, request, events))
     for stop in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop, machine.interrupt)
     await machine.execute()

@@ -10,7 +10,7 @@ from zinstall.model.answers import ASHIFTS
 from zinstall.model.backup import Replicas
 from zinstall.model.base import Frozen
 from zinstall.model.event import Event
-from zinstall.model.journal import STEPS, Journal, NodeJournal, Private
+from zinstall.model.journal import FIRST_STEPS, Journal, NodeJournal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.names import check_path
 from zinstall.model.plan import Layout
@@ -85,13 +85,13 @@ def _layout_flaws(layout: Layout) -> Iterator[str]:
 
 
 def journal_flaws(journal: Journal) -> Iterator[str]:
-    names, steps = tuple(record.name for record in journal.nodes), STEPS[journal.workflow]
+    names, steps = tuple(record.name for record in journal.nodes), FIRST_STEPS[journal.workflow]
     if journal.workflow != journal.layout.workflow:
         yield "its workflow does not fit its layout"
     elif absent := [step for step in steps if step not in names]:
         yield f"it lacks the step{'s' * (len(absent) > 1)} {some_of(absent, len(steps))}"
-    elif names != steps:
-        yield "it has steps that are unknown, doubled or out of order"
+    elif len(set(names)) < len(names) or tuple(n for n in names if n in steps) != steps:
+        yield "it has steps that are doubled or out of order"
     elif journal.node("pools").state == "done":
         yield from _pool_flaws(journal.layout, journal.pool_guids)
     yield from _progress_flaws(journal)

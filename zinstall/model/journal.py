@@ -10,8 +10,8 @@ from zinstall.model.leftovers import Leftover
 from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
 from zinstall.model.plan import Layout, Selection, Workflow
 
-# Part of the format: a journal that lists anything else is damaged.
-STEPS: dict[Workflow, tuple[str, ...]] = {
+# Part of the format: a journal that lacks one of these is damaged. It may lack later additions.
+FIRST_STEPS: dict[Workflow, tuple[str, ...]] = {
     "convert": (
         *("prerequisites", "partition", "pools", "datasets", "copy", "quiesce", "final-copy"),
         *("verify", "boot", "audit", "snapshot", "export"),
@@ -83,7 +83,7 @@ class Private(Frozen):
 class NodeJournal(Frozen):
     """What the engine needs of any journal."""
 
-    version: Literal[1] = 1
+    version: int
     started: float
     revision: int = 0
     nodes: tuple[NodeRecord, ...]
@@ -93,12 +93,6 @@ class NodeJournal(Frozen):
 
     def with_node(self, record: NodeRecord) -> Self:
         return self.but(nodes=tuple(record if r.name == record.name else r for r in self.nodes))
-
-    def with_stale_from(self, name: str) -> Self:
-        start = self.nodes.index(self.node(name))
-        return self.but(
-            nodes=(*self.nodes[:start], *(record.outdated() for record in self.nodes[start:]))
-        )
 
     @property
     def current(self) -> NodeRecord | None:
@@ -113,6 +107,7 @@ class NodeJournal(Frozen):
 
 
 class Journal(NodeJournal):
+    version: Literal[1] = 1
     workflow: Workflow = "convert"
     run_id: Guid
     aborted: bool = False

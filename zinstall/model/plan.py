@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints
 from zinstall.model.answers import Encryption, RunOptions, Topology, Treatment, Upkeep
 from zinstall.model.base import Frozen
 from zinstall.model.command import Command
+from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
 from zinstall.model.finding import Finding, blockers
 from zinstall.model.machine import EfiFolder, Firmware
@@ -282,6 +283,11 @@ class Layout(Frozen):
         return self.signed_folder or self.os_name
 
     @property
+    def loader_folders(self) -> set[str]:
+        """Those under /EFI that zinstall and the system's GRUB upgrades write to."""
+        return {self.efi_name, self.os_name, "BOOT"}
+
+    @property
     def firmware_label(self) -> str:
         return f"{self.os_name.capitalize()} on ZFS"
 
@@ -289,6 +295,7 @@ class Layout(Frozen):
 class Stage(Frozen):
     node: str
     commands: tuple[Command, ...]
+    if_needed: tuple[Command, ...] = ()
 
 
 class Change(Frozen):
@@ -305,8 +312,10 @@ class Plan(Frozen):
     ashift: Ashift | None = None
     layout: Layout | None = None
     """None when there is no usable target to lay out."""
-    stages: tuple[Stage, ...] = ()
     changes: tuple[Change, ...] = ()
+    erased: Annotated[tuple[Disk, ...], Field(exclude=True)] = ()
+    """The layout's new disks as they are now, if the run erases them."""
+    kernels: Annotated[tuple[str, ...], Field(exclude=True)] = ()
 
     def require_layout(self) -> Layout:
         """Refuses, with every blocker, if the plan cannot be carried out."""

@@ -138,6 +138,7 @@ class Losses(Frozen):
 
 
 class RecoveryJournal(NodeJournal):
+    version: Literal[1] = 1
     action: Action = "mount"
     opening: Opening
     mounted: tuple[Placement, ...] = ()

@@ -11,7 +11,6 @@ from zinstall.model.text import counted, size_text, some_of
 from zinstall.planner.checks.target import disk_findings
 from zinstall.planner.packages import Storage, missing_tools, storage_packages
 from zinstall.planner.source.dependent_keys import erased_key_findings
-from zinstall.planner.stages import attach_stages
 from zinstall.planner.storage import disks
 from zinstall.planner.storage.identity import is_member, runs_on
 from zinstall.planner.storage.partitions import matching_partitions, smallest_match
@@ -142,7 +141,8 @@ def plan_attach(
         findings=gravest_first(findings),
         selection=Selection(),
         layout=layout,
-        stages=attach_stages(layout, disk, [kernel.version for kernel in machine.kernels]),
+        erased=(disk,),
+        kernels=tuple(kernel.version for kernel in machine.kernels),
     )
 
 

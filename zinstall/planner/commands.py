@@ -17,6 +17,7 @@ from zinstall.planner.source.mount_options import early_properties
 
 PACKAGE_FOLDER = f"{STATE_FOLDER}/packages"
 RULES_FILE = f"{RUNTIME_FOLDER}/rsync-rules"
+BOOT_CODE_BYTES = 440
 APT_INSTALL = (
     *("apt-get", "install", "--yes", "--no-install-recommends", "--no-remove"),
     *(
@@ -31,6 +32,14 @@ APT_INSTALL = (
 # Not the type for swap, which systemd would use by itself, unencrypted.
 _TYPE_CODES = {"bios": "EF02", "efi": "EF00", "bpool": "BE00", "swap": "8300", "rpool": "BF00"}
 _SWAP_ARRAY_NAME = f"{LABEL_PREFIX}swap"
+
+
+def update_package_lists() -> Command:
+    return command("apt-get", "update")
+
+
+def finish_pending_packages() -> Command:
+    return command("dpkg", "--configure", "--pending")
 
 
 def install_on_host(layout: Layout) -> Command:
@@ -78,6 +87,11 @@ def prepare_partitions(target: TargetDisk) -> list[Command]:
         command("wipefs", "--all", *(partition.path for partition in target.partitions)),
         format_efi(target.partition("efi").path, target.efi_volume_id),
     ]
+
+
+def blank_boot_code(device: str) -> Command:
+    sector = ("if=/dev/zero", f"of={device}", f"bs={BOOT_CODE_BYTES}", "count=1")
+    return command("dd", *sector, "conv=notrunc,fsync", "status=none")
 
 
 def format_luks(layout: Layout, target: TargetDisk) -> Command:
@@ -162,12 +176,12 @@ def snapshot(pool: PoolPlan, name: str) -> Command:
     return zfs_commands.snapshot(f"{pool.name}@{name}", recursive=True)
 
 
+def destroy_snapshots(pool: PoolPlan, name: str) -> Command:
+    return zfs_commands.destroy(f"{pool.name}@{name}", "descendants")
+
+
 def export(pool: PoolPlan) -> Command:
     return zfs_commands.export(pool.name)
-
-
-def build_initramfs(layout: Layout, kernel: str, root: str | None = TARGET_ROOT) -> Command:
-    return initramfs_command(layout.initramfs, kernel, root)
 
 
 def initramfs_command(tool: str, kernel: str, root: str | None) -> Command:

@@ -29,7 +29,6 @@ from zinstall.planner.source import leftovers, mounts
 from zinstall.planner.source.dependent_keys import erased_key_findings
 from zinstall.planner.source.old_storage import OldStorage
 from zinstall.planner.source.old_swap import listed_swap, lost_swap
-from zinstall.planner.stages import plan_stages
 from zinstall.planner.storage import disks
 from zinstall.planner.storage.datasets import plan_datasets
 from zinstall.planner.storage.identity import root_uuid
@@ -119,13 +118,13 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     findings += layout_findings(machine, layout, selection)
     findings += conversion_findings(machine, layout, packages.target)
     findings += kernel_line_findings(machine.kernel_arguments, layout, storage.unlisted_luks)
-    kernels = [kernel.version for kernel in machine.kernels]
     return Plan(
         findings=gravest_first(findings),
         selection=selection,
         ashift=ashift,
         layout=layout,
-        stages=plan_stages(layout, selection, targets, kernels),
+        erased=targets,
+        kernels=tuple(kernel.version for kernel in machine.kernels),
         changes=plan_changes(machine, layout, selection),
     )
 

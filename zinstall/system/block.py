@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from zinstall.model.command import Command, command
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Failure
 from zinstall.model.plan import LABEL_PREFIX
@@ -174,6 +175,12 @@ async def settle(host: Host) -> None:
     await host.attempt("udevadm", "settle", "--timeout=30")
 
 
+def closing_command(device: BlockDevice) -> Command:
+    if device.path.startswith("/dev/md"):
+        return command("mdadm", "--stop", device.path)
+    return command("dmsetup", "remove", "--retry", device.path)
+
+
 async def close_layer(host: Host, device: BlockDevice) -> Result:
     """Stop an md array, or remove a LUKS or LVM volume. One that is in use refuses."""
     if device.path.startswith("/dev/md"):
@@ -181,7 +188,7 @@ async def close_layer(host: Host, device: BlockDevice) -> Result:
     for array in holders(host, device.path):
         if array.startswith("/dev/md"):  # half assembled, and so not shown by lsblk
             await _stop_array(host, array)
-    return await host.attempt("dmsetup", "remove", "--retry", device.path)
+    return await host.attempt(*closing_command(device).argv)
 
 
 async def _stop_array(host: Host, path: str) -> Result:

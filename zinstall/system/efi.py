@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import struct
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.system.host import Host
 
@@ -24,21 +26,40 @@ def firmware_bits(host: Host) -> int | None:
     return int(size) if size.isdigit() else None
 
 
-def entries_on(host: Host, partition_guid: str) -> list[str]:
-    """The numbers of the entries that start something from one partition."""
+def entries_on(host: Host, partition_guid: str, folders: Collection[str] = ()) -> list[str]:
+    """The numbers of the entries that start something from one partition.
+
+    With `folders`, not those whose loader lies in another folder under /EFI.
+    """
     with contextlib.suppress(ValueError):
         signature = uuid.UUID(partition_guid).bytes_le
-        entries = host.path(VARIABLES).glob(f"Boot{'[0-9A-F]' * 4}-{_GLOBAL}")
-        return sorted(path.name[4:8] for path in entries if signature in path.read_bytes())
+        paths = host.path(VARIABLES).glob(f"Boot{'[0-9A-F]' * 4}-{_GLOBAL}")
+        entries = {path.name[4:8]: path.read_bytes().partition(signature) for path in paths}
+        return sorted(
+            number
+            for number, (_, is_on_it, loader) in entries.items()
+            if is_on_it and not (folders and _is_elsewhere(loader, folders))
+        )
     return []
 
 
-async def remove_entries_on(host: Host, partition_guid: str) -> list[str]:
+def _is_elsewhere(loader: bytes, folders: Collection[str]) -> bool:
+    named = re.search(r"(?i)EFI\\([^\\]+)\\", loader.decode("utf-16-le", "replace"))
+    return named is not None and named[1].lower() not in map(str.lower, folders)
+
+
+async def remove_entries_on(
+    host: Host, partition_guid: str, folders: Collection[str] = ()
+) -> list[str]:
     """Removes none where efibootmgr is missing."""
-    numbers = entries_on(host, partition_guid) if host.has_program("efibootmgr") else []
+    numbers = entries_on(host, partition_guid, folders) if host.has_program("efibootmgr") else []
     for number in numbers:
-        await host.query("efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
+        await host.runner.run(removing_command(number))
     return numbers
+
+
+def removing_command(entry: str) -> Command:
+    return command("efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", entry)
 
 
 def _variable(host: Host, name: str) -> Path:

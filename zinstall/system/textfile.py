@@ -1,35 +1,20 @@
 """The files that users name: reading text as people really save it, and writing new ones."""
 
-import codecs
 import errno
+import io
 import os
 import select
 import sys
 from pathlib import Path
+from typing import Literal
+
+import webencodings
 
 from zinstall.model.errors import BadInput
 from zinstall.model.text import size_text
 from zinstall.system.files import write_new
 
 PIPE_SECONDS = 5
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def decode(data: bytes, fallback: str | None = "latin-1") -> str:
-    """Text with plain line ends and no byte order mark. Without `fallback`, bad bytes raise."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if fallback is None:
-            raise
-        text = data.decode(fallback)
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _read(path: str, most: int) -> bytes:
@@ -44,8 +29,10 @@ def _read(path: str, most: int) -> bytes:
     return data
 
 
-def read_text(path: str, what: str, limit: int, fallback: str | None = "latin-1") -> str:
-    """Read a file that the user named, or standard input for `-`."""
+def read_text(
+    path: str, what: str, limit: int, errors: Literal["strict", "replace"] = "replace"
+) -> str:
+    """A file that the user named, or standard input for `-`, in UTF-8 or in marked UTF-16."""
     if path == "-" and not sys.stdin:
         raise BadInput(f"Cannot read the {what}: standard input is closed.")
     try:
@@ -55,10 +42,11 @@ def read_text(path: str, what: str, limit: int, fallback: str | None = "latin-1"
     if len(data) > limit:
         raise BadInput(f"The {what} {path} is over the limit of {size_text(limit)}.")
     try:
-        return decode(data, fallback)
+        text, _ = webencodings.decode(data, "utf-8", errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    return io.StringIO(text, newline=None).read().rstrip("\x1a")
 
 
 def write_named(path: str, content: bytes, mode: int) -> None:

@@ -36,7 +36,7 @@ class FakeControl(RunControl):
         events, control = EventWriter(self.state.events_path), self
         workflow = WORKFLOWS[self.state.load().workflow]
 
-        class Watched(workflow.make_run):
+        class Watched(workflow.run_type):
             async def update(self, **changes):
                 if control.computer.dead:
                     raise Crash

@@ -216,9 +216,8 @@ class Programs(Devices):
         scan = "  scan: resilver in progress\n\t50.00% done\n" if pool.looks_left else ""
         table = "".join(f"\t  {line}\n" for line in rows)
         table = f"\tNAME STATE READ WRITE CKSUM\n\t{name} ONLINE 0 0 0\n{table}"
-        return (
-            f"  pool: {name}\n state: ONLINE\n{self.complaint_about(name)}{scan}config:\n\n{table}"
-        )
+        head = f"  pool: {name}\n state: ONLINE\n{self.complaint_about(name)}"
+        return f"{head}{scan}config:\n\n{table}"
 
     def complaint_about(self, pool):
         return ""

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 import click
 
-from zinstall.cli.console.output import say, say_findings, say_json, say_stages
+from steps.workflows import stages_of
+from zinstall.cli.console.output import say, say_findings, say_json
 from zinstall.cli.console.passphrases import (
     ask_source_passphrase,
     read_passphrase,
     source_passphrase_option,
 )
+from zinstall.cli.console.plans import plan_document, say_stages
 from zinstall.control.runs import RunControl
 from zinstall.model.disk import Disk
 from zinstall.model.errors import BadInput, Refused
@@ -72,11 +74,12 @@ def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Layout:
     """Raises if it cannot be carried out."""
     layout = plan.require_layout()
     if as_json:
-        shown = plan.model_dump(include=None if in_full else {"findings"})
+        shown = plan_document(plan) if in_full else plan.model_dump(include={"findings"})
         say_json({"kind": "plan", **shown}, None)
     else:
         say_findings(plan.findings)
-        say_stages(stage for stage in plan.stages if in_full and stage.commands)
+        if in_full:
+            say_stages(stage for stage in stages_of(plan) if stage.commands or stage.if_needed)
     return layout
 
 

@@ -11,7 +11,6 @@ import click
 
 from zinstall.model.event import Progress
 from zinstall.model.finding import Finding
-from zinstall.model.plan import Stage
 from zinstall.model.text import printable
 from zinstall.planner.text.wording import progress_text
 
@@ -50,11 +49,6 @@ def say_json(value: object, indent: int | None = 2) -> None:
 def say_findings(findings: Iterable[Finding]) -> None:
     for finding in findings:
         say_wrapped(str(finding), f"{finding.level}: ")
-
-
-def say_stages(stages: Iterable[Stage]) -> None:
-    for stage in stages:
-        say("\n".join([f"\n{stage.node}", *(f"  {command}" for command in stage.commands)]))
 
 
 class ProgressLine:

@@ -32,7 +32,7 @@ source_passphrase_option = click.option(
 
 
 def _first_line(path: str) -> str:
-    text = read_text(path, "passphrase file", MAX_PASSPHRASE_FILE_BYTES, fallback=None)
+    text = read_text(path, "passphrase file", MAX_PASSPHRASE_FILE_BYTES, errors="strict")
     return text.partition("\n")[0]
 
 

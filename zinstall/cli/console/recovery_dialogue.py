@@ -32,7 +32,7 @@ passphrase_files_option = click.option(
 )
 
 
-def recoverer_with(passphrase_files: tuple[str, ...]) -> RecoveryControl:
+def recovery_control_with(passphrase_files: tuple[str, ...]) -> RecoveryControl:
     recovery_control = RecoveryControl()
     for path in passphrase_files:
         recovery_control.add_passphrase(read_passphrase(path))

@@ -4,14 +4,12 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 
-from zinstall.model.backup import Replica, StoredDataset
-from zinstall.model.command import command
+from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Original, Packages, Plan, Selection, Stage
+from zinstall.model.plan import Layout, Original, Packages, Plan, Selection
 from zinstall.model.text import size_text
-from zinstall.planner import stages
 from zinstall.planner.attach import old_system_findings
 from zinstall.planner.backup.other_data import (
     Decisions,
@@ -21,7 +19,6 @@ from zinstall.planner.backup.other_data import (
     other_data,
     other_data_findings,
 )
-from zinstall.planner.backup.replication import syncoid_command
 from zinstall.planner.checks.target import disk_findings, health_findings, space_findings
 from zinstall.planner.packages import Storage, missing_tools
 from zinstall.planner.storage import disks, pools
@@ -92,7 +89,7 @@ def plan_backup(
         findings=gravest_first(findings),
         selection=Selection(),
         layout=layout,
-        stages=_stages(layout, system, None if known else disk),
+        erased=() if known else (disk,),
     )
 
 
@@ -155,23 +152,3 @@ def _size_findings(
         needed = (used or 0) + sum(data.used or 0 for data in included)
         advice = f"Choose a larger disk{', or include less' * bool(included)}."
         yield from (f.but(advice=advice) for f in space_findings(needed, root_pool_room(layout)))
-
-
-def _stages(layout: Layout, system: Layout, erased: Disk | None) -> tuple[Stage, ...]:
-    pairs = list(zip(system.pools, layout.pools, strict=True))
-    return stages.backup_stages(
-        layout,
-        erased,
-        snapshots=[command("zfs", "snapshot", f"{old.name}/DATASET@BACKUP") for old, _ in pairs],
-        sends=[
-            syncoid_command(
-                StoredDataset(
-                    path="DATASET",
-                    name=f"{old.name}/DATASET",
-                    is_encrypted="encryption" in new.properties,
-                ),
-                f"{new.name}/DATASET",
-            )
-            for old, new in pairs
-        ],
-    )

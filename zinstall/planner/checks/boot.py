@@ -7,7 +7,7 @@ from zinstall.model.machine import GRUB_PLATFORMS, BootSetup, Firmware, Machine
 from zinstall.model.paths import is_within, is_within_any
 from zinstall.model.plan import Layout
 from zinstall.model.text import some_of
-from zinstall.planner.boot.chain import MENU_SCRIPTS
+from zinstall.planner.boot.menu import MENU_SCRIPTS
 from zinstall.planner.packages import LOADER_PACKAGES, uses_dracut
 from zinstall.planner.source.old_storage import EFI_MOUNTS
 from zinstall.planner.upkeep import upkeep_commands

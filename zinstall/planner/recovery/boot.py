@@ -1,6 +1,5 @@
 """Judges the boot configuration of any ZFS system, which zinstall need not have written."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from zinstall.model.machine import Pool
@@ -38,22 +37,3 @@ def stale_mounts(cache: str, datasets: Sequence[FoundDataset]) -> list[str]:
     places = {dataset.name: dataset.mountpoint for dataset in datasets}
     rows = (line.split("\t") for line in cache.split("\n") if line.count("\t") >= 2)
     return [row[0] for row in rows if row[2] == "on" and places.get(row[0]) != row[1]]
-
-
-def menu_faults(config: str, kernel: str, root: str, boot_uuid: str | None) -> Iterator[str]:
-    config = config.replace('"', "")
-    entries = [line.split() for line in re.findall(r"(?m)^\s*linux(?:efi|16)?\s+(\S.*)", config)]
-    roots = [
-        next((word for word in reversed(words) if word.startswith("root=")), "no root=")
-        for words in entries
-        if words[0].endswith(f"/vmlinuz-{kernel}")
-    ]
-    if not roots:
-        yield f"grub.cfg does not start the newest kernel, {kernel}."
-        return
-    if not {f"root=ZFS={root}", f"root=zfs:{root}", "root=zfs:AUTO"} & set(roots):
-        yield f"grub.cfg has {roots[0]}, where the root is {root}."
-    if f"/initrd.img-{kernel}" not in config:
-        yield f"grub.cfg does not load the initramfs for {kernel}."
-    if boot_uuid and boot_uuid not in config:
-        yield "grub.cfg does not search for the filesystem that /boot is on."

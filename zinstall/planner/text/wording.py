@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Progress
 from zinstall.model.journal import Journal, RunStatus
-from zinstall.model.plan import Layout, MountPlan, Workflow
+from zinstall.model.plan import Layout, MountPlan, Stage, Workflow
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.text import counted, duration_text, printable, size_text, some_of
 from zinstall.model.transfer import Survey
@@ -97,6 +97,13 @@ RUN_WORDS: dict[Workflow, RunWords] = {
         *("The backup is finished.", "This system is intact."),
     ),
 }
+
+
+def stage_lines(stage: Stage, prompt: str = "") -> list[str]:
+    lines = [f"{prompt}{command}" for command in stage.commands]
+    if stage.if_needed:
+        lines += ["# Only where needed, as when the step is repeated:"]
+    return lines + [f"{prompt}{command}" for command in stage.if_needed]
 
 
 def run_title(layout: Layout) -> str:

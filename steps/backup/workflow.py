@@ -1,0 +1,78 @@
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from steps.backup.records import BackupState, known_replicas
+from steps.common.workflow import DiskWorkflow, Say, Wiping
+from zinstall.engine.state import State
+from zinstall.model.errors import Damaged, Refused
+from zinstall.model.journal import Journal, RunStatus
+from zinstall.model.plan import Layout
+
+if TYPE_CHECKING:
+    from steps.common.run import DiskNode, DiskRun
+
+
+class Backup(DiskWorkflow):
+    state_type = BackupState
+    after_lost_journal = "Its pools may still be imported."
+    waits_for_last_run = False
+
+    @property
+    def nodes(self) -> "Sequence[DiskNode[Any]]":
+        from steps.backup.nodes import NODES
+
+        return NODES
+
+    @property
+    def run_type(self) -> "type[DiskRun]":
+        from steps.backup.run import BackingUp
+
+        return BackingUp
+
+    async def find_journal(self, state: State, damage: list[str]) -> Journal | None:
+        try:
+            return state.load()
+        except Damaged as error:
+            raise Damaged(
+                f"{error} Whether the last backup finished is not known. `zinstall backup DISK` "
+                "finds out from the disks what is left to send, and `zinstall abort` sets the "
+                "journal aside."
+            ) from None
+
+    def may_erase_old_system(self, layout: Layout) -> bool:
+        return _is_first_backup(layout)
+
+    def first_journal(self, state: State, new: Journal, last: RunStatus | None) -> Journal:
+        from steps.common.watch import require_live_pools
+
+        journal = new if _is_first_backup(new.layout) else _onto_known_disk(state, new)
+        require_live_pools(state.host, journal)
+        return journal
+
+    async def abort(self, state: State, journal: Journal, say: Say, wiping: Wiping) -> None:
+        from steps.backup import abort
+        from steps.common.wipe import wipe
+
+        if wiping != "no":
+            abort.refuse_wiping_backups(state, journal)
+        await abort.abort(state, journal, say)
+        if wiping != "no":
+            await wipe(state.host, journal.layout, say)
+            name = journal.layout.root_pool.name
+            if any(replica.name == name for replica in known_replicas(state)):
+                await abort.forget(state, name)
+
+
+def _is_first_backup(layout: Layout) -> bool:
+    assert layout.replica_of
+    return layout.replica_of.is_first_backup
+
+
+def _onto_known_disk(state: State, journal: Journal) -> Journal:
+    """With these nodes done, nothing can partition the disk again."""
+    known = [r for r in known_replicas(state) if r.layout.disks == journal.layout.disks]
+    if not known:
+        raise Refused("This backup disk has been forgotten since the plan was made.")
+    for name in ("partition", "pools"):
+        journal = journal.with_node(journal.node(name).but(state="done", attempts=1))
+    return journal.but(pool_guids=known[0].pool_guids)
