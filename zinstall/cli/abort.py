@@ -17,7 +17,7 @@ from zinstall.model.errors import BadInput, HoldsWork, Refused
 @click.option(
     "--even-if-booted",
     is_flag=True,
-    help="With --wipe: also if the new system was booted or written to.",
+    help="With --wipe: wipe even if the new system was booted or written to.",
 )
 def abort(wipe: tuple[str, ...], even_if_booted: bool) -> None:
     """End the run: release the target, start the services, remove the firmware entry."""

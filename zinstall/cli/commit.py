@@ -16,7 +16,7 @@ from zinstall.model.journal import SOURCE_PASSPHRASE
 
 
 @click.command()
-@click.option("--force", is_flag=True, help="Also if a check fails.")
+@click.option("--force", is_flag=True, help="Commit even if a check fails.")
 @source_passphrase_option
 @json_option
 def commit(force: bool, source_passphrase_files: tuple[str, ...], as_json: bool) -> None:

@@ -16,7 +16,7 @@ from zinstall.planner.text.wording import log_lines
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the worker ends.")
 @click.option("--full", is_flag=True, help="Include the output of routine queries.")
 @click.option("--bundle", metavar="FILE", help="Write what a bug report needs to FILE, a .tar.gz.")
-@click.option("--backup", is_flag=True, help="The last backup, also if it is finished.")
+@click.option("--backup", is_flag=True, help="Show the last backup, even if it is finished.")
 @json_option
 def log(follow: bool, full: bool, backup: bool, bundle: str | None, as_json: bool) -> None:
     """Show every command of the last run, with its output, status and duration."""

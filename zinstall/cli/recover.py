@@ -68,14 +68,14 @@ def list_pools(passphrase_files: tuple[str, ...], as_json: bool) -> None:
 @click.argument("pool")
 @click.option("--at", required=True, metavar="DIR", help="An empty or new folder.")
 @click.option("--write", is_flag=True, help="Allow changes. Without it, the disk stays as it is.")
-@click.option("--force", is_flag=True, help="With --write: also if it was last used elsewhere.")
+@click.option("--force", is_flag=True, help="With --write: even if it was last used elsewhere.")
 @click.option("--root", default="", metavar="DATASET", help="The root, if there are several.")
 @click.option("--boot-pool", default="", metavar="POOL", help="Its boot pool, if not found.")
 @click.option("--key-file", "key_files", multiple=True, metavar="FILE", help="A ZFS key to try.")
 @click.option("--rewind", is_flag=True, help="If it is damaged, open it at an earlier state.")
 @click.option("--accept-loss", is_flag=True, help="With --rewind and --write: do so for good.")
 @click.option("--discard-log", is_flag=True, help="With --write: give up a missing log device.")
-@click.option("--accept-damage", is_flag=True, help="With --write: also if degraded or damaged.")
+@click.option("--accept-damage", is_flag=True, help="With --write: even if degraded or damaged.")
 @passphrase_files_option
 @json_option
 def mount(passphrase_files: tuple[str, ...], as_json: bool, **chosen: object) -> None:

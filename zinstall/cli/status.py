@@ -13,7 +13,7 @@ from zinstall.planner.text.wording import run_title, services_text
 
 
 @click.command()
-@click.option("--backup", is_flag=True, help="The last backup, also if it is finished.")
+@click.option("--backup", is_flag=True, help="Show the last backup, even if it is finished.")
 @json_option
 def status(backup: bool, as_json: bool) -> None:
     """Show where the last run is, or stopped, and why."""

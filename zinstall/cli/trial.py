@@ -12,7 +12,7 @@ from zinstall.planner.text.wording import TRIAL_TEXT
 @click.command()
 @click.option("--reboot", is_flag=True, help="Also reboot now.")
 @click.option(
-    "--even-if-stale", is_flag=True, help="Also if the old system has changed since it was copied."
+    "--even-if-stale", is_flag=True, help="Go on even if the old system has changed since the copy."
 )
 @source_passphrase_option
 def trial(reboot: bool, even_if_stale: bool, source_passphrase_files: tuple[str, ...]) -> None:

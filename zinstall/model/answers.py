@@ -1,4 +1,7 @@
-"""Every choice that the user makes, as the answers file spells it."""
+"""Every choice that the user makes, as the answers file spells it.
+
+`make docs` puts the docstrings of the fields into the manual.
+"""
 
 import re
 from collections import Counter
@@ -95,30 +98,51 @@ ByPath = Annotated[
 
 class Source(Frozen):
     root: AbsolutePath = "/"
+    """The system to convert: `"/"` for the running one or, from a rescue shell, the device that
+    holds its root filesystem."""
     subvolume: Subvolume = ""
+    """The root's btrfs subvolume, if `source.root` holds several systems."""
     exclude: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_EXCLUSIONS)] = ()
+    """Paths to leave out, with everything in them."""
     mounts: ByPath[Treatment] = {}
+    """What to do with a filesystem, by its mount point, if the default does not suit."""
     containers: Literal["ask", "continue"] = "ask"
+    """`"continue"` goes on although a container store will not work on ZFS."""
     mount_options: Literal["ask", "continue"] = "ask"
+    """`"continue"` gives up the mount options and quotas that no dataset can take."""
 
 
 class Target(Frozen):
     disks: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_DISKS)]
+    """The whole disks to erase and convert onto, by any of their names under `/dev`."""
     topology: Topology = "single"
+    """How the disks are combined. This is permanent, but a single disk can become a mirror."""
     erase_other_systems: StrictBool = False
+    """Allows a target that holds Windows or an earlier conversion."""
     erase_uncopied: StrictBool = False
+    """Allows a target that holds what an earlier conversion left behind, which the plan lists."""
     allow_failing: StrictBool = False
+    """Allows a target that SMART calls failing."""
 
 
 class PoolOptions(Frozen):
     name: PoolName = "rpool"
+    """The name of the root pool."""
     boot_name: PoolName = "bpool"
+    """The name of the boot pool."""
     ashift: Annotated[Literal["auto"] | int, PlainValidator(_check_ashift)] = "auto"
+    """The pool's smallest block, from 9 to 16, where 12 means 2^12 bytes. This is permanent."""
     compression: Compression = "zstd"
+    """One of `zstd`, `zstd-1` to `zstd-19`, `zstd-fast`, `lz4`, `gzip`, `gzip-1` to `gzip-9`,
+    `lzjb`, `zle`, `on` and `off`."""
     encryption: Encryption | None = None
-    """None follows the source."""
+    """This is permanent. If unset, it is `"native"` when anything that is copied is encrypted now.
+    `"none"` decrypts such a source."""
     console_access: StrictBool = False
+    """Confirms that you can type the passphrase at the console. Encryption chosen over SSH needs
+    this, unless the system has dropbear."""
     arc_max: Size | None = None
+    """The most memory that ZFS's cache, the ARC, may take. If unset, ZFS decides."""
 
     @model_validator(mode="after")
     def _names_differ(self) -> "PoolOptions":
@@ -129,35 +153,56 @@ class PoolOptions(Frozen):
 
 class SwapOptions(Frozen):
     kind: Literal["none", "partition", "zram"] | None = None
-    """None follows the source."""
+    """If unset, the old swap is replaced by a partition or by zram, which is compressed memory."""
     size: Size | None = None
+    """At least `"16M"`, and for zram at most ten times the memory. If unset, it is the size of the
+    memory, or half of that for zram, up to `"4G"`. A partition that zinstall chose by itself is as
+    large as the old swap."""
 
 
 class Tuning(Frozen):
     recordsize: Annotated[Size, AfterValidator(_check_record_size)] | None = None
+    """The dataset's largest block, a power of two from `"4K"` to `"1M"`."""
     compression: Compression | None = None
+    """Takes the same values as `pool.compression`."""
     quota: Size | None = None
+    """The most room that the dataset and those below it may take."""
     snapshots: StrictBool | None = None
+    """Whether automatic snapshots include it. This sets `com.sun:auto-snapshot`."""
 
 
 class Datasets(Frozen):
     drop: Paths = ()
+    """Mount points that get no dataset of their own. Their files are still copied."""
     add: Paths = ()
+    """Folders that get a dataset. Each must exist, and not be reached through a symlink."""
     tune: ByPath[Tuning] = {}
+    """Properties of the root pool's datasets, by mount point."""
 
 
 class Prerequisites(Frozen):
     install: StrictBool = False
+    """Allows installing missing packages and enabling `contrib`, as `--install-missing` does."""
 
 
 class RunOptions(Frozen):
     quiesce: Literal["services", "rescue"] = "services"
+    """How writing is stopped for the final pass. `"rescue"` pauses, so that you can run `systemctl
+    rescue`."""
     keep_running: Annotated[tuple[UnitName, ...], _at_most(MOST_ENTRIES)] = ()
+    """Units not to stop, such as `"nginx.service"`. Each must exist, and not be an alias. This
+    cannot be combined with `"rescue"`."""
     writers: Literal["ask", "continue"] = "ask"
+    """`"continue"` goes on although programs still write, and leaves their changes behind."""
     verify: Literal["metadata", "content"] = "content"
+    """`"content"` compares every byte. `"metadata"` is quicker, but misses damaged contents."""
     restart_services: StrictBool = False
+    """Starts the stopped services again at the end."""
     workers: Annotated[Literal["auto"] | int, PlainValidator(_check_workers)] = "auto"
+    """How many scans and rsyncs work side by side, from 1 to 16. `"auto"` means one for each core,
+    up to 4, or one for a spinning source."""
     bandwidth_limit: Size | None = None
+    """The most that is copied in a second, up to `"1T"`. The final pass ignores it."""
 
     @property
     def chosen_workers(self) -> int | None:
@@ -166,12 +211,16 @@ class RunOptions(Frozen):
 
 class Upkeep(Frozen):
     scrub: Literal["monthly", "weekly", "none"] = "monthly"
+    """How often ZFS reads and checks all of its data."""
     mail: MailAddress | None = None
+    """One address or user name for reports of failing disks. If unset, they go to `root`."""
     snapshots: StrictBool = False
+    """Has sanoid take automatic snapshots."""
 
 
 class Answers(Frozen):
     version: Annotated[int, PlainValidator(_check_version)]
+    """The format of the file, which is 1."""
     source: Source = Field(default_factory=Source)
     target: Target
     pool: PoolOptions = Field(default_factory=PoolOptions)
