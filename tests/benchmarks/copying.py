@@ -1,4 +1,4 @@
-"""The copy against the rsync loop and cp, from ext4 to ext4. docs/speed.md has the method."""
+"""The copy against the rsync loop and cp on ext4. docs/explanation/speed.md has the method."""
 
 import asyncio
 import contextlib
