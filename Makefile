@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
 need = $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update; $(SUDO) apt-get install -y $(2); }
 
-.PHONY: run test lint dist screenshots bench demo test-vm enter
+.PHONY: run test lint dist docs screenshots bench demo test-vm enter
 
 run: $(READY)
 	@$(BIN)/zinstall $(ARGS)
@@ -29,6 +29,9 @@ lint: $(READY)
 
 dist: $(READY)
 	$(BIN)/python -m release.build
+
+docs: $(READY)
+	$(BIN)/python -m release.reference
 
 screenshots: $(READY)
 	$(BIN)/python -m tests.wizard.gallery $(ARGS)
