@@ -49,7 +49,8 @@ def build_deb(stage: Path, folder: Path) -> Path:
         bytecode = shutil.ignore_patterns("__pycache__")
         shutil.copytree(stage, tree / LIBRARY.lstrip("/"), ignore=bytecode)
         shutil.copytree(ROOT / "docs", tree / "usr/share/doc/zinstall/docs")
-        shutil.copy(ROOT / "README.md", tree / "usr/share/doc/zinstall")
+        for page in ("README.md", "CHANGELOG.md"):  # The manual links to both.
+            shutil.copy(ROOT / page, tree / "usr/share/doc/zinstall")
         size = sum(path.stat().st_size for path in tree.rglob("*")) // 1024
         files = {
             **{name: text.encode() for name, text in _PROGRAMS.items()},
