@@ -4,6 +4,7 @@ The fixtures are the journals that it wrote on the pretend computer, one for eac
 """
 
 import contextlib
+import itertools
 import json
 import os
 from functools import partial
@@ -73,6 +74,7 @@ async def test_an_attachment(computer, control, boot, finish):
 
 async def test_a_backup(computer, finish):
     zfs, backups = await converted(computer)
+    computer.guids = itertools.count(1002)  # as they went on when the journals were recorded
     await finish(backups, "backup", partial(backups.back_up, DISK))
     assert_replicated(computer, zfs)
     assert computer.count("--zap-all") == 1

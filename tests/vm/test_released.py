@@ -1,0 +1,41 @@
+"""A conversion that the first release begins, and this one finishes."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.lab import host
+from tests.lab.flavours import SMALL_BIOS
+from tests.support import ROOT
+from tests.vm import checks
+
+pytestmark = pytest.mark.vm
+RELEASE = "588aa4d"
+
+
+def released_zipapp():
+    final = ROOT / f"build/release-{RELEASE}"
+    if not final.exists():
+        with host.building(final) as folder:
+            host.run("git", "-C", ROOT, "archive", f"--output={folder}/source.tar", RELEASE)
+            host.run("tar", "-xf", "source.tar", cwd=folder)
+            host.run(sys.executable, "-m", "release.build", cwd=folder)
+    return final / "dist/zinstall.pyz"
+
+
+def test_begun_by_the_first_release(make_bench):
+    bench = make_bench(SMALL_BIOS, unpacked=False)
+    shutil.copy(released_zipapp(), bench.folder / "share/bin/released")
+    guest = bench.boot_source(bench.old, bench.new)
+    convert = checks.write_answers(guest, bench.new.by_id, pool={"compression": "lz4"})
+    guest.run(f"{convert.replace('zinstall', 'released', 1)} --until copy")
+    guest.run("echo between the two >/home/owner/later; zinstall resume")
+    attempts = {node["name"]: node["attempts"] for node in checks.journal(guest)["nodes"]}
+    assert [attempts[name] for name in ("partition", "pools", "datasets")] == [1, 1, 1]
+    expected = checks.source_manifest(guest)
+    guest.power_off()
+
+    guest = bench.boot(bench.new)
+    checks.assert_new_system(guest)
+    checks.assert_matches(guest, expected)
