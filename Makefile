@@ -52,6 +52,6 @@ enter: $(READY)
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("zinstall needs Python 3.11 or newer")'
 	@$(call need,$(PYTHON) -c 'import ensurepip',python3-venv)
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
