@@ -11,6 +11,7 @@ import assets
 from tests.support.machines import debian, disk
 from tests.support.piloting import wizard
 from zinstall.control.documents import load_machine
+from zinstall.control.runs import RunControl
 from zinstall.engine.formats import encode
 
 MODEL = "Caf\u00e9 \u78c1\u76d8 [b] \x1b]0;title\x07"
@@ -74,7 +75,7 @@ def test_line_noise_and_resizes_do_not_end_it(start):
 
 @pytest.mark.parametrize("name", assets.machines())
 async def test_a_shipped_machine_is_toured_to_the_review(name):
-    async with wizard(None, recorded=load_machine(name)) as user:
+    async with wizard(RunControl(), recorded=load_machine(name)) as user:
         await user.sees("Tour the wizard")
         await user.accepts_until("Review")
         await user.sees("will be erased", "The tour ends here")

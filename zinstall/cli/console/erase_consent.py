@@ -26,14 +26,24 @@ from zinstall.planner.storage.disks import contents
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = (
-    click.option("--erase", metavar="DISK", help="Confirms the disk, instead of typing."),
     click.option(
-        "--erase-other-systems", is_flag=True, help="Also if it holds Windows or a conversion."
+        "--erase",
+        metavar="DISK",
+        help="Confirm the erase by naming the disk again, instead of typing a phrase.",
     ),
     click.option(
-        "--erase-uncopied", is_flag=True, help="Also if it holds what the conversion left behind."
+        "--erase-other-systems",
+        is_flag=True,
+        help="Erase the disk even if it holds Windows or another converted system.",
     ),
-    click.option("--allow-failing", is_flag=True, help="Also if SMART calls the disk failing."),
+    click.option(
+        "--erase-uncopied",
+        is_flag=True,
+        help="Erase the old disk even if it holds files that were never copied.",
+    ),
+    click.option(
+        "--allow-failing", is_flag=True, help="Use the disk even if SMART calls it failing."
+    ),
     click.option("--install-missing", is_flag=True, help="Allow installing the missing packages."),
     source_passphrase_option,
     click.option("--dry-run", is_flag=True, help="Only show the findings and commands."),
