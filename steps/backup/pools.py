@@ -2,7 +2,7 @@ from collections.abc import Iterable
 
 from steps.backup.records import record_replica
 from steps.backup.run import BackingUp
-from steps.common.pools import create_pools, creating_commands, open_pools
+from steps.common.pools import create_pools, creating_commands, open_pools, opening_commands
 from steps.common.run import DiskNode
 from zinstall.model.backup import Replica
 from zinstall.model.command import Command
@@ -15,7 +15,10 @@ class Pools(DiskNode[BackingUp]):
     needs = ("partition",)
 
     def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return creating_commands(layout) if plan.erased else ()
+        return creating_commands(layout) if plan.erased else opening_commands(layout)
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        return opening_commands(layout) if plan.erased else ()
 
     async def is_present(self, run: BackingUp) -> bool:
         await open_pools(

@@ -26,7 +26,9 @@ class Prune(DiskNode[BackingUp]):
     needs = ("verify",)
 
     def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        for pool in (*sent_pools(layout), *(pool.name for pool in layout.pools)):
+        assert layout.replica_of
+        excluded = (name for name in layout.replica_of.excluded if not name.startswith("/"))
+        for pool in (*sent_pools(layout), *excluded, *(pool.name for pool in layout.pools)):
             yield zfs_commands.destroy_when_free(f"{pool}/DATASET@EARLIER_BACKUPS")
 
     async def perform(self, run: BackingUp) -> None:

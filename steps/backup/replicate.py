@@ -9,7 +9,7 @@ from steps.backup.run import BackingUp
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT, Pair, StoredDataset
-from zinstall.model.command import Command
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
 from zinstall.model.plan import Layout, Plan
@@ -42,7 +42,12 @@ class Replicate(DiskNode[BackingUp]):
             yield syncoid_command(original, f"{pool.name}/DATASET")
 
     def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        assert layout.replica_of
         yield from holder_commands(layout).values()
+        for name in layout.replica_of.data_pools:
+            copy = f"{layout.root_pool.name}/{pools_holder(layout)}/{name}[/DATASET]"
+            yield command("syncoid", "OPTIONS", f"{name}[/DATASET]", copy)
+        yield command("syncoid", "OPTIONS", "CLONE_OR_UNENCRYPTED_DATASET", "COPY")
         yield from files.copying_commands(layout)
         for pool in (pool.name for pool in layout.pools):
             yield zfs_commands.set_properties(f"{pool}[/DATASET]", {"PROPERTY": "VALUE"})

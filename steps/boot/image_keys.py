@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from steps.boot.images import image_of, scratch_folder, unpacked
 from steps.boot.keys import Keys, holders, read_keys
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.text import printable
 from zinstall.planner import commands
@@ -68,5 +68,9 @@ async def build_image(system: Installation, tool: str, version: str, keys: Keys)
         built = tree.path(draft)
         tree.write(image, built.read_bytes(), stat.S_IMODE(built.stat().st_mode))
     if tree.names(_AFTER_A_BUILD):  # as update-initramfs does
-        arguments = (f"--arg={version}", f"--arg={image}", _AFTER_A_BUILD)
-        await runner.run(command("run-parts", *arguments, root=root))
+        await runner.run(after_a_build(version, root))
+
+
+def after_a_build(version: str, root: str | None) -> Command:
+    arguments = (f"--arg={version}", f"--arg={image_of(version)}", _AFTER_A_BUILD)
+    return command("run-parts", *arguments, root=root)

@@ -1,7 +1,7 @@
 """Setting up and building the new system's initramfs."""
 
 import assets
-from steps.boot.image_keys import build_image
+from steps.boot.image_keys import after_a_build, build_image
 from steps.boot.images import Needs, image_faults
 from steps.boot.keys import Keys
 from steps.common.run import DiskRun
@@ -58,4 +58,5 @@ def building_commands(layout: Layout, plan: Plan, root: str | None) -> list[Comm
 
 def drafting_commands(layout: Layout, root: str | None) -> list[Command]:
     """What it runs instead for a system with key files, which no image may hold."""
-    return [commands.draft_initramfs(layout.initramfs, "KERNEL", "DRAFT", root)]
+    draft = commands.draft_initramfs(layout.initramfs, "KERNEL", "DRAFT", root)
+    return [draft, after_a_build("KERNEL", root)]

@@ -24,6 +24,7 @@ class Partition(DiskNode[DiskRun]):
             yield from commands.erase(disk)
             yield commands.create_partitions(target, disk.path)
             yield from commands.prepare_partitions(target)
+        yield from map(commands.mend_efi, layout.new_disks)
 
     def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
         return (

@@ -51,3 +51,9 @@ def creating_commands(layout: Layout) -> list[Command]:
     """What `create_pools` runs."""
     pools = (commands.create_pool(layout, pool) for pool in layout.pools)
     return [*luks.creating_commands(layout), *pools]
+
+
+def opening_commands(layout: Layout) -> list[Command]:
+    """What `open_pools` runs."""
+    volumes = [commands.open_luks(layout, disk) for disk in layout.new_disks if layout.luks]
+    return volumes + [commands.import_pool(layout, pool, "GUID") for pool in layout.pools]

@@ -68,7 +68,7 @@ class Target:
         if not self.efi_open:
             for plan, folder in self.efi_folders.items():
                 device = plan.partition("efi").path
-                await self._host.attempt("fsck.vfat", "-a", device)  # FAT has no journal
+                await self._host.attempt(*commands.mend_efi(plan).argv)
                 await block.settle(self._host)
                 await self._efi.enter_async_context(
                     mounted(self._host, device, folder, *EFI_OPTIONS)
@@ -192,7 +192,7 @@ class Target:
             with self._host.path(disk.path).open("rb") as device:
                 has_boot_code = any(device.read(BOOT_CODE_BYTES))
             if has_boot_code:
-                await self._host.runner.run(commands.blank_boot_code(disk.path))
+                await self._host.query(*commands.blank_boot_code(disk.path).argv)
                 await block.settle(self._host)
 
     async def release(self) -> None:

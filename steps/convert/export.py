@@ -4,7 +4,7 @@ from steps.common import luks
 from steps.common.run import DiskNode
 from steps.convert.leftovers import record_leftovers
 from steps.convert.run import Conversion
-from steps.convert.services import start_services
+from steps.convert.services import LEAVE_RESCUE_MODE, start_services
 from zinstall.engine.formats import encode
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
@@ -23,6 +23,10 @@ class Export(DiskNode[Conversion]):
         yield from map(commands.export, reversed(layout.pools))
         if layout.run.restart_services and not layout.rescue:
             yield command("systemctl", "start", "--", "STOPPED_SERVICES")
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        if layout.run.restart_services and not layout.rescue:
+            yield LEAVE_RESCUE_MODE
 
     async def perform(self, run: Conversion) -> None:
         await record_leftovers(run)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 from steps.common.target import destroying_commands, disabling_commands
 from steps.convert.essentials import essential_findings
@@ -11,6 +12,7 @@ from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
 from zinstall.model.finding import warning
 from zinstall.model.journal import Choice, Question
+from zinstall.model.names import MAX_PATH
 from zinstall.model.plan import Layout, Plan
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.model.transfer import Difference, rsync_command, shard_options
@@ -24,13 +26,16 @@ from zinstall.transfer.verify import Verdict, verify
 
 PROBLEMS = "copy-problems"
 _MOST_PATHS = 2000
+# The journal holds each path twice, and up to twelve bytes for a character.
+_MOST_CHARACTERS = 400_000
 _RETRY = Choice(key="retry", text="Try again")
 _EXCLUDE = Choice(key="exclude", text="Exclude them, or the paths that I name")
 _ACCEPT = Choice(key="accept", text="Go on with them as they are, on record")
 
 
 def problem_question(key: str, text: str, problems: Sequence[Difference]) -> Question:
-    listed = problems[:_MOST_PATHS]
+    sizes = accumulate(len(str(problem)) for problem in problems[:_MOST_PATHS])
+    listed = problems[: max(1, sum(size <= _MOST_CHARACTERS for size in sizes))]
     return Question(
         key=key,
         text=text,
@@ -46,6 +51,9 @@ async def apply_decision(run: Conversion, key: str) -> str | None:
         return None
     question, answer = answered
     paths = (run.request.exclude or question.paths) if answer == "exclude" else question.paths
+    if answer != "retry" and any(len(path) > MAX_PATH for path in paths):
+        text = f"A path is over {MAX_PATH:,} characters long. Exclude a folder above it instead."
+        raise Waiting(question.but(text=text))
     if answer != "retry" and (essential := await essential_findings(run.source, paths)):
         text = f"{essential[0].message} Mend or reinstall it, or choose again."
         raise Waiting(question.but(text=text))

@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 
-from steps.common.pools import create_pools, creating_commands, open_pools
+from steps.common.pools import create_pools, creating_commands, open_pools, opening_commands
 from steps.common.run import DiskNode
 from steps.convert.booted import guard_booted, setting_aside_commands
 from steps.convert.run import Conversion
@@ -19,7 +19,7 @@ class Pools(DiskNode[Conversion]):
         return creating_commands(layout)
 
     def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return setting_aside_commands(layout, plan)
+        return [*opening_commands(layout), *setting_aside_commands(layout, plan)]
 
     async def is_present(self, run: Conversion) -> bool:
         await open_pools(run, "Run `zinstall abort` and start again.")

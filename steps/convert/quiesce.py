@@ -24,6 +24,7 @@ from zinstall.system import apt, processes, systemd
 from zinstall.system.lock import try_lock
 
 _CONTAINER = re.compile(r"(docker|libpod|cri-containerd|crio|machine|lxc)[-.].*\.scope")
+_STOP = command("systemctl", "stop", "--", "WRITING_SERVICES")
 _WRITERS = (
     "Some things still write, and their files could be copied half-changed. End these programs, "
     "shut down containers and virtual machines, and unmount images. On a desktop: log out, press "
@@ -46,7 +47,11 @@ class Quiesce(DiskNode[Conversion]):
 
     def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
         if layout.run.quiesce == "services" and not layout.rescue:
-            yield command("systemctl", "stop", "--", "WRITING_SERVICES")
+            yield _STOP
+
+    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+        if layout.run.quiesce == "rescue" and not layout.rescue:
+            yield _STOP
 
     async def is_present(self, run: Conversion) -> bool:
         journal = run.journal

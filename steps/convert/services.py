@@ -5,6 +5,8 @@ from zinstall.model.journal import Journal
 from zinstall.system import efi, systemd
 from zinstall.system.host import Host
 
+LEAVE_RESCUE_MODE = command("systemctl", "--no-block", "default")
+
 
 def cancel_trial(host: Host, journal: Journal) -> None:
     for disk in journal.layout.disks:
@@ -18,7 +20,7 @@ async def start_services(host: Host, journal: Journal) -> tuple[Journal, str]:
         # They would write past the copy that the next boot is to start.
         cancel_trial(host, journal)
         if journal.in_rescue_mode:
-            await host.runner.run(command("systemctl", "--no-block", "default"), ok=None)
+            await host.runner.run(LEAVE_RESCUE_MODE, ok=None)
         else:
             complaint = await systemd.start_units(host, journal.stopped_units)
     return journal.but(stopped_units=(), quiet_boot_id="", in_rescue_mode=False), complaint

@@ -166,7 +166,7 @@ async def _reading_faults(recovered: RecoveredSystem, kernel: str) -> AsyncItera
         return
     members = [device.path for _, device in members_of(recovered.disks, pool.guid)]
     if recovered.journal.opening.options.write:
-        await host.runner.run(zfs_commands.sync(pool.alias))
+        await host.query(*zfs_commands.sync(pool.alias).argv)
     await host.query("blockdev", "--flushbufs", *members)
     name, inside = f"/vmlinuz-{kernel}", "/boot" * (dataset == recovered.root)
     paths = (f"/{dataset.partition('/')[2]}@{inside}{name}", f"/boot{name}")

@@ -1,6 +1,7 @@
 """One pool's import. ZFS says whether it opens, and the user whether that is worth its cost."""
 
 import asyncio
+import contextlib
 
 from steps.recover.run import Recovery
 from zinstall.engine.node import Waiting
@@ -129,14 +130,13 @@ async def _rewind(run: Recovery, pool: OpenPool, failure: Result) -> None:
 
 async def _damage(run: Recovery, pool: OpenPool) -> list[Finding]:
     """The open pool tells more than its labels did."""
-    try:
-        return list(damage_findings(await zfs.pool_status(run.host, pool.alias)))
-    except Failure:
-        return []
+    return list(damage_findings(await zfs.pool_status(run.host, pool.alias)))
 
 
 async def _note_damage(run: Recovery, pool: OpenPool) -> None:
-    damage, code = await _damage(run, pool), f"damage-{pool.name}"
+    damage, code = [], f"damage-{pool.name}"
+    with contextlib.suppress(Failure):  # its files may still be readable
+        damage = await _damage(run, pool)
     has_lost_log = any(finding.code == LOG for finding in run.journal.findings)
     findings = (
         warning(code, f"{pool.name}: {finding.message}", "" if has_lost_log else finding.advice)

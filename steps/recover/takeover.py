@@ -34,6 +34,7 @@ from zinstall.system import block, zfs
 from zinstall.system.tree import Tree
 from zinstall.system.zfs import POOL_CACHE
 
+_JOURNAL = f"{STATE_FOLDER}/journal.json"
 _TIMERS = "/etc/systemd/system/timers.target.wants"
 
 
@@ -49,6 +50,7 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     """Safe to repeat until `finish_takeover`."""
     replica, tree = described_replica(recovered), recovered.tree
     layout = takeover.as_system(replica.layout, recovered.root)
+    journal = _journal_of(tree, layout, replica)
     # First: from here on, no backup may roll it back.
     await run.execute(
         zfs_commands.set_properties(run.opening.pools[0].alias, {BOOTED_PROPERTY: "yes"})
@@ -71,7 +73,7 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     tree.remove(ROOT_DROP_IN)
     write_grub_defaults(tree, layout)
     await prepare_upgrades(recovered.system, layout, await block.list_disks(recovered.system.host))
-    _leave_records(tree, layout, replica)
+    _leave_records(tree, journal, recovery_sheet(layout, replica.pool_guids))
 
 
 async def _restore_datasets(run: Recovery) -> None:
@@ -85,11 +87,11 @@ async def _restore_datasets(run: Recovery) -> None:
             name = f"{pool}/{path}".rstrip("/")
             # A raw stream makes each dataset its own encryption root, with a prompt at every boot.
             if KEPT_KEY in dataset.properties and not dataset.inherits_key:
-                result = await run.host.runner.run(zfs_commands.inherit_key(name), ok=None)
+                result = await run.host.attempt(*zfs_commands.inherit_key(name).argv)
                 apart += [f"{run.opening.at_home(name)} keeps its own key"] * (not result.ok)
             for key, value in kept_properties(dataset).items():
                 setting = zfs_commands.set_properties(name, {key: value})
-                if not (await run.host.runner.run(setting, ok=None)).ok:
+                if not (await run.host.attempt(*setting.argv)).ok:
                     apart.append(f"{run.opening.at_home(name)} lacks {key}={value}")
     advice = "`zinstall recover shell` lets you mend that with `zfs change-key` or `zfs set`."
     found = [warning("restored", f"{some_of(apart)}.", advice)] if apart else []
@@ -113,8 +115,8 @@ async def _forget_old_pools(run: Recovery, tree: Tree, names: dict[str, str]) ->
             tree.entry(f"{_TIMERS}/{unit}").replace(tree.entry(renamed))
 
 
-def _leave_records(tree: Tree, layout: Layout, replica: Replica) -> None:
-    """As a conversion onto this disk would have, so that attach and backup know the pools."""
+def _journal_of(tree: Tree, layout: Layout, replica: Replica) -> bytes:
+    """As a conversion onto this disk would leave it, so that attach and backup know the pools."""
     from steps.convert.nodes import NODES  # no other part of a recovery needs these
 
     journal = Journal(
@@ -124,12 +126,15 @@ def _leave_records(tree: Tree, layout: Layout, replica: Replica) -> None:
         layout=layout,
         pool_guids=replica.pool_guids,
     )
-    path = f"{STATE_FOLDER}/journal.json"
     with contextlib.suppress(Unreadable):  # an erase then says that there is no record
-        if last := read_as(Journal, tree.path(path)):
+        if last := read_as(Journal, tree.path(_JOURNAL)):
             journal = with_earlier_leftovers(journal, last)
-    tree.write(path, encode(journal), 0o600)
-    tree.write(KEPT_SHEET, recovery_sheet(layout, replica.pool_guids))
+    return encode(journal)
+
+
+def _leave_records(tree: Tree, journal: bytes, sheet: str) -> None:
+    tree.write(_JOURNAL, journal, 0o600)
+    tree.write(KEPT_SHEET, sheet)
     # The snapshot caught the backup that made it under way.
     tree.remove(f"{BACKUP_FOLDER}/journal.json")
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support import FIXTURES
 from zinstall.control.documents import load_answers
 from zinstall.engine.events import EventReader
-from zinstall.engine.formats import FORMATS, Format, decode
+from zinstall.engine.formats import FORMATS, Format, decode, encode
 from zinstall.engine.state import State, read_as
 from zinstall.model.answers import ANSWERS_VERSION, Answers
 from zinstall.model.backup import Replicas
@@ -19,6 +19,7 @@ from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.recovery import RecoveryJournal
 from zinstall.model.speed import Measurements
+from zinstall.planner.backup.takeover import as_system
 
 FORMAT_1 = FIXTURES / "format-1"
 # journal.json was recorded in a guest, and the other records of runs on the pretend computer.
@@ -100,3 +101,9 @@ def test_a_journal_that_would_not_open_replaces_none(computer, change):
 @pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.toml")), ids=lambda path: path.name)
 def test_saved_answers(path):
     assert_holds(load_answers(str(path)).model_dump(), tomllib.loads(path.read_text()))
+
+
+def test_a_restored_root_may_be_named_for_a_time_of_day():
+    journal = read_as(Journal, FORMAT_1 / "journal.json")
+    restored = journal.but(layout=as_system(journal.layout, "rpool/ROOT/debian-12:00:00"))
+    assert decode(Journal, encode(restored).decode()).layout.root_dataset.endswith("12:00:00")

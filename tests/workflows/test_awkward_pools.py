@@ -187,3 +187,14 @@ def test_a_crowd_of_layers_does_not_keep_out_what_lies_above_it():
     found = datasets("p none on", "p/docker none on", *layers, "p/copies none on")
     placed, skipped = place_datasets(found, "", [])
     assert (placed[0].source, len(placed), len(skipped)) == ("p/copies", MOST_PLACELESS, 1)
+
+
+async def test_a_pool_whose_state_cannot_be_told_is_read_but_not_written_to(machine):
+    machine.zpool_status = lambda alias: Result(1, err="I/O error")
+    recovery_control = recovery_control_on(machine)
+    for _ in range(2):
+        assert (await recovery_control.mount(WRITING, ignore)).outcome != "done"
+        assert (machine.writes, machine.mounts) == (0, {})
+    await recovery_control.release(ignore)
+    reading = WRITING.but(write=False)
+    assert (await recovery_control.mount(reading, ignore)).outcome == "done"

@@ -7,10 +7,14 @@ from functools import partial
 
 import pytest
 
+from steps.convert.passes import PROBLEMS, problem_question
 from tests.support.fakes.computer import SERVICES, write_files
 from zinstall.engine.events import EventReader
+from zinstall.engine.node import Waiting
 from zinstall.model.errors import Refused
+from zinstall.model.journal import Question
 from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.transfer import Difference
 from zinstall.system.lock import is_locked
 from zinstall.system.runner import Result
 from zinstall.transfer.complaints import read_complaints
@@ -386,3 +390,24 @@ async def test_a_step_lists_the_disks_once_and_again_only_before_a_late_write(co
     listings = Counter(event.node for event in commands if event.argv[0] == "lsblk")
     assert {node: n for node, n in listings.items() if n > 1} == {"partition": 2, "boot": 2}
     assert [event.node for event in commands if "update-initramfs" in event.argv] == ["boot"]
+
+
+@pytest.mark.parametrize("answer", ["accept", "exclude"])
+async def test_paths_too_long_for_the_journal_are_asked_about_again(computer, control, answer):
+    problems = [Difference(path=f"/{n}/{'ж' * 5000}", what="is too long") for n in range(2000)]
+    await control.convert(until="datasets")
+    journal, question = control.state.load(), problem_question(PROBLEMS, "Stuck.", problems)
+    waiting = journal.node("copy").but(state="waiting", question=question)
+    control.state.save(journal.with_node(waiting))
+    end = await control.go_on(answer=answer)
+    assert (end.outcome, "a folder above it" in end.text) == ("waiting", True)
+
+
+async def test_an_ending_that_cannot_be_saved_still_frees_the_pools(computer, control, monkeypatch):
+    async def ask(node, run):
+        raise Waiting(Question(key="any", text="?" * 200_000))
+
+    monkeypatch.setattr("zinstall.engine.formats.MAX_JSON_BYTES", 100_000)
+    monkeypatch.setattr("steps.convert.copy.Copy.perform", ask)
+    assert "The journal is not saved" in (await control.convert()).text[-300:]
+    assert not any(pool.imported for pool in computer.pools.values())

@@ -18,9 +18,9 @@ from zinstall.model.plan import BOOTED_PROPERTY
 __all__ = ["boot"]
 # They ask, open, flush or close, or write only to zinstall's own scratch folders.
 CHANGES_NOTHING = re.compile(
-    r"(lsblk|blkid|udevadm|mount|umount|sync|blockdev|dpkg-query|modinfo|findmnt|fsck.vfat"
+    r"(lsblk|blkid|udevadm|mount|umount|sync|blockdev|dpkg-query|modinfo|findmnt"
     r"|systemd-inhibit|systemd-escape|grub-fstest|sh -n|grub-install --help|wipefs --noheadings"
-    r"|zfs (list|get|diff|mount|load-key)|zpool (list|get|status|version|import|sync|wait)"
+    r"|zfs (list|get|diff|mount|load-key)|zpool (list|get|status|version|sync|wait)"
     r"|cryptsetup (close|open --test-passphrase)"
     r"|systemctl (list-units|is-active|show|daemon-reload|reset-failed)|loginctl"
     r"|rm -rf --one-file-system \S+/zinstall-\w+|env \S+ unmkinitramfs"

@@ -78,9 +78,18 @@ async def test_another_loader_on_the_new_disk_is_neither_tried_nor_removed(
     assert [path.name for path in computer.on_efi("EFI").iterdir()] == ["zbm"]
 
 
-@pytest.mark.parametrize("loader", [r"\EFI\DEBIAN\shimx64.efi", r"\EFI\Boot\bootx64.efi", ""])
-def test_an_entry_for_zinstalls_loaders_is_its_own_however_it_is_spelt(computer, loader):
+@pytest.mark.parametrize(
+    ("loader", "is_own"),
+    [
+        (r"\EFI\DEBIAN\shimx64.efi", True),
+        (r"EFI\Boot\bootx64.efi", True),
+        (r"\EFI\memtest86+x64.efi", False),
+        (r"\shellx64.efi", False),
+        ("/EFI/refind/refind_x64.efi", False),
+    ],
+)
+def test_an_entry_is_zinstalls_by_its_folder_however_that_is_spelt(computer, loader, is_own):
     guid = str(uuid.uuid4())
     computer.target["children"] = [{}, {"partuuid": guid}]
     owners_entry(computer, loader)
-    assert efi.entries_on(computer.host, guid, ["debian", "BOOT"]) == ["0001"]
+    assert efi.entries_on(computer.host, guid, ["debian", "BOOT"]) == ["0001"] * is_own

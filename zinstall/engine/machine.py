@@ -92,6 +92,8 @@ class StateMachine(Generic[R]):
             )
         except OSError as error:
             return end.but(text=f"{end.text}\nThe journal could not be written: {error.strerror}.")
+        except UserError as error:
+            return end.but(text=f"{end.text}\n{error}")
         return end
 
     async def _advance(self) -> Outcome:

@@ -89,6 +89,11 @@ def prepare_partitions(target: TargetDisk) -> list[Command]:
     ]
 
 
+def mend_efi(target: TargetDisk) -> Command:
+    """FAT has no journal."""
+    return command("fsck.vfat", "-a", target.partition("efi").path)
+
+
 def blank_boot_code(device: str) -> Command:
     sector = ("if=/dev/zero", f"of={device}", f"bs={BOOT_CODE_BYTES}", "count=1")
     return command("dd", *sector, "conv=notrunc,fsync", "status=none")

@@ -14,6 +14,7 @@ from zinstall.system.host import Host
 
 VARIABLES = "/sys/firmware/efi/efivars"
 _GLOBAL = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_FILE_NODE = b"\x04\x04"
 _LASTING = struct.pack("<I", 7)  # the attributes that precede a variable's value
 
 
@@ -29,7 +30,7 @@ def firmware_bits(host: Host) -> int | None:
 def entries_on(host: Host, partition_guid: str, folders: Collection[str] = ()) -> list[str]:
     """The numbers of the entries that start something from one partition.
 
-    With `folders`, not those whose loader lies in another folder under /EFI.
+    With `folders`, only those whose loader lies in one of these under /EFI.
     """
     with contextlib.suppress(ValueError):
         signature = uuid.UUID(partition_guid).bytes_le
@@ -43,9 +44,13 @@ def entries_on(host: Host, partition_guid: str, folders: Collection[str] = ()) -
     return []
 
 
-def _is_elsewhere(loader: bytes, folders: Collection[str]) -> bool:
-    named = re.search(r"(?i)EFI\\([^\\]+)\\", loader.decode("utf-16-le", "replace"))
-    return named is not None and named[1].lower() not in map(str.lower, folders)
+def _is_elsewhere(rest: bytes, folders: Collection[str]) -> bool:
+    """`rest` follows the partition's GUID. Without a file, the removable path is started."""
+    if not rest.startswith(_FILE_NODE, 2):
+        return False
+    path = rest[6:].decode("utf-16-le", "replace").partition("\0")[0]
+    parts = re.findall(r"[^\\/]+", path.lower())
+    return parts[:-1] not in [["efi", name.lower()] for name in folders]
 
 
 async def remove_entries_on(
@@ -54,7 +59,7 @@ async def remove_entries_on(
     """Removes none where efibootmgr is missing."""
     numbers = entries_on(host, partition_guid, folders) if host.has_program("efibootmgr") else []
     for number in numbers:
-        await host.runner.run(removing_command(number))
+        await host.query(*removing_command(number).argv)
     return numbers
 
 
