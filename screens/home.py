@@ -38,8 +38,9 @@ _RESCUE = (
     f"{_NOTHING_YET}"
 )
 _ATTACH = (
-    "This system runs on ZFS. Another disk can mirror its pools, or take the place of a member "
-    f"that has failed; {_NOTHING_YET}"
+    "This system runs on ZFS, which stores its data in pools. Another disk can mirror the pools, "
+    "and so hold a full copy of them, or replace a disk that has failed. In either case, "
+    f"{_NOTHING_YET}"
 )
 
 
@@ -153,7 +154,7 @@ class HomePage(MenuPage):
         # What speaks against converting the running system matters only if that is on offer.
         converts_itself = not (self._is_rescue or self._is_converted)
         if converts_itself and (reason := session.look_only_reason):
-            yield text(("Look only: ", CAUTION), f"{reason}, so the wizard ends at the review.")
+            yield text(("Look only: ", CAUTION), f"{reason}, so the wizard only shows a plan.")
         if session.machine.session.is_root:  # others cannot read the stored files at all
             yield from (text(("Stop: ", BAD), trouble) for trouble in self._troubles)
         if converts_itself:
@@ -177,7 +178,7 @@ class HomePage(MenuPage):
         if not (status and status.resumable and status.journal.touched_disks):
             ways |= self._new_runs()
         if self.session.first_boot and self._is_converted:
-            ways["commit"] = "Check this system, and make it the one that starts"
+            ways["commit"] = "Check this system, and make it the one that starts (commit)"
         if self.session.machine.zfs.imported and not self.session.recorded:
             ways["health"] = "See how the pools and their disks are doing"
         if self.session.backups and self._is_converted:

@@ -20,7 +20,8 @@ class AshiftPage(Form):
         disk = max(disks, key=lambda disk: ashift_of(disk).value)
         found = ashift_of(disk)
         rows: list[Content | str] = [
-            "ashift sets the smallest block that the pool writes. It is permanent.",
+            "ZFS stores data in a pool. ashift is the pool's smallest block, as a power of two "
+            "(12 is 4,096 bytes). It is permanent, and should suit the disk's sectors.",
             "",
             heading(
                 f"Detected for {disk.path}: {found.value}, which is {size_text(2**found.value)} "
@@ -32,7 +33,7 @@ class AshiftPage(Form):
         if others := [f"{ashift_of(d).value} for {d.path}" for d in disks if d is not disk]:
             rows += ["", f"Also detected: {some_of(others, 7)}. The largest suits every disk."]
         if doubtful := [d.path for d in disks if ashift_of(d).sector_mismatch]:
-            advice = "Connect it the way it will stay."
+            advice = "They report different sector sizes, so connect it the way it will stay."
             rows.append(
                 text((f"The disk and its adapter disagree: {some_of(doubtful)}. {advice}", CAUTION))
             )
@@ -40,22 +41,23 @@ class AshiftPage(Form):
         yield Static(lines(*rows), classes="intro")
         choices = {
             "auto": (
-                f"Uses the detected {found.value}. Keep it unless you know the true sector size."
+                f"zinstall uses the value that it detected, {found.value}. Keep that unless you "
+                "know the true sector size."
             )
         }
         for value in (value for value in ASHIFTS if 2**value >= largest_sector):
             if value < found.value:
                 cost = (
-                    "Saves a little room, and makes writes slow for good if the real sectors are "
-                    "larger."
+                    "That saves a little room, but makes writes slow for good if the real sectors "
+                    "are larger."
                 )
             else:
                 cost = (
-                    "The detected value."
+                    "That is the detected value."
                     if value == found.value
-                    else "Safe, but small files take more room."
+                    else "That is safe, but small files take more room."
                 )
-            choices[str(value)] = f"Blocks of {size_text(2**value)}. {cost}"
+            choices[str(value)] = f"The smallest block is {size_text(2**value)}. {cost}"
         yield Picker(
             "ashift", choices, str(self.session.answers.pool.ashift), "ashift", "permanent"
         )

@@ -23,7 +23,8 @@ class ConsolePage(MenuPage):
             "Without this machine's keyboard or a remote console, you would be locked out.",
             "",
             "To unlock it over SSH instead, set up dropbear-initramfs before you convert. "
-            "That works with initramfs-tools, and not with dracut.",
+            "It adds an SSH server to the initramfs, the small system that starts first and opens "
+            "the pool. That works if initramfs-tools builds the initramfs, but not if dracut does.",
         )
 
     def ways(self) -> Mapping[str, Content | str]:

@@ -20,7 +20,9 @@ class ContainersPage(MenuPage):
 
     def words(self) -> Content:
         return lines(
-            text(("These stores will not work on the pool as they are.", CAUTION)),
+            text(
+                ("These stores of container images will not work on the pool as they are.", CAUTION)
+            ),
             *(
                 hanging(
                     f"{s.engine}'s store in {s.path} uses the {s.driver} driver, {cause}.", "- "

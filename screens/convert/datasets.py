@@ -19,8 +19,14 @@ from zinstall.planner.plan import make_plan
 from zinstall.planner.source.mounts import plan_mounts
 from zinstall.planner.storage.datasets import DatasetRules, optional_places, suggested_record_sizes
 
-_CREATE = "It gets snapshots of its own, and is left alone when the system is rolled back."
-_DROP = "Its files are still copied, into the dataset above it, and roll back with that."
+_CREATE = (
+    "This folder gets a dataset with snapshots of its own, and is left alone when the system is "
+    "rolled back."
+)
+_DROP = (
+    "This folder gets no dataset. Its files are still copied, into the dataset above it, and roll "
+    "back with that."
+)
 
 
 class DatasetsPage(Form):
@@ -59,17 +65,25 @@ class DatasetsPage(Form):
         datasets = self._datasets()
         width = min(max(map(len, datasets), default=0) + 4, 30)
         yield Static(
-            text("Each dataset is snapshotted and rolled back by itself."), classes="intro"
+            text(
+                "A dataset is a filesystem in a pool, and a snapshot is a read-only record of it "
+                "at one instant. Each dataset has its own snapshots, and can be rolled back "
+                "(returned to one of them) by itself."
+            ),
+            classes="intro",
         )
         yield Scroller(*(self._row(place, dataset, width) for place, dataset in datasets.items()))
 
     def _row(self, place: str, dataset: Dataset, width: int) -> Picker:
         choices = {"create": _CREATE, "drop": _DROP}
         if not dataset.optional:
-            choices = {"create": "The system needs this one."}
+            choices = {"create": "The system needs this dataset, so it cannot be dropped."}
         elif place in self._suggested:
             kind, size = self._suggested[place]
-            choices["create"] = f"It holds {kind}, and writes faster with a recordsize of {size}."
+            choices["create"] = (
+                f"It holds {kind}, and writes faster with a recordsize of {size}. "
+                "The recordsize is a dataset's largest block."
+            )
         settings = _settings_text(dataset, self._tunings.get(place, Tuning()))
         detail = f"{dataset.name} ({settings})" if settings else dataset.name
         value = "drop" if place in self._dropped else "create"
@@ -86,7 +100,7 @@ class DatasetsPage(Form):
     def action_add(self) -> None:
         self._note_drops()
         words = text(
-            "Name a folder that is to be a dataset, with snapshots and properties of its own. "
+            "Name a folder that is to be a dataset, with snapshots and settings of its own. "
             "It is then left alone when the system is rolled back."
         )
         added: list[str] = []
@@ -125,7 +139,7 @@ class DatasetsPage(Form):
         if not (place := self.focused and self.focused.name):
             return
         if place == "/boot":
-            self.complain("/boot has to stay as GRUB needs it.")
+            self.complain("/boot has to stay as GRUB needs it, and so cannot be tuned.")
         elif place in self._dropped:
             self.complain("A dataset that is dropped cannot be tuned.")
         else:

@@ -37,8 +37,8 @@ class DiskPage(DiskListPage):
 
     def words(self) -> Content:
         return lines(
-            "The system is copied to this disk. Everything on it is lost.",
-            "For a mirror or raidz, mark several disks with Space.",
+            "The system is copied to this disk, the target. Everything on it is lost.",
+            "For a mirror or raidz (ZFS's kinds of RAID), mark several disks with Space.",
         )
 
     def words_without_disk(self) -> Content:

@@ -12,29 +12,46 @@ from zinstall.model.sizes import is_size_or_empty
 from zinstall.model.transfer import WORKERS
 from zinstall.planner.checks.choices import rescue_obstacle
 
-_SERVICES = "Stops the services that write. SSH, the network and your login stay up."
+_SERVICES = "zinstall stops the services that write. SSH, the network and your login stay up."
 _RESCUE = (
-    "Pauses so that you can run `systemctl rescue` and resume there. The quietest, with no network."
+    "zinstall pauses, so that you can enter systemd's rescue mode with `systemctl rescue` and "
+    "resume there. That is the quietest way, but it has no network."
 )
 _WRITERS = {
-    "ask": "Stops and asks if anything still writes files other than logs and caches.",
-    "continue": "Names them and goes on. Their files may be copied half-changed.",
+    "ask": "If a program still writes files other than logs and caches, zinstall waits and asks.",
+    "continue": (
+        "zinstall names the programs that still write, and goes on. Their files may be copied "
+        "half-changed."
+    ),
 }
 _VERIFY = {
-    "content": "Compares every byte on both disks, nearly all before the services stop.",
-    "metadata": "Only sizes, times, owners and attributes. Quicker, but misses wrong contents.",
+    "content": (
+        "Every byte of the copy is compared with the original. Nearly all of that is done before "
+        "the services stop."
+    ),
+    "metadata": (
+        "Only the files' sizes, times, owners and attributes are compared. That is quicker, but "
+        "misses wrong contents."
+    ),
 }
 _WORKERS = (
-    f"How many rsyncs copy side by side, up to {WORKERS[-1]}. "
-    "Left empty, one for each core, or just one if the source is a spinning disk."
+    f"Type how many rsync processes copy side by side, up to {WORKERS[-1]}. If you leave it empty, "
+    "there is one for each processor core, or just one if the old disk is a spinning one."
 )
 _LIMIT = (
-    "The most to copy in a second, such as 20M, to keep the machine usable. Not for the final pass."
+    "To keep the machine usable, type the most to copy in a second, such as 20M. The limit does "
+    "not apply to the final pass."
 )
-_VERIFY_IDLE = _VERIFY | {"content": "Compares every byte on both sides."}
+_VERIFY_IDLE = _VERIFY | {"content": "Every byte of the copy is compared with the original."}
 _RESTART = {
-    "no": "They stay stopped, so nothing new is left behind before you reboot.",
-    "yes": "Starts them at the end. What they write from then on stays on the old disk.",
+    "no": (
+        "The services stay stopped until you reboot, so that they write nothing that the copy "
+        "would lack."
+    ),
+    "yes": (
+        "The services start again when the conversion ends. What they write from then on stays "
+        "on the old disk."
+    ),
 }
 
 
@@ -63,8 +80,9 @@ class DowntimePage(Form):
         options, obstacle = self.session.answers.run, rescue_obstacle(self.session.machine)
         yield Static(
             text(
-                "Most of the copy is made while the system runs. "
-                "Then it is made quiet, so that the last changes arrive whole."
+                "Most files are copied while the system runs. A final pass then copies the last "
+                "changes. So that they arrive whole, the system is first made quiet, which means "
+                "that programs stop writing."
             ),
             classes="intro",
         )
@@ -83,7 +101,8 @@ class DowntimePage(Form):
             "Also keep running",
             Entry(
                 " ".join(options.keep_running),
-                "Units to leave alone, separated by spaces, such as nginx.service.",
+                "Name the systemd units that must not be stopped, such as nginx.service, with "
+                "spaces between them.",
                 "keep",
                 when_empty="nothing",
             ),

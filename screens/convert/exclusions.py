@@ -26,7 +26,8 @@ class ExclusionsPage(Form):
             "Path to exclude",
             Entry(
                 "",
-                "A whole path without wildcards. Enter a listed path again to take it off.",
+                "Type a whole path, such as /srv/old, without wildcards. To take a path off the "
+                "list, type it again.",
                 "path",
             ),
         )

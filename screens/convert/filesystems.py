@@ -13,7 +13,7 @@ from zinstall.model.text import size_text, some_of
 from zinstall.planner.source.mounts import plan_mounts
 
 _MEANINGS = {
-    "copy": "Its files move to the pool.",
+    "copy": "Its files are copied into the pool.",
     "keep": "It stays where it is, and the new system mounts it as before.",
     "skip": "It is not copied, and the new system does not mount it.",
 }
@@ -38,12 +38,15 @@ class FilesystemsPage(Form):
             classes="intro",
         )
         if unopened := [m.target for m in stored if m.target in self._unmounted and m.choices]:
-            caution = f"Not opened, and so not copied: {some_of(unopened)}. Keep or skip each."
+            caution = (
+                f"These could not be opened, and so are not copied: {some_of(unopened)}. "
+                "Choose keep or skip for each."
+            )
             yield Static(text((caution, CAUTION)), classes="intro")
         yield Scroller(
             *(_row(mount, width) for mount in stored),
             Static(
-                text(f"\nSkipped, since they are not on any disk: {virtual}" if virtual else "")
+                text(f"\nThese are on no disk, and so are skipped: {virtual}" if virtual else "")
             ),
         )
 
@@ -71,7 +74,7 @@ def _row(mount: MountPlan, width: int) -> Picker:
     choices: dict[str, str] = {choice: _MEANINGS[choice] for choice in mount.choices}
     return Picker(
         mount.target,
-        choices or {mount.treatment: f"There is no choice here: {mount.reason}."},
+        choices or {mount.treatment: f"You cannot change this one ({mount.reason})."},
         mount.treatment,
         name=mount.target,
         detail=f"{mount.filesystem}{used}: {mount.reason}",

@@ -15,16 +15,19 @@ from zinstall.planner.defaults import settled
 from zinstall.planner.storage.memory import suggested_arc_limit, swap_size
 
 _SWAP = {
-    "none": "Takes no room, but programs are killed sooner when the memory runs out.",
+    "none": "Having no swap saves room, but programs are killed sooner when the memory runs out.",
     "partition": (
-        "Takes its room from the pool for good. It is encrypted if the pool is, and mirrored if "
-        "there are several disks."
+        "A swap partition takes its room from the pool for good. It is encrypted if the pool is, "
+        "and mirrored if there are several disks."
     ),
-    "zram": "Compresses idle memory, at some cost in processor time. It can be changed later.",
+    "zram": (
+        "zram compresses idle memory instead of writing it to a disk, at some cost in processor "
+        "time. It can be changed later."
+    ),
 }
 _ARC = (
-    "The most memory that ZFS keeps as cache, such as 1G. Less leaves more to programs, and makes "
-    "reading slower. It can be changed later."
+    "Type the most memory that ZFS's cache may take, such as 1G. A lower limit leaves more to "
+    "programs, but makes reading slower. It can be changed later."
 )
 _OLD_SWAP = "What you choose replaces the old swap space."
 _ARC_LIMIT = "arc-limit"
@@ -43,12 +46,15 @@ class MemoryPage(Form):
         yield Static(
             lines(
                 f"{memory}{_OLD_SWAP * (self._followed.kind != 'none')}".strip(),
-                "Hibernation is turned off, since waking can damage a pool.",
+                "Hibernation is turned off, since waking from it can damage a pool.",
+                "ZFS keeps a cache in memory, called the ARC, whose size you can limit.",
             ),
             classes="intro",
         )
         yield Picker("Swap", _SWAP, swap.kind or self._followed.kind or "none", "kind")
-        advice = "Such as 512M or 2G. Leave it empty for a size that suits this machine."
+        advice = (
+            "Type a size such as 512M or 2G, or leave it empty for one that suits this machine."
+        )
         yield Field("Swap size", Entry(swap.size or "", advice, "size"))
         yield Field("ARC limit", Entry(limit or "", _ARC, "arc", when_empty="left to ZFS"))
 

@@ -19,11 +19,13 @@ class MountOptionsPage(MenuPage):
 
     def words(self) -> Content:
         return lines(
-            text(("These cannot be carried over to the datasets.", CAUTION)),
+            text(
+                ("These mount options and quotas cannot be carried over to the datasets.", CAUTION)
+            ),
             *(hanging(f"{p}: {'; '.join(lost)}", "- ") for p, lost in _unfit(self.session).items()),
             "",
-            "A filesystem needs a dataset of its own to keep its options, and the system's own "
-            "datasets stay writable. Quotas can be read only while they are turned on.",
+            "A filesystem keeps its options only if it gets a dataset of its own. The system's own "
+            "datasets have to stay writable. zinstall cannot read quotas that are turned off.",
         )
 
     def ways(self) -> Mapping[str, Content | str]:

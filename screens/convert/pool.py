@@ -11,19 +11,21 @@ from zinstall.model.names import check_pool_name
 from zinstall.planner.defaults import settled
 
 COMPRESSION = {
-    "zstd": "Saves the most room for little processor time. It can be changed later.",
-    "lz4": "The lightest on the processor, and saves less room. It can be changed later.",
-    "off": "Uses more room and is rarely faster.",
+    "zstd": "zstd saves the most room for little processor time. It can be changed later.",
+    "lz4": "lz4 is the lightest on the processor, but saves less room. It can be changed later.",
+    "off": "Turning compression off uses more room, and is rarely faster.",
 }
 _ENCRYPTION = {
     "none": "Anyone who has the disk can read it. Encryption cannot be added later.",
     "native": (
-        "Asks for a passphrase at every boot. ZFS encrypts the files and can send backups still "
-        "encrypted, but dataset names and /boot stay in the clear."
+        "ZFS's own encryption asks for a passphrase at every boot. It hides the files, and can "
+        "send backups still encrypted. Anyone with the disk can still read /boot and the names of "
+        "the datasets, which are the pool's filesystems."
     ),
     "luks": (
-        "Asks for a passphrase at every boot. LUKS hides all but /boot and allows several "
-        "passphrases, but encrypts once for each disk, which costs more time."
+        "Linux's usual disk encryption asks for a passphrase at every boot. LUKS hides all but "
+        "/boot and allows several passphrases, but it encrypts once for each disk, which costs "
+        "more time."
     ),
 }
 
@@ -35,8 +37,9 @@ class PoolPage(Form):
         pool = settled(self.session.machine, self.session.answers).pool
         yield Static(
             text(
-                "There will be two pools: a small one for /boot, with only the features that "
-                "GRUB can read, and one for everything else."
+                "There will be two pools. The small boot pool holds /boot, and has only the "
+                "features that the boot loader, GRUB, can read. The root pool holds everything "
+                "else."
             ),
             classes="intro",
         )

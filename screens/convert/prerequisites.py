@@ -24,7 +24,8 @@ class PrerequisitesPage(MenuPage):
             *(f"- {line}" for line in describe_packages(packages)),
             "",
             "They are fetched with apt after you confirm, and before any disk is erased. "
-            "What changes how a system boots goes into the copy only.",
+            "Packages that change how a system boots are installed only in the copy. One example "
+            "is ZFS's part of the initramfs, the small system that starts first.",
         ]
         if "zfs-dkms" in (*packages.host, *packages.target):
             rows += [

@@ -134,7 +134,7 @@ class ChosenSystemPage(MenuPage):
         rows: list[Content | str] = [heading(name), f"on {source.root}{inside}", ""]
         if reason := session.look_only_reason:
             rows.append(
-                text(("Look only: ", CAUTION), f"{reason}, so the wizard ends at the review.")
+                text(("Look only: ", CAUTION), f"{reason}, so the wizard only shows a plan.")
             )
         elif not findings:
             rows.append(text(("Nothing stands in the way of converting it.", GOOD)))

@@ -13,10 +13,10 @@ from zinstall.planner.storage.partitions import root_pool_room
 from zinstall.planner.storage.topology import tolerated_failures, topologies_for
 
 _TRADE_OFFS = {
-    "mirror": "Every disk holds everything: the fastest and safest, with the least room.",
-    "raidz1": "The most room, but a second failure during a rebuild loses the pool.",
-    "raidz2": "Still protected while one disk is rebuilt, but slower with small files.",
-    "raidz3": "For many large disks, whose rebuilds take days. The slowest to write.",
+    "mirror": "It is the fastest and the safest, but holds the least.",
+    "raidz1": "It holds the most, but a second failure during a rebuild loses the pool.",
+    "raidz2": "It stays protected while one disk is rebuilt, but small files are slower.",
+    "raidz3": "It suits many large disks, whose rebuilds take days, but writes slowest.",
 }
 
 
@@ -34,8 +34,10 @@ class TopologyPage(MenuPage):
 
     def words(self) -> Content:
         return lines(
-            f"The {self._count} disks make one pool, which repairs damage by itself. "
-            "This choice is permanent. /boot is mirrored on every disk in any case.",
+            f"The {self._count} disks make one pool, which is ZFS's storage. It repairs damage by "
+            "itself, and can rebuild a failed disk's data on a new one. In a mirror, every disk "
+            "holds all the data. A raidz spreads it over the disks with parity, as RAID 5 and 6 "
+            "do. Your choice is permanent. /boot is mirrored on every disk in any case.",
             "",
             *(finding_text(f) for f in self._plan.findings if f.code == "unequal-disks"),
         )

@@ -15,11 +15,14 @@ from zinstall.model.text import printable
 _DEFAULT = "default"
 _USUAL_RECORD = 128 * KIB
 _SNAPSHOTS = {
-    _DEFAULT: "Snapshot tools include it, unless it holds only caches or temporary files.",
-    "yes": "Snapshot tools include it, so old versions can be recovered, and take room.",
-    "no": "Snapshot tools pass it over, which saves room and leaves nothing to go back to.",
+    _DEFAULT: "Automatic snapshots include it, unless it holds only caches or temporary files.",
+    "yes": "Automatic snapshots include it. You can fetch old versions, but they take room.",
+    "no": "Automatic snapshots leave it out. That saves room, but leaves nothing to go back to.",
 }
-_QUOTA = "The most room that it and the datasets below it may take, such as 20G. Writes then fail."
+_QUOTA = (
+    "Type the most room that this dataset and those below it may take, such as 20G. Once that is "
+    "used up, writes fail."
+)
 
 
 class TuningPage(Form):
@@ -40,16 +43,19 @@ class TuningPage(Form):
             lines(
                 heading(printable(f"The dataset at {self._folder}")),
                 "All of these can be changed later, though files that are already written keep "
-                "their recordsize and compression.",
+                "their compression and their recordsize, which is the dataset's largest block.",
             ),
             classes="intro",
         )
         sizes = {
-            _DEFAULT: "That of the dataset above it, normally 128K, which suits most files.",
+            _DEFAULT: (
+                "It takes the recordsize of the dataset above it. That is normally 128K, which "
+                "suits most files."
+            ),
             **{short_size(size): _record_size_cost(size) for size in RECORD_SIZES},
         }
         yield Picker("Recordsize", sizes, tuning.recordsize or _DEFAULT, "recordsize")
-        compression = {_DEFAULT: "The same as the dataset above it.", **COMPRESSION}
+        compression = {_DEFAULT: "It is compressed like the dataset above it.", **COMPRESSION}
         yield Picker("Compression", compression, tuning.compression or _DEFAULT, "compression")
         yield Field("Quota", Entry(tuning.quota or "", _QUOTA, "quota", when_empty="none"))
         snapshots = {None: _DEFAULT, True: "yes", False: "no"}[tuning.snapshots]
@@ -80,7 +86,10 @@ class TuningPage(Form):
 
 def _record_size_cost(size: int) -> str:
     if size < _USUAL_RECORD:
-        return "Faster for small writes inside large files, as in databases, but compresses less."
+        return (
+            "Small blocks are faster for small writes inside large files, as in databases, but "
+            "they compress less."
+        )
     if size > _USUAL_RECORD:
-        return "Better for large files that are written once, but slow to change in place."
-    return "The usual size, which suits most files."
+        return "Large blocks suit large files that are written once, but are slow to edit in place."
+    return "This is the usual size, which suits most files."

@@ -10,18 +10,22 @@ from zinstall.model.names import check_mail_address
 from zinstall.planner.upkeep import RETENTION_TEXT
 
 _SCRUB = {
-    "monthly": "Reads everything once a month, to find damage while it can still be mended.",
-    "weekly": "Finds damage sooner. The disks are busy for a while every week.",
-    "none": "Damage stays unseen until a file is read, or you run `zpool scrub`.",
+    "monthly": "Each pool is scrubbed once a month, to find damage while it can still be mended.",
+    "weekly": "A weekly scrub finds damage sooner, but keeps the disks busy for a while each week.",
+    "none": "Without scrubs, damage stays unseen until a file is read, or you run `zpool scrub`.",
 }
 _SNAPSHOTS = {
     "no": "There are only the snapshots that you take yourself.",
     "yes": (
-        f"sanoid keeps {RETENTION_TEXT}, but none of caches, container stores or /boot. Deleted "
-        "files take room until those expire."
+        f"The program sanoid takes snapshots automatically, and keeps {RETENTION_TEXT}. It leaves "
+        "out caches, container stores and /boot. Deleted files take room until their snapshots "
+        "expire."
     ),
 }
-_MAIL = "Where zed reports a failing disk. The system needs a working `mail` program for that."
+_MAIL = (
+    "ZFS's event daemon, zed, mails reports of failing disks to this address. The system needs a "
+    "working `mail` program for that."
+)
 
 
 class UpkeepPage(Form):
@@ -30,7 +34,10 @@ class UpkeepPage(Form):
     def body(self) -> Iterable[Widget]:
         upkeep = self.session.answers.upkeep
         yield Static(
-            text("What the new system does by itself. All of it can be changed later."),
+            text(
+                "Choose what the new system does by itself. All of it can be changed later. "
+                "A scrub reads all the data in a pool, and checks it for damage."
+            ),
             classes="intro",
         )
         yield Picker("Scrubs", _SCRUB, upkeep.scrub, "scrub")

@@ -81,7 +81,8 @@ class DiskListPage(MenuPage):
             return None
         if is_the_way_back(disk, self.session.last_run):
             self.complain(
-                f"{disk.path} holds the old system. Commit this one first, from the start."
+                f"{disk.path} holds the old system, which is your way back. Commit to the new "
+                'system first: choose "Check this system" on the first page.'
             )
             return None
         return disk
@@ -95,7 +96,9 @@ class DiskListPage(MenuPage):
         losses = [row for disk in disks for row in self._loss_rows(disk)]
         failing = [row for disk in filter(is_failing, disks) for row in _failing_rows(disk)]
         take = partial(self.take, disks)
-        ask_losses = partial(self._ask, "This disk holds more", losses, "Erase that too?", take)
+        ask_losses = partial(
+            self._ask, "This disk holds data that you may need", losses, "Erase that too?", take
+        )
         self._ask("This disk is failing", failing, "Use it anyway?", ask_losses)
 
     def _loss_rows(self, disk: Disk) -> list[Content | str]:
@@ -111,7 +114,9 @@ class DiskListPage(MenuPage):
         self, title: str, rows: list[Content | str], label: str, then: Callable[[], None]
     ) -> None:
         if rows:
-            words = lines(*rows, "", "Type yes to go on. Nothing is erased before the review.")
+            words = lines(
+                *rows, "", "Type yes to go on. Nothing is erased before you confirm the plan."
+            )
             self.app.push_screen(Prompt(self.session, title, words, label, _needs_yes, then))
         else:
             then()
@@ -132,7 +137,13 @@ class DiskListPage(MenuPage):
 
 def _failing_rows(disk: Disk) -> list[Content | str]:
     signs = disk.smart.health_notes if disk.smart else ()
-    verdict = text((f"SMART calls {disk.path} failing. It can lose what is written to it.", BAD))
+    verdict = text(
+        (
+            f"SMART calls {disk.path} failing. That is the disk's own report on its health. "
+            "The disk can lose what is written to it.",
+            BAD,
+        )
+    )
     return [verdict, *(hanging(printable(sign), "- ") for sign in signs)]
 
 

@@ -15,14 +15,14 @@ _ADVICE = (
     "You type this at every boot, before the system starts. Nobody can recover it for you.",
     "",
     "Use at least 8 characters. Plain letters and digits are safest, since the keyboard layout "
-    "can differ that early.",
+    "can be different so early in the boot.",
 )
 
 
 class PassphrasePage(Form):
     HEADING = "Passphrase"
     KEYS = "Enter continue   Esc back"
-    REASON = "The pool is encrypted."
+    REASON = "The pool is encrypted. Type its passphrase to go on."
     is_new = True
 
     @classmethod

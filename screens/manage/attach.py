@@ -27,14 +27,14 @@ class AttachDiskPage(DiskListPage):
 
     def words(self) -> Content:
         return text(
-            "It replaces a member that has failed, or else becomes a mirror. "
-            "Everything on it is lost."
+            "The disk replaces one that has failed, or else becomes a mirror, which holds a full "
+            "copy of the pools. Everything on it is lost."
         )
 
     def words_without_disk(self) -> Content:
         return text(
             ("No disk can be attached. ", CAUTION),
-            "Connect one that is as large as the pools' own, and press R.",
+            "Connect one that is as large as the disks in the pools, and press R.",
         )
 
     def present_way(self) -> str | None:
@@ -57,7 +57,10 @@ class AttachDiskPage(DiskListPage):
 
 
 class AttachPassphrasePage(PassphrasePage):
-    REASON = "The pool is encrypted with LUKS. The new disk gets the passphrase that it has now."
+    REASON = (
+        "The pool is encrypted with LUKS, Linux's usual disk encryption. Type the passphrase that "
+        "it has now. The new disk gets the same one."
+    )
     is_new = False
 
     @classmethod

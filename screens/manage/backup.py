@@ -44,7 +44,7 @@ class BackupDiskPage(DiskListPage):
     def words(self) -> Content:
         return text(
             "A disk with an earlier backup of this system gets what has changed. Any other is "
-            "erased, and becomes a replica that can boot in place of this system's disk."
+            "erased, and gets a full copy that can boot in place of this system's disk."
         )
 
     def words_without_disk(self) -> Content:
@@ -82,7 +82,10 @@ class OtherDataPage(Form):
         found, recorded = _other_data(self.session), _on_record(self.session)
         names, chosen = sorted({*found, *recorded}), _backing_up(self.session).decisions
         width = min(max(map(len, names)) + 4, 34)
-        intro = "These are not in the system's pools. Your choice is kept for this backup disk."
+        intro = (
+            "These lie outside the system's own pools, so choose whether the backup includes each. "
+            "Your choice is kept for this backup disk."
+        )
         yield Static(text(intro), classes="intro")
         yield Scroller(
             *(

@@ -12,9 +12,12 @@ from zinstall.planner.text import speed
 
 _TITLE = "Disk speed"
 _ABOUT = (
-    f"fio reads and writes at random in a scratch folder in {SCRATCH_PARENT}, which is removed "
-    "afterwards. Measure before the conversion and after it, to see both side by side. Other "
-    "work on the disk slows down meanwhile, and lowers the figures."
+    "The benchmark program fio reads and writes at random in a scratch folder in "
+    f"{SCRATCH_PARENT}, which is removed afterwards. Measure before the conversion and after it, "
+    "to see both side by side. Other work on the disk slows down meanwhile, and lowers the "
+    "figures.\n\n"
+    "Each test is named for its block size and the number of jobs that run at once. In those "
+    "with fsync, a job waits for each write to reach the disk."
 )
 
 

@@ -81,7 +81,7 @@ class FirstBootGuide(Guide):
 
         def go_on(stale: Stale | None) -> None:
             ways: dict[str, Way] = {
-                "Sync again": sync,
+                "Sync again: bring the copy up to date": sync,
                 "Back": back,
                 "Go on all the same, and leave those changes behind": partial(start, True),
             }
@@ -93,7 +93,7 @@ class FirstBootGuide(Guide):
         start(False)
 
     def commit(self) -> None:
-        title, home = "Keep the new system", self.session.navigator.go_home
+        title, home = "Commit: keep the new system", self.session.navigator.go_home
 
         def finish(result: str) -> None:
             self.offer(title, text(result), {"Quit": self.app.exit, "Home": home}, home)
@@ -101,7 +101,7 @@ class FirstBootGuide(Guide):
         def show(findings: list[Finding]) -> None:
             go = partial(self.wait, title, lambda _: self._backend.make_default(), finish, home)
             ways: dict[str, Way] = (
-                {"Check again": self.commit, "Make it the default all the same": go}
+                {"Check again": self.commit, "Make it the one that starts all the same": go}
                 if blockers(findings)
                 else {"Make it the one that starts": go}
             )

@@ -22,7 +22,7 @@ class Opened(RecoveryGuide):
             home()
             return
         ways = self._ways(journal) if journal.is_mounted else {}
-        ways |= {"Release it, so that the disk can go": self._release}
+        ways |= {"Release it: close the pool, so that its disk can be unplugged": self._release}
         state = (
             text((opened_text(journal), GOOD))
             if journal.is_mounted
@@ -30,7 +30,10 @@ class Opened(RecoveryGuide):
         )
         words = lines(
             state,
-            *(f"@{view.snapshot} is under {view.at}." for view in journal.opening.views[1:]),
+            *(
+                f"The snapshot @{view.snapshot} is under {view.at}."
+                for view in journal.opening.views[1:]
+            ),
             *map(finding_text, journal.findings),
             "",
             *(f"  {found.place:16} {found.source}" for found in journal.mounted),
@@ -60,6 +63,6 @@ class Opened(RecoveryGuide):
 
     def _release(self) -> None:
         home = self.session.navigator.go_home
-        words = text(("Released. ", GOOD), "The disk can go.")
+        words = text(("Released. ", GOOD), "The pool is closed, and its disk can be unplugged.")
         done = partial(self.offer, "Recovery", words, {"Quit": self.app.exit, "Home": home}, home)
         self.perform("Releasing", self.backend.release, done, self.show)

@@ -44,9 +44,15 @@ class Opening(RecoveryGuide):
             if pool not in companions or pool.state != "ONLINE"
         }
         rows = [
-            text("Choose the pool to open. So far, its disks have only been read.")
+            text(
+                "A pool is ZFS's storage on one or more disks, and its GUID is the number that "
+                "identifies it. Choose the pool to open. So far, its disks have only been read."
+            )
             if scan.pools
-            else text(("No pool can be imported. ", CAUTION), "This machine's own are not listed."),
+            else text(
+                ("No pool can be imported (opened). ", CAUTION),
+                "This machine's own pools are not listed.",
+            ),
             text(""),
             *(text(("Warning: ", CAUTION), problem) for problem in scan.problems),
         ]
@@ -63,11 +69,13 @@ class Opening(RecoveryGuide):
         verb = "Try" if blockers(findings) else "Open"
         ways[f"{verb} it read-only: nothing on the disk changes"] = partial(self._place, options)
         if not blockers(findings) and all(f.code not in READ_ONLY_CODES for f in findings):
-            promise = ": no other machine is using it now" if pool.used_elsewhere else ""
+            promise = (
+                ": I know that no other machine is using it now" if pool.used_elsewhere else ""
+            )
             writable = options.but(write=True, force=pool.used_elsewhere)
             ways[f"Open it for writing{promise}"] = partial(self._place, writable)
         words = lines(heading(pool.name), *pool_lines(pool), "", *map(finding_text, findings))
-        self.offer("The pool", words, ways | {"Choose another": back}, back)
+        self.offer("The pool", words, ways | {"Choose another pool": back}, back)
 
     def _place(self, options: MountOptions) -> None:
         self.ask_folder(options.at, lambda at: self._mount(options.but(at=at)))

@@ -7,7 +7,7 @@ from screens.kit.text import BAD, CAUTION, GOOD, lines, text
 from screens.recover.guide import RecoveryGuide
 from zinstall.model.recovery import Fault, RecoveryJournal
 
-_TITLE = "The boot"
+_TITLE = "Check and repair the boot"
 
 
 class Repairing(RecoveryGuide):
@@ -17,8 +17,9 @@ class Repairing(RecoveryGuide):
             self.wait("Auditing the boot", lambda _: self.backend.audit(boots_here), show, back)
 
         words = text(
-            "Where will this disk boot? If it is here, as with a new motherboard, a repair can "
-            "give it an entry in this machine's firmware. Otherwise the firmware is left alone."
+            "Where will this disk boot? If it stays in this machine, as after a change of "
+            "motherboard, a repair can give it a boot entry in the firmware. If it goes into "
+            "another machine, this one's firmware is left alone."
         )
         ways = {
             "In another machine": partial(audit, False),
@@ -40,7 +41,7 @@ class Repairing(RecoveryGuide):
             words = text(("The boot is repaired, and passes the audit.", GOOD))
             done = partial(self.offer, _TITLE, words, {"Go on": back}, back)
             repair = partial(self.backend.repair, faults, boots_here)
-            ways["Take a snapshot, and repair it"] = partial(
+            ways["Take a snapshot, and repair the boot"] = partial(
                 self.perform, "Repairing", repair, done, back
             )
         self.offer(_TITLE, lines(*rows), ways | {"Back": back}, back)

@@ -17,7 +17,12 @@ class Snapshots(RecoveryGuide):
             ways = {
                 snapshot_text(s): partial(self._describe, journal, s, back) for s in found[::-1]
             }
-            words = text("Choose one. The newest is first." if found else "It has no snapshots.")
+            words = text(
+                "A snapshot is a read-only record of datasets, the filesystems in a pool, at one "
+                "instant. Choose one. The newest is first."
+                if found
+                else "There are no snapshots."
+            )
             self.offer(_TITLE, words, {**ways, "Back": back}, back)
 
         self.wait(_TITLE, lambda _: self.backend.snapshots(), show, back)
@@ -39,7 +44,7 @@ class Snapshots(RecoveryGuide):
         elif not journal.opening.options.write:
             remark = "To roll back, release the pool and open it for writing."
         else:
-            remark, ways["Roll back to it..."] = "", weigh
+            remark, ways["Roll back to it, which undoes later changes..."] = "", weigh
         words = lines(heading(snapshot_text(snapshot)), text((remark, CAUTION)), *snapshot.datasets)
         self.offer(_TITLE, words, ways | {"Back": back}, back)
 

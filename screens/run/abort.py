@@ -13,16 +13,18 @@ from zinstall.model.plan import Workflow
 
 _EFFECTS: dict[Workflow, str] = {
     "convert": (
-        "Aborting releases the target, starts the stopped services, and removes the firmware's "
-        "entry for the new disk. The run cannot be resumed afterwards."
+        "Aborting closes the pools on the target, which is the new disk, and starts the services "
+        "that were stopped. It removes the target's boot loaders and its boot entry in the "
+        "firmware. The run cannot be resumed afterwards."
     ),
     "attach": (
-        "Aborting takes the new disk out of the pools again. They keep all their data, and the "
-        "run cannot be resumed afterwards."
+        "Aborting takes the target, which is the new disk, out of the pools again. They keep all "
+        "their data. The run cannot be resumed afterwards."
     ),
     "backup": (
-        "Aborting exports the backup disk's pools, so that it can be unplugged. It keeps its "
-        "earlier backups, and the next one does not send again what has arrived."
+        "Aborting exports (closes) the pools on the target, which is the backup disk, so that it "
+        "can be unplugged. It keeps its earlier backups, and the next backup does not send again "
+        "what has already arrived."
     ),
 }
 
@@ -79,7 +81,7 @@ class AbortPage(MenuPage):
         self.unfinished = ""
         await self.redraw()
         if work:
-            self._confirm("The target was used", work, "lose that work", loses_work=True)
+            self._confirm("The target may hold your work", work, "lose that work", loses_work=True)
 
     def action_back(self) -> None:
         self.session.navigator.go_home()

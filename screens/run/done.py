@@ -24,7 +24,7 @@ class DonePage(EndingPage):
         result = (
             finished_text(layout)
             if layout and layout.workflow != "convert"
-            else "The copy is verified, its boot chain audited, and its pools exported."
+            else "The copy and its boot set-up are verified. Its pools are exported (closed)."
         )
         return lines(
             text(

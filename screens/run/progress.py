@@ -171,8 +171,8 @@ class LeavePage(MenuPage):
 
     def words(self) -> Content:
         return text(
-            "It does not need this window. However it is stopped, nothing is lost, and "
-            "`zinstall` takes it up again."
+            "The run goes on even if you close this window. If it is stopped, in whatever way, "
+            "nothing is lost, and you can start `zinstall` again to resume it."
         )
 
     def ways(self) -> Mapping[str, Content | str]:
@@ -188,7 +188,7 @@ class LeavePage(MenuPage):
             self.hint("One moment...")
             await self._has_started.wait()
         if key == "leave":
-            self.app.exit("It goes on. Run `zinstall` to watch it again.")
+            self.app.exit("The run goes on in the background. Start `zinstall` to watch it again.")
             return
         if key == "stop":
             await self.session.runs.stop()

@@ -56,7 +56,7 @@ class StoppedPage(EndingPage):
         elif key == "shell":
             try:
                 await in_the_terminal(
-                    self.app, "A shell on this machine.", self.session.backend.shell
+                    self.app, "This is a shell on this machine.", self.session.backend.shell
                 )
             except EXPLAINABLE as error:
                 self.complain(explain(error))

@@ -89,7 +89,7 @@ async def converting(take):
         await take(user, "ashift", "Detected", "enter")
         await take(user, "filesystems", "Filesystems", "enter")
         await take(user, "exclusions", "leave out", "enter", "right")
-        await take(user, "pool", "Asks for a passphrase", "enter")
+        await take(user, "pool", "own encryption", "enter")
         await take(user, "console", "reach the console")
         await user.picks("Yes")
         await take(user, "passphrase", "The same again")

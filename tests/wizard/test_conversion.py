@@ -267,7 +267,7 @@ def test_the_terminal_is_restored_and_no_crash_report_holds_the_passphrase(tmp_p
         ("Each filesystem", "\r"),
         ("leave out", "\r"),
         ("Anyone who", " "),
-        ("Asks for", "\r"),
+        ("own encryption", "\r"),
     ):
         child.expect(page)
         child.send(keys)

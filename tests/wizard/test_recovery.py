@@ -90,7 +90,7 @@ async def test_a_repair_and_a_rollback_that_needs_typing(doctor):
         await user.types(PASSPHRASE)
         await user.picks("Find out why")
         await user.picks("In this machine")
-        await user.picks("Take a snapshot, and repair it")
+        await user.picks("Take a snapshot, and repair the boot")
         await user.accepts("passes the audit")
         await user.picks("Snapshots")
         await user.accepts("[good]")

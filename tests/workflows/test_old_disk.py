@@ -241,4 +241,4 @@ async def test_the_wizard_does_not_offer_the_old_disk_before_the_commit():
     async with wizard(backend) as user:
         await user.picks("Attach a disk")
         await user.picks("/dev/sda")
-        await user.sees("Commit this one first")
+        await user.sees("Commit to the new system first")
