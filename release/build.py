@@ -10,7 +10,7 @@ from pathlib import Path
 
 from release.deb import build_deb
 from release.pythons import interpreter
-from steps.convert.install_self import as_zipapp
+from steps.common.install_self import as_zipapp
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHONS = ("3.11", "3.12", "3.13")

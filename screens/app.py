@@ -137,11 +137,11 @@ class WizardApp(App[str]):
 
     def resume_run(self, status: RunStatus, request: Request) -> None:
         session, journal = self.session, status.journal
-        if journal.layout.needs_passphrase and session.passphrase is None:
+        if journal.job.needs_passphrase and session.passphrase is None:
             again = partial(self.resume_run, status, request)
             self.switch_screen(UnlockPage(session, journal.passphrase_is_new, again))
         else:
-            passphrase = session.passphrase if journal.layout.needs_passphrase else None
+            passphrase = session.passphrase if journal.job.needs_passphrase else None
             start = partial(session.runs.resume, request.but(passphrase=passphrase))
             self.switch_screen(RunPage(session, start, request))
 

@@ -17,6 +17,7 @@ from zinstall.model.pools import PoolScan
 from zinstall.model.recovery import Fault, Losses, MountOptions, RecoveryJournal, SystemSnapshot
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.speed import Measurement
+from zinstall.model.system_record import Known
 from zinstall.model.systems import Discovery
 from zinstall.model.transfer import Survey
 
@@ -33,6 +34,7 @@ class RunBackend(Protocol):
 
 
 class Backend(RunBackend, Protocol):
+    def known_beside(self, last: RunStatus | None) -> Known: ...
     async def probe(self, source: Source | None = None) -> Machine: ...
     async def find_systems(self) -> Discovery: ...
     def add_source_passphrase(self, secret: SecretStr) -> None: ...

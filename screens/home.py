@@ -66,7 +66,8 @@ class HomePage(MenuPage):
         session = self.session
         if not session.recorded and not session.dry_run:
             with self._reading("convert", "other"):
-                self._status = session.last_run = await session.backend.status()
+                self._status = await session.backend.status()
+                session.known = session.backend.known_beside(self._status)
             if session.backups:
                 with self._reading():
                     self._backup = await session.backups.status()
@@ -74,7 +75,7 @@ class HomePage(MenuPage):
                     self._replicas = session.backups.replicas()
         if self._backup and self._backup.running:
             self._turn_to_backups()
-        if self._status and (self._status.running or session.backing_up):
+        if session.backing_up or (self._status and self._status.running):
             session.navigator.watch_run(None)
             return
         await session.look()
@@ -91,8 +92,8 @@ class HomePage(MenuPage):
             self._unreadable.update(needed_by if isinstance(error, Unreadable) else ())
 
     def _turn_to_backups(self) -> None:
-        if self._status:
-            self.session.backing_up = BackingUp(self._status.journal.layout, self._replicas)
+        if system := self.session.known.system:
+            self.session.backing_up = BackingUp(system, self._replicas)
 
     @property
     def _unfinished_backup(self) -> RunStatus | None:
@@ -101,8 +102,8 @@ class HomePage(MenuPage):
 
     @property
     def _is_converted(self) -> bool:
-        status = self._status
-        return status is not None and runs_on(self.session.machine, status.journal.layout)
+        system = self.session.known.system
+        return system is not None and runs_on(self.session.machine, system.layout)
 
     @property
     def _can_open_systems(self) -> bool:
@@ -132,14 +133,14 @@ class HomePage(MenuPage):
         if not (status and status.resumable):
             status = self._unfinished_backup or status
         if status and status.resumable and (current := status.journal.current):
-            yield text((f"{run_title(status.journal.layout)} is unfinished.", CAUTION))
+            yield text((f"{run_title(status.journal.job)} is unfinished.", CAUTION))
             yield f'It stopped at "{current.title}" ({status.state}). {current.message}'
         elif self._is_converted:
             yield _ATTACH
             for summary in summaries(self.session.machine, self._replicas):
                 yield backup_text(summary, time.time())
         elif status and status.state == "finished":
-            yield f"{run_title(status.journal.layout)} is finished."
+            yield f"{run_title(status.journal.job)} is finished."
         elif "convert" in self._unreadable:
             yield "How far the last run got is not known."
         else:
@@ -166,14 +167,14 @@ class HomePage(MenuPage):
         status, ways = self._status, {}
         if not self._looked:
             return {"quit": "Quit"}
-        noun = run_noun(status.journal.layout if status else None)
+        noun = run_noun(status.journal.job if status else None)
         if status and status.resumable:
             ways["resume"] = f"Resume the {noun}"
         if self._unfinished_backup:
             ways |= {"backup-resume": "Resume the backup", "backup-abort": "Abort the backup..."}
         if status and status.state == "finished" and not self._is_converted:
             ways["summary"] = "Show what to do next"
-            original = "the installed system" if status.journal.layout.rescue else "this system"
+            original = "the installed system" if status.journal.origin.rescue else "this system"
             ways["sync"] = f"Sync again: bring the copy up to date with {original}"
         if not (status and status.resumable and status.journal.touched_disks):
             ways |= self._new_runs()
@@ -219,11 +220,11 @@ class HomePage(MenuPage):
             Checkup(self.app, session).start()
         elif key == "commit":
             FirstBootGuide(self.app, session).commit()
+        elif key == "attach" and (system := session.known.system):
+            session.attaching = Attaching(system)
+            session.navigator.turn_page(None, 1)
         elif key == "quit" or status is None:
             self.app.exit()
-        elif key == "attach":
-            session.attaching = Attaching(status.journal.layout)
-            session.navigator.turn_page(None, 1)
         elif key == "summary":
             self.app.switch_screen(DonePage(session, status))
         elif key == "abort":

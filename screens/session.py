@@ -21,9 +21,11 @@ from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.event import Request
 from zinstall.model.finding import Finding, blockers, gravest_first
+from zinstall.model.job import Workflow
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Plan, Workflow
+from zinstall.model.plan import Plan
+from zinstall.model.system_record import Known, SystemRecord
 from zinstall.model.systems import Discovery
 from zinstall.planner.backup.other_data import Decisions
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
@@ -45,7 +47,7 @@ class Navigator(Protocol):
 class Attaching:
     """The pools of the running system, and the disk that is to join them."""
 
-    present: Layout
+    system: SystemRecord
     disk: Disk | None = None
 
 
@@ -53,7 +55,7 @@ class Attaching:
 class BackingUp:
     """The pools of the running system, its backup disks, and the disk that is chosen now."""
 
-    system: Layout
+    system: SystemRecord
     replicas: tuple[Replica, ...] = ()
     disk: Disk | None = None
     decisions: Decisions = field(default_factory=dict)
@@ -77,7 +79,7 @@ class Session:
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     discovery: Discovery | None = None
     """Set while a system that is not running is being chosen or converted."""
-    last_run: RunStatus | None = None
+    known: Known = field(default_factory=Known)
     attaching: Attaching | None = None
     backing_up: BackingUp | None = None
     suggested: set[str] = field(default_factory=set)
@@ -136,10 +138,10 @@ class Session:
 
     def plan(self) -> Plan:
         plan = make_plan(self.machine, self.answers, self.run_id)
-        return guarded(plan, self.last_run, answered(self.answers.target))
+        return guarded(plan, self.known, answered(self.answers.target))
 
     def begin(self, plan: Plan) -> None:
-        needs_passphrase = plan.layout and plan.layout.needs_passphrase
+        needs_passphrase = plan.job and plan.job.needs_passphrase
         request = Request(passphrase=self.passphrase if needs_passphrase else None)
         self.navigator.watch_run(partial(self.runs.begin, plan, self.run_id, request))
 

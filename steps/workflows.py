@@ -4,7 +4,8 @@ from steps.attach.workflow import Attach
 from steps.backup.workflow import Backup
 from steps.common.workflow import DiskWorkflow
 from steps.convert.workflow import Convert
-from zinstall.model.plan import Plan, Stage, Workflow
+from zinstall.model.job import Workflow
+from zinstall.model.plan import Plan, Stage
 
 WORKFLOWS: dict[Workflow, DiskWorkflow] = {
     "convert": Convert(),
@@ -15,13 +16,13 @@ WORKFLOWS: dict[Workflow, DiskWorkflow] = {
 
 def stages_of(plan: Plan) -> list[Stage]:
     """Each node's commands, as the review shows them."""
-    if (layout := plan.layout) is None:
+    if (job := plan.job) is None:
         return []
     return [
         Stage(
             node=node.name,
-            commands=tuple(node.commands(layout, plan)),
-            if_needed=tuple(node.commands_if_needed(layout, plan)),
+            commands=tuple(node.commands(job, plan)),
+            if_needed=tuple(node.commands_if_needed(job, plan)),
         )
-        for node in WORKFLOWS[layout.workflow].nodes
+        for node in WORKFLOWS[job.workflow].nodes
     ]

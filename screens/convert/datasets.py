@@ -13,8 +13,8 @@ from screens.kit.text import text
 from screens.kit.widgets import Picker
 from screens.session import Session
 from zinstall.model.answers import Datasets, Tuning
+from zinstall.model.layout import Dataset
 from zinstall.model.names import check_path
-from zinstall.model.plan import Dataset
 from zinstall.planner.plan import make_plan
 from zinstall.planner.source.mounts import plan_mounts
 from zinstall.planner.storage.datasets import DatasetRules, optional_places, suggested_record_sizes

@@ -85,7 +85,7 @@ class DiskPage(DiskListPage):
             disks=tuple(disk.stable_path for disk in disks),
             topology=topology if topology in suitable else suitable[0],
             erase_other_systems=any(map(other_systems, disks)),
-            erase_uncopied=any(leftovers_on(disk, session.last_run) for disk in disks),
+            erase_uncopied=any(leftovers_on(disk, session.known) for disk in disks),
             allow_failing=any(map(is_failing, disks)),
         )
         taken, pool = set(taken_pool_names(session.machine, disks)), session.answers.pool

@@ -5,7 +5,7 @@ from textual.content import Content
 from screens.kit.page import MenuPage
 from screens.kit.text import heading, lines
 from screens.session import Session
-from zinstall.model.plan import Packages
+from zinstall.model.job import Packages
 from zinstall.planner.defaults import settled
 from zinstall.planner.packages import Storage, describe_packages, missing_packages
 

@@ -6,7 +6,8 @@ from screens.kit.page import MenuPage
 from screens.kit.text import STRONG, finding_text, lines, text
 from screens.session import Session
 from zinstall.model.answers import SwapOptions, Topology
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.layout import Layout
+from zinstall.model.plan import Plan
 from zinstall.model.text import counted, size_text
 from zinstall.planner.plan import make_plan
 from zinstall.planner.storage.partitions import root_pool_room

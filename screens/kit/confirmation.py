@@ -75,9 +75,9 @@ class ConfirmationPage(Page):
         return lines(*rows)
 
     def _bars(self) -> Iterator[Content | str]:
-        if layout := self.plan.layout:
-            for disk, planned in zip(self._disks, layout.new_disks, strict=True):
-                yield from disk_bars(layout, disk, planned)
+        if job := self.plan.job:
+            for disk, planned in zip(self._disks, job.disks, strict=True):
+                yield from disk_bars(job.layout, disk, planned)
             yield ""
 
     def action_scroll_line(self, step: int) -> None:

@@ -79,7 +79,7 @@ class DiskListPage(MenuPage):
         if reasons := self.obstacles(disk):
             self.complain(f"{disk.path} cannot be chosen: it {' and '.join(reasons)}.")
             return None
-        if is_the_way_back(disk, self.session.last_run):
+        if is_the_way_back(disk, self.session.known):
             self.complain(
                 f"{disk.path} holds the old system, which is your way back. Commit to the new "
                 'system first: choose "Check this system" on the first page.'
@@ -105,7 +105,7 @@ class DiskListPage(MenuPage):
         rows: list[Content | str] = []
         if others := self.at_risk(disk):
             rows.append(text((f"{disk.path} holds {' and '.join(others)}.", BAD)))
-        if leftovers := leftovers_on(disk, self.session.last_run):
+        if leftovers := leftovers_on(disk, self.session.known):
             rows.append(text((f"Only {disk.path} has these:", BAD)))
             rows += (hanging(line, "- ") for line in leftover_lines(leftovers))
         return [*rows, printable(f"{disk.description}: {contents(disk)}")] if rows else []

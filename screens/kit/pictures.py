@@ -7,8 +7,8 @@ from textual.content import Content
 
 from screens.kit.text import GOOD, text
 from zinstall.model.disk import Disk
+from zinstall.model.layout import Layout, TargetDisk
 from zinstall.model.paths import enclosing
-from zinstall.model.plan import Layout, TargetDisk
 from zinstall.model.text import printable, size_text
 from zinstall.planner.text.wording import TUNED
 

@@ -5,7 +5,7 @@ import textwrap
 from textual.content import Content
 
 from zinstall.model.finding import Finding
-from zinstall.model.plan import Layout
+from zinstall.model.job import Job
 from zinstall.model.text import printable
 from zinstall.planner.text.wording import RUN_WORDS
 
@@ -41,8 +41,8 @@ def heading(words: str) -> Content:
     return text((words, "bold ansi_cyan"))
 
 
-def run_noun(layout: Layout | None) -> str:
-    return RUN_WORDS[layout.workflow if layout else "convert"].noun
+def run_noun(job: Job | None) -> str:
+    return RUN_WORDS[job.workflow if job else "convert"].noun
 
 
 def finding_text(finding: Finding) -> Content:

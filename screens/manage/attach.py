@@ -20,7 +20,7 @@ class AttachDiskPage(DiskListPage):
     HEADING = "Choose the disk to attach"
 
     def _holds_old_system(self, disk: Disk) -> bool:
-        return holds_old_system(disk, _attaching(self.session).present)
+        return holds_old_system(disk, _attaching(self.session).system.origin)
 
     def obstacles(self, disk: Disk) -> list[str]:
         return attach_obstacles(self.session.machine, disk, self._holds_old_system(disk))
@@ -66,8 +66,8 @@ class AttachPassphrasePage(PassphrasePage):
     @classmethod
     def applies(cls, session: Session) -> bool:
         disk = _attaching(session).disk
-        layout = _plan(session, disk).layout if disk else None
-        return bool(layout and layout.needs_passphrase and not session.look_only_reason)
+        job = _plan(session, disk).job if disk else None
+        return bool(job and job.needs_passphrase and not session.look_only_reason)
 
 
 class AttachReviewPage(ConfirmationPage):
@@ -77,8 +77,8 @@ class AttachReviewPage(ConfirmationPage):
         super().__init__(session, _plan(session, disk), [disk])
 
     def plan_rows(self) -> Iterable[Content | str]:
-        layout = self.plan.layout
-        return ["", heading("The new disk"), *partition_lines(layout)] if layout else []
+        job = self.plan.job
+        return ["", heading("The new disk"), *partition_lines(job.layout, job.disks)] if job else []
 
 
 def _attaching(session: Session) -> Attaching:
@@ -90,9 +90,9 @@ def _plan(session: Session, disk: Disk) -> Plan:
     """The list of disks has asked for every consent, and the review names the packages."""
     plan = plan_attach(
         session.machine,
-        _attaching(session).present,
+        _attaching(session).system,
         disk.stable_path,
         session.run_id,
         install=True,
     )
-    return guarded(plan, session.last_run, (FAILING, UNCOPIED, OTHER_SYSTEM))
+    return guarded(plan, session.known, (FAILING, UNCOPIED, OTHER_SYSTEM))

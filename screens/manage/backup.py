@@ -120,8 +120,8 @@ class BackupPassphrasePage(PassphrasePage):
     @classmethod
     def applies(cls, session: Session) -> bool:
         disk = _backing_up(session).disk
-        layout = _plan(session, disk).layout if disk else None
-        return bool(layout and layout.needs_passphrase)
+        job = _plan(session, disk).job if disk else None
+        return bool(job and job.needs_passphrase)
 
 
 class FirstBackupPage(ConfirmationPage):
@@ -183,13 +183,15 @@ def _replica(session: Session, disk: Disk) -> Replica | None:
 
 def _other_data(session: Session) -> dict[str, OtherData]:
     chosen = _backing_up(session)
-    return other_data(session.machine, chosen.replicas, *(p.name for p in chosen.system.pools))
+    return other_data(
+        session.machine, chosen.replicas, *(p.name for p in chosen.system.layout.pools)
+    )
 
 
 def _on_record(session: Session) -> Decisions:
     disk = _backing_up(session).disk
     replica = _replica(session, disk) if disk else None
-    return on_record(replica.layout) if replica else {}
+    return on_record(replica.job) if replica else {}
 
 
 def _detail(data: OtherData | None) -> str:
@@ -210,4 +212,4 @@ def _plan(session: Session, disk: Disk) -> Plan:
         install=True,
         decisions=chosen.decisions,
     )
-    return guarded(plan, session.last_run, (FAILING, UNCOPIED, OTHER_SYSTEM))
+    return guarded(plan, session.known, (FAILING, UNCOPIED, OTHER_SYSTEM))

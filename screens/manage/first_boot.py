@@ -14,7 +14,7 @@ from screens.kit.wait import WaitPage
 from zinstall.model.errors import Stale
 from zinstall.model.finding import Finding, blockers
 from zinstall.model.journal import SOURCE_PASSPHRASE
-from zinstall.model.plan import Layout
+from zinstall.model.layout import Layout
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.planner.text.wording import TRIAL_TEXT, rehearsal_text
 

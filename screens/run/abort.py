@@ -8,8 +8,8 @@ from screens.kit.prompt import Prompt
 from screens.kit.text import BAD, lines, run_noun, text
 from screens.session import Session
 from zinstall.model.errors import EXPLAINABLE, HoldsWork, explain
+from zinstall.model.job import Workflow
 from zinstall.model.journal import RunStatus
-from zinstall.model.plan import Workflow
 
 _EFFECTS: dict[Workflow, str] = {
     "convert": (
@@ -36,7 +36,7 @@ class AbortPage(MenuPage):
         self._report: list[Content | str] = []
 
     def title_words(self) -> str:
-        return f"Abort the {run_noun(self._journal.layout)}"
+        return f"Abort the {run_noun(self._journal.job)}"
 
     def words(self) -> Content:
         return lines(*self._report or [_EFFECTS[self._journal.workflow]])
@@ -54,16 +54,15 @@ class AbortPage(MenuPage):
         elif key == "abort":
             await self._abort(wipe=False)
         else:
-            loss = (
-                f"Everything on the {'new disk' if self._journal.layout.attachment else 'target'}"
-            )
+            disk = "new disk" if self._journal.workflow == "attach" else "target"
+            loss = f"Everything on the {disk}"
             self._confirm("Wipe the target", f"{loss} is lost.", "wipe", loses_work=False)
 
     def _confirm(self, title: str, loss: str, phrase: str, loses_work: bool) -> None:
         def accept(line: str) -> str | None:
             return None if line.split() == phrase.split() else f"Type {phrase}, or press Esc."
 
-        disks = (disk.description for disk in self._journal.layout.new_disks)
+        disks = (disk.description for disk in self._journal.job.disks)
         words = lines(text((loss, BAD)), *disks, "", f"Type {phrase} to go ahead.")
         wipe = partial(self.work_on, partial(self._abort, wipe=True, loses_work=loses_work))
         self.app.push_screen(Prompt(self.session, title, words, "Confirm", accept, wipe))

@@ -20,16 +20,14 @@ class DonePage(EndingPage):
     def words(self) -> Content:
         private = self.status.journal.private if self.status else None
         findings = gravest_first(private.findings) if private else ()
-        layout = self.run_layout
+        job = self.job
         result = (
-            finished_text(layout)
-            if layout and layout.workflow != "convert"
+            finished_text(job)
+            if job and job.workflow != "convert"
             else "The copy and its boot set-up are verified. Its pools are exported (closed)."
         )
         return lines(
-            text(
-                (result, CAUTION if layout and layout.is_incomplete_backup else "bold ansi_green")
-            ),
+            text((result, CAUTION if job and job.lacking else "bold ansi_green")),
             *self.services_rows(),
             "",
             heading("What to do next"),
@@ -49,20 +47,18 @@ class DonePage(EndingPage):
         return ways
 
     async def choose(self, key: str) -> None:
-        app, session, layout = self.app, self.session, self.run_layout
+        app, session, job = self.app, self.session, self.job
 
         def come_back() -> None:
             app.switch_screen(DonePage(session, self.status))
 
         if key == "services":
             await self.start_services()
-        elif key == "rehearse" and layout:
-            FirstBootGuide(app, session).rehearse(layout, come_back)
+        elif key == "rehearse" and job:
+            FirstBootGuide(app, session).rehearse(job.layout, come_back)
         elif key in ("trial", "check") and self.status:
             sync = partial(session.navigator.resume_run, self.status, Request(sync_again=True))
             proving = FirstBootGuide(app, session)
             (proving.try_once if key == "trial" else proving.check_copy)(sync, come_back)
         else:
-            self.leave(
-                finished_text(layout) if layout else "", *(f"- {step}" for step in self._steps())
-            )
+            self.leave(finished_text(job) if job else "", *(f"- {step}" for step in self._steps()))

@@ -6,8 +6,8 @@ from screens.kit.page import MenuPage
 from screens.kit.text import CAUTION, GOOD, text
 from screens.session import Session
 from zinstall.model.errors import EXPLAINABLE, explain
+from zinstall.model.job import Job
 from zinstall.model.journal import RunStatus
-from zinstall.model.plan import Layout
 from zinstall.planner.text.wording import services_text
 
 
@@ -19,8 +19,8 @@ class EndingPage(MenuPage):
         self.status = status
 
     @property
-    def run_layout(self) -> Layout | None:
-        return self.status.journal.layout if self.status else None
+    def job(self) -> Job | None:
+        return self.status.journal.job if self.status else None
 
     def services_rows(self) -> list[Content]:
         return [text(("Services are still stopped.", CAUTION))] if self.services_ways() else []

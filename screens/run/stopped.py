@@ -30,7 +30,7 @@ class StoppedPage(EndingPage):
         journal = self.status.journal if self.status else None
         where = f' at "{journal.current.title}"' if journal and journal.current else ""
         if journal:
-            safe = intact_text(journal.layout) if journal.touched_disks else "No disk was touched."
+            safe = intact_text(journal.job) if journal.touched_disks else "No disk was touched."
         else:
             safe = "The system is intact."
         return lines(
@@ -44,7 +44,7 @@ class StoppedPage(EndingPage):
             **({"log": "Show the log"} if self._lines else {}),
             "shell": "Open a shell, and come back here",
             **self.services_ways(),
-            **({"abort": f"Abort the {run_noun(self.run_layout)}..."} if resumable else {}),
+            **({"abort": f"Abort the {run_noun(self.job)}..."} if resumable else {}),
             "quit": "Quit, and resume later" if resumable else "Quit",
         }
 

@@ -11,8 +11,8 @@ from zinstall.engine.state import State
 from zinstall.model import zfs_commands
 from zinstall.model.command import command
 from zinstall.model.errors import Refused
+from zinstall.model.job import AttachJob
 from zinstall.model.journal import Journal
-from zinstall.model.plan import Layout
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
 from zinstall.system.host import Host
@@ -20,14 +20,14 @@ from zinstall.system.installation import Installation
 
 
 async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
-    host, layout = state.host, journal.layout
+    host, job, layout = state.host, journal.job, journal.layout
+    assert isinstance(job, AttachJob)
     machine = await probe_machine(host, with_smart=False)
     require_converted(machine, layout)
     members = {p.name: await new_member(host, machine, layout, p) for p in layout.pools}
-    assert layout.attachment
-    replaced = layout.attachment.replaces
+    replaced = job.attachment.replaces
     present = {member.guid for pool in machine.zfs.imported for member in pool.members}
-    has_taken_over = replaced and not set(layout.attachment.members.values()) <= present
+    has_taken_over = replaced and not set(job.attachment.members.values()) <= present
     if journal.node("resilver").state == "done" or has_taken_over:
         raise Refused(
             "The disk is a full member of the pools by now. `zinstall resume` finishes the job, "
@@ -42,9 +42,9 @@ async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> N
         if journal.node("pools").attempts and host.path(path).exists():
             await host.runner.run(command("wipefs", "--all", path))
     await block.settle(host)
-    await luks.close(host, layout)
+    await luks.close(host, layout, job.disks)
     if journal.node("swap").attempts:
-        await _restore_tables_and_swap(host, layout, say)
+        await _restore_tables_and_swap(host, job, say)
     if layout.luks and journal.node("initramfs").attempts:
         say("Building the initramfs again, so that it does not wait for the disk.")
         system = Installation(host)
@@ -54,14 +54,13 @@ async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> N
     state.save(journal.but(aborted=True))
 
 
-async def _restore_tables_and_swap(host: Host, layout: Layout, say: Callable[[str], None]) -> None:
-    assert layout.attachment
-    before = layout.but(disks=layout.disks[:-1])
-    await turn_swap_off(host, layout)
-    await swap.stop_array(host, layout)
-    for disk in swap.swap_disks(host, layout.but(disks=layout.new_disks)):
+async def _restore_tables_and_swap(host: Host, job: AttachJob, say: Callable[[str], None]) -> None:
+    before = job.layout.but(disks=job.layout.disks[:-1])
+    await turn_swap_off(host, job.layout)
+    await swap.stop_array(host, job.layout)
+    for disk in swap.swap_disks(host, job.layout.but(disks=job.disks)):
         await host.runner.run(command("wipefs", "--all", disk.partition("swap").path))
-    members = (*before.disks, *filter(None, [layout.attachment.replaces]))
+    members = (*before.disks, *filter(None, [job.attachment.replaces]))
     await update_tables(host, before, unlocking=members)
     await swap.create_swap(host, before)
     if complaint := await turn_swap_on(host, before):

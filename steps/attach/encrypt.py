@@ -4,7 +4,8 @@ from steps.attach.run import Attaching
 from steps.common import luks
 from steps.common.run import DiskNode
 from zinstall.model.command import Command
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import AttachJob
+from zinstall.model.plan import Plan
 
 
 class Encrypt(DiskNode[Attaching]):
@@ -12,14 +13,14 @@ class Encrypt(DiskNode[Attaching]):
     title = "Set up LUKS"
     needs = ("partition",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return luks.creating_commands(layout)
+    def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
+        return luks.creating_commands(job)
 
     async def is_present(self, run: Attaching) -> bool:
-        await luks.unlock(run.host, run.layout, run.passphrase)
+        await luks.unlock(run.host, run.job, run.passphrase)
         return True
 
     async def perform(self, run: Attaching) -> None:
         if run.layout.luks and not run.journal.node("pools").attempts:
-            await luks.create(run.host, run.layout, run.passphrase)
-        await luks.unlock(run.host, run.layout, run.passphrase)
+            await luks.create(run.host, run.job, run.passphrase)
+        await luks.unlock(run.host, run.job, run.passphrase)

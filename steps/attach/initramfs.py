@@ -3,11 +3,14 @@ from collections.abc import Iterable
 from steps.attach.run import Attaching
 from steps.attach.tables import update_tables
 from steps.boot import initramfs
+from steps.boot.audit import initramfs_faults
 from steps.boot.image_keys import hidden_keys
+from steps.boot.new_disks import chain_of
 from steps.common.run import DiskNode
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import AttachJob
+from zinstall.model.plan import Plan
 
 
 class Initramfs(DiskNode[Attaching]):
@@ -15,11 +18,11 @@ class Initramfs(DiskNode[Attaching]):
     title = "Update the boot configuration"
     needs = ("encrypt", "swap")
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return initramfs.building_commands(layout, plan, None) if layout.luks else ()
+    def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
+        return initramfs.building_commands(job.layout, plan, None) if job.layout.luks else ()
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return initramfs.drafting_commands(layout, None) if layout.luks else ()
+    def commands_if_needed(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
+        return initramfs.drafting_commands(job.layout, None) if job.layout.luks else ()
 
     async def perform(self, run: Attaching) -> None:
         await update_tables(run.host, run.layout)
@@ -27,5 +30,5 @@ class Initramfs(DiskNode[Attaching]):
             keys = await hidden_keys(run.new_system, run.layout.initramfs)
             for kernel in run.machine.kernels:
                 await initramfs.build(run, kernel, keys)
-        if faults := await initramfs.faults(run, await run.target.disks()):
+        if faults := [fault.message for fault in await initramfs_faults(await chain_of(run))]:
             raise Failure("\n".join(["The system would not boot from the new disk.", *faults]))

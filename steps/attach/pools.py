@@ -4,7 +4,8 @@ from steps.attach.run import Attaching, new_member
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import AttachJob
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.system import block
 
@@ -14,11 +15,11 @@ class Pools(DiskNode[Attaching]):
     title = "Join the pools"
     needs = ("initramfs",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return (commands.join_pool(layout, pool) for pool in layout.pools)
+    def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
+        return (commands.join_pool(job, pool) for pool in job.layout.pools)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return (zfs_commands.online(pool.name, "MEMBER") for pool in layout.pools)
+    def commands_if_needed(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
+        return (zfs_commands.online(pool.name, "MEMBER") for pool in job.layout.pools)
 
     async def is_present(self, run: Attaching) -> bool:
         members = [await new_member(run.host, run.machine, run.layout, p) for p in run.layout.pools]
@@ -29,6 +30,6 @@ class Pools(DiskNode[Attaching]):
             await block.settle(run.host)
             member = await new_member(run.host, run.machine, run.layout, pool)
             if member is None:
-                await run.execute(commands.join_pool(run.layout, pool))
+                await run.execute(commands.join_pool(run.job, pool))
             elif member.state != "ONLINE":
                 await run.execute(zfs_commands.online(pool.name, member.guid))

@@ -7,7 +7,7 @@ from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
-from zinstall.model.plan import PoolPlan
+from zinstall.model.layout import PoolPlan
 from zinstall.model.pools import PoolReport
 from zinstall.system import zfs
 

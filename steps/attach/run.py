@@ -4,8 +4,9 @@ from steps.common import luks
 from steps.common.run import DiskRun
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
+from zinstall.model.job import AttachJob
+from zinstall.model.layout import Layout, PoolPlan
 from zinstall.model.machine import Machine, Member
-from zinstall.model.plan import Layout, PoolPlan
 from zinstall.planner.attach import attach_obstacles
 from zinstall.planner.storage.identity import is_member, runs_on
 from zinstall.system import zfs
@@ -23,6 +24,11 @@ async def new_member(host: Host, machine: Machine, layout: Layout, pool: PoolPla
 
 
 class Attaching(DiskRun):
+    @property
+    def job(self) -> AttachJob:
+        assert isinstance(self.journal.job, AttachJob)
+        return self.journal.job
+
     async def open(self) -> None:
         self.require_passphrase()
         self.machine = await self.probe()
@@ -33,5 +39,4 @@ class Attaching(DiskRun):
         await self.inhibit_sleep()
 
     def obstacles(self, machine: Machine, disk: Disk) -> list[str]:
-        assert self.layout.attachment
-        return attach_obstacles(machine, disk, self.layout.attachment.holds_old_system)
+        return attach_obstacles(machine, disk, self.job.attachment.holds_old_system)

@@ -7,7 +7,9 @@ from steps.common.swap import create_swap, creating_commands, stopping_commands
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import AttachJob
+from zinstall.model.layout import Layout
+from zinstall.model.plan import Plan
 from zinstall.planner.boot.tables import SWAP_NAME, swap_source
 from zinstall.system import systemd
 from zinstall.system.host import Host
@@ -18,14 +20,14 @@ class Swap(DiskNode[Attaching]):
     title = "Mirror the swap space"
     needs = ("partition",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        if swap_source(layout):
+    def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
+        if swap_source(job.layout):
             yield command("systemctl", "stop", "--", "SWAP_UNIT")
-            yield from creating_commands(layout)
+            yield from creating_commands(job.layout)
             yield command("systemctl", "start", "--", "SWAP_UNIT")
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return stopping_commands(layout)
+    def commands_if_needed(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
+        return stopping_commands(job.layout)
 
     async def perform(self, run: Attaching) -> None:
         """Swap holds nothing worth keeping, so it is made anew on all disks."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from steps.common.swap import start_array_at_boot
-from zinstall.model.plan import Layout, TargetDisk
+from zinstall.model.layout import Layout, TargetDisk
 from zinstall.planner.boot import tables
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 from steps.common.workflow import Say, SystemWorkflow, Wiping
 from zinstall.engine.state import State
 from zinstall.model.journal import Journal, RunStatus
-from zinstall.model.plan import Layout
+from zinstall.model.system_record import Known
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
@@ -23,12 +23,11 @@ class Attach(SystemWorkflow):
 
         return Attaching
 
-    def may_erase_old_system(self, layout: Layout) -> bool:
-        return True
-
-    def first_journal(self, state: State, new: Journal, last: RunStatus | None) -> Journal:
-        journal = super().first_journal(state, new, last)
-        return journal.but(pool_guids=last.journal.pool_guids) if last else journal
+    def first_journal(
+        self, state: State, new: Journal, known: Known, last: RunStatus | None
+    ) -> Journal:
+        journal = super().first_journal(state, new, known, last)
+        return journal.but(pool_guids=known.system.pool_guids) if known.system else journal
 
     async def abort(self, state: State, journal: Journal, say: Say, wiping: Wiping) -> None:
         from steps.attach.abort import abort
@@ -36,4 +35,4 @@ class Attach(SystemWorkflow):
 
         await abort(state, journal, say)
         if wiping != "no":
-            await wipe(state.host, journal.layout, say)
+            await wipe(state.host, journal.job, say)

@@ -17,7 +17,7 @@ from zinstall.probe.datasets import probe_datasets
 
 async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
     require_live_pools(state.host, journal)
-    target = Target(state.host, journal.layout)
+    target = Target(state.host, journal.layout, journal.job.disks)
     if await target.find():
         await target.adopt_imported(journal.pool_guids)
         await target.release()

@@ -12,9 +12,10 @@ from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, Pair
 from zinstall.model.command import Command
 from zinstall.model.errors import Refused
 from zinstall.model.finding import note, warning
+from zinstall.model.job import BackupJob
 from zinstall.model.journal import Choice, Question
 from zinstall.model.paths import enclosing
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import (
     losses,
@@ -31,8 +32,8 @@ class Check(EveryTime):
     title = "Check the replica"
     needs = ("pools",)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        for pool in layout.pools:
+    def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        for pool in job.layout.pools:
             yield zfs_commands.set_properties(f"{pool.name}/DATASET", {KEPT_CANMOUNT: "noauto"})
             yield zfs_commands.rename(f"{pool.name}/NAME", f"{pool.name}/NAME_old-TIME")
 
@@ -43,7 +44,7 @@ class Check(EveryTime):
                 "The backup on this disk has been made to boot, and may hold someone's work. To "
                 f"erase it all the same, begin with `zinstall backup --forget {top}`."
             )
-        update_replica(run.state, top, layout=run.layout)
+        update_replica(run.state, top, job=run.job)
         if run.original.filesystems:
             await run.target.unlock(run.passphrase)
         pairs = [pair async for pair in run.pairs()]

@@ -5,8 +5,9 @@ from steps.backup.run import BackingUp
 from steps.common.run import DiskNode
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
+from zinstall.model.job import BackupJob
 from zinstall.model.paths import TARGET_EFI
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.planner.text.sheet import SHEET, recovery_sheet
 from zinstall.system import zfs
@@ -18,13 +19,14 @@ class Export(DiskNode[BackingUp]):
     title = "Export the pools"
     needs = ("prune",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return map(commands.export, reversed(layout.pools))
+    def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        return map(commands.export, reversed(job.layout.pools))
 
     async def perform(self, run: BackingUp) -> None:
         sheet = run.host.path(TARGET_EFI) / SHEET
         sheet.parent.mkdir(exist_ok=True)
-        write_atomically(sheet, os.fsencode(recovery_sheet(run.layout, run.journal.pool_guids)))
+        text = recovery_sheet(run.layout, run.journal.pool_guids, is_backup=True)
+        write_atomically(sheet, os.fsencode(text))
         await run.target.release()
         await run.target.close_efi()
         guids = run.journal.pool_guids.values()

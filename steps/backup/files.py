@@ -10,8 +10,8 @@ from zinstall.model import zfs_commands
 from zinstall.model.backup import COPYING, Pair
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
+from zinstall.model.job import BackupJob
 from zinstall.model.paths import RUNTIME_FOLDER, SOURCE_VIEWS, is_within, relative
-from zinstall.model.plan import Layout
 from zinstall.model.text import counted, printable, size_text, some_of
 from zinstall.model.transfer import Volume, rsync_command, shard_options
 from zinstall.planner.backup.included import create_copy, files_holder
@@ -98,11 +98,10 @@ def _dataset(
     return mounted(run.host, name, place, "-t", "zfs", "-o", f"zfsutil,nodev,nosuid,{access}")
 
 
-def copying_commands(layout: Layout) -> Iterator[Command]:
+def copying_commands(job: BackupJob) -> Iterator[Command]:
     """What `copy_filesystem` runs."""
-    assert layout.replica_of
-    name = f"{layout.root_pool.name}/{files_holder(layout)}/COPY"
-    for place in layout.replica_of.filesystems:
+    name = f"{job.layout.root_pool.name}/{files_holder(job.layout)}/COPY"
+    for place in job.replica_of.filesystems:
         volume = Volume(name=place, source=_VIEW, target=_COPY)
         yield create_copy(name, printable(place))
         yield zfs_commands.set_properties(name, {COPYING: "yes"})

@@ -6,7 +6,8 @@ from steps.common.pools import create_pools, creating_commands, open_pools, open
 from steps.common.run import DiskNode
 from zinstall.model.backup import Replica
 from zinstall.model.command import Command
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import BackupJob
+from zinstall.model.plan import Plan
 
 
 class Pools(DiskNode[BackingUp]):
@@ -14,11 +15,11 @@ class Pools(DiskNode[BackingUp]):
     title = "Create the pools"
     needs = ("partition",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return creating_commands(layout) if plan.erased else opening_commands(layout)
+    def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        return creating_commands(job) if plan.erased else opening_commands(job)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return opening_commands(layout) if plan.erased else ()
+    def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        return opening_commands(job) if plan.erased else ()
 
     async def is_present(self, run: BackingUp) -> bool:
         await open_pools(
@@ -29,5 +30,5 @@ class Pools(DiskNode[BackingUp]):
     async def perform(self, run: BackingUp) -> None:
         await create_pools(run)
         # Before the first snapshot, so that the replica carries its own description.
-        replica = Replica(layout=run.layout, pool_guids=run.journal.pool_guids)
+        replica = Replica(job=run.job, pool_guids=run.journal.pool_guids)
         record_replica(run.state, replica.name, replica)

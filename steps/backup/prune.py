@@ -8,7 +8,8 @@ from zinstall.model import zfs_commands
 from zinstall.model.backup import Pair, StoredPool
 from zinstall.model.command import Command
 from zinstall.model.finding import note
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import BackupJob
+from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import is_backup
 from zinstall.planner.backup.retention import Removal, expired, last_copies, topmost
@@ -25,10 +26,9 @@ class Prune(DiskNode[BackingUp]):
     title = "Remove old backups"
     needs = ("verify",)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        assert layout.replica_of
-        excluded = (name for name in layout.replica_of.excluded if not name.startswith("/"))
-        for pool in (*sent_pools(layout), *excluded, *(pool.name for pool in layout.pools)):
+    def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        excluded = (name for name in job.replica_of.excluded if not name.startswith("/"))
+        for pool in (*sent_pools(job), *excluded, *(pool.name for pool in job.layout.pools)):
             yield zfs_commands.destroy_when_free(f"{pool}/DATASET@EARLIER_BACKUPS")
 
     async def perform(self, run: BackingUp) -> None:

@@ -12,7 +12,8 @@ from zinstall.model.backup import KEPT_CANMOUNT, Pair, StoredDataset
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import BackupJob
+from zinstall.model.plan import Plan
 from zinstall.planner.backup.included import files_holder, holder_commands, pools_holder
 from zinstall.planner.backup.properties import property_changes
 from zinstall.planner.backup.replication import (
@@ -32,24 +33,22 @@ class Replicate(DiskNode[BackingUp]):
     title = "Replicate"
     needs = ("snapshot",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        assert layout.replica_of
-        for pool in layout.pools:
-            name, is_encrypted = layout.replica_of.pools[pool.role], "encryption" in pool.properties
+    def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        for pool in job.layout.pools:
+            name, is_encrypted = job.replica_of.pools[pool.role], "encryption" in pool.properties
             original = StoredDataset(
                 path="DATASET", name=f"{name}/DATASET", is_encrypted=is_encrypted
             )
             yield syncoid_command(original, f"{pool.name}/DATASET")
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        assert layout.replica_of
-        yield from holder_commands(layout).values()
-        for name in layout.replica_of.data_pools:
-            copy = f"{layout.root_pool.name}/{pools_holder(layout)}/{name}[/DATASET]"
+    def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        yield from holder_commands(job).values()
+        for name in job.replica_of.data_pools:
+            copy = f"{job.layout.root_pool.name}/{pools_holder(job.layout)}/{name}[/DATASET]"
             yield command("syncoid", "OPTIONS", f"{name}[/DATASET]", copy)
         yield command("syncoid", "OPTIONS", "CLONE_OR_UNENCRYPTED_DATASET", "COPY")
-        yield from files.copying_commands(layout)
-        for pool in (pool.name for pool in layout.pools):
+        yield from files.copying_commands(job)
+        for pool in (pool.name for pool in job.layout.pools):
             yield zfs_commands.set_properties(f"{pool}[/DATASET]", {"PROPERTY": "VALUE"})
             yield zfs_commands.revert(f"{pool}[/DATASET]", "PROPERTY")
             yield zfs_commands.roll_back(f"{pool}/DATASET@BACKUP", destroying_later=True)
@@ -87,7 +86,7 @@ async def _due(run: BackingUp, pair: Pair) -> int:
 
 async def _create_holders(run: BackingUp) -> None:
     top = run.layout.root_pool.name
-    for path, creating in holder_commands(run.layout).items():
+    for path, creating in holder_commands(run.job).items():
         if not await zfs.exists(run.host, f"{top}/{path}"):
             await run.execute(creating)
 

@@ -5,14 +5,16 @@ from collections.abc import AsyncIterator
 
 from steps.common import luks
 from steps.common.run import DiskNode, DiskRun
+from steps.common.system_record import known
 from steps.common.watch import lost_disks
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.engine.state import State
 from zinstall.model import zfs_commands
 from zinstall.model.backup import Pair, StoredPool
 from zinstall.model.errors import Refused
+from zinstall.model.job import BackupJob, Original
+from zinstall.model.layout import Layout
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.model.plan import Layout, Original
 from zinstall.model.text import some_of
 from zinstall.planner.backup.included import as_included, filesystem_paths
 from zinstall.planner.backup.replication import snapshot_name, snapshot_prefix
@@ -26,9 +28,8 @@ def usable_pools(host: Host) -> set[str]:
     return zfs.pool_states(host).keys() - zfs.suspended_pools(host)
 
 
-def sent_pools(layout: Layout) -> list[str]:
-    assert layout.replica_of
-    return [*layout.replica_of.pools.values(), *layout.replica_of.data_pools]
+def sent_pools(job: BackupJob) -> list[str]:
+    return [*job.replica_of.pools.values(), *job.replica_of.data_pools]
 
 
 class BackingUp(DiskRun):
@@ -36,9 +37,13 @@ class BackingUp(DiskRun):
     """When this start of the worker took its snapshots."""
 
     @property
+    def job(self) -> BackupJob:
+        assert isinstance(self.journal.job, BackupJob)
+        return self.journal.job
+
+    @property
     def original(self) -> Original:
-        assert self.layout.replica_of
-        return self.layout.replica_of
+        return self.job.replica_of
 
     @property
     def prefix(self) -> str:
@@ -51,7 +56,7 @@ class BackingUp(DiskRun):
     async def open(self) -> None:
         self.require_passphrase()
         self.machine = await self.probe()
-        system = State(self.host).load()
+        system = known(self.host, State(self.host).load()).system
         if system is None or not runs_on(self.machine, system.layout):
             raise Refused("This is not the system that was being backed up.")
         absent = [pool for pool in self.original.data_pools if pool not in usable_pools(self.host)]
@@ -84,7 +89,7 @@ class BackingUp(DiskRun):
                 {},
             )
             if plan.role == "rpool":
-                filesystems = filesystem_paths(self.machine, self.layout)
+                filesystems = filesystem_paths(self.machine, self.job)
                 for pool in self.original.data_pools:
                     source |= as_included(self.layout, await probe_datasets(self.host, pool))
             yield Pair(source, await self.stored(plan.name), filesystems)

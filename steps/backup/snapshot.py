@@ -7,7 +7,8 @@ from zinstall.model import zfs_commands
 from zinstall.model.backup import BEGUN, Pair
 from zinstall.model.command import Command
 from zinstall.model.finding import warning
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import BackupJob
+from zinstall.model.plan import Plan
 from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import snapshot_name, to_replicate
@@ -18,15 +19,14 @@ class Snapshot(EveryTime):
     title = "Take snapshots"
     needs = ("check",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        yield zfs_commands.set_properties(layout.root_pool.name, {BEGUN: "TIME"})
-        for pool in sent_pools(layout):
+    def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        yield zfs_commands.set_properties(job.layout.root_pool.name, {BEGUN: "TIME"})
+        for pool in sent_pools(job):
             yield zfs_commands.snapshot(f"{pool}/DATASETS@BACKUP")
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+    def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
         return (
-            zfs_commands.destroy_when_free(f"{p}/DATASET@UNSENT_BACKUPS")
-            for p in sent_pools(layout)
+            zfs_commands.destroy_when_free(f"{p}/DATASET@UNSENT_BACKUPS") for p in sent_pools(job)
         )
 
     async def perform(self, run: BackingUp) -> None:

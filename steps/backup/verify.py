@@ -7,7 +7,8 @@ from zinstall.model import zfs_commands
 from zinstall.model.backup import COMPLETE, Pair
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import BackupJob
+from zinstall.model.plan import Plan
 from zinstall.planner.health.faults import pool_faults
 from zinstall.probe.health import probe_status
 from zinstall.system import zfs
@@ -18,8 +19,8 @@ class Verify(DiskNode[BackingUp]):
     title = "Verify the replica"
     needs = ("replicate",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        top = layout.root_pool.name
+    def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        top = job.layout.root_pool.name
         yield zfs_commands.set_boot_dataset(top, f"{top}/ROOT_DATASET")
         yield zfs_commands.set_properties(top, {COMPLETE: "TIME"})
 

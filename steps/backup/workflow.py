@@ -6,7 +6,7 @@ from steps.common.workflow import DiskWorkflow, Say, Wiping
 from zinstall.engine.state import State
 from zinstall.model.errors import Damaged, Refused
 from zinstall.model.journal import Journal, RunStatus
-from zinstall.model.plan import Layout
+from zinstall.model.system_record import Known
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
@@ -39,13 +39,12 @@ class Backup(DiskWorkflow):
                 "journal aside."
             ) from None
 
-    def may_erase_old_system(self, layout: Layout) -> bool:
-        return _is_first_backup(layout)
-
-    def first_journal(self, state: State, new: Journal, last: RunStatus | None) -> Journal:
+    def first_journal(
+        self, state: State, new: Journal, known: Known, last: RunStatus | None
+    ) -> Journal:
         from steps.common.watch import require_live_pools
 
-        journal = new if _is_first_backup(new.layout) else _onto_known_disk(state, new)
+        journal = new if new.job.erases else _onto_known_disk(state, new)
         require_live_pools(state.host, journal)
         return journal
 
@@ -57,15 +56,10 @@ class Backup(DiskWorkflow):
             abort.refuse_wiping_backups(state, journal)
         await abort.abort(state, journal, say)
         if wiping != "no":
-            await wipe(state.host, journal.layout, say)
+            await wipe(state.host, journal.job, say)
             name = journal.layout.root_pool.name
             if any(replica.name == name for replica in known_replicas(state)):
                 await abort.forget(state, name)
-
-
-def _is_first_backup(layout: Layout) -> bool:
-    assert layout.replica_of
-    return layout.replica_of.is_first_backup
 
 
 def _onto_known_disk(state: State, journal: Journal) -> Journal:

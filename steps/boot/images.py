@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from zinstall.model.command import command
 from zinstall.model.machine import Kernel
+from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.tables import crypttab_entries
 from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
+from zinstall.system.lock import in_turn
 from zinstall.system.tree import Tree
 
 _ZFS_TOOLS = ("sbin/zpool", "sbin/zfs", "sbin/mount.zfs")
@@ -51,13 +53,15 @@ async def scratch_folder(system: Installation, name: str) -> AsyncIterator[str]:
     scratch = "/run" if system.root else "/var/tmp"
     folder = f"{scratch}/zinstall-{name}"
     remove = partial(system.host.query, "rm", "-rf", "--one-file-system", folder, root=system.root)
-    await remove()
-    system.tree.make_folder(scratch)
-    system.tree.entry(folder).mkdir(0o700, exist_ok=bool(system.root))
-    try:
-        yield folder
-    finally:
+    # `health` can run beside a worker.
+    async with in_turn(system.host.path(f"{RUNTIME_FOLDER}/{name}.lock")):
         await remove()
+        system.tree.make_folder(scratch)
+        system.tree.entry(folder).mkdir(0o700, exist_ok=bool(system.root))
+        try:
+            yield folder
+        finally:
+            await remove()
 
 
 @contextlib.asynccontextmanager

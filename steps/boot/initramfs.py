@@ -2,17 +2,14 @@
 
 import assets
 from steps.boot.image_keys import after_a_build, build_image
-from steps.boot.images import Needs, image_faults
 from steps.boot.keys import Keys
 from steps.common.run import DiskRun
-from steps.common.target import Disks
 from zinstall.model.command import Command
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Kernel
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.planner.boot import bootfiles
-from zinstall.planner.checks.encryption import unlocks_remotely
-from zinstall.system import block
 from zinstall.system.tree import Tree
 
 
@@ -32,23 +29,6 @@ def configure(tree: Tree, layout: Layout) -> None:
 async def build(run: DiskRun, kernel: Kernel, keys: Keys) -> None:
     run.note(f"Building the initramfs for {kernel.version}.")
     await build_image(run.new_system, run.layout.initramfs, kernel.version, keys)
-
-
-async def faults(run: DiskRun, disks: Disks) -> list[str]:
-    layout = run.layout
-    drivers: set[str] = set()
-    for disk in disks.values():
-        drivers |= block.drivers_of(run.host, disk.path)
-    needs = Needs(
-        tool=layout.initramfs,
-        drivers=drivers,
-        volumes={
-            d.luks_name: f"UUID={d.partition('rpool').guid}" for d in layout.disks if layout.luks
-        },
-        retired=layout.retired,
-        dropbear=layout.encrypted and unlocks_remotely(run.machine),
-    )
-    return await image_faults(run.new_system, needs)
 
 
 def building_commands(layout: Layout, plan: Plan, root: str | None) -> list[Command]:

@@ -1,23 +1,20 @@
-"""GRUB on the target disks, and the firmware's entries for them."""
+"""GRUB on a system's disks, and the settings that keep it there through upgrades."""
 
 import contextlib
-import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable
 
 import assets
-from steps.common.run import DiskRun
-from steps.common.target import Disks
-from zinstall.model import zfs_commands
-from zinstall.model.command import Command, command
-from zinstall.model.disk import Disk
-from zinstall.model.finding import warning
-from zinstall.model.plan import Layout, Plan, TargetDisk
+from steps.boot.chain import BootChain
+from zinstall.model.command import command
+from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.layout import LABEL_PREFIX, Layout
+from zinstall.model.origin import Origin
 from zinstall.planner import commands
-from zinstall.planner.boot import bootfiles, menu
+from zinstall.planner.boot import bootfiles
 from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.planner.storage.identity import partitioned_disk
-from zinstall.planner.text.sheet import KEPT_SHEET, SHEET, recovery_sheet
-from zinstall.system import block, efi, grub
+from zinstall.planner.text.sheet import KEPT_SHEET, SHEET
+from zinstall.system import block, grub
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -25,24 +22,9 @@ from zinstall.system.mounts import mounted
 from zinstall.system.tree import Tree
 
 REMOVABLE_LOADER = "EFI/BOOT/BOOTX64.EFI"
+EFI_IN_CHROOT = "/boot/efi"
 _DPKG_HOOK = "/etc/dpkg/dpkg.cfg.d/zinstall"
 _UPDATER = "/usr/local/sbin/zinstall-update-loaders"
-
-
-def efi_loader(run: DiskRun, plan: TargetDisk) -> str | None:
-    folder = run.target.efi_folders[plan]
-    loaders = (f"/EFI/{run.layout.efi_name}/{name}" for name in ("shimx64.efi", "grubx64.efi"))
-    return next((path for path in loaders if run.host.path(folder + path).exists()), None)
-
-
-def loaders_installed(run: DiskRun, disks: Disks) -> bool:
-    for plan, disk in disks.items():
-        removable = run.host.path(run.target.efi_folders[plan]) / REMOVABLE_LOADER
-        if "uefi" in run.layout.loaders and not (efi_loader(run, plan) and removable.exists()):
-            return False
-        if "bios" in run.layout.loaders and not has_boot_code(run.host, disk):
-            return False
-    return True
 
 
 def has_boot_code(host: Host, disk: Disk) -> bool:
@@ -50,55 +32,66 @@ def has_boot_code(host: Host, disk: Disk) -> bool:
         return b"GRUB" in device.read(BOOT_CODE_BYTES)
 
 
-def write_grub_defaults(tree: Tree, layout: Layout) -> None:
-    settings = "\n".join(map(tree.read, grub.owners_settings(tree)))
-    tree.write(grub.DROP_IN, bootfiles.grub_defaults(layout, settings, tree.read(grub.DROP_IN)))
+def write_grub_defaults(tree: Tree, layout: Layout, origin: Origin) -> None:
+    settings, earlier = (
+        "\n".join(map(tree.read, grub.owners_settings(tree))),
+        tree.read(grub.DROP_IN),
+    )
+    tree.write(grub.DROP_IN, bootfiles.grub_defaults(layout, origin, settings, earlier))
 
 
-async def configure_grub(run: DiskRun) -> None:
-    write_grub_defaults(run.new_system.tree, run.layout)
-    run.new_system.tree.make_folder("/boot/grub")
-    await run.execute(commands.update_grub(run.new_system.root))
+async def write_menu(system: Installation) -> None:
+    system.tree.make_folder("/boot/grub")
+    await system.host.runner.run(commands.update_grub(system.root))
 
 
-async def install_loaders(run: DiskRun) -> Disks:
-    """Call inside the chroot's mounts."""
-    attached = await block.list_disks(run.host)
-    disks = run.target.all_among(attached)
-    await prepare_upgrades(run.new_system, run.layout, attached)
-    for plan, disk in disks.items():
-        folder = run.target.efi_folders[plan]
-        async with _reachable(run, folder, "/boot/efi") as inside:
-            await run.execute(
-                *commands.install_loaders(run.layout, disk.path, inside, run.new_system.root)
+async def install_loaders(
+    chain: BootChain,
+    partitions: Iterable[BlockDevice],
+    bios_disks: Iterable[Disk],
+    removable_by_default: bool,
+) -> None:
+    system, host = chain.system, chain.system.host
+    system.tree.make_folder("/boot/grub")
+    for partition in partitions:
+        is_own = (partition.partition_label or "").startswith(LABEL_PREFIX) or chain.has_own_layout
+        async with chain.efi_folder(partition) as folder, _reachable(system, folder) as inside:
+            # Another system that shares the partition may own the removable path.
+            removable = is_own or not (host.path(folder) / REMOVABLE_LOADER).exists()
+            await host.runner.run(
+                commands.install_efi_grub(
+                    chain.efi_name, inside, system.root, removable, removable_by_default
+                )
             )
-        # shim's fallback would add a firmware entry of its own and put it first.
-        (run.host.path(folder) / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)
-        leave_sheet(run, folder)
-        await run.host.query("sync", "--file-system", folder)
-        await block.settle(run.host)
-    if run.layout.firmware == "uefi":
-        await _add_firmware_entries(run, disks)
-    return disks
+            if removable:
+                # shim's fallback would add a firmware entry of its own and put it first.
+                (host.path(folder) / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)
+            if is_own:
+                copy_sheet(system, folder)
+            await host.query("sync", "--file-system", folder)
+    for disk in bios_disks:
+        await host.runner.run(commands.install_bios_grub(disk.path, system.root))
+        await block.settle(host)
+    await block.settle(host)
 
 
-def leave_sheet(run: DiskRun, efi_folder: str) -> None:
-    path = run.host.path(efi_folder) / SHEET
-    path.parent.mkdir(exist_ok=True)
-    sheet = recovery_sheet(run.layout, run.journal.pool_guids)
-    write_atomically(path, os.fsencode(sheet))
-    run.new_system.tree.write(KEPT_SHEET, sheet)
+def copy_sheet(system: Installation, efi_folder: str) -> None:
+    if (sheet := system.tree.path(KEPT_SHEET)).is_file():
+        path = system.host.path(efi_folder) / SHEET
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, sheet.read_bytes())
 
 
 @contextlib.asynccontextmanager
-async def _reachable(run: DiskRun, folder: str, inside: str) -> AsyncIterator[str]:
-    """One of the host's folders, under a name by which the new system's programs find it."""
-    if run.new_system.root is None:
-        yield folder
-        return
-    run.new_system.tree.make_folder(inside)
-    async with mounted(run.host, folder, run.new_system.outside(inside), "--bind", "--make-slave"):
+async def _reachable(system: Installation, efi_folder: str) -> AsyncIterator[str]:
+    """Under a name by which the system's own programs find it."""
+    if inside := system.inside(efi_folder):
         yield inside
+        return
+    system.tree.make_folder(EFI_IN_CHROOT)
+    place = system.outside(EFI_IN_CHROOT)
+    async with mounted(system.host, efi_folder, place, "--bind", "--make-slave"):
+        yield EFI_IN_CHROOT
 
 
 async def prepare_upgrades(
@@ -125,61 +118,3 @@ async def prepare_upgrades(
     else:
         for path in (_DPKG_HOOK, _UPDATER):
             tree.remove(path)
-
-
-async def _add_firmware_entries(run: DiskRun, disks: Disks) -> None:
-    host, root, folders = run.host, run.new_system.root, run.layout.loader_folders
-    numbers, complaint = [], "efibootmgr is not installed"
-    # The copy's efibootmgr, since the old system may have none.
-    if run.new_system.tree.exists("/usr/bin/efibootmgr"):
-        async with _reachable(run, efi.VARIABLES, efi.VARIABLES):
-            for plan, disk in disks.items():
-                guid, loader = plan.partition("efi").guid, efi_loader(run, plan)
-                if loader and not efi.entries_on(host, guid, folders):
-                    create = commands.create_firmware_entry(
-                        run.layout, plan, disk.path, loader, root
-                    )
-                    complaint = (await host.runner.run(create, ok=None)).err.strip()
-                numbers += efi.entries_on(host, guid, folders)[:1]
-    await run.update(firmware_entry=numbers[0] if numbers else "")
-    missing = warning(
-        "no-entry",
-        f"The firmware got no entry for the new disk: {complaint}.",
-        "Choose the disk itself in the firmware's boot menu.",
-    )
-    await run.remember([missing] if len(numbers) < len(disks) else [], replacing=("no-entry",))
-
-
-async def loader_faults(run: DiskRun, disks: Disks, kernel: str) -> AsyncIterator[str]:
-    """Has GRUB's own ZFS code read what it must load, from each disk without the others."""
-    layout = run.layout
-    if not loaders_installed(run, disks):
-        yield "GRUB is not on the target disk."
-    await run.execute(zfs_commands.sync(layout.boot_pool.name))
-    pool_uuid = menu.grub_uuid(run.journal.pool_guids[layout.boot_pool.name])
-    for plan, folder in run.target.efi_folders.items():
-        stub = run.host.read(f"{folder}/EFI/{layout.efi_name}/grub.cfg")
-        if stub and pool_uuid not in stub:
-            yield "The GRUB on the EFI partition does not look for the boot pool."
-        if run.machine.secure_boot and "shim" not in (efi_loader(run, plan) or ""):
-            yield "Secure Boot is on, and the signed shim is not on the EFI partition."
-        device = plan.partition("bpool").path
-        await run.execute(command("blockdev", "--flushbufs", device))
-        for name in (f"vmlinuz-{kernel}", f"initrd.img-{kernel}", "grub/grub.cfg"):
-            paths = (f"{menu.boot_prefix(layout)}/{name}", f"/boot/{name}")
-            compare = command("grub-fstest", device, "cmp", *paths, root=run.new_system.root)
-            if not (result := await run.host.runner.run(compare, ok=None)).ok:
-                yield f"GRUB cannot read /boot/{name} from the boot pool: {result.err.strip()}"
-
-
-def installing_commands(layout: Layout, plan: Plan, root: str | None) -> Iterator[Command]:
-    """What `configure_grub` and `install_loaders` run."""
-    yield commands.update_grub(root)
-    yield command("debconf-set-selections", root=root)
-    targets = list(zip(layout.new_disks, (disk.path for disk in plan.erased), strict=True))
-    for _, device in targets:
-        folder = "/boot/efi" if root else "ITS_EFI_PARTITION"
-        yield from commands.install_loaders(layout, device, folder, root)
-    for target, device in targets if layout.firmware == "uefi" else ():
-        loader = f"/EFI/{layout.efi_name}/LOADER.efi"
-        yield commands.create_firmware_entry(layout, target, device, loader, root)

@@ -5,7 +5,7 @@ from functools import partial
 
 import assets
 from zinstall.model.command import Command, command
-from zinstall.model.plan import BOOTED_PROPERTY, Layout
+from zinstall.model.layout import BOOTED_PROPERTY, Layout
 from zinstall.planner.boot import bootfiles
 from zinstall.system import zfs
 from zinstall.system.installation import Installation

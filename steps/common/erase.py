@@ -1,15 +1,20 @@
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure
+from zinstall.model.layout import TargetDisk
 from zinstall.planner import commands
 from zinstall.system.host import Host
 
 
-async def erase(host: Host, disk: Disk) -> None:
+async def erase(host: Host, disk: Disk, target: TargetDisk) -> None:
     """Removes every label and partition table, and judges that by what is on the disk afterwards.
 
     sgdisk reports a table that it found damaged as an error, although it has removed it.
     """
-    clear_labels, clear_table = commands.erase(disk)
+    if target.is_shared:
+        for each in commands.erase(disk, target):
+            await host.runner.run(each)
+        return
+    clear_labels, clear_table = commands.erase(disk, target)
     await host.runner.run(clear_labels)
     result = await host.runner.run(clear_table, ok=None)
     # wipefs overlooks a damaged table, and sgdisk does not.

@@ -1,9 +1,12 @@
 """The LUKS volumes under the root pool."""
 
+from collections.abc import Iterable
+
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Refused
-from zinstall.model.plan import Layout, TargetDisk
+from zinstall.model.job import Job
+from zinstall.model.layout import Layout, TargetDisk
 from zinstall.planner import commands
 from zinstall.system import block
 from zinstall.system.host import Host
@@ -14,17 +17,18 @@ def is_open(host: Host, layout: Layout, disk: TargetDisk) -> bool:
     return layout.luks and host.path(layout.member_path(disk, "rpool")).exists()
 
 
-async def create(host: Host, layout: Layout, passphrase: bytes) -> None:
+async def create(host: Host, job: Job, passphrase: bytes) -> None:
     """Whatever an earlier attempt put there is lost, so call it only while the pool is not."""
-    await close(host, layout)
-    for disk in layout.new_disks:
-        await host.runner.run(commands.format_luks(layout, disk), stdin=passphrase)
+    await close(host, job.layout, job.disks)
+    for disk in job.disks:
+        await host.runner.run(commands.format_luks(job.layout, disk), stdin=passphrase)
         await block.settle(host)
-    await unlock(host, layout, passphrase)
+    await unlock(host, job, passphrase)
 
 
-async def unlock(host: Host, layout: Layout, passphrase: bytes) -> None:
-    for disk in layout.new_disks if layout.luks else ():
+async def unlock(host: Host, job: Job, passphrase: bytes) -> None:
+    layout = job.layout
+    for disk in job.disks if layout.luks else ():
         if (await block.signature(host, disk.partition("rpool").path)).get("TYPE") != "crypto_LUKS":
             raise Refused(
                 f"The LUKS volume is no longer on {disk.description}. Run `zinstall abort`."
@@ -43,15 +47,15 @@ async def _require_fit(host: Host, opening: Command, passphrase: bytes) -> None:
         raise PassphraseNeeded("That passphrase does not unlock the pool's LUKS volume.")
 
 
-async def close(host: Host, layout: Layout) -> None:
+async def close(host: Host, layout: Layout, disks: Iterable[TargetDisk]) -> None:
     """One that an imported pool still uses refuses, and stays open."""
-    for disk in layout.new_disks:
+    for disk in disks:
         if is_open(host, layout, disk):
             await host.attempt("cryptsetup", "close", disk.luks_name)
 
 
-def creating_commands(layout: Layout) -> list[Command]:
+def creating_commands(job: Job) -> list[Command]:
     """What `create` runs."""
-    disks = layout.new_disks if layout.luks else ()
-    formatting = [commands.format_luks(layout, disk) for disk in disks]
-    return formatting + [commands.open_luks(layout, disk) for disk in disks]
+    disks = job.disks if job.layout.luks else ()
+    formatting = [commands.format_luks(job.layout, disk) for disk in disks]
+    return formatting + [commands.open_luks(job.layout, disk) for disk in disks]

@@ -6,7 +6,9 @@ from steps.common.run import DiskNode, DiskRun
 from zinstall.model.command import Command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.plan import Layout, Plan, TargetDisk
+from zinstall.model.job import Job
+from zinstall.model.layout import TargetDisk
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.planner.storage.identity import confirmed_disk, partitioned_disk
 from zinstall.system import block
@@ -19,14 +21,14 @@ class Partition(DiskNode[DiskRun]):
     title = "Partition the disks"
     needs = ()
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        for target, disk in zip(layout.new_disks, plan.erased, strict=False):
-            yield from commands.erase(disk)
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        for target, disk in zip(job.disks, plan.erased, strict=False):
+            yield from commands.erase(disk, target)
             yield commands.create_partitions(target, disk.path)
             yield from commands.prepare_partitions(target)
-        yield from map(commands.mend_efi, layout.new_disks)
+        yield from map(commands.mend_efi, job.disks)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
         return (
             block.closing_command(layer) for disk in plan.erased for layer in block.layers_of(disk)
         )
@@ -40,9 +42,7 @@ class Partition(DiskNode[DiskRun]):
     async def perform(self, run: DiskRun) -> None:
         found = await run.target.find()
         waiting = [
-            plan
-            for plan in run.layout.new_disks
-            if plan not in found or not await _is_prepared(run, plan)
+            plan for plan in run.job.disks if plan not in found or not await _is_prepared(run, plan)
         ]
         if waiting and run.journal.node("pools").attempts:
             await run.target.disks()
@@ -52,7 +52,7 @@ class Partition(DiskNode[DiskRun]):
         for plan, disk in (await _free_disks(run, waiting)).items():
             if partitioned_disk((disk,), plan) is None:
                 run.note(f"Erasing {disk.path}: {disk.description}.")
-                await _erase(run, disk)
+                await _erase(run, disk, plan)
                 await run.execute(commands.create_partitions(plan, disk.path))
             await _wait_for_links(run, plan, disk)
             await run.execute(*commands.prepare_partitions(plan))
@@ -80,7 +80,7 @@ async def _free_disks(run: DiskRun, plans: list[TargetDisk]) -> dict[TargetDisk,
         disk = disks[plan] = partitioned_disk(machine.disks, plan) or confirmed_disk(
             machine.disks,
             plan,
-            same_boot=machine.boot_id == run.layout.boot_id,
+            same_boot=machine.boot_id == run.job.boot_id,
             wiping_began=run.journal.node(Partition.name).attempts > 1,
         )
         if reasons := run.obstacles(machine, disk):
@@ -91,12 +91,12 @@ async def _free_disks(run: DiskRun, plans: list[TargetDisk]) -> dict[TargetDisk,
     return disks
 
 
-async def _erase(run: DiskRun, disk: Disk) -> None:
+async def _erase(run: DiskRun, disk: Disk, plan: TargetDisk) -> None:
     # Only the old system's disk gets here with idle arrays or volumes on it.
-    for layer in block.layers_of(disk):
+    for layer in () if plan.is_shared else block.layers_of(disk):
         if not (result := await block.close_layer(run.host, layer)).ok:
             raise Refused(f"{layer.path} on {disk.path} does not stop: {result.err.strip()}")
-    await erase(run.host, disk)
+    await erase(run.host, disk, plan)
 
 
 async def _wait_for_links(run: DiskRun, plan: TargetDisk, disk: Disk) -> None:

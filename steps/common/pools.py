@@ -4,14 +4,15 @@ from steps.common import luks
 from steps.common.run import DiskRun
 from zinstall.model.command import Command
 from zinstall.model.errors import Refused
-from zinstall.model.plan import Layout, PoolPlan
+from zinstall.model.job import Job
+from zinstall.model.layout import PoolPlan
 from zinstall.planner import commands
 from zinstall.system import block, zfs
 from zinstall.system.runner import CommandFailed
 
 
 async def open_pools(run: DiskRun, if_gone: str) -> None:
-    await luks.unlock(run.host, run.layout, run.passphrase)
+    await luks.unlock(run.host, run.job, run.passphrase)
     for pool in run.layout.pools:
         if await run.target.label_guid(pool) != run.journal.pool_guids.get(pool.name, ""):
             raise Refused(f"The pool {pool.name} is no longer on the target disk. {if_gone}")
@@ -23,8 +24,8 @@ async def create_pools(run: DiskRun) -> None:
         # An empty pool of a killed attempt may be there, behind another passphrase.
         await run.target.adopt_imported(run.journal.pool_guids)
         await run.target.release()
-        await luks.create(run.host, run.layout, run.passphrase)
-    await luks.unlock(run.host, run.layout, run.passphrase)
+        await luks.create(run.host, run.job, run.passphrase)
+    await luks.unlock(run.host, run.job, run.passphrase)
     for pool in run.layout.pools:
         if not await _take_over(run, pool):
             await block.settle(run.host)
@@ -47,13 +48,13 @@ async def _take_over(run: DiskRun, pool: PoolPlan) -> bool:
     return True
 
 
-def creating_commands(layout: Layout) -> list[Command]:
+def creating_commands(job: Job) -> list[Command]:
     """What `create_pools` runs."""
-    pools = (commands.create_pool(layout, pool) for pool in layout.pools)
-    return [*luks.creating_commands(layout), *pools]
+    pools = (commands.create_pool(job.layout, pool) for pool in job.layout.pools)
+    return [*luks.creating_commands(job), *pools]
 
 
-def opening_commands(layout: Layout) -> list[Command]:
+def opening_commands(job: Job) -> list[Command]:
     """What `open_pools` runs."""
-    volumes = [commands.open_luks(layout, disk) for disk in layout.new_disks if layout.luks]
-    return volumes + [commands.import_pool(layout, pool, "GUID") for pool in layout.pools]
+    volumes = [commands.open_luks(job.layout, disk) for disk in job.disks if job.layout.luks]
+    return volumes + [commands.import_pool(job.layout, pool, "GUID") for pool in job.layout.pools]

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from steps.common.target import Target
 from zinstall.engine.events import EventWriter
@@ -13,9 +13,12 @@ from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Request
 from zinstall.model.finding import Finding
+from zinstall.model.job import Job
 from zinstall.model.journal import Journal, Private
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.origin import Origin
+from zinstall.model.plan import Plan
 from zinstall.planner.storage.disks import obstacles
 from zinstall.probe.machine import probe_machine
 from zinstall.system.installation import Installation
@@ -31,10 +34,21 @@ class DiskRun(Run[Journal]):
         self, state: State, journal: Journal, request: Request, events: EventWriter
     ) -> None:
         super().__init__(state, journal, request, events)
-        self.layout: Layout = journal.layout
-        self.target = Target(self.host, self.layout)
+        self.target = Target(self.host, self.layout, self.job.disks)
         self.source = self.new_system = Installation(self.host)
         self.scopes = contextlib.AsyncExitStack()
+
+    @property
+    def job(self) -> Job:
+        return self.journal.job
+
+    @property
+    def layout(self) -> Layout:
+        return self.job.layout
+
+    @property
+    def origin(self) -> Origin:
+        return self.job.origin
 
     @property
     def private(self) -> Private:
@@ -46,7 +60,7 @@ class DiskRun(Run[Journal]):
         return f"{secret.get_secret_value()}\n".encode() if secret else b""
 
     def require_passphrase(self) -> None:
-        if self.layout.needs_passphrase and not self.request.passphrase:
+        if self.job.needs_passphrase and not self.request.passphrase:
             raise PassphraseNeeded("The pool is encrypted, so its passphrase is needed.")
 
     async def probe(self) -> Machine:
@@ -105,11 +119,12 @@ class DiskNode(Node[Served]):
     """Declares for the review what it runs. Capitals stand for what is not yet known.
 
     That is every command which changes a disk, a pool, the firmware, a package or a service.
+    `job` is of the kind that the node's workflow does.
     """
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+    def commands(self, job: Any, plan: Plan) -> Iterable[Command]:
         return ()
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+    def commands_if_needed(self, job: Any, plan: Plan) -> Iterable[Command]:
         """Those that depend on what it finds, as when it is repeated."""
         return ()

@@ -3,7 +3,7 @@
 import assets
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
-from zinstall.model.plan import Layout, TargetDisk
+from zinstall.model.layout import Layout, TargetDisk
 from zinstall.planner import commands
 from zinstall.planner.boot.tables import array_uuid, swap_source
 from zinstall.system import block

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from steps.common import luks
 from zinstall.engine.node import PassphraseNeeded
@@ -11,8 +11,9 @@ from zinstall.model import zfs_commands
 from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
+from zinstall.model.layout import BOOTED_PROPERTY, Layout, PoolPlan, TargetDisk
 from zinstall.model.paths import TARGET_EFI, TARGET_ROOT, is_within
-from zinstall.model.plan import BOOTED_PROPERTY, Layout, Plan, PoolPlan, TargetDisk
+from zinstall.model.plan import Plan
 from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
 from zinstall.planner import commands
@@ -32,20 +33,21 @@ Disks = dict[TargetDisk, Disk]
 
 
 class Target:
-    def __init__(self, host: Host, layout: Layout) -> None:
-        self._host, self._layout = host, layout
+    def __init__(self, host: Host, layout: Layout, disks: Sequence[TargetDisk]) -> None:
+        """`disks` are those of the layout that the run sets up."""
+        self._host, self._layout, self._disks = host, layout, disks
         self._efi = contextlib.AsyncExitStack()
         self._imported: list[PoolPlan] = []
         self.efi_folders = {
             plan: f"{TARGET_EFI}-{number}" if number else TARGET_EFI
-            for number, plan in enumerate(layout.new_disks)
+            for number, plan in enumerate(disks)
         }
         self.tree = Tree(host.path(TARGET_ROOT))
         self.efi_open = self.is_mounted = False
 
     def among(self, attached: tuple[Disk, ...]) -> Disks:
         """Those that have this run's partitions."""
-        found = ((plan, partitioned_disk(attached, plan)) for plan in self._layout.new_disks)
+        found = ((plan, partitioned_disk(attached, plan)) for plan in self._disks)
         return {plan: disk for plan, disk in found if disk}
 
     async def find(self) -> Disks:
@@ -57,7 +59,7 @@ class Target:
 
     def all_among(self, attached: tuple[Disk, ...]) -> Disks:
         found = self.among(attached)
-        if absent := next((plan for plan in self._layout.new_disks if plan not in found), None):
+        if absent := next((plan for plan in self._disks if plan not in found), None):
             raise Refused(
                 f"The target disk ({absent.description}) is not attached, or was swapped for "
                 "another. Attach it and resume, or run `zinstall abort`."
@@ -191,7 +193,7 @@ class Target:
             self.remove_efi_loaders(plan)
             with self._host.path(disk.path).open("rb") as device:
                 has_boot_code = any(device.read(BOOT_CODE_BYTES))
-            if has_boot_code:
+            if has_boot_code and not plan.is_shared:
                 await self._host.query(*commands.blank_boot_code(disk.path).argv)
                 await block.settle(self._host)
 
@@ -212,7 +214,7 @@ class Target:
                     raise Failure(f"{error}\n{advice}".strip()) from None
                 await asyncio.sleep(1)
             else:
-                await luks.close(self._host, self._layout)
+                await luks.close(self._host, self._layout, self._disks)
                 return
 
 

@@ -3,7 +3,8 @@ from collections.abc import Iterable
 from steps.common.run import DiskNode, DiskRun
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 
 
@@ -14,15 +15,15 @@ class Tools(DiskNode[DiskRun]):
     title = "Check prerequisites"
     needs = ()
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        if layout.packages.host:
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        if job.packages.host:
             yield commands.update_package_lists()
-            yield commands.install_on_host(layout)
+            yield commands.install_on_host(job)
 
     async def perform(self, run: DiskRun) -> None:
-        if run.layout.packages.host:
+        if run.job.packages.host:
             await run.host.runner.run(commands.update_package_lists(), ok=None)
             try:
-                await run.execute(commands.install_on_host(run.layout))
+                await run.execute(commands.install_on_host(run.job))
             except Failure as error:
                 raise Refused(f"{error}\nNo disk was touched.") from None

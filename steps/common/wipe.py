@@ -4,17 +4,17 @@ from steps.common import swap
 from steps.common.erase import erase
 from steps.common.target import Target
 from zinstall.model.errors import Refused
-from zinstall.model.plan import Layout
+from zinstall.model.job import Job
 from zinstall.planner.storage.disks import obstacles
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
 from zinstall.system.host import Host
 
 
-async def wipe(host: Host, layout: Layout, say: Callable[[str], None]) -> None:
+async def wipe(host: Host, job: Job, say: Callable[[str], None]) -> None:
     """Clears the disks that an ended run had partitioned: all of them, or none."""
-    disks = await Target(host, layout).disks()
-    await swap.stop_array(host, layout.but(disks=layout.new_disks))
+    disks = await Target(host, job.layout, job.disks).disks()
+    await swap.stop_array(host, job.layout.but(disks=job.disks))
     machine = await probe_machine(host, with_smart=False)
     own = {
         partition.guid
@@ -32,7 +32,7 @@ async def wipe(host: Host, layout: Layout, say: Callable[[str], None]) -> None:
         seen = machine.but(disks=tuple(bare if other is disk else other for other in machine.disks))
         if reasons := obstacles(seen, bare):
             raise Refused(f"{path} is not wiped: it {' and '.join(reasons)}.")
-    for disk in (await Target(host, layout).disks()).values():
-        await erase(host, disk)
+    for plan, disk in (await Target(host, job.layout, job.disks).disks()).items():
+        await erase(host, disk, plan)
         await block.settle(host)
         say(f"{disk.path} is wiped of its partitions and pool labels. The data is not overwritten.")

@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from steps.common.system_record import keep_record
 from zinstall.engine.state import State
 from zinstall.model.errors import Damaged
 from zinstall.model.journal import Journal, RunStatus
-from zinstall.model.plan import Layout
+from zinstall.model.system_record import Known
 from zinstall.planner.storage import erasing
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
@@ -28,6 +29,8 @@ class DiskWorkflow(ABC):
     after_lost_journal: ClassVar[str]
     """What an abort cannot put right without the journal."""
     can_sync: ClassVar[bool] = False
+    runs_on_zfs: ClassVar[bool] = True
+    """Then the disk that it erases could hold the system from before the conversion."""
     waits_for_last_run: ClassVar[bool] = True
     """Whether an unfinished run has to be resumed or aborted before another begins."""
 
@@ -44,11 +47,9 @@ class DiskWorkflow(ABC):
         """What is found damaged on the way is added to `damage`."""
 
     @abstractmethod
-    def may_erase_old_system(self, layout: Layout) -> bool:
-        """Whether it erases a disk that the system from before the conversion could be on."""
-
-    @abstractmethod
-    def first_journal(self, state: State, new: Journal, last: RunStatus | None) -> Journal:
+    def first_journal(
+        self, state: State, new: Journal, known: Known, last: RunStatus | None
+    ) -> Journal:
         """`new`, with what it takes over from earlier runs. `last` is the system's own."""
 
     @abstractmethod
@@ -89,10 +90,13 @@ class SystemWorkflow(DiskWorkflow):
             raise Damaged("\n".join(damage))
         return None
 
-    def first_journal(self, state: State, new: Journal, last: RunStatus | None) -> Journal:
+    def first_journal(
+        self, state: State, new: Journal, known: Known, last: RunStatus | None
+    ) -> Journal:
         from steps.convert.left_behind import with_own_output
 
-        journal = erasing.with_other_disks_leftovers(new, last.journal if last else None)
+        keep_record(state.host, last.journal if last else None)
+        journal = erasing.with_other_disks_leftovers(new, known)
         if last and last.services_stopped:
             # Otherwise nothing would remember to start them again.
             journal = journal.but(

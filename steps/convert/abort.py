@@ -11,7 +11,7 @@ from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.journal import Journal
-from zinstall.model.plan import TargetDisk
+from zinstall.model.layout import TargetDisk
 from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block, efi
@@ -24,8 +24,8 @@ _NEXT_DISK = bytes.fromhex("cd18 f4 ebfd")
 
 async def abort(state: State, journal: Journal, say: Say) -> None:
     """Every part is safe to repeat. Services come first, since the rest can fail on a dead disk."""
-    host, target = state.host, Target(state.host, journal.layout)
-    require_source(await probe_machine(host, with_smart=False), journal.layout)
+    host, target = state.host, Target(state.host, journal.layout, journal.job.disks)
+    require_source(await probe_machine(host, with_smart=False), journal.job)
     were_stopped = journal.services_stopped(host.boot_id)
     journal, complaint = await start_services(host, journal)
     state.save(journal)
@@ -51,7 +51,9 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
         if not journal.node("boot").attempts:
             # It can never have booted, so a new run may take the disk without a second warning.
             for plan, disk in disks.items():
-                names = (f"--change-name={p.number}:abandoned-{p.role}" for p in plan.partitions)
+                names = (
+                    f"--change-name={p.number}:abandoned-{p.role}" for p in plan.own_partitions
+                )
                 # sgdisk does not edit a damaged table. The old names then cost only that warning.
                 await host.runner.run(command("sgdisk", *names, disk.path), ok=None)
             await block.settle(host)
@@ -63,7 +65,7 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
 
 async def _disable_booting(host: Host, aborted: Journal, disks: dict[TargetDisk, Disk]) -> None:
     """The copy ages from now on, and firmware finds a loader without any entry."""
-    for disk in disks.values():
+    for disk in (disk for plan, disk in disks.items() if not plan.is_shared):
         stub = ("dd", f"of={disk.path}", "conv=notrunc,fsync", "status=none")
         await host.runner.run(command(*stub), stdin=_NEXT_DISK.ljust(BOOT_CODE_BYTES, b"\0"))
     await block.settle(host)
@@ -73,7 +75,7 @@ async def _disable_booting(host: Host, aborted: Journal, disks: dict[TargetDisk,
         for child in disk.children
         if (child.partition_uuid, child.filesystem) == (plan.partition("efi").guid, "vfat")
     )
-    target = Target(host, aborted.layout.but(disks=formatted))
+    target = Target(host, aborted.layout, formatted)
     try:
         await target.open_efi()
         for plan in formatted:

@@ -1,23 +1,19 @@
 from collections.abc import Iterable
 
 from steps.boot import initramfs
+from steps.boot.audit import loader_faults
 from steps.boot.image_keys import KeyInImage
 from steps.boot.images import image_of
-from steps.boot.loaders import (
-    configure_grub,
-    install_loaders,
-    installing_commands,
-    loaders_installed,
-)
+from steps.boot.new_disks import bootable_commands, chain_of, make_bootable
 from steps.boot.pool_files import enable_pool_units, enabling_commands, write_mount_cache
 from steps.common import swap
+from steps.common.install_self import install_zinstall
 from steps.common.run import DiskNode
 from steps.common.target import destroying_commands, disabling_commands
 from steps.convert import signing
 from steps.convert.boot_modes import install_boot_modes
 from steps.convert.exclusions import restore_work_folders
 from steps.convert.exposure import guarded_keys
-from steps.convert.install_self import install_zinstall
 from steps.convert.packages import PACKAGES_IN_COPY, install_in_copy
 from steps.convert.restrictions import lift_restrictions, restrict
 from steps.convert.run import Conversion
@@ -26,8 +22,11 @@ from steps.convert.upkeep import set_up_upkeep
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
+from zinstall.model.finding import note
+from zinstall.model.job import Job
+from zinstall.model.layout import Layout
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.planner.boot import bootfiles
 from zinstall.planner.source.mount_options import restrictions
@@ -44,29 +43,29 @@ class Boot(DiskNode[Conversion]):
     title = "Make it bootable"
     needs = ("verify",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        if names := layout.packages.target + layout.packages.target_optional:
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        if names := job.packages.target + job.packages.target_optional:
             files = (f"{PACKAGES_IN_COPY}/{name}_VERSION.deb" for name in names)
-            yield commands.install_in_copy(layout, files)
-        yield from swap.creating_commands(layout, TARGET_ROOT)
-        yield from swap.stopping_commands(layout, TARGET_ROOT)
+            yield commands.install_in_copy(job.layout, files)
+        yield from swap.creating_commands(job.layout, TARGET_ROOT)
+        yield from swap.stopping_commands(job.layout, TARGET_ROOT)
         yield from enabling_commands(TARGET_ROOT)
-        yield from upkeep_commands(layout)
-        yield from initramfs.building_commands(layout, plan, TARGET_ROOT)
-        yield from installing_commands(layout, plan, TARGET_ROOT)
-        yield from restrictions(layout, plan.selection)
+        yield from upkeep_commands(job.layout)
+        yield from initramfs.building_commands(job.layout, plan, TARGET_ROOT)
+        yield from bootable_commands(job, plan, TARGET_ROOT)
+        yield from restrictions(job, plan.selection)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
         yield from disabling_commands(plan)
-        yield from destroying_commands(layout, "install")
-        yield from _rolling_back(layout)
-        yield from restrictions(layout, plan.selection, lifted=True)
+        yield from destroying_commands(job.layout, "install")
+        yield from _rolling_back(job.layout)
+        yield from restrictions(job, plan.selection, lifted=True)
         yield commands.build_zfs("KERNEL")
         yield _NEW_HOST_ID
-        yield from initramfs.drafting_commands(layout, TARGET_ROOT)
+        yield from initramfs.drafting_commands(job.layout, TARGET_ROOT)
 
     async def is_present(self, run: Conversion) -> bool:
-        return loaders_installed(run, await run.target.disks())
+        return not await loader_faults(await chain_of(run))
 
     async def perform(self, run: Conversion) -> None:
         tree = run.target.tree
@@ -94,9 +93,10 @@ class Boot(DiskNode[Conversion]):
             await _build_images(run)
             install_boot_modes(tree)
             tree.remove(grub.DROP_IN)  # one that came with the source is about other storage
-            await configure_grub(run)
-            await install_loaders(run)
-        await install_zinstall(run)
+            await make_bootable(run)
+        if not install_zinstall(tree, was_copied=not run.origin.rescue):
+            message = "zinstall ran from a place that is not copied, so the new system lacks it."
+            await run.remember([note("not-installed", message)])
         await restrict(run)
 
 

@@ -10,7 +10,8 @@ from zinstall.model import zfs_commands
 from zinstall.model.command import Command
 from zinstall.model.finding import note
 from zinstall.model.journal import BOOTED, Choice, Question
-from zinstall.model.plan import BOOTED_PROPERTY, Layout, Plan
+from zinstall.model.layout import BOOTED_PROPERTY, Layout
+from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
 from zinstall.planner import commands
 

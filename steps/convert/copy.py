@@ -14,7 +14,8 @@ from steps.convert.passes import (
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.plan import Plan
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import counted
 from zinstall.model.transfer import Difference
@@ -32,22 +33,22 @@ class Copy(DiskNode[Conversion]):
     title = "Copy while running"
     needs = ("datasets",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return pass_commands(layout, plan)
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return pass_commands(job, plan)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return beginning_commands(layout, plan)
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return beginning_commands(job, plan)
 
     async def is_present(self, run: Conversion) -> bool:
         """While the services run, a proof that is lost is made again before they are stopped."""
-        if run.layout.rescue or run.journal.quiet_boot_id == run.host.boot_id:
+        if run.origin.rescue or run.journal.quiet_boot_id == run.host.boot_id:
             return True
-        volumes = plan_volumes(run.layout, run.private.selection)
+        volumes = plan_volumes(run.job, run.private.selection)
         return all(is_proven(run.state.inventories, volume) for volume in volumes)
 
     async def perform(self, run: Conversion) -> None:
         await begin_copying(run)
-        if run.layout.rescue:
+        if run.origin.rescue:
             # The source stands still, and nobody is using the machine.
             await _live_pass(run, 1)
             return
@@ -79,5 +80,5 @@ async def _faults(run: Conversion) -> list[Difference]:
 
 
 async def _live_pass(run: Conversion, number: int) -> int:
-    limit = run.layout.run.bandwidth_limit
+    limit = run.origin.run.bandwidth_limit
     return (await copy_pass(run, f"Live pass {number}", parse_size(limit) if limit else None)).size

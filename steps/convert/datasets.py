@@ -4,7 +4,9 @@ from steps.common.run import DiskNode
 from steps.convert.run import Conversion
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command
-from zinstall.model.plan import Dataset, Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.layout import Dataset
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.system import zfs
 
@@ -14,9 +16,9 @@ class Datasets(DiskNode[Conversion]):
     title = "Create the datasets"
     needs = ("pools",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        yield from map(commands.create_dataset, layout.datasets)
-        yield zfs_commands.set_boot_dataset(layout.root_pool.name, layout.root_dataset)
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        yield from map(commands.create_dataset, job.layout.datasets)
+        yield zfs_commands.set_boot_dataset(job.layout.root_pool.name, job.layout.environment.root)
 
     async def is_present(self, run: Conversion) -> bool:
         if await _missing(run):
@@ -28,7 +30,7 @@ class Datasets(DiskNode[Conversion]):
         await run.target.unlock(run.passphrase)
         await run.execute(*map(commands.create_dataset, await _missing(run)))
         await run.execute(
-            zfs_commands.set_boot_dataset(run.layout.root_pool.name, run.layout.root_dataset)
+            zfs_commands.set_boot_dataset(run.layout.root_pool.name, run.layout.environment.root)
         )
         await run.mount_target()
 

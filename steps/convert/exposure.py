@@ -10,8 +10,9 @@ from steps.boot.images import image_of
 from steps.boot.keys import Keys, holders, read_keys
 from steps.convert.run import Conversion
 from zinstall.model.finding import Finding, blocker
+from zinstall.model.job import Job
 from zinstall.model.paths import is_within_any
-from zinstall.model.plan import Layout, Selection
+from zinstall.model.plan import Selection
 from zinstall.model.text import printable, some_of
 from zinstall.planner.source.old_storage import treated
 from zinstall.planner.storage.disks import boot_is_encrypted
@@ -22,13 +23,11 @@ from zinstall.system.installation import Installation
 from zinstall.system.threads import Stop, in_thread
 
 
-async def fscrypt_findings(
-    system: Installation, layout: Layout, selection: Selection
-) -> list[Finding]:
+async def fscrypt_findings(system: Installation, job: Job, selection: Selection) -> list[Finding]:
     """The plan went by a quick look, which can miss a folder that lies deep."""
-    if layout.encrypted or layout.may_decrypt:
+    if job.layout.encrypted or job.origin.may_decrypt:
         return []
-    mounts = [mount for mount in system.mounts() if mount.target in layout.copied_mounts]
+    mounts = [mount for mount in system.mounts() if mount.target in job.origin.copied_mounts]
     left_out = {*selection.exclude, *selection.omitted}
 
     def search(stop: Stop) -> list[str]:
@@ -51,7 +50,7 @@ async def guarded_keys(run: Conversion) -> Keys:
     if not layout.encrypted and not boot_is_encrypted(machine):
         return {}
     pools = {pool.name for pool in machine.zfs.imported} - {pool.name for pool in layout.pools}
-    return await read_keys(run.source, () if layout.rescue else sorted(pools))
+    return await read_keys(run.source, () if run.origin.rescue else sorted(pools))
 
 
 async def key_findings(run: Conversion) -> list[Finding]:
@@ -87,7 +86,7 @@ def _left_with_their_lines(run: Conversion) -> set[str]:
     return {
         f"/cryptroot/keyfiles/{volume.name}.key"
         for volume in run.machine.crypttab
-        if volume.source in run.layout.retired or "initramfs" not in volume.options
+        if volume.source in run.origin.retired or "initramfs" not in volume.options
     }
 
 

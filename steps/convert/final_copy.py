@@ -12,7 +12,8 @@ from steps.convert.passes import (
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.plan import Plan
 from zinstall.model.transfer import Difference
 from zinstall.transfer.inventory import file_time
 
@@ -24,11 +25,11 @@ class FinalCopy(DiskNode[Conversion]):
     title = "Copy the last changes"
     needs = ("quiesce",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return pass_commands(layout, plan)
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return pass_commands(job, plan)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return beginning_commands(layout, plan)
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return beginning_commands(job, plan)
 
     async def perform(self, run: Conversion) -> None:
         await begin_copying(run)

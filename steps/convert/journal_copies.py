@@ -8,10 +8,11 @@ from zinstall.engine.formats import encode
 from zinstall.engine.state import read_as
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Damaged, Refused, Unreadable
+from zinstall.model.job import Job, Packages
 from zinstall.model.journal import Journal, Private
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.machine import Machine
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
-from zinstall.model.plan import LABEL_PREFIX, Layout, Packages
 from zinstall.planner.packages import Storage, missing_packages
 from zinstall.planner.storage.disks import system_disks
 from zinstall.planner.storage.identity import can_run_here, partitioned_disk
@@ -73,7 +74,7 @@ async def find_on_disks(host: Host, machine: Machine, damage: list[str]) -> Jour
                 "mend it. To do without it, detach its disk, or erase the partition and the boot "
                 f"loader on it with `wipefs --all {partition.path}`."
             )
-        if journal and journal.workflow == "convert" and can_run_here(machine, journal.layout):
+        if journal and journal.workflow == "convert" and can_run_here(machine, journal.job):
             copies.append((journal, disk))
     # A cut between the writes to two disks leaves one copy behind the other.
     latest = {
@@ -105,17 +106,19 @@ def _checked(journal: Journal, machine: Machine, disk: Disk) -> Journal:
     layout = journal.layout
     described = filter(None, (partitioned_disk(machine.disks, plan) for plan in layout.disks))
     paths = {found.path for found in described}
-    if disk.path not in paths or paths & system_disks(machine) or layout.workflow != "convert":
+    if disk.path not in paths or paths & system_disks(machine) or journal.workflow != "convert":
         raise Refused(f"The journal on {disk.path} does not describe that disk, so it is not used.")
     # From a rescue shell, the worker does this once it has the source open.
-    return journal.public().but(layout=layout if layout.rescue else within_consent(layout, machine))
+    return journal.public().but(
+        job=journal.job if journal.origin.rescue else within_consent(journal.job, machine)
+    )
 
 
-def within_consent(layout: Layout, machine: Machine) -> Layout:
+def within_consent(job: Job, machine: Machine) -> Job:
     """Consent covers no more than what the system really lacks."""
     agreed, lacking = (
-        layout.packages,
-        missing_packages(machine, Storage.planned(layout), layout.upkeep),
+        job.packages,
+        missing_packages(machine, Storage.planned(job.layout), job.layout.upkeep),
     )
     packages = Packages(
         host=tuple(name for name in agreed.host if name in lacking.host),
@@ -125,4 +128,4 @@ def within_consent(layout: Layout, machine: Machine) -> Layout:
         ),
         enable_contrib=agreed.enable_contrib and lacking.enable_contrib,
     )
-    return layout.but(packages=packages)
+    return job.but(packages=packages)

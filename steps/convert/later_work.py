@@ -5,8 +5,8 @@ from steps.common.watch import require_live_pools
 from steps.convert.run import require_source
 from zinstall.model.errors import Failure, HoldsWork
 from zinstall.model.journal import Journal
+from zinstall.model.layout import Layout
 from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT, is_within
-from zinstall.model.plan import Layout
 from zinstall.model.text import some_of
 from zinstall.probe.machine import probe_machine
 from zinstall.system import zfs
@@ -33,9 +33,9 @@ async def written_since_install(host: Host, target: Target, layout: Layout) -> l
 async def refuse_wiping_work(host: Host, journal: Journal) -> None:
     if not journal.node("boot").attempts:
         return
-    require_source(await probe_machine(host, with_smart=False), journal.layout)
+    require_source(await probe_machine(host, with_smart=False), journal.job)
     require_live_pools(host, journal)
-    target = Target(host, journal.layout)
+    target = Target(host, journal.layout, journal.job.disks)
     try:
         cause = await sign_of_work(host, target, journal)
     except Failure:

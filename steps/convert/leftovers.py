@@ -25,10 +25,10 @@ async def record_leftovers(run: Conversion) -> None:
         return  # an erase then says that there is no record
     await run.volumes()  # binds the views
     machine = run.machine.but(subvolumes=await probe_subvolumes(run.source))
-    stacks = source_stacks(machine, run.layout)
-    found = [*uncopied_storage(machine, run.layout, run.private.selection)]
+    stacks = source_stacks(machine, run.origin)
+    found = [*uncopied_storage(machine, run.origin, run.private.selection)]
     found += [leftover async for leftover in _inactive_volumes(run)]
-    for place in (place for place in run.layout.copied_mounts if place != "/"):
+    for place in (place for place in run.origin.copied_mounts if place != "/"):
         holder = enclosing(os.path.dirname(place), stacks) or "/"
         files = itertools.islice(_hidden_files(run, place, holder), MOST_NAMES)
         found += grouped("hidden", files, {"/": stacks[holder]})
@@ -39,7 +39,7 @@ async def record_leftovers(run: Conversion) -> None:
 
 async def _inactive_volumes(run: Conversion) -> AsyncIterator[Leftover]:
     """No block device stands for these, so only LVM knows of them."""
-    old_disks = system_disks(run.machine, run.layout.copied_mounts)
+    old_disks = system_disks(run.machine, run.origin.copied_mounts)
     members = {
         device.path: device
         for disk, device in run.machine.devices()
@@ -57,7 +57,7 @@ async def _inactive_volumes(run: Conversion) -> AsyncIterator[Leftover]:
 
 def _hidden_files(run: Conversion, place: str, holder: str) -> Iterator[str]:
     """Those under a mount that is not copied arrive with the filesystem that they are in."""
-    beneath = run.host.path(source_views(run.layout)[holder]) / relative(place, holder)
+    beneath = run.host.path(source_views(run.origin)[holder]) / relative(place, holder)
     for folder, _, files in os.walk(beneath):
         for name in sorted(files):
             yield os.path.join(place, os.path.relpath(os.path.join(folder, name), beneath))

@@ -40,13 +40,13 @@ def _package_state(run: Conversion) -> str:
 
 def is_fetched(run: Conversion) -> bool:
     """Downloads suit the packages that were installed at the time, and no others."""
-    if not run.layout.packages.target + run.layout.packages.target_optional:
+    if not run.job.packages.target + run.job.packages.target_optional:
         return True
     return run.host.read(_FETCHED) == _package_state(run)
 
 
 def enable_contrib(run: Conversion, tree: Tree) -> None:
-    if run.layout.packages.enable_contrib:
+    if run.job.packages.enable_contrib:
         for path, text in apt.contrib_sources(tree, probe_distribution(tree).codename).items():
             tree.write(path, text)
             run.note(f"Enabled Debian's contrib section in {path}.")
@@ -54,16 +54,16 @@ def enable_contrib(run: Conversion, tree: Tree) -> None:
 
 async def host_is_ready(run: Conversion) -> bool:
     """A rescue system forgets at a reboot what was installed in it."""
-    wanted = run.layout.packages.host
+    wanted = run.job.packages.host
     return not wanted or set(wanted) <= (await apt.installed_packages(run.host, wanted)).keys()
 
 
 async def install_on_host(run: Conversion) -> None:
-    host, wanted = run.host, run.layout.packages.host
+    host, wanted = run.host, run.job.packages.host
     missing = not await host_is_ready(run)
-    if not missing and (is_fetched(run) or run.layout.rescue):
+    if not missing and (is_fetched(run) or run.origin.rescue):
         return
-    if not run.layout.rescue:
+    if not run.origin.rescue:
         enable_contrib(run, run.source.tree)
     # One dead third-party source fails the update, and need not fail the installation.
     await host.runner.run(commands.update_package_lists(), ok=None)
@@ -71,7 +71,7 @@ async def install_on_host(run: Conversion) -> None:
         slow = " Compiling ZFS can take several minutes." if "zfs-dkms" in wanted else ""
         run.note(f"Installing {', '.join(wanted)}.{slow}")
         await host.runner.run(commands.finish_pending_packages(), ok=None)
-        await run.execute(commands.install_on_host(run.layout))
+        await run.execute(commands.install_on_host(run.job))
 
 
 async def fetch(run: Conversion) -> None:
@@ -83,7 +83,7 @@ async def fetch(run: Conversion) -> None:
 
 
 async def _fetch(run: Conversion) -> None:
-    host, packages = run.host, run.layout.packages
+    host, packages = run.host, run.job.packages
     remove_tree(host.path(PACKAGE_FOLDER))
     host.path(_DRAFT).mkdir(parents=True)
     async with _source_apt(run) as apt_get:
@@ -101,7 +101,7 @@ async def _fetch(run: Conversion) -> None:
 
 async def _unpack_zfs(run: Conversion) -> None:
     """With the source's dpkg, since a rescue system may have none."""
-    state = _STATE_INSIDE if run.layout.rescue else STATE_FOLDER
+    state = _STATE_INSIDE if run.origin.rescue else STATE_FOLDER
     for archive in run.host.path(PACKAGE_FOLDER).glob("zfs-dkms_*.deb"):
         paths = (f"{PACKAGE_FOLDER}/{archive.name}", _UNPACKED_ZFS)
         inside = (path.replace(STATE_FOLDER, state) for path in paths)
@@ -125,7 +125,7 @@ async def _download(run: Conversion, apt_get: Apt, packages: tuple[str, ...]) ->
 async def _source_apt(run: Conversion) -> AsyncIterator[Apt]:
     """Only the system's own apt knows its release, its keys and what it has installed."""
     host = run.host
-    if not run.layout.rescue:
+    if not run.origin.rescue:
         yield lambda *words: command("env", f"--chdir={host.path(_DRAFT)}", "apt-get", *words)
         return
     scratch, draft = (path.replace(STATE_FOLDER, _STATE_INSIDE) for path in (_SCRATCH, _DRAFT))
@@ -159,7 +159,7 @@ def _prepare_scratch(run: Conversion) -> None:
         scratch.make_folder(folder)
     paths = (f"{apt.SOURCES}/{name}" for name in tree.names(apt.SOURCES))
     sources = {path: tree.read(path) for path in paths if tree.path(path).is_file()}
-    if run.layout.packages.enable_contrib:
+    if run.job.packages.enable_contrib:
         sources |= apt.contrib_sources(tree, run.machine.distribution.codename)
     for path, text in sources.items():
         scratch.write(f"/sources/{os.path.basename(path)}", text)
@@ -184,7 +184,7 @@ async def install_in_copy(run: Conversion) -> None:
     """Call inside the chroot's mounts."""
     tree, inside = run.target.tree, PACKAGES_IN_COPY
     names = sorted(path.name for path in run.host.path(PACKAGE_FOLDER).glob("*.deb"))
-    if run.layout.rescue:
+    if run.origin.rescue:
         enable_contrib(run, tree)
     with contextlib.ExitStack() as stack:
         stack.enter_context(

@@ -11,9 +11,10 @@ from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
 from zinstall.model.finding import warning
+from zinstall.model.job import Job
 from zinstall.model.journal import Choice, Question
 from zinstall.model.names import MAX_PATH
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Plan
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.model.transfer import Difference, rsync_command, shard_options
 from zinstall.planner.commands import RULES_FILE
@@ -84,7 +85,7 @@ async def begin_copying(run: Conversion) -> None:
 
 async def compare(run: Conversion) -> Verdict:
     """All that has not been compared since it was copied."""
-    options = run.layout.run
+    options = run.origin.run
     check = partial(
         verify, workers=options.chosen_workers, holder=run.holder, accepted=run.private.accepted
     )
@@ -104,7 +105,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         str(run.host.path(RULES_FILE)),
         run.report,
         run.warn,
-        workers=run.layout.run.chosen_workers,
+        workers=run.origin.run.chosen_workers,
         bytes_per_second=limit,
         holder=run.holder,
     )
@@ -119,18 +120,18 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
     return result
 
 
-def pass_commands(layout: Layout, plan: Plan) -> list[Command]:
+def pass_commands(job: Job, plan: Plan) -> list[Command]:
     """What `copy_pass` runs, once for each share of the files."""
     return [
         rsync_command(volume, RULES_FILE, shard_options("linked"), ["PATHS"])
-        for volume in plan_volumes(layout, plan.selection)
+        for volume in plan_volumes(job, plan.selection)
     ]
 
 
-def beginning_commands(layout: Layout, plan: Plan) -> list[Command]:
+def beginning_commands(job: Job, plan: Plan) -> list[Command]:
     """What `begin_copying` runs on a copy that had been made bootable."""
     return [
         *disabling_commands(plan),
-        *destroying_commands(layout, "install", "copied"),
-        *restrictions(layout, plan.selection, lifted=True),
+        *destroying_commands(job.layout, "install", "copied"),
+        *restrictions(job, plan.selection, lifted=True),
     ]

@@ -6,7 +6,8 @@ from steps.convert.booted import guard_booted, setting_aside_commands
 from steps.convert.run import Conversion
 from zinstall.model.command import Command
 from zinstall.model.errors import Refused
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.plan import Plan
 from zinstall.system import zfs
 
 
@@ -15,11 +16,11 @@ class Pools(DiskNode[Conversion]):
     title = "Create the pools"
     needs = ("partition",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return creating_commands(layout)
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return creating_commands(job)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return [*opening_commands(layout), *setting_aside_commands(layout, plan)]
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return [*opening_commands(job), *setting_aside_commands(job.layout, plan)]
 
     async def is_present(self, run: Conversion) -> bool:
         await open_pools(run, "Run `zinstall abort` and start again.")

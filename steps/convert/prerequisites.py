@@ -9,8 +9,9 @@ from steps.convert.scan import examine_source
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import blockers, warning
+from zinstall.model.job import Job
 from zinstall.model.paths import nearest, relative
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
 from zinstall.planner import commands
 from zinstall.planner.checks.target import survey_findings
@@ -24,13 +25,13 @@ class Prerequisites(DiskNode[Conversion]):
     title = "Check prerequisites"
     needs = ()
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        wanted = layout.packages
-        if wanted.host or ((wanted.target or wanted.target_optional) and not layout.rescue):
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        wanted = job.packages
+        if wanted.host or ((wanted.target or wanted.target_optional) and not job.origin.rescue):
             yield commands.update_package_lists()
         if wanted.host:
             yield commands.finish_pending_packages()
-            yield commands.install_on_host(layout)
+            yield commands.install_on_host(job)
         yield command("modprobe", "zfs")
 
     async def is_present(self, run: Conversion) -> bool:
@@ -56,21 +57,19 @@ class Prerequisites(DiskNode[Conversion]):
 
 async def _scan(run: Conversion) -> None:
     volumes = await run.volumes()
-    result = await examine_source(
-        run.source, run.layout, run.private.selection, volumes, run.report
-    )
+    result = await examine_source(run.source, run.job, run.private.selection, volumes, run.report)
     run.note(survey_text(result))
     findings = [*survey_findings(run.layout, result), *await key_findings(run)]
     if obstacles := blockers(findings):
         raise Failure(str(obstacles[0]))
     await run.remember(findings)
-    views = source_views(run.layout)
+    views = source_views(run.origin)
 
     def beneath(path: str) -> str:
         holder = nearest(path, (view for view in views if view != path))
         return str(run.host.path(views[holder]) / relative(path, holder))
 
-    places = [place for place in run.layout.copied_mounts if place != "/"]
+    places = [place for place in run.origin.copied_mounts if place != "/"]
     if hidden := [
         place for place in places if os.path.isdir(beneath(place)) and os.listdir(beneath(place))
     ]:
@@ -83,7 +82,7 @@ async def _load_module(run: Conversion) -> None:
     if not zfs.module_loaded(run.host):
         is_own_key = run.host.path(secure_boot.DKMS_CERTIFICATE).exists()
         if run.machine.secure_boot and is_own_key and "key" in result.err.lower():
-            raise signing.enrolment(secure_boot.DKMS_CERTIFICATE)
+            raise await signing.enrolment(run, secure_boot.DKMS_CERTIFICATE)
         advice = "`dkms status` shows whether it was built for this kernel."
         raise Failure(f"The ZFS module does not load: {result.err.strip()}\n{advice}")
     await zfs.require_answer(run.host)

@@ -15,8 +15,9 @@ from zinstall.engine.node import Waiting
 from zinstall.model.command import Command, command
 from zinstall.model.event import Progress
 from zinstall.model.finding import warning
+from zinstall.model.job import Job
 from zinstall.model.journal import Choice, Question
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.plan import Plan
 from zinstall.model.text import counted, some_of
 from zinstall.model.units import Unit
 from zinstall.planner.source.services import units_to_stop
@@ -45,19 +46,19 @@ class Quiesce(DiskNode[Conversion]):
     title = "Stop writing services"
     needs = ("copy",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        if layout.run.quiesce == "services" and not layout.rescue:
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        if job.origin.run.quiesce == "services" and not job.origin.rescue:
             yield _STOP
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        if layout.run.quiesce == "rescue" and not layout.rescue:
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        if job.origin.run.quiesce == "rescue" and not job.origin.rescue:
             yield _STOP
 
     async def is_present(self, run: Conversion) -> bool:
         journal = run.journal
         if journal.quiet_boot_id != run.host.boot_id:
             return False
-        if run.layout.rescue:
+        if run.origin.rescue:
             return True
         running = {unit.name for unit in await systemd.running_units(run.host)}
         left_rescue = journal.in_rescue_mode and not await systemd.is_active(
@@ -69,12 +70,12 @@ class Quiesce(DiskNode[Conversion]):
         return True
 
     async def perform(self, run: Conversion) -> None:
-        if run.layout.rescue:
+        if run.origin.rescue:
             # Nothing runs on the source. After a reboot it may have, so this is done again.
             await run.update(quiet_boot_id=run.host.boot_id)
             return
         in_rescue = await systemd.is_active(run.host, "rescue.target")
-        if run.layout.run.quiesce == "rescue" and not in_rescue:
+        if run.origin.run.quiesce == "rescue" and not in_rescue:
             if not run.take_answer(_RESCUE.key):
                 raise Waiting(_RESCUE)
             await _change_options(run, quiesce="services")
@@ -85,8 +86,8 @@ class Quiesce(DiskNode[Conversion]):
 
 async def _change_options(run: Conversion, **changes: str) -> None:
     """An answer that holds for the rest of the run, however often this node is repeated."""
-    run.layout = run.layout.but(run=run.layout.run.but(**changes))
-    await run.update(layout=run.layout)
+    origin = run.origin.but(run=run.origin.run.but(**changes))
+    await run.update(job=run.job.but(origin=origin))
 
 
 async def _hold_apt_lock(run: Conversion) -> None:
@@ -109,7 +110,7 @@ async def _stop_services(run: Conversion, in_rescue: bool) -> None:
         for unit, pids in members.items()
         if any(processes.holds_tunnel(host, pid) for pid in pids)
     ]
-    keep = (*run.layout.run.keep_running, run.request.caller_unit or "", *tunnels)
+    keep = (*run.origin.run.keep_running, run.request.caller_unit or "", *tunnels)
     units = [] if in_rescue else units_to_stop(await systemd.running_units(host), keep)
     earlier = journal.stopped_units if journal.quiet_boot_id == host.boot_id else ()
     # Journalled first, so that they can be started again whatever happens next.

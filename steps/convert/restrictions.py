@@ -12,7 +12,7 @@ from zinstall.system.threads import Stop, in_thread
 
 async def lift_restrictions(run: Conversion) -> None:
     if run.journal.node("boot").attempts:
-        await run.execute(*mount_options.restrictions(run.layout, run.private.selection, True))
+        await run.execute(*mount_options.restrictions(run.job, run.private.selection, True))
 
 
 async def restrict(run: Conversion) -> None:
@@ -22,14 +22,14 @@ async def restrict(run: Conversion) -> None:
     if quotas != selection.quotas:
         selection = selection.but(quotas=quotas)
         await run.update(private=run.private.but(selection=selection))
-    limited = mount_options.limited_places(run.layout, selection)
+    limited = mount_options.limited_places(run.job, selection)
     in_projects = {
         place for place, (_, limits) in limited.items() if any(x.kind == "project" for x in limits)
     }
     for volume in await run.volumes() if in_projects else ():
         if volume.name in in_projects:
             await in_thread(partial(copy_projects, volume.source, volume.target))
-    if settings := list(mount_options.restrictions(run.layout, selection)):
+    if settings := list(mount_options.restrictions(run.job, selection)):
         await run.execute(*settings)
         for pool in run.layout.pools:
             await write_mount_cache(run.new_system, pool.name, pool.name)

@@ -17,11 +17,11 @@ from zinstall.model.answers import Source
 from zinstall.model.errors import Damaged, Refused
 from zinstall.model.event import Request
 from zinstall.model.finding import warning
+from zinstall.model.job import Job
 from zinstall.model.journal import Choice, Journal, Private, Question
 from zinstall.model.machine import Machine
 from zinstall.model.nameless import with_names_again
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.model.plan import Layout
 from zinstall.model.transfer import Volume
 from zinstall.planner.checks.source import subvolume_findings
 from zinstall.planner.source.mounts import omitted_paths, plan_mounts, select
@@ -49,11 +49,11 @@ _EXCLUSIONS_LOST = Question(
 )
 
 
-def require_source(machine: Machine, layout: Layout) -> None:
-    if not can_run_here(machine, layout):
+def require_source(machine: Machine, job: Job) -> None:
+    if not can_run_here(machine, job):
         raise Refused(
             "That run was begun in a rescue shell. Start a rescue system to do that."
-            if layout.rescue
+            if job.origin.rescue
             else "This is not the system that was being copied. Boot the old one to do that."
         )
 
@@ -72,8 +72,8 @@ class Conversion(DiskRun):
     async def open(self) -> None:
         self.require_passphrase()
         self.machine = await self.probe()
-        require_source(self.machine, self.layout)
-        if self.layout.rescue:
+        require_source(self.machine, self.job)
+        if self.job.origin.rescue:
             await self._open_source()
         else:
             self._require_usable_kernel()
@@ -81,16 +81,15 @@ class Conversion(DiskRun):
 
     async def _open_source(self) -> None:
         self.source = await self.scopes.enter_async_context(
-            open_system(self.host, *self.layout.source, self.request.source_passphrases)
+            open_system(self.host, *self.job.origin.source, self.request.source_passphrases)
         )
         self.machine = await self.probe()
         if self.journal.private is None:
-            self.layout = journal_copies.within_consent(self.layout, self.machine)
-            await self.update(layout=self.layout)
+            await self.update(job=journal_copies.within_consent(self.job, self.machine))
 
     def _require_usable_kernel(self) -> None:
         """One that came since the plan would fail the audit, after the loaders were taken off."""
-        planned = {*self.layout.packages.host, *self.layout.packages.target}
+        planned = {*self.job.packages.host, *self.job.packages.target}
         for kernel in self.machine.kernels[-1:]:
             if not kernel.has_zfs and not planned & {"zfs-dkms", f"linux-headers-{kernel.version}"}:
                 raise Refused(
@@ -172,13 +171,13 @@ class Conversion(DiskRun):
             )
         defaults = plan_mounts(self.machine, Source())
         choices = {m.target: "keep" for m in defaults if m.treatment == "copy"}
-        choices |= dict.fromkeys(self.layout.copied_mounts, "copy")
+        choices |= dict.fromkeys(self.job.origin.copied_mounts, "copy")
         selection = select(self.machine, Source(exclude=self.request.exclude, mounts=choices))
         await self.update(private=Private(selection=selection))
 
     async def volumes(self) -> list[Volume]:
         if not self._views_bound:
-            for place, view in source_views(self.layout).items():
+            for place, view in source_views(self.job.origin).items():
                 if self.machine.mount_at(place) is None:
                     rescue = self.machine.rescue
                     cause = rescue.unmounted.get(place) if rescue else None
@@ -187,9 +186,9 @@ class Conversion(DiskRun):
                         if cause
                         else f"{place} is to be copied, but is not mounted. Mount it, then resume."
                     )
-                origin = self.source.outside(place)
+                outside = self.source.outside(place)
                 await self.scopes.enter_async_context(
-                    mounted(self.host, origin, view, "--bind", "--make-private", "-o", "ro")
+                    mounted(self.host, outside, view, "--bind", "--make-private", "-o", "ro")
                 )
             self._views_bound = True
             await self._check_new_mounts()
@@ -201,7 +200,7 @@ class Conversion(DiskRun):
             volume.but(
                 source=str(self.host.path(volume.source)), target=str(self.host.path(volume.target))
             )
-            for volume in plan_volumes(self.layout, self.private.selection, accepted)
+            for volume in plan_volumes(self.job, self.private.selection, accepted)
         ]
 
     async def _update_omitted(self) -> None:
@@ -210,10 +209,10 @@ class Conversion(DiskRun):
             subvolumes=await probe_subvolumes(self.source),
             boot_images=probe_boot_images(self.source.tree),
         )
-        omitted, private = omitted_paths(machine, self.layout.copied_mounts), self.private
+        omitted, private = omitted_paths(machine, self.job.origin.copied_mounts), self.private
         if self.journal.private and omitted != private.selection.omitted:
             await self.update(private=private.but(selection=private.selection.but(omitted=omitted)))
-        findings = subvolume_findings(machine, self.layout.copied_mounts)
+        findings = subvolume_findings(machine, self.job.origin.copied_mounts)
         await self.remember(finding for finding in findings if finding not in private.findings)
 
     async def _check_new_mounts(self) -> None:

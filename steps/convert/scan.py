@@ -5,7 +5,9 @@ from functools import partial
 from steps.convert.exclusions import check_exclusions
 from steps.convert.exposure import fscrypt_findings
 from zinstall.model.finding import Finding, blocker
-from zinstall.model.plan import Layout, Selection
+from zinstall.model.job import Job
+from zinstall.model.layout import Layout
+from zinstall.model.plan import Selection
 from zinstall.model.transfer import Survey, Volume
 from zinstall.probe.filesystems import real_folder
 from zinstall.system import systemd
@@ -19,7 +21,7 @@ from zinstall.transfer.survey import survey
 
 async def examine_source(
     system: Installation,
-    layout: Layout,
+    job: Job,
     selection: Selection,
     volumes: list[Volume],
     report: Report,
@@ -27,10 +29,10 @@ async def examine_source(
     """The scan, with what only the real system can say of the answers."""
     require_mount_ids()
     findings = await check_exclusions(system, selection)
-    findings += await fscrypt_findings(system, layout, selection)
-    if not layout.rescue:
-        findings += await _unit_findings(system, layout.run.keep_running)
-    result = await scan(system.tree, layout, volumes, report)
+    findings += await fscrypt_findings(system, job, selection)
+    if not job.origin.rescue:
+        findings += await _unit_findings(system, job.origin.run.keep_running)
+    result = await scan(system.tree, job.layout, volumes, report)
     return result.but(findings=(*findings, *result.findings))
 
 

@@ -12,10 +12,16 @@ _CERTIFICATE = f"{STATE_FOLDER}/mok.der"
 _KEPT_AS = {DKMS_KEY: f"{STATE_FOLDER}/dkms.key", DKMS_CERTIFICATE: f"{STATE_FOLDER}/dkms.pub"}
 
 
-def enrolment(certificate: str) -> Waiting:
+async def enrolment(run: Conversion, certificate: str) -> Waiting:
+    cause = (
+        "The machine has restarted, but the key that signed the ZFS module is still not enrolled. "
+        "The request lapses if its screen is missed. Enrol it again:"
+        if run.has_rebooted()
+        else "Secure Boot does not trust the key that signed the ZFS module. Enrol it:"
+    )
     question = Question(
         key="enrol",
-        text="Secure Boot does not trust the key that signed the ZFS module. Enrol it:",
+        text=cause,
         details=(
             f"1. Run `mokutil --import {certificate}`, and choose a one-time password.",
             "2. Reboot, at the console. A blue screen waits 10 seconds for a key press.",
@@ -24,7 +30,7 @@ def enrolment(certificate: str) -> Waiting:
         ),
         choices=(Choice(key="retry", text="It is enrolled: look again"),),
     )
-    return Waiting(question)
+    return await run.reboot_request(question)
 
 
 async def signature_faults(run: Conversion, kernel: str) -> list[str]:
@@ -39,7 +45,7 @@ async def signature_faults(run: Conversion, kernel: str) -> list[str]:
     if not own.exists() or not signature.is_by(own.read_bytes()):
         return [f"The ZFS module for {kernel} is signed by a key that is not enrolled."]
     run.host.path(_CERTIFICATE).write_bytes(own.read_bytes())
-    raise enrolment(_CERTIFICATE)
+    raise await enrolment(run, _CERTIFICATE)
 
 
 def kept_key(run: Conversion) -> dict[str, bytes]:

@@ -4,7 +4,8 @@ from steps.common.run import DiskNode
 from steps.common.target import destroying_commands
 from steps.convert.run import Conversion
 from zinstall.model.command import Command
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 
 
@@ -13,11 +14,11 @@ class Snapshot(DiskNode[Conversion]):
     title = "Snapshot @install"
     needs = ("audit",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return (commands.snapshot(pool, "install") for pool in layout.pools)
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return (commands.snapshot(pool, "install") for pool in job.layout.pools)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return destroying_commands(layout, "install")
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return destroying_commands(job.layout, "install")
 
     async def is_present(self, run: Conversion) -> bool:
         return await run.target.has_snapshots("install")

@@ -15,7 +15,8 @@ from zinstall.engine.node import GoBack, Waiting
 from zinstall.model.command import Command
 from zinstall.model.event import Event
 from zinstall.model.finding import note, warning
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.plan import Plan
 from zinstall.model.text import counted, printable
 from zinstall.planner import commands
 from zinstall.transfer.inventory import pass_has_ended
@@ -33,11 +34,11 @@ class Verify(DiskNode[Conversion]):
     title = "Verify the copy"
     needs = ("final-copy",)
 
-    def commands(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return (commands.snapshot(pool, "copied") for pool in layout.pools)
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return (commands.snapshot(pool, "copied") for pool in job.layout.pools)
 
-    def commands_if_needed(self, layout: Layout, plan: Plan) -> Iterable[Command]:
-        return destroying_commands(layout, "copied")
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return destroying_commands(job.layout, "copied")
 
     async def is_present(self, run: Conversion) -> bool:
         if not await run.target.has_snapshots("copied"):
@@ -52,7 +53,7 @@ class Verify(DiskNode[Conversion]):
             raise GoBack("final-copy")
         if await apply_writers_answer(run):
             raise GoBack("quiesce")
-        content = run.layout.run.verify == "content"
+        content = run.origin.run.verify == "content"
         volumes, inventories = await run.volumes(), run.state.inventories
         if not all(pass_has_ended(inventories, volume) for volume in volumes):
             # Without the final pass's inventory, every fault would pass for a later change.

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 from steps.common.workflow import Say, SystemWorkflow, Wiping
 from zinstall.engine.state import State
 from zinstall.model.journal import Journal
-from zinstall.model.plan import Layout
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
 
 class Convert(SystemWorkflow):
     can_sync = True
+    runs_on_zfs = False
 
     @property
     def nodes(self) -> "Sequence[DiskNode[Any]]":
@@ -25,9 +25,6 @@ class Convert(SystemWorkflow):
 
         return Conversion
 
-    def may_erase_old_system(self, layout: Layout) -> bool:
-        return False
-
     async def abort(self, state: State, journal: Journal, say: Say, wiping: Wiping) -> None:
         from steps.common.wipe import wipe
         from steps.convert.abort import abort
@@ -39,4 +36,4 @@ class Convert(SystemWorkflow):
             await refuse_wiping_work(state.host, journal)
         await abort(state, journal, say)
         if wiping != "no":
-            await wipe(state.host, journal.layout, say)
+            await wipe(state.host, journal.job, say)

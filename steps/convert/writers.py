@@ -13,9 +13,9 @@ _KEY = "writers"
 
 
 async def source_writers(run: Conversion) -> list[Writer]:
-    if run.layout.rescue:
+    if run.origin.rescue:
         return []
-    mounts = list(filter(None, map(run.machine.mount_at, run.layout.copied_mounts)))
+    mounts = list(filter(None, map(run.machine.mount_at, run.origin.copied_mounts)))
     matters = would_be_missed(run.journal)
     found = await in_thread(lambda _: find_writers(run.host, mounts))
     writers = (writer.but(paths=tuple(filter(matters, writer.paths))) for writer in found)
@@ -23,7 +23,7 @@ async def source_writers(run: Conversion) -> list[Writer]:
 
 
 def goes_past_writers(run: Conversion) -> bool:
-    return run.layout.run.writers == "continue" or run.journal.goes_past_writers
+    return run.origin.run.writers == "continue" or run.journal.goes_past_writers
 
 
 async def apply_writers_answer(run: Conversion) -> bool:

@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator, Iterator
 
 from steps.boot.firmware import ensure_entry
+from steps.boot.running import running_chain
 from zinstall.model.errors import Refused
 from zinstall.model.finding import Finding, blocker, note, warning
+from zinstall.model.layout import Layout, disks_text
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout
+from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import some_of
 from zinstall.planner.boot import boot_modes
 from zinstall.planner.health.faults import pool_faults
@@ -14,7 +16,6 @@ from zinstall.planner.storage.identity import partitioned_disk, runs_on
 from zinstall.probe.health import probe_status
 from zinstall.system import efi, systemd, zfs
 from zinstall.system.host import Host
-from zinstall.system.installation import Installation
 
 
 async def check_new_system(host: Host, machine: Machine, layout: Layout) -> list[Finding]:
@@ -54,29 +55,27 @@ def _mount_findings(machine: Machine, layout: Layout) -> Iterator[Finding]:
             yield level("mount", message, "`mount -a` says why.")
 
 
-async def make_default(host: Host, machine: Machine, layout: Layout) -> str:
+async def make_default(host: Host, machine: Machine, system: SystemRecord) -> str:
     """The result says what was done, or what is left to the user."""
+    layout = system.layout
     if efi.is_in_use(host):
-        entries = [entry async for entry in _entries(host, machine, layout)]
+        entries = [entry async for entry in _entries(host, machine, system)]
         efi.put_first(host, entries)
         result = f'"{layout.firmware_label}" is now first in the firmware\'s boot order.'
     else:
         result = (
             "A BIOS starts the first disk in its own list, which no program can change. In its "
-            f"set-up, put the new disk first ({layout.disks_text}), or take the old one out."
+            f"set-up, put the new disk first ({disks_text(layout.disks)}), or take the old one out."
         )
     for path in boot_modes.UNCOMMITTED:
         host.path(path).unlink(missing_ok=True)
     return result
 
 
-async def _entries(host: Host, machine: Machine, layout: Layout) -> AsyncIterator[str]:
-    for plan in layout.disks:
-        if disk := partitioned_disk(machine.disks, plan):
-            guid = plan.partition("efi").guid
-            partition = next(part for part in disk.children if part.partition_uuid == guid)
-            has_shim = {"shim-signed", "grub-efi-amd64-signed"} <= machine.packages.keys()
-            loader = f"/EFI/{layout.efi_name}/{'shim' if has_shim else 'grub'}x64.efi"
-            yield await ensure_entry(
-                Installation(host), disk, partition, layout.firmware_label, loader
-            )
+async def _entries(host: Host, machine: Machine, system: SystemRecord) -> AsyncIterator[str]:
+    layout = system.layout
+    disks = {p: disk for p in layout.disks if (disk := partitioned_disk(machine.disks, p))}
+    # The firmware may have been switched to UEFI since the conversion.
+    chain = running_chain(host, machine, system.but(layout=layout.but(loaders=("uefi",))), disks)
+    for plan, (disk, partition) in zip(disks, chain.efi_partitions, strict=True):
+        yield await ensure_entry(chain, disk, partition, layout.entry_label(plan))

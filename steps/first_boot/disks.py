@@ -22,7 +22,7 @@ def require_exported(journal: Journal) -> None:
 
 async def disks_of_run(host: Host, journal: Journal) -> tuple[RehearsedDisk, ...]:
     require_exported(journal)
-    disks = (await Target(host, journal.layout).disks()).values()
+    disks = (await Target(host, journal.layout, journal.job.disks).disks()).values()
     return tuple([await _idle(host, disk) for disk in disks])
 
 

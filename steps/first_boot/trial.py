@@ -15,7 +15,7 @@ async def arm_trial(host: Host, journal: Journal) -> None:
     if not efi.is_in_use(host):
         raise Refused(bios_trial_text(layout))
     first = layout.disks[0]
-    target = Target(host, layout.but(disks=(first,)))
+    target = Target(host, layout, [first])
     await target.disks()
     if not (entries := efi.entries_on(host, first.partition("efi").guid, layout.loader_folders)):
         raise Refused(

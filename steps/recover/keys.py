@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from steps.recover.run import Recovery, RepeatedNode
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.model import zfs_commands
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.paths import RUNTIME_FOLDER
-from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.recovery import FoundDataset
 from zinstall.system import block, luks, zfs
 from zinstall.system.mounts import mounted

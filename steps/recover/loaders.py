@@ -3,45 +3,27 @@
 import re
 import shlex
 
-from steps.boot.loaders import REMOVABLE_LOADER, has_boot_code
-from steps.recover.audit import efi_trouble
+from steps.boot.audit import efi_trouble, menu_faults
+from steps.boot.loaders import has_boot_code, install_loaders, write_menu
 from steps.recover.run import Recovery
-from steps.recover.system import RecoveredSystem, is_own
+from steps.recover.system import RecoveredSystem
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Refused
 from zinstall.planner import commands
-from zinstall.planner.text.sheet import KEPT_SHEET, SHEET
 from zinstall.system import block, grub
-from zinstall.system.files import write_atomically
 
 ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
 
 
 async def install_missing(run: Recovery, recovered: RecoveredSystem) -> None:
-    root = run.opening.at
-    recovered.tree.make_folder("/boot/grub")
-    partitions = [partition for _, partition in recovered.efi_partitions]
-    troubled = [partition for partition in partitions if await efi_trouble(recovered, partition)]
+    chain = recovered.chain
+    partitions = [partition for _, partition in chain.efi_partitions]
+    troubled = [partition for partition in partitions if await efi_trouble(chain, partition)]
+    for partition in (partition for partition in troubled if not partition.filesystem):
+        await _format(run, recovered, partition, is_first=partition is partitions[0])
     options = await grub.install_options(recovered.system) if troubled else ()
-    name, by_default = recovered.efi_name, "--no-extra-removable" in options
-    for partition in troubled:
-        if not partition.filesystem:
-            await _format(run, recovered, partition, is_first=partition is partitions[0])
-        async with recovered.efi_folder(partition) as (inside, folder):
-            # Another system that shares the partition may own the removable path.
-            removable = is_own(partition) or not (folder / REMOVABLE_LOADER).exists()
-            await run.host.runner.run(
-                commands.install_efi_grub(name, inside, root, removable, by_default)
-            )
-            if removable:
-                (folder / "EFI/BOOT/fbx64.efi").unlink(missing_ok=True)
-            if is_own(partition) and (sheet := recovered.tree.path(KEPT_SHEET)).is_file():
-                (folder / SHEET).parent.mkdir(exist_ok=True)
-                write_atomically(folder / SHEET, sheet.read_bytes())
-    for disk in recovered.bios_disks:
-        if not has_boot_code(run.host, disk):
-            await run.host.runner.run(commands.install_bios_grub(disk.path, root))
-    await block.settle(run.host)
+    bare = [disk for disk in chain.bios_disks if not has_boot_code(run.host, disk)]
+    await install_loaders(chain, troubled, bare, "--no-extra-removable" in options)
 
 
 async def _format(
@@ -68,14 +50,13 @@ async def _format(
     await block.settle(run.host)
 
 
-async def write_menu(run: Recovery, recovered: RecoveredSystem) -> None:
-    update = commands.update_grub(run.opening.at)
-    await run.execute(update)
-    if recovered.menu_faults(is_search_judged=False):
+async def mend_menu(recovered: RecoveredSystem) -> None:
+    await write_menu(recovered.system)
+    if menu_faults(recovered.chain, is_search_judged=False):
         argument = shlex.quote(f" root=ZFS={recovered.root}")
         recovered.tree.write(
             ROOT_DROP_IN,
             "# Written by zinstall: GRUB's own root= lacks the pool's name if it cannot read it.\n"
             f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX"{argument}\n',
         )
-        await run.execute(update)
+        await write_menu(recovered.system)

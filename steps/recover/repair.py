@@ -4,6 +4,7 @@ import time
 from abc import abstractmethod
 from typing import ClassVar
 
+from steps.boot.audit import ZFS_HOOKS, unimported_boot_pool
 from steps.boot.firmware import ensure_entry
 from steps.boot.image_keys import build_image, hidden_keys
 from steps.boot.images import kernels_to_boot
@@ -96,7 +97,7 @@ class Caches(_Mending):
             if tree.exists(f"{MOUNT_CACHES}/{pool.name}"):
                 overridden = await run.opened.overridden(pool)
                 await write_mount_cache(recovered.system, pool.name, pool.alias, overridden)
-        if boot_pool := audit.unimported_boot_pool(recovered):
+        if boot_pool := unimported_boot_pool(recovered.chain):
             await enable_boot_pool_import(recovered.system, boot_pool.name, boot_pool.guid)
 
 
@@ -107,7 +108,7 @@ class Initramfs(_Mending):
 
     async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
         tree, root, tool = recovered.tree, run.opening.at, recovered.initramfs_tool
-        package, hook = audit.ZFS_HOOKS[tool]
+        package, hook = ZFS_HOOKS[tool]
         tree.write(*_ALL_DRIVERS[tool])
         if not tree.exists(hook):
             await run.host.attempt("apt-get", "update", root=root)
@@ -135,7 +136,7 @@ class Grub(_Mending):
     async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
         if recovered.uses_grub:
             await loaders.install_missing(run, recovered)
-            await loaders.write_menu(run, recovered)
+            await loaders.mend_menu(recovered)
 
 
 class Firmware(_Mending):
@@ -144,13 +145,8 @@ class Firmware(_Mending):
     parts = ("firmware",)
 
     async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
-        label, entries = f"{recovered.os_name.capitalize()} on ZFS", []
-        for disk, partition in recovered.efi_partitions:
-            async with recovered.efi_folder(partition) as (_, folder):
-                found = [*folder.glob("EFI/*/shimx64.efi"), *folder.glob("EFI/*/grubx64.efi")]
-                own = max(found, key=lambda path: path.parent.name == recovered.efi_name)
-                loader = f"/{own.relative_to(folder)}"
-            entries.append(await ensure_entry(recovered.system, disk, partition, label, loader))
+        chain, label = recovered.chain, f"{recovered.os_name.capitalize()} on ZFS"
+        entries = [await ensure_entry(chain, *each, label) for each in chain.efi_partitions]
         efi.put_first(run.host, entries)
 
 

@@ -3,31 +3,31 @@
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from pathlib import Path
 
-from steps.common.target import EFI_OPTIONS
+from steps.boot.chain import BootChain, BootPool
+from steps.boot.images import Needs
 from steps.recover.opened import Opened
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Refused
+from zinstall.model.layout import BootEnvironment
 from zinstall.model.machine import GRUB_PLATFORMS, Firmware
-from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.recovery import OpenPool, RecoveryJournal, pool_of
-from zinstall.model.tables import FstabEntry, fstab_entries
-from zinstall.planner.boot.menu import BootEnvironment, grub_uuid, menu_faults
+from zinstall.model.tables import FstabEntry, crypttab_entries, fstab_entries
+from zinstall.planner.boot.menu import grub_uuid
 from zinstall.planner.recovery.placements import efi_partitions, starts_this_machine
 from zinstall.planner.source.old_storage import EFI_MOUNTS
 from zinstall.probe.layers import present_disks
 from zinstall.probe.machine import probe_distribution
-from zinstall.system import grub
+from zinstall.probe.pools import members_of
+from zinstall.system import block, grub
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.installation import Installation
-from zinstall.system.kernels import installed_kernels
-from zinstall.system.mounts import mounted
 from zinstall.system.tree import Tree
 
 BIOS_BOOT_TYPE = "21686148-6449-6e6f-744e-656564454649"
 GRUB_MODULES = {kind: f"/usr/lib/grub/{platform}" for kind, platform in GRUB_PLATFORMS.items()}
-_EFI_INSIDE = "/run/zinstall-efi"
+# Whatever the next motherboard is, its disks are most likely behind one of these.
+_COMMON_DRIVERS = {"ahci", "nvme"}
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,10 @@ class RecoveredSystem:
         return holder.source if holder and holder.filesystem == "zfs" else None
 
     @property
+    def environment(self) -> BootEnvironment:
+        return BootEnvironment(self.root, self.boot_dataset)
+
+    @property
     def boot_pool(self) -> OpenPool | None:
         name = pool_of(self.boot_dataset or "")
         return next((pool for pool in self.journal.opening.pools if pool.name == name), None)
@@ -89,12 +93,6 @@ class RecoveredSystem:
         holder = self.journal.holder_of("/boot")
         devices = (device for disk in self.disks for device in disk.tree())
         return next((d.uuid for d in devices if holder and d.path == holder.source), None)
-
-    def menu_faults(self, is_search_judged: bool = True) -> list[str]:
-        """Those of the newest kernel's entries."""
-        environment = BootEnvironment(self.root, self.boot_uuid if is_search_judged else None)
-        newest = installed_kernels(self.tree)[-1].version
-        return menu_faults(self.tree.read("/boot/grub/grub.cfg"), environment, [newest])
 
     @property
     def efi_entry(self) -> FstabEntry | None:
@@ -121,20 +119,35 @@ class RecoveredSystem:
             )
         ]
 
-    @contextlib.asynccontextmanager
-    async def efi_folder(self, partition: BlockDevice) -> AsyncIterator[tuple[str, Path]]:
-        """The partition's files, by their name inside the system and outside."""
-        if known := next((m for m in self.journal.mounted if m.source == partition.path), None):
-            yield known.place, self.tree.path(known.place)
-            return
-        mode = [] if self.journal.opening.options.write else ["--read-only"]
-        outside = self.system.outside(_EFI_INSIDE)
-        async with mounted(self.system.host, partition.path, outside, *mode, *EFI_OPTIONS):
-            yield _EFI_INSIDE, self.tree.path(_EFI_INSIDE)
+    @property
+    def chain(self) -> BootChain:
+        boot_pool = None
+        if pool := self.boot_pool:
+            members = [device.path for _, device in members_of(self.disks, pool.guid)]
+            boot_pool = BootPool(pool.name, pool.guid, pool.alias, members)
+        return BootChain(
+            system=self.system,
+            environment=self.environment,
+            boot_pool=boot_pool,
+            boot_uuid=self.boot_uuid,
+            image_needs=self._image_needs,
+            efi_name=self.efi_name,
+            efi_partitions=self.efi_partitions,
+            bios_disks=self.bios_disks,
+            efi_mounts={m.source: self.system.outside(m.place) for m in self.journal.mounted},
+            uses_grub=self.uses_grub,
+            is_writable=self.journal.opening.options.write,
+        )
 
-
-def is_own(partition: BlockDevice) -> bool:
-    return (partition.partition_label or "").startswith(LABEL_PREFIX)
+    @property
+    def _image_needs(self) -> Needs:
+        drivers = set(_COMMON_DRIVERS)
+        for disk in self.disks if self.journal.boots_here else ():
+            drivers |= block.drivers_of(self.system.host, disk.path)
+        early = {"initramfs", "x-initrd.attach"}
+        entries = crypttab_entries(self.tree.read("/etc/crypttab"))
+        volumes = dict.fromkeys(entry.name for entry in entries if early & {*entry.options})
+        return Needs(self.initramfs_tool, drivers, volumes)
 
 
 @contextlib.asynccontextmanager

@@ -2,31 +2,31 @@
 
 import contextlib
 import re
-import time
 
 from steps.backup.records import REPLICAS, read_replicas, write_replicas
 from steps.boot import initramfs
 from steps.boot.loaders import prepare_upgrades, write_grub_defaults
 from steps.boot.pool_files import MOUNT_CACHES, enable_pool_units, write_mount_cache
 from steps.common import swap
+from steps.common.install_self import install_zinstall
+from steps.common.system_record import RECORD, described_by, write_record
 from steps.recover.loaders import ROOT_DROP_IN
 from steps.recover.run import Recovery
 from steps.recover.system import RecoveredSystem
-from zinstall.engine.formats import encode
-from zinstall.engine.machine import new_records
 from zinstall.engine.state import read_as
 from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT, KEPT_KEY, Replica
 from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.finding import warning
 from zinstall.model.journal import Journal
+from zinstall.model.layout import BOOTED_PROPERTY
+from zinstall.model.leftovers import Leftover
 from zinstall.model.paths import BACKUP_FOLDER, STATE_FOLDER
-from zinstall.model.plan import BOOTED_PROPERTY, Layout
+from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import some_of
 from zinstall.planner.backup import takeover
 from zinstall.planner.backup.properties import NO_DEVICES, kept_properties
 from zinstall.planner.boot import tables
-from zinstall.planner.storage.erasing import with_earlier_leftovers
 from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.planner.upkeep import SANOID
 from zinstall.probe.datasets import probe_datasets
@@ -49,20 +49,20 @@ def described_replica(recovered: RecoveredSystem) -> Replica:
 async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     """Safe to repeat until `finish_takeover`."""
     replica, tree = described_replica(recovered), recovered.tree
-    layout = takeover.as_system(replica.layout, recovered.root)
-    journal = _journal_of(tree, layout, replica)
+    record = _record_of(recovered, replica)
+    layout = record.layout
     # First: from here on, no backup may roll it back.
     await run.execute(
         zfs_commands.set_properties(run.opening.pools[0].alias, {BOOTED_PROPERTY: "yes"})
     )
     await _restore_datasets(run)
     paths = ("/etc/fstab", "/etc/crypttab", tables.ARRAYS)
-    files = takeover.rewritten_tables({path: tree.read(path) for path in paths}, replica.layout)
-    files[SANOID] = takeover.with_new_names(tree.read(SANOID), replica.layout)
+    files = takeover.rewritten_tables({path: tree.read(path) for path in paths}, replica.job)
+    files[SANOID] = takeover.with_new_names(tree.read(SANOID), replica.job)
     for path, text in files.items():
         if text != tree.read(path):
             tree.write(path, text)
-    await _forget_old_pools(run, tree, takeover.new_names(replica.layout))
+    await _forget_old_pools(run, tree, takeover.new_names(replica.job))
     for pool in run.opening.pools:
         overridden = await run.opened.overridden(pool)
         await write_mount_cache(recovered.system, pool.name, pool.alias, overridden)
@@ -71,9 +71,11 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     await swap.create_swap(run.host, layout, run.opening.at)
     initramfs.configure(tree, layout)
     tree.remove(ROOT_DROP_IN)
-    write_grub_defaults(tree, layout)
+    write_grub_defaults(tree, layout, record.origin)
     await prepare_upgrades(recovered.system, layout, await block.list_disks(recovered.system.host))
-    _leave_records(tree, journal, recovery_sheet(layout, replica.pool_guids))
+    # The one that the backup holds may be too old to know the record.
+    install_zinstall(tree, was_copied=False)
+    _leave_records(tree, record)
 
 
 async def _restore_datasets(run: Recovery) -> None:
@@ -115,28 +117,31 @@ async def _forget_old_pools(run: Recovery, tree: Tree, names: dict[str, str]) ->
             tree.entry(f"{_TIMERS}/{unit}").replace(tree.entry(renamed))
 
 
-def _journal_of(tree: Tree, layout: Layout, replica: Replica) -> bytes:
-    """As a conversion onto this disk would leave it, so that attach and backup know the pools."""
-    from steps.convert.nodes import NODES  # no other part of a recovery needs these
-
-    journal = Journal(
-        run_id=layout.disks[0].partition("rpool").guid,
-        started=time.time(),
-        nodes=tuple(record.but(state="done") for record in new_records(NODES)),
-        layout=layout,
+def _record_of(recovered: RecoveredSystem, replica: Replica) -> SystemRecord:
+    """The original's old disks may still be there, with what only they hold."""
+    tree, origin, earlier = recovered.tree, replica.job.origin, None
+    with contextlib.suppress(Unreadable):
+        earlier = read_as(SystemRecord, tree.path(RECORD))
+    with contextlib.suppress(Unreadable):
+        last = read_as(Journal, tree.path(_JOURNAL))
+        if last and last.origin.source_uuid == origin.source_uuid:
+            earlier = described_by(last)
+    unknown = Leftover(kind="unknown", names=(), uuids=tuple(sorted(origin.root_uuids)))
+    return SystemRecord(
+        layout=replica.layout.with_environment(recovered.environment),
+        origin=origin,
         pool_guids=replica.pool_guids,
+        leftovers=earlier.leftovers if earlier else (unknown,),
+        sources=earlier.sources if earlier else {},
     )
-    with contextlib.suppress(Unreadable):  # an erase then says that there is no record
-        if last := read_as(Journal, tree.path(_JOURNAL)):
-            journal = with_earlier_leftovers(journal, last)
-    return encode(journal)
 
 
-def _leave_records(tree: Tree, journal: bytes, sheet: str) -> None:
-    tree.write(_JOURNAL, journal, 0o600)
-    tree.write(KEPT_SHEET, sheet)
-    # The snapshot caught the backup that made it under way.
-    tree.remove(f"{BACKUP_FOLDER}/journal.json")
+def _leave_records(tree: Tree, record: SystemRecord) -> None:
+    write_record(tree, record)
+    tree.write(KEPT_SHEET, recovery_sheet(record.layout, record.pool_guids))
+    # Those runs were the original's. The snapshot caught the backup that made it under way.
+    for journal in (_JOURNAL, f"{BACKUP_FOLDER}/journal.json"):
+        tree.remove(journal)
 
 
 async def finish_takeover(run: Recovery, recovered: RecoveredSystem) -> None:

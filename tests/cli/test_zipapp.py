@@ -11,7 +11,7 @@ import pytest
 
 from release import pythons
 from release.build import DEBIANS_PYTHONS, PYTHONS, build
-from steps.convert.install_self import as_zipapp
+from steps.common.install_self import as_zipapp
 from tests.support.machines import debian
 from zinstall.cli import COMMANDS
 from zinstall.engine.formats import encode

@@ -5,13 +5,18 @@ import contextlib
 import re
 from unittest import mock
 
+from textual._compositor import Compositor
+
 from screens.app import WizardApp
+from steps.common.system_record import described_by
 from steps.workflows import stages_of
 from tests.support.machines import RUN_ID
 from zinstall.model.event import Event
 from zinstall.model.journal import Journal, NodeRecord, RunStatus
+from zinstall.model.system_record import Known
 from zinstall.model.transfer import Survey
 
+_DRAW = Compositor.render_update
 TO_THE_REVIEW = (
     "Convert this system",
     "disk to erase",
@@ -37,6 +42,10 @@ class User:
     @property
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    def picture(self):
+        with mock.patch.object(Compositor, "render_update", _DRAW):
+            return self.app.export_screenshot(title="zinstall", simplify=True)
 
     async def sees(self, *phrases):
         for _ in range(300):
@@ -78,17 +87,27 @@ class User:
         raise AssertionError(f"{row} cannot be chosen on:\n{self.screen}")
 
 
-def run_status(layout, state="done", **changes):
+def run_status(job, state="done", **changes):
     """A run of one node, which has touched the disks."""
     journal = Journal(
-        workflow=layout.workflow,
+        workflow=job.workflow,
         run_id=RUN_ID,
         started=0,
         nodes=(NodeRecord(name="partition", title="Partition", state=state, attempts=1),),
-        layout=layout,
+        job=job,
         **changes,
     )
     return RunStatus(journal=journal, running=False, services_stopped=False)
+
+
+def known_from(last, awaits_commit=False):
+    system = described_by(last.journal) if last else None
+    leftovers = system.leftovers if system else ()
+    return Known(system=system, leftovers=leftovers, awaits_commit=awaits_commit)
+
+
+def system_of(plan):
+    return described_by(run_status(plan.job).journal)
 
 
 class StubBackend:
@@ -96,6 +115,7 @@ class StubBackend:
 
     def __init__(self, machine, status=None):
         self.machine, self.last_run = machine, status
+        self.awaits_commit = False
         self.plan, self.requests, self.endings = None, [], []
 
     async def probe(self, source=None):
@@ -110,8 +130,15 @@ class StubBackend:
     async def status(self):
         return self.last_run
 
+    def known_beside(self, last):
+        return known_from(last, self.awaits_commit)
+
+    @property
+    def record(self):
+        return described_by(self.last_run.journal)
+
     async def begin(self, plan, run_id, request):
-        self.plan, self.last_run = plan, run_status(plan.layout, "interrupted")
+        self.plan, self.last_run = plan, run_status(plan.job, "interrupted")
         await self.resume(request)
 
     async def resume(self, request):
@@ -120,7 +147,7 @@ class StubBackend:
     async def follow(self):
         ending = self.endings.pop(0) if self.endings else Event(kind="end", outcome="done")
         if ending.outcome == "done":
-            self.last_run = run_status(self.last_run.journal.layout)
+            self.last_run = run_status(self.last_run.journal.job)
         yield ending
 
 
@@ -132,6 +159,6 @@ def _draw_nothing(compositor, **_):
 async def wizard(control, **options):
     app = WizardApp(control, **options)
     # Nobody watches, so a screen is drawn only when a test looks at it.
-    with mock.patch("textual._compositor.Compositor.render_update", _draw_nothing):
+    with mock.patch.object(Compositor, "render_update", _draw_nothing):
         async with app.run_test(size=(80, 24)) as pilot:
             yield User(app, pilot)

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.machines import ATTACH_ID, GIB, debian, disk, plan_for
+from tests.support.piloting import system_of
 from tests.wizard.test_attach import converted
 from zinstall.model.backup import KEPT, Pair, Snapshot, StoredDataset
 from zinstall.model.finding import blockers
@@ -21,13 +22,13 @@ def planned(target, system=None, used=None, **options):
     machine = backend.machine.but(
         zfs=zfs.but(imported=tuple(p.but(used=used) for p in zfs.imported))
     )
-    system = system or backend.last_run.journal.layout
+    system = system or backend.record
     return plan_backup(machine, system, (), target.path, ATTACH_ID, **{"install": True} | options)
 
 
 def test_the_replica_shares_no_name_or_id_with_the_system():
-    system = plan_for(debian(), swap={"kind": "partition"}).layout
-    replica = planned(disk("/dev/sdc"), system).layout
+    record = system_of(plan_for(debian(), swap={"kind": "partition"}))
+    system, replica = record.layout, planned(disk("/dev/sdc"), record).layout
     assert [pool.name for pool in replica.pools] == ["rpool-backup", "bpool-backup"]
     assert replica.mounted_datasets["/boot"] == "bpool-backup/BOOT/debian"
     assert replica.boot_pool.options["compatibility"] == system.boot_pool.options["compatibility"]
@@ -52,7 +53,7 @@ def test_what_stands_in_the_way(size, used, options, code):
 
 def test_the_systems_own_disk_is_no_backup_disk():
     backend = converted()
-    plan = plan_backup(backend.machine, backend.last_run.journal.layout, (), "/dev/sdb", ATTACH_ID)
+    plan = plan_backup(backend.machine, backend.record, (), "/dev/sdb", ATTACH_ID)
     assert (plan.layout, "imported pool" in str(plan.findings[0])) == (None, True)
 
 
@@ -141,8 +142,8 @@ def test_listings_are_read_with_values_that_span_lines():
 
 @pytest.mark.parametrize("encryption", ["none", "luks"])
 def test_after_a_takeover_the_tables_name_nothing_of_the_dead_disks(encryption):
-    single = plan_for(debian(), swap={"kind": "partition"}, pool={"encryption": encryption}).layout
-    replica = planned(disk("/dev/sdc"), single).layout
+    plan = plan_for(debian(), swap={"kind": "partition"}, pool={"encryption": encryption})
+    single, replica = plan.layout, planned(disk("/dev/sdc"), system_of(plan)).job
     mirror = single.but(disks=single.disks * 2)
     mine = "rpool/legacy /mnt/rpool zfs defaults 0 0\nrpool2/data /data zfs defaults 0 0\n"
     present = {

@@ -5,7 +5,7 @@ import pytest
 from tests.support.machines import debian, disk, mount, part, plan_for, vault
 from zinstall.model.tables import crypttab_entries
 from zinstall.planner.boot import bootfiles, chain, tables
-from zinstall.planner.boot.menu import BootEnvironment, menu_faults, planned_environment
+from zinstall.planner.boot.menu import Expected, grub_uuid, menu_faults
 from zinstall.planner.boot.tables import MARK
 
 GOOD_GRUB = """### BEGIN /etc/grub.d/10_linux ###
@@ -29,12 +29,12 @@ def test_fstab_keeps_all_else_byte_for_byte():
     ]
     machine = debian(fstab="/swapfile none swap sw", mounts=[mount("/tmp", "tmpfs", "tmpfs")])
     plan = plan_for(machine, swap={"kind": "none"})
-    new = tables.rewrite_fstab(kept + "\n".join(retired), plan.layout, plan.selection)
+    new = tables.rewrite_fstab(kept + "\n".join(retired), plan.job, plan.selection)
     head, last = new.removesuffix("\n").rsplit("\n", 1)
     assert head == kept + "\n".join(MARK + line for line in retired)
     assert last.startswith(f"PARTUUID={plan.layout.disks[0].partitions[1].guid} /boot/efi vfat ")
-    assert list(chain.fstab_faults(new, plan.layout, plan.selection)) == []
-    assert len(list(chain.fstab_faults("\n".join(retired), plan.layout, plan.selection))) == 4
+    assert list(chain.fstab_faults(new, plan.job, plan.selection)) == []
+    assert len(list(chain.fstab_faults("\n".join(retired), plan.job, plan.selection))) == 4
 
 
 def test_what_stays_on_the_old_disk_cannot_stall_the_boot():
@@ -47,7 +47,7 @@ def test_what_stays_on_the_old_disk_cannot_stall_the_boot():
         )
     )
     assert (
-        tables.rewrite_fstab(line, plan.layout, plan.selection).split("\n")[1]
+        tables.rewrite_fstab(line, plan.job, plan.selection).split("\n")[1]
         == "UUID=uuid-sda4 /windows ntfs defaults,nofail"
     )
 
@@ -62,7 +62,7 @@ def test_crypttab_retires_only_the_replaced_storage():
         crypttab=crypttab_entries(text),
     )
     plan = plan_for(machine)
-    assert tables.rewrite_crypttab(text, plan.layout, plan.selection) == MARK + text
+    assert tables.rewrite_crypttab(text, plan.job, plan.selection) == MARK + text
     assert "stays-encrypted" in [finding.code for finding in plan.findings]
 
 
@@ -71,7 +71,7 @@ def test_crypttab_retires_only_the_replaced_storage():
 )
 def test_hand_written_mount_units_are_judged_like_fstab(unit, retired):
     plan = plan_for(debian())
-    assert tables.unit_is_retired(f"[Mount]\n{unit}\n", plan.layout, plan.selection) == retired
+    assert tables.unit_is_retired(f"[Mount]\n{unit}\n", plan.job.origin, plan.selection) == retired
 
 
 def test_the_grub_drop_in_removes_only_old_storage_arguments():
@@ -79,7 +79,8 @@ def test_the_grub_drop_in_removes_only_old_storage_arguments():
         GRUB_CMDLINE_LINUX='resume=UUID=1 nfsroot=x acpi_osi="Windows 2015"'
         GRUB_CMDLINE_LINUX_DEFAULT="quiet rootflags=subvol=@"
     """
-    drop_in = bootfiles.grub_defaults(plan_for(debian(disk("/dev/sdb", bus="usb"))).layout, own)
+    job = plan_for(debian(disk("/dev/sdb", bus="usb"))).job
+    drop_in = bootfiles.grub_defaults(job.layout, job.origin, own)
     script = f'{own}{drop_in}echo "$GRUB_CMDLINE_LINUX|$GRUB_CMDLINE_LINUX_DEFAULT"'
     printed = subprocess.run(
         ["sh"], input=script, text=True, capture_output=True, check=True
@@ -111,7 +112,7 @@ def test_the_mount_cache_has_no_altroot():
     ],
 )
 def test_the_audit_reads_grub_cfg(old, new, fault):
-    system = planned_environment(plan_for(debian()).layout, "255")
+    system = Expected(plan_for(debian()).layout.environment, grub_uuid("255"), is_default=True)
     faults = menu_faults(GOOD_GRUB.replace(old, new), system, ["6.12"])
     assert [fault in text for text in faults] == ([True] if fault else [])
 
@@ -128,7 +129,7 @@ def test_the_audit_reads_grub_cfg(old, new, fault):
 )
 def test_a_conversion_and_a_repair_agree_on_the_root(root, is_right):
     config = GOOD_GRUB.replace("root=ZFS=rpool/ROOT/debian", root)
-    planned = planned_environment(plan_for(debian()).layout, "255")
-    found = BootEnvironment("rpool/ROOT/debian", planned.boot_uuid)
+    planned = Expected(plan_for(debian()).layout.environment, grub_uuid("255"), is_default=True)
+    found = Expected(planned.environment, planned.boot_uuid)
     verdicts = [not menu_faults(config, system, ["6.12"]) for system in (planned, found)]
     assert verdicts == [is_right] * 2

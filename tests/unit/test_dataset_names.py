@@ -102,7 +102,7 @@ def calls_to_plan(count):
     sys.setprofile(count_call)
     try:
         plan = with_survey(plan_for(debian(), **tables), survey)
-        volumes_in_place(plan.layout, plan.selection)
+        volumes_in_place(plan.job, plan.selection)
         list(dataset_tree(plan.layout, survey.sizes))
     finally:
         sys.setprofile(None)

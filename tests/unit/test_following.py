@@ -28,7 +28,7 @@ SET_POLICY = 0x800C6613
 
 
 def active_swap(fstab, plan):
-    lines = tables.rewrite_fstab(fstab, plan.layout, plan.selection).split("\n")
+    lines = tables.rewrite_fstab(fstab, plan.job, plan.selection).split("\n")
     return [line.split()[0] for line in lines if " swap" in line and not line.startswith("#")]
 
 
@@ -41,11 +41,11 @@ def active_swap(fstab, plan):
     ],
 )
 def test_only_an_explicit_none_decrypts(secret):
-    followed = plan_for(debian(**secret)).layout
-    assert (followed.encryption, followed.may_decrypt) == ("native", False)
+    followed = plan_for(debian(**secret)).job
+    assert (followed.layout.encryption, followed.origin.may_decrypt) == ("native", False)
     for chosen in ("none", "native", "luks"):
-        layout = plan_for(debian(**secret), pool={"encryption": chosen}).layout
-        assert (layout.encryption, layout.may_decrypt) == (chosen, chosen == "none")
+        job = plan_for(debian(**secret), pool={"encryption": chosen}).job
+        assert (job.layout.encryption, job.origin.may_decrypt) == (chosen, chosen == "none")
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ async def test_the_scan_finds_an_fscrypt_folder_that_the_probe_missed(scratch, m
 
     async def found(**answers):
         plan = plan_for(debian(), **answers)
-        return [f.level for f in await fscrypt_findings(system, plan.layout, plan.selection)]
+        return [f.level for f in await fscrypt_findings(system, plan.job, plan.selection)]
 
     assert await found() == ["blocker"]
     assert await found(pool={"encryption": "none"}) == []
@@ -189,4 +189,4 @@ async def test_the_wizard_decrypts_only_by_a_choice():
         await user.press("left")
         await user.accepts("the pool will not be")
         await user.sees("Swap and memory")
-        assert user.app.session.plan().layout.may_decrypt
+        assert user.app.session.plan().job.origin.may_decrypt

@@ -6,6 +6,7 @@ from typing import Literal
 
 import pytest
 
+from steps.common.system_record import described_by
 from tests.support import FIXTURES
 from zinstall.control.documents import load_answers
 from zinstall.engine.events import EventReader
@@ -16,10 +17,11 @@ from zinstall.model.backup import Replicas
 from zinstall.model.base import Frozen
 from zinstall.model.errors import Failure
 from zinstall.model.journal import Journal, Private
+from zinstall.model.layout import BootEnvironment
 from zinstall.model.machine import Machine
 from zinstall.model.recovery import RecoveryJournal
 from zinstall.model.speed import Measurements
-from zinstall.planner.backup.takeover import as_system
+from zinstall.model.system_record import SystemRecord
 
 FORMAT_1 = FIXTURES / "format-1"
 # journal.json was recorded in a guest, and the other records of runs on the pretend computer.
@@ -31,6 +33,13 @@ KINDS = {
     "bench.json": Measurements,
     "machine.json": Machine,
 }
+
+LAYOUT_KEYS = """
+    os_name firmware boot_id source_uuid disks boot_pool root_pool datasets copied_mounts retired
+    loaders packages run topology luks may_decrypt swap arc_max initramfs signed_folder
+    removable_by_default retired_arrays staying_names source_stack uncopied rescue attachment
+    replica_of upkeep
+""".split()
 
 
 def assert_holds(loaded, written):
@@ -105,5 +114,12 @@ def test_saved_answers(path):
 
 def test_a_restored_root_may_be_named_for_a_time_of_day():
     journal = read_as(Journal, FORMAT_1 / "journal.json")
-    restored = journal.but(layout=as_system(journal.layout, "rpool/ROOT/debian-12:00:00"))
-    assert decode(Journal, encode(restored).decode()).layout.root_dataset.endswith("12:00:00")
+    restored = BootEnvironment("rpool/ROOT/debian-12:00:00", "bpool/BOOT/debian")
+    record = described_by(journal).but(layout=journal.layout.with_environment(restored))
+    assert decode(SystemRecord, encode(record).decode()).layout.environment == restored
+
+
+@pytest.mark.parametrize("name", ["journal.json", "backup-journal.json"])
+def test_every_kind_of_job_is_stored_as_one_table(name):
+    stored = json.loads(encode(read_as(Journal, FORMAT_1 / name)))
+    assert sorted(stored["layout"]) == sorted(LAYOUT_KEYS)

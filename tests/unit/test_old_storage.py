@@ -39,8 +39,8 @@ def active_lines(fstab, crypttab, *spares, source=None, **fields):
     spares = (disk("/dev/sdb"), *spares)
     machine = debian(*spares, fstab=fstab, crypttab=crypttab_entries(crypttab), **fields)
     plan = plan_for(machine, source=source or {})
-    text = tables.rewrite_fstab(fstab, plan.layout, plan.selection)
-    text += tables.rewrite_crypttab(crypttab, plan.layout, plan.selection)
+    text = tables.rewrite_fstab(fstab, plan.job, plan.selection)
+    text += tables.rewrite_crypttab(crypttab, plan.job, plan.selection)
     return [line for line in text.split("\n")[:-1] if not line.startswith((MARK, "PARTUUID="))]
 
 
@@ -155,7 +155,9 @@ def test_arrays_go_with_what_is_on_them():
     )
     lines = [f"ARRAY /dev/md{n} UUID={':'.join([str(n) * 8] * 4)}" for n in range(5)]
     plan = plan_for(machine.but(arrays=tuple(lines)))
-    rewritten = tables.rewrite_arrays("\n".join(lines), plan.layout).split("\n")
+    rewritten = tables.rewrite_arrays(
+        "\n".join(lines), plan.layout, plan.job.origin.retired_arrays
+    ).split("\n")
     assert rewritten == [*(MARK + line for line in lines[:3]), *lines[3:], ""]
     assert [c.before for c in plan.changes if c.file == tables.ARRAYS] == lines[:3]
 
@@ -197,7 +199,7 @@ def kernel_line(settings, drop_in):
 def test_kernel_arguments_go_by_the_device_that_they_name(going, staying):
     settings = f'FROM_ELSEWHERE={OLD}\nGRUB_CMDLINE_LINUX="{going} {staying}" # resume=/old'
     plan = plan_for(with_two_volumes(settings))
-    drop_in = bootfiles.grub_defaults(plan.layout, settings)
+    drop_in = bootfiles.grub_defaults(plan.layout, plan.job.origin, settings)
     assert kernel_line(settings, drop_in) == [*staying.split(), "root=ZFS=rpool/ROOT/debian"]
     shown = [c.before for c in plan.changes if c.file == "the kernel line" and c.before]
     assert shown == going.split()
@@ -205,9 +207,10 @@ def test_kernel_arguments_go_by_the_device_that_they_name(going, staying):
 
 
 def test_an_argument_that_is_added_after_the_conversion_outlives_an_attach():
-    layout, old = plan_for(debian()).layout, f'GRUB_CMDLINE_LINUX="luks.uuid={OLD}"'
+    job, old = plan_for(debian()).job, f'GRUB_CMDLINE_LINUX="luks.uuid={OLD}"'
     now = f'GRUB_CMDLINE_LINUX="luks.uuid={OLD} luks.uuid={DATA}"'
-    drop_in = bootfiles.grub_defaults(layout, now, bootfiles.grub_defaults(layout, old))
+    earlier = bootfiles.grub_defaults(job.layout, job.origin, old)
+    drop_in = bootfiles.grub_defaults(job.layout, job.origin, now, earlier)
     assert kernel_line(now, drop_in) == [f"luks.uuid={DATA}", "root=ZFS=rpool/ROOT/debian"]
 
 

@@ -185,7 +185,7 @@ def test_boot_time_packages_go_into_the_copy_only():
         has_contrib=False,
     )
     assert codes(plan_for(bare), "blocker") == ["packages-missing"]
-    packages = plan_for(bare, prerequisites={"install": True}).layout.packages
+    packages = plan_for(bare, prerequisites={"install": True}).job.packages
     assert set(packages.host) == {
         "zfsutils-linux",
         "zfs-zed",
@@ -248,7 +248,7 @@ def test_each_kind_of_mount_gets_its_treatment():
         **dict.fromkeys(["/windows", "/data", "/srv/www", "/net", "/media/cdrom"], "keep"),
         **dict.fromkeys(["/boot/efi", "/proc"], "skip"),
     }
-    assert (plan.layout.retired, plan.selection.dispensable, plan.selection.swap_files) == (
+    assert (plan.job.origin.retired, plan.selection.dispensable, plan.selection.swap_files) == (
         ("/dev/sda5",),
         ("/dev/sda4",),
         ("/swapfile",),

@@ -17,6 +17,7 @@ from tests.support.machines import (
     rescued,
     vault,
 )
+from tests.support.piloting import system_of
 from zinstall.model.machine import Member, Pool, Zfs
 from zinstall.model.tables import crypttab_entries, fstab_entries
 from zinstall.planner.attach import plan_attach
@@ -44,8 +45,8 @@ def booted(machine, layout, *mounts, states=(), **changes):
     return machine.but(zfs=Zfs(loaded=True, imported=pools), rescue=None, **running | changes)
 
 
-def attaching(machine, layout, name="/dev/sda", **options):
-    return plan_attach(machine, layout, name, ATTACH_ID, install=True, **options)
+def attaching(machine, converting, name="/dev/sda", **options):
+    return plan_attach(machine, system_of(converting), name, ATTACH_ID, install=True, **options)
 
 
 def on_stack(*disks, root):
@@ -64,12 +65,12 @@ def test_a_locked_volume_that_stays_keeps_its_lines_and_its_disk(source):
     plan = plan_onto_all(
         rescued(machine, unmounted={"/home": "locked"}), source={"mounts": {"/home": "keep"}}
     )
-    mounts = fstab_entries(tables.rewrite_fstab(fstab, plan.layout, plan.selection))
-    volumes = crypttab_entries(tables.rewrite_crypttab(crypttab, plan.layout, plan.selection))
+    mounts = fstab_entries(tables.rewrite_fstab(fstab, plan.job, plan.selection))
+    volumes = crypttab_entries(tables.rewrite_crypttab(crypttab, plan.job, plan.selection))
     assert (mounts[0].source, mounts[0].options) == (source, ("defaults", "nofail"))
     assert [(entry.name, entry.options) for entry in volumes] == [("vault", ("luks", "nofail"))]
     afterwards = booted(machine, plan.layout, fstab=mounts, crypttab=volumes)
-    assert "/etc/crypttab for vault" in str(attaching(afterwards, plan.layout).findings[0])
+    assert "/etc/crypttab for vault" in str(attaching(afterwards, plan).findings[0])
 
 
 def test_locked_swap_on_the_old_disk_is_retired():
@@ -78,7 +79,7 @@ def test_locked_swap_on_the_old_disk_is_retired():
         fstab="/dev/mapper/old none swap sw 0 0\n",
         crypttab=crypttab_entries("old UUID=uuid-sda3 none luks\n"),
     )
-    assert plan_for(machine).layout.retired == ("/dev/mapper/old", "UUID=uuid-sda3")
+    assert plan_for(machine).job.origin.retired == ("/dev/mapper/old", "UUID=uuid-sda3")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ def test_a_bind_mount_of_what_is_not_copied_cannot_stop_the_boot(source, options
     mounts = [mount("/data", "/dev/sda3"), mount("/var/www", "/dev/sda3", subtree="/www")]
     machine = debian(own=[part("/dev/sda3", "ext4")], fstab=fstab, mounts=mounts)
     plan = plan_for(machine, source=source)
-    entries = fstab_entries(tables.rewrite_fstab(fstab, plan.layout, plan.selection))
+    entries = fstab_entries(tables.rewrite_fstab(fstab, plan.job, plan.selection))
     assert [entry.options for entry in entries if entry.target == "/var/www"] == [options]
     assert len(found(plan, "orphaned-bind")) == len(options) - 1
 
@@ -114,8 +115,10 @@ def test_part_of_a_volume_group_that_goes_on_is_not_erased():
     old = disk("/dev/sda", part("/dev/sda2", "LVM2_member", children=(volume("root"),)))
     data = disk("/dev/sdc", part("/dev/sdc1", "LVM2_member", children=(volume("data"),)))
     machine = on_stack(old, disk("/dev/sdb"), data, root=volume("root").path)
-    layout = plan_for(machine).layout
-    assert "volume group my-vg" in str(attaching(booted(machine, layout), layout).findings[0])
+    converting = plan_for(machine)
+    assert "volume group my-vg" in str(
+        attaching(booted(machine, converting.layout), converting).findings[0]
+    )
 
 
 def test_the_old_system_is_known_inside_locked_luks_on_an_idle_array():
@@ -125,19 +128,21 @@ def test_the_old_system_is_known_inside_locked_luks_on_an_idle_array():
 
     array = vault("/dev/md0", "root", "/")
     machine = on_stack(old_disk(array), disk("/dev/sdb"), root="/dev/mapper/root")
-    layout = plan_for(machine).layout
-    locked = booted(machine, layout, disks=(old_disk(array.but(children=())), disk("/dev/sdb")))
-    plan = attaching(locked, layout)
+    converting = plan_for(machine)
+    locked = booted(
+        machine, converting.layout, disks=(old_disk(array.but(children=())), disk("/dev/sdb"))
+    )
+    plan = attaching(locked, converting)
     assert (codes(plan, "blocker"), codes(plan, "warning")) == ([], ["old-system"])
 
 
 @pytest.mark.parametrize("dead", ["UNAVAIL", "FAULTED", "REMOVED", "OFFLINE"])
 def test_the_dead_member_is_replaced_before_one_that_still_serves(dead):
     machine = debian(*blank_disks(2))
-    layout = plan_onto_all(machine).layout
+    converting = plan_onto_all(machine)
     disks = (*machine.disks, disk("/dev/sdd"))
-    machine = booted(machine, layout, states=["DEGRADED", dead], disks=disks)
-    joined = attaching(machine, layout, "/dev/sdd").layout
+    machine = booted(machine, converting.layout, states=["DEGRADED", dead], disks=disks)
+    joined = attaching(machine, converting, "/dev/sdd").layout
     assert [plan.device for plan in joined.disks] == ["/dev/sdb", "/dev/sdd"]
 
 

@@ -111,7 +111,7 @@ def test_every_mount_and_path_is_accounted_for(case, choices, exclude):
     assert [name for name in names if name.startswith("rpool/ROOT/")] == ["rpool/ROOT/debian"]
     assert all(decided[nearest(place, decided)] == "copy" for place in plan.layout.mounted_datasets)
 
-    volumes = plan_volumes(plan.layout, plan.selection)
+    volumes = plan_volumes(plan.job, plan.selection)
     for path in (
         f"{place}/file" for place in (*PLACES, "/etc", "/var/log/big", "/var/lib/zinstall")
     ):

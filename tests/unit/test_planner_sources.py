@@ -34,11 +34,11 @@ def bookworm(**changes):
 
 
 def test_a_newer_rescue_system_makes_pools_that_the_old_one_can_read():
-    layout = plan_onto_all(rescued(bookworm(), feature_sets=("grub2", "grub2-2.06"))).layout
-    assert layout.root_pool.options["compatibility"] == "openzfs-2.1-linux"
-    assert layout.boot_pool.options["compatibility"] == "zol-0.6.1"
+    job = plan_onto_all(rescued(bookworm(), feature_sets=("grub2", "grub2-2.06"))).job
+    assert job.layout.root_pool.options["compatibility"] == "openzfs-2.1-linux"
+    assert job.layout.boot_pool.options["compatibility"] == "zol-0.6.1"
     wanted = {"zfs-dkms", "zfsutils-linux", "zfs-initramfs", "linux-headers-6.1.0-9-amd64"}
-    assert (layout.packages.host, wanted <= set(layout.packages.target)) == ((), True)
+    assert (job.packages.host, wanted <= set(job.packages.target)) == ((), True)
 
 
 def test_an_older_rescue_system_limits_nothing_for_good():
@@ -75,8 +75,8 @@ def test_derivatives_are_warned_of_and_others_refused(system, blockers, warned):
 
 def test_dracut_gets_its_own_zfs_package():
     packages = {name: v for name, v in PACKAGES.items() if "initramfs" not in name}
-    layout = plan_onto_all(debian(packages=packages | {"dracut": "106"})).layout
-    assert (layout.initramfs, layout.packages.target) == ("dracut", ("zfs-dracut",))
+    job = plan_onto_all(debian(packages=packages | {"dracut": "106"})).job
+    assert (job.layout.initramfs, job.packages.target) == ("dracut", ("zfs-dracut",))
 
 
 def test_an_encrypted_data_disk_keeps_its_lines_and_is_no_target():
@@ -89,7 +89,7 @@ def test_an_encrypted_data_disk_keeps_its_lines_and_is_no_target():
         crypttab=crypttab_entries(crypttab),
     )
     plan = plan_for(machine)
-    assert tables.rewrite_crypttab(crypttab, plan.layout, plan.selection) == crypttab
+    assert tables.rewrite_crypttab(crypttab, plan.job, plan.selection) == crypttab
     assert codes(plan_for(machine, "/dev/sdc"), "blocker") == ["disk-unusable"]
 
 
@@ -102,7 +102,10 @@ def test_only_the_replaced_array_leaves_mdadm_conf():
     )
     replaced = ["ARRAY /dev/md0 metadata=1.2", "   UUID=01234567:89abcdef:01234567:89abcdef"]
     other = "ARRAY /dev/md1 UUID=11111111:22222222:33333333:44444444"
-    rewritten = tables.rewrite_arrays("\n".join([*replaced, other]), plan_for(machine).layout)
+    job = plan_for(machine).job
+    rewritten = tables.rewrite_arrays(
+        "\n".join([*replaced, other]), job.layout, job.origin.retired_arrays
+    )
     assert rewritten.splitlines() == [*(tables.MARK + line for line in replaced), other]
 
 

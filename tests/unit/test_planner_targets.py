@@ -84,7 +84,7 @@ def test_swap_is_as_encrypted_and_as_redundant_as_the_pool(encryption, count):
     if encryption != "none":
         assert ("md-uuid-" in volumes[swap.source].source) == (count > 1)
     assert ("ARRAY" in tables.rewrite_arrays("", layout)) == (count > 1)
-    assert ("mdadm" in layout.packages.target) == (count > 1)
+    assert ("mdadm" in plan.job.packages.target) == (count > 1)
     assert levels(plan, "hibernation") == ["note"]
 
 

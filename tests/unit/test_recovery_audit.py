@@ -4,8 +4,9 @@ import dataclasses
 
 import pytest
 
+from steps.boot import audit
 from steps.boot.pool_files import MOUNT_CACHES, write_mount_cache
-from steps.recover import audit, loaders
+from steps.recover import loaders
 from steps.recover.opened import Opened
 from steps.recover.system import GRUB_MODULES, RecoveredSystem
 from tests.support.fakes.computer import FakeHost, write_files
@@ -60,7 +61,7 @@ def recovered(scratch):
 )
 def test_something_has_to_import_the_boot_pool(recovered, files, is_imported):
     write_files(recovered.tree.root, files)
-    assert (audit.unimported_boot_pool(recovered) is None) == is_imported
+    assert (audit.unimported_boot_pool(recovered.chain) is None) == is_imported
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_something_has_to_import_the_boot_pool(recovered, files, is_imported):
 )
 async def test_what_an_efi_partition_needs(recovered, files, trouble):
     write_files(recovered.tree.root, files)
-    found = await audit.efi_trouble(recovered, part("/dev/sdb2", "vfat"))
+    found = await audit.efi_trouble(recovered.chain, part("/dev/sdb2", "vfat"))
     assert trouble in found if trouble else found is None
 
 
@@ -99,8 +100,8 @@ async def test_grub_is_put_back_in_the_way_of_the_systems_own(recovered):
 
 
 async def test_only_a_partition_without_any_filesystem_is_formatted(recovered):
-    assert await audit.efi_trouble(recovered, part("/dev/sdb2")) == "has no filesystem"
-    assert await audit.efi_trouble(recovered, part("/dev/sdb2", "ext4")) is None
+    assert await audit.efi_trouble(recovered.chain, part("/dev/sdc2")) == "has no filesystem"
+    assert await audit.efi_trouble(recovered.chain, part("/dev/sdc2", "ext4")) is None
 
 
 def test_a_system_with_another_loader_keeps_it(recovered):

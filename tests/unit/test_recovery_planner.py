@@ -6,11 +6,12 @@ import pytest
 
 from tests.support.machines import blank_disks, debian, disk, part, plan_onto_all
 from zinstall.model.disk import EFI_TYPES
+from zinstall.model.layout import BootEnvironment
 from zinstall.model.machine import Pool
 from zinstall.model.pools import LastUse
 from zinstall.model.recovery import FoundDataset, OpenPool
 from zinstall.model.tables import fstab_entries
-from zinstall.planner.boot.menu import BootEnvironment, menu_faults
+from zinstall.planner.boot.menu import Expected, menu_faults
 from zinstall.planner.recovery import boot
 from zinstall.planner.recovery.placements import place_datasets, place_partitions
 from zinstall.planner.text.sheet import recovery_sheet
@@ -66,7 +67,8 @@ def test_the_hosts_efi_partition_is_never_taken_for_the_recovered_one(source):
     ],
 )
 def test_any_systems_menu_is_judged(old, new, fault):
-    faults = menu_faults(MENU.replace(old, new), BootEnvironment("rpool/ROOT/x", "00ff"), ["6.12"])
+    expected = Expected(BootEnvironment("rpool/ROOT/x", None), "00ff")
+    faults = menu_faults(MENU.replace(old, new), expected, ["6.12"])
     assert [fault in found for found in faults] == [True] * bool(fault)
 
 

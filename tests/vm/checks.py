@@ -98,6 +98,13 @@ def assert_new_system(guest, pool="rpool", boot_pool="bpool", swap=()):
     guest.run("mountpoint /boot/efi && systemctl is-active ledger ssh")
 
 
+def assert_next_boot_works(guest):
+    findings = guest.run("zinstall health --json", expect=None).json()["findings"]
+    assert [f["code"] for f in findings if f["code"].startswith("boot")] == ["boot-audited"], (
+        findings
+    )
+
+
 def active_swap(guest):
     return guest.output("swapon --show=NAME --noheadings").split()
 

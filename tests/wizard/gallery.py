@@ -48,7 +48,7 @@ class Staged(StubBackend):
     async def begin(self, plan, run_id, request):
         records = [r.but(state="done", seconds=4, attempts=1) for r in new_records(NODES)[:4]]
         records += new_records(NODES)[4:]
-        status = run_status(plan.layout, firmware_entry="0007")
+        status = run_status(plan.job, firmware_entry="0007")
         self.last_run = status.but(journal=status.journal.but(nodes=tuple(records)))
 
     async def follow(self):
@@ -230,7 +230,7 @@ async def pictures(tour):
         await user.sees(phrase)
         await user.settle()
         text = "".join(f"{line.rstrip()}\n" for line in user.screen.split("\n"))
-        found[name] = text, user.app.export_screenshot(title="zinstall", simplify=True)
+        found[name] = text, user.picture()
         await user.press(*keys)
 
     with mock.patch.dict(os.environ, SURROUNDINGS):

@@ -17,7 +17,8 @@ OLD_DISK = debian().disks[0]
 
 def converted(*others, encryption="none"):
     """A system that was moved from /dev/sda to /dev/sdb, and runs from there."""
-    layout = plan_for(debian(), pool={"encryption": encryption}).layout
+    job = plan_for(debian(), pool={"encryption": encryption}).job
+    layout = job.layout
     target = layout.disks[0]
     parts = [
         part(f"/dev/sdb{p.number}", "zfs_member", partition_uuid=p.guid) for p in target.partitions
@@ -33,11 +34,11 @@ def converted(*others, encryption="none"):
     )
     machine = debian().but(
         disks=(disk("/dev/sdb", *parts), *others),
-        mounts=(mount("/", layout.root_dataset, "zfs"),),
+        mounts=(mount("/", layout.environment.root, "zfs"),),
         fstab=(),
         zfs=Zfs(loaded=True, imported=pools),
     )
-    return StubBackend(machine, run_status(layout, private=Private(leftovers=())))
+    return StubBackend(machine, run_status(job, private=Private(leftovers=())))
 
 
 @pytest.mark.parametrize("encryption", ["none", "native"])
@@ -60,7 +61,7 @@ async def test_the_old_disk_becomes_a_mirror(encryption):
         await user.press("escape")
         await user.sees("> Attach a disk")
         assert "Abort" not in user.screen
-    assert [d.device for d in backend.plan.layout.new_disks] == ["/dev/sda"]
+    assert [d.device for d in backend.plan.job.disks] == ["/dev/sda"]
     assert backend.requests[0].passphrase is None
 
 
@@ -109,8 +110,8 @@ async def test_a_running_attachment_is_watched(monkeypatch):
         await asyncio.sleep(60)
 
     backend = converted(disk("/dev/sdc"))
-    present = backend.last_run.journal.layout
-    journal = run_status(plan_attach(backend.machine, present, "/dev/sdc", RUN_ID).layout).journal
+    present = backend.record
+    journal = run_status(plan_attach(backend.machine, present, "/dev/sdc", RUN_ID).job).journal
     title = "Update the boot configuration"
     nodes = [NodeRecord(name=name, title=title, state="done", seconds=65) for name in "ab"]
     backend.last_run = backend.last_run.but(journal=journal.but(nodes=nodes), running=True)
@@ -122,9 +123,9 @@ async def test_a_running_attachment_is_watched(monkeypatch):
 
 async def test_an_unfinished_attachment_is_resumed_or_aborted():
     backend = converted(disk("/dev/sdc"), encryption="luks")
-    present = backend.last_run.journal.layout
-    layout = plan_attach(backend.machine, present, "/dev/sdc", RUN_ID[:-1] + "2").layout
-    backend.last_run = run_status(layout, "failed")
+    present = backend.record
+    job = plan_attach(backend.machine, present, "/dev/sdc", RUN_ID[:-1] + "2").job
+    backend.last_run = run_status(job, "failed")
     backend.endings = [Event(kind="end", outcome="failed", text="No luck.")]
     async with wizard(backend) as user:
         await user.sees("Attaching unnamed disk, serial SDC, 100 GiB is unfinished")

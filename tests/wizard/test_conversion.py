@@ -17,8 +17,8 @@ from tests.workflows.test_conversion import SECRET, THESIS, fail, unreadable
 from zinstall.control.documents import load_answers
 from zinstall.engine.formats import encode
 from zinstall.model.journal import Question
+from zinstall.model.layout import BOOTED_PROPERTY
 from zinstall.model.machine import Session
-from zinstall.model.plan import BOOTED_PROPERTY
 from zinstall.system.runner import Result
 
 
@@ -232,7 +232,7 @@ async def test_a_blocker_cannot_be_typed_past(control, monkeypatch):
 
 async def test_instructions_stay_in_the_shell_after_quitting():
     question = Question(key="enrol", text="Enrol it:", details=("1. Run mokutil.",))
-    status = run_status(plan_for(debian()).layout, "waiting")
+    status = run_status(plan_for(debian()).job, "waiting")
     waiting = status.journal.with_node(status.journal.current.but(question=question))
     async with wizard(StubBackend(debian(), status.but(journal=waiting))) as user:
         await user.picks("Resume the conversion")

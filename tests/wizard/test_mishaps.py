@@ -19,7 +19,7 @@ class Slow(StubBackend):
     """Records what it is asked to do, and does it once `gate` is set, unless there is `trouble`."""
 
     def __init__(self, unfinished=True, services_stopped=False):
-        status = run_status(plan_for(debian()).layout, "failed")
+        status = run_status(plan_for(debian()).job, "failed")
         status = status.but(services_stopped=services_stopped)
         super().__init__(debian(), status if unfinished else None)
         self.gate, self.calls, self.trouble = asyncio.Event(), [], None

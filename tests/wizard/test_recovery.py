@@ -198,7 +198,7 @@ class StubProver:
 
 
 async def test_rehearsals_and_a_trial_after_the_export():
-    backend = StubBackend(debian(), run_status(plan_for(debian()).layout, firmware_entry="0007"))
+    backend = StubBackend(debian(), run_status(plan_for(debian()).job, firmware_entry="0007"))
     failed = RehearsalResult(passed=False, cause="GRUB is lost.", console=("grub rescue>",))
     first_boot = StubProver(Refused("It needs ovmf."), failed, None, RehearsalResult(passed=True))
     async with wizard(backend, first_boot=first_boot) as user:

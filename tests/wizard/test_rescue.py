@@ -80,8 +80,8 @@ async def test_enter_through_the_defaults_converts_the_installed_system():
         await user.press("enter")
         await user.types("erase sdb")
         await user.sees("What to do next", "from a rescue shell")
-    layout = backend.plan.layout
-    assert (layout.rescue.subvolume, layout.run.verify) == ("@rootfs", "content")
+    origin = backend.plan.job.origin
+    assert (origin.rescue.subvolume, origin.run.verify) == ("@rootfs", "content")
     assert backend.probed == ["/", SYSTEM.root, SYSTEM.root]
 
 
@@ -193,8 +193,8 @@ async def test_what_could_not_be_mounted_gets_an_explicit_choice():
 
 
 async def test_a_resumed_run_asks_for_the_old_passphrase():
-    layout = plan_for(opened(), source={"root": SYSTEM.root}).layout
-    backend = RescueBackend(status=run_status(layout, "interrupted"))
+    job = plan_for(opened(), source={"root": SYSTEM.root}).job
+    backend = RescueBackend(status=run_status(job, "interrupted"))
     question = Question(key=SOURCE_PASSPHRASE, text=LOCKED)
     backend.endings = [Event(kind="end", outcome="refused", text=LOCKED, question=question)] * 3
     async with wizard(backend) as user:

@@ -41,16 +41,16 @@ class StubSpeed:
 
 def with_a_backup_disk(*others):
     blank = converted(disk("/dev/sdc"))
-    system = blank.last_run.journal.layout
-    layout = plan_backup(blank.machine, system, (), "/dev/sdc", ATTACH_ID).layout
+    system = blank.record
+    job = plan_backup(blank.machine, system, (), "/dev/sdc", ATTACH_ID).job
     parts = [
         part(f"/dev/sdc{p.number}", "zfs_member", partition_uuid=p.guid)
-        for p in layout.disks[0].partitions
+        for p in job.disks[0].partitions
     ]
     backend = converted(disk("/dev/sdc", *parts), *others)
     backups = StubBackups(backend.machine)
     last = int(time.time()) - 3 * 24 * 3600
-    backups.known = (Replica(layout=layout, pool_guids={}, last_backup=last),)
+    backups.known = (Replica(job=job, pool_guids={}, last_backup=last),)
     return backend, backups
 
 
@@ -83,13 +83,13 @@ async def test_a_later_backup_shows_its_age_and_does_not_discard_by_default():
         await user.sees("Changed.", "> Quit")
         await user.picks("Drop")
         await user.sees("The backup is finished")
-    assert not backups.plan.layout.replica_of.is_first_backup
+    assert not backups.plan.job.replica_of.is_first_backup
     assert backups.requests[-1].answer == "discard"
 
 
 async def test_home_offers_to_resume_or_abort_a_backup():
     backend, backups = with_a_backup_disk()
-    backups.last_run = run_status(backups.known[0].layout, "interrupted")
+    backups.last_run = run_status(backups.known[0].job, "interrupted")
     async with wizard(backend, backups=backups) as user:
         await user.sees("is unfinished", "Attach a disk")
         await user.picks("Abort the backup")
@@ -138,7 +138,7 @@ async def test_other_data_is_never_left_out_in_silence():
         await user.press("escape", "down", "right", "enter")
         await user.accepts("also holds tank")
         await user.sees("The backup is incomplete: it lacks films.")
-    original = backups.plan.layout.replica_of
+    original = backups.plan.job.replica_of
     assert (original.included, original.excluded, original.lacking) == (("tank",), (), ("films",))
 
 

@@ -13,7 +13,7 @@ from tests.workflows.test_conversion import SECRET
 from zinstall.control.backups import control_in_charge
 from zinstall.model.backup import CHANGED, KEPT, KEPT_CANMOUNT
 from zinstall.model.errors import BadInput, Refused
-from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.layout import BOOTED_PROPERTY
 from zinstall.system.runner import Result
 
 DISK, HOME = "/dev/vdc", "rpool-backup/home"

@@ -55,7 +55,7 @@ async def test_a_backup_is_incomplete_until_each_is_decided(computer, control, c
 
     await backups.back_up(DISK, decisions={"tank": "exclude", "/srv/data": "exclude"})
     await backups.back_up(DISK)
-    assert backups.state.load().layout.replica_of.excluded == ("/srv/data", "tank")
+    assert backups.state.load().job.replica_of.excluded == ("/srv/data", "tank")
     assert (await ending_of_the_command(backups, False), await complaints(computer)) == (0, [])
     assert zfs.names("tank") == []
     zfs.add_pool("newer")

@@ -13,7 +13,7 @@ from tests.support.piloting import TO_THE_REVIEW, wizard
 from zinstall.model.errors import Failure
 from zinstall.model.machine import BootSetup, Session
 from zinstall.planner import commands
-from zinstall.planner.boot.menu import menu_faults, planned_environment
+from zinstall.planner.boot.menu import Expected, grub_uuid, menu_faults
 from zinstall.planner.plan import make_plan
 from zinstall.probe.boot import probe_boot_setup
 from zinstall.probe.machine import probe_machine
@@ -177,7 +177,7 @@ def test_the_audit_reads_ubuntus_menu(entries, faults):
         f"### BEGIN /etc/grub.d/{name} ###\n{text}### END /etc/grub.d/{name} ###\n"
         for name, text in (("10_linux", ""), ("10_linux_zfs", entries))
     )
-    system = planned_environment(plan_for(debian()).layout, "255")
+    system = Expected(plan_for(debian()).layout.environment, grub_uuid("255"), is_default=True)
     assert menu_faults(config, system, ["6.8"]) == faults
 
 

@@ -13,7 +13,7 @@ from zinstall.engine.events import EventReader
 from zinstall.engine.node import Waiting
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Question
-from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.layout import BOOTED_PROPERTY
 from zinstall.model.transfer import Difference
 from zinstall.system.lock import is_locked
 from zinstall.system.runner import Result

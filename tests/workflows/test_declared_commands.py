@@ -13,7 +13,7 @@ from tests.workflows.test_backup import DISK, KEY, converted
 from tests.workflows.test_mirror_conversion import convert
 from zinstall.engine.events import EventReader
 from zinstall.engine.node import dependents
-from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.layout import BOOTED_PROPERTY
 
 __all__ = ["boot"]
 # They ask, open, flush or close, or write only to zinstall's own scratch folders.

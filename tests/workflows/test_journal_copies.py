@@ -88,7 +88,7 @@ async def test_an_edited_journal_cannot_add_packages(computer, control):
     edited = json.loads(mirror.read_text())
     edited["layout"]["packages"]["host"] = ["telnetd"]
     mirror.write_text(json.dumps(edited))
-    assert (await control.status()).journal.layout.packages.host == ()
+    assert (await control.status()).journal.job.packages.host == ()
 
 
 async def test_exclusions_that_are_named_again_are_checked(computer, control):

@@ -5,7 +5,7 @@ import pytest
 from tests.support.piloting import wizard
 from tests.workflows.test_conversion import SECRET, THESIS, fail
 from zinstall.model.errors import Refused
-from zinstall.model.plan import BOOTED_PROPERTY
+from zinstall.model.layout import BOOTED_PROPERTY
 from zinstall.system.runner import Result
 from zinstall.system.zfs_diff import parse_diff
 

@@ -91,7 +91,7 @@ def test_what_would_stop_the_copy_is_set_after_it_and_lifted_in_reverse():
         "zfs set readonly=on rpool/home",
         "zfs set sync=always rpool/home",
     ]
-    assert list(map(str, restrictions(plan.layout, plan.selection, lifted=True))) == [
+    assert list(map(str, restrictions(plan.job, plan.selection, lifted=True))) == [
         "zfs set sync=standard rpool/home",
         "zfs set readonly=off rpool/home",
         "zfs set userquota@1000=none userobjquota@1000=none projectquota@7=none rpool/home",

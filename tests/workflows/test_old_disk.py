@@ -5,8 +5,9 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
+from steps.common.system_record import described_by
 from steps.convert.leftovers import record_leftovers
-from steps.recover.takeover import _leave_records
+from steps.recover.takeover import _record_of
 from tests.support import FIXTURES
 from tests.support.fakes.computer import write_files
 from tests.support.machines import (
@@ -21,9 +22,11 @@ from tests.support.machines import (
     plan_for,
     treatments,
 )
-from tests.support.piloting import run_status, wizard
+from tests.support.piloting import known_from, run_status, wizard
 from tests.wizard.test_attach import OLD_DISK, converted
 from tests.workflows.test_conversion import THESIS, fail, unreadable
+from zinstall.engine.state import read_as
+from zinstall.model.backup import Replicas
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal, Private
 from zinstall.model.leftovers import Leftover
@@ -50,16 +53,16 @@ COMMANDS = ("convert", "attach", "backup")
 
 def erasing(command, target, private=None, consents=(), awaits_commit=False):
     backend = converted(target)
-    machine, layout = backend.machine, backend.last_run.journal.layout
+    machine, system = backend.machine, backend.record
     if command == "convert":
         other = debian().but(disks=(disk("/dev/vda", part("/dev/vda1", "ext4")), target), fstab=())
         plan = plan_for(other.but(mounts=(mount("/", "/dev/vda1"),)), target.path)
     elif command == "attach":
-        plan = plan_attach(machine, layout, target.path, ATTACH_ID, install=True)
+        plan = plan_attach(machine, system, target.path, ATTACH_ID, install=True)
     else:
-        plan = plan_backup(machine, layout, (), target.path, ATTACH_ID, install=True)
-    last = run_status(layout, private=private or Private(leftovers=()))
-    return guarded(plan, last.but(awaits_commit=awaits_commit), consents)
+        plan = plan_backup(machine, system, (), target.path, ATTACH_ID, install=True)
+    last = run_status(backend.last_run.journal.job, private=private or Private(leftovers=()))
+    return guarded(plan, known_from(last, awaits_commit), consents)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -104,7 +107,7 @@ def test_the_released_consent_still_covers_volumes():
 
 def recorded(machine, **tables):
     plan = plan_for(machine, **tables)
-    return {(x.kind, *x.names) for x in uncopied_storage(machine, plan.layout, plan.selection)}
+    return {(x.kind, *x.names) for x in uncopied_storage(machine, plan.job.origin, plan.selection)}
 
 
 def test_what_is_mounted_by_hand_from_the_systems_disk_is_copied_or_on_record():
@@ -141,10 +144,12 @@ async def test_files_that_a_copied_mount_hides_are_on_record(scratch, monkeypatc
     monkeypatch.setattr("steps.convert.leftovers.probe_subvolumes", AsyncMock(return_value=()))
     machine = debian(own=[part("/dev/sda3", "ext4")], mounts=[mount("/home", "/dev/sda3")])
     plan = plan_for(machine)
-    last = run_status(plan.layout, private=Private(selection=plan.selection))
-    run = AsyncMock(machine=machine, layout=plan.layout, journal=last.journal)
+    last = run_status(plan.job, private=Private(selection=plan.selection))
+    run = AsyncMock(machine=machine, origin=plan.job.origin, journal=last.journal)
     run.private, run.host = last.journal.private, Host(Runner(), scratch)
-    write_files(run.host.path(source_views(plan.layout)["/"]), {"home/old/diary": "", "etc/x": ""})
+    write_files(
+        run.host.path(source_views(plan.job.origin)["/"]), {"home/old/diary": "", "etc/x": ""}
+    )
     await record_leftovers(run)
     assert run.update.call_args.kwargs["private"].leftovers == (
         Leftover(kind="hidden", names=("/home/old/diary",), uuids=("uuid-sda2",)),
@@ -158,8 +163,8 @@ async def test_volumes_that_are_not_active_are_on_record(scratch, monkeypatch):
     monkeypatch.setattr(lvm, "groups", AsyncMock(return_value=[group]))
     machine = debian(own=[part(f"/dev/sda{number}", "LVM2_member") for number in (3, 4)])
     plan = plan_for(machine)
-    last = run_status(plan.layout, private=Private(selection=plan.selection))
-    run = AsyncMock(machine=machine, layout=plan.layout, journal=last.journal)
+    last = run_status(plan.job, private=Private(selection=plan.selection))
+    run = AsyncMock(machine=machine, origin=plan.job.origin, journal=last.journal)
     run.private, run.host = last.journal.private, Host(Runner(), scratch)
     await record_leftovers(run)
     assert run.update.call_args.kwargs["private"].leftovers == (
@@ -170,7 +175,7 @@ async def test_volumes_that_are_not_active_are_on_record(scratch, monkeypatch):
 
 def test_the_final_report_names_what_is_on_record():
     private = Private(leftovers=(PHOTOS,), left_behind=("/srv/db",))
-    status = run_status(plan_for(debian()).layout, private=private)
+    status = run_status(plan_for(debian()).job, private=private)
     assert next_steps(status)[-1].endswith("no copy of /mnt/photos, /srv/db.")
 
 
@@ -178,21 +183,27 @@ def test_a_journal_without_the_record_is_pieced_together():
     stored = json.loads((FIXTURES / "format-1/journal.json").read_text())
     journal = Journal.model_validate(stored)
     assert journal.private.leftovers is None
-    volume = journal.but(layout=journal.layout.but(uncopied=("/dev/mapper/vg-guest",)))
+    volume = journal.but(
+        job=journal.job.but(origin=journal.origin.but(uncopied=("/dev/mapper/vg-guest",)))
+    )
     assert ("volume", ("/dev/mapper/vg-guest",)) in [
         (each.kind, each.names) for each in left_on_old_disks(volume)
     ]
     assert [each.kind for each in left_on_old_disks(journal.public())] == ["unknown"]
 
 
-def test_a_backup_that_takes_over_keeps_the_record(scratch):
-    layout = plan_for(debian()).layout
-    stored = json.loads((FIXTURES / "format-1/journal.json").read_text())
-    last = Journal.model_validate(stored).but(private=Private(leftovers=(PHOTOS,)))
-    path = "var/lib/zinstall/journal.json"
-    write_files(scratch, {path: last.model_dump_json()})
-    _leave_records(Tree(scratch), layout, Mock(pool_guids={"rpool": "1", "bpool": "2"}))
-    assert left_on_old_disks(Journal.model_validate_json((scratch / path).read_text())) == (PHOTOS,)
+@pytest.mark.parametrize("kept_in", ["journal.json", "system.json", None])
+def test_a_backup_that_takes_over_keeps_the_record(scratch, kept_in):
+    last = read_as(Journal, FIXTURES / "format-1/journal.json")
+    last = last.but(private=Private(leftovers=(PHOTOS,)))
+    (replica,) = read_as(Replicas, FIXTURES / "format-1/disks.json").disks
+    replica = replica.but(job=replica.job.but(origin=last.origin))
+    if kept_in:
+        stored = last if kept_in == "journal.json" else described_by(last)
+        write_files(scratch, {f"var/lib/zinstall/{kept_in}": stored.model_dump_json()})
+    record = _record_of(Mock(tree=Tree(scratch), environment=replica.layout.environment), replica)
+    assert record.pool_guids == replica.pool_guids
+    assert [each.kind for each in record.leftovers] == ["filesystem" if kept_in else "unknown"]
 
 
 async def test_the_record_outlives_an_attachment_and_holds_at_the_start_of_a_run(computer, control):
@@ -218,8 +229,9 @@ async def test_the_record_outlives_an_attachment_and_holds_at_the_start_of_a_run
 
 async def test_the_wizard_asks_about_each_by_itself():
     backend = converted(OLD_DISK.but(smart=DYING.smart))
-    layout = backend.last_run.journal.layout
-    backend.last_run = run_status(layout, private=Private(leftovers=(PHOTOS,)))
+    backend.last_run = run_status(
+        backend.last_run.journal.job, private=Private(leftovers=(PHOTOS,))
+    )
     async with wizard(backend) as user:
         await user.accepts("> Attach a disk")
         await user.picks("/dev/sda")
@@ -237,7 +249,7 @@ async def test_the_wizard_asks_about_each_by_itself():
 
 async def test_the_wizard_does_not_offer_the_old_disk_before_the_commit():
     backend = converted(OLD_DISK)
-    backend.last_run = backend.last_run.but(awaits_commit=True)
+    backend.awaits_commit = True
     async with wizard(backend) as user:
         await user.picks("Attach a disk")
         await user.picks("/dev/sda")

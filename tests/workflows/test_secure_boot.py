@@ -118,3 +118,15 @@ async def test_an_unsigned_module_fails_the_audit(computer, control):
     end = await control.convert()
     assert (end.outcome, "is not signed" in end.text) == ("failed", True)
     assert not computer.on_efi("EFI").exists()
+
+
+@pytest.mark.usefixtures("enforced")
+async def test_a_node_knows_whether_the_reboot_that_it_asked_for_has_happened(computer, control):
+    assert "has restarted" not in (await control.convert()).text
+    assert "has restarted" not in (await control.go_on()).text
+    computer.reboot()
+    assert "has restarted" in (await control.go_on()).text
+    computer.reboot()
+    put(computer.root, MOK_LIST, certificate())
+    assert (await control.go_on()).outcome == "done"
+    assert "rebooting_from" not in control.state.journal_path.read_text()

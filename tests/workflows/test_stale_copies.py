@@ -195,10 +195,10 @@ async def test_a_commit_looks_at_the_old_disk(computer, control, first_boot, mon
 
 async def after_the_commit(computer, control, first_boot, monkeypatch, passphrase=None):
     await stale_findings(computer, first_boot, monkeypatch, passphrase)
-    monkeypatch.setattr("zinstall.control.runs.UNCOMMITTED", ())
-    layout = control.state.load().layout
-    signatures = (f"ext4:{layout.source_uuid}",)
-    return layout.but(disks=(layout.disks[0].but(device="/dev/vda", signatures=signatures),))
+    monkeypatch.setattr("steps.common.system_record.UNCOMMITTED", ())
+    job = control.state.load().job
+    old_disk = job.disks[0].but(device="/dev/vda", signatures=(f"ext4:{job.origin.source_uuid}",))
+    return job.but(layout=job.layout.but(disks=(old_disk,)))
 
 
 async def test_work_in_the_old_system_after_the_commit_stops_its_erase(
@@ -221,7 +221,7 @@ async def test_an_old_system_that_stays_locked_is_on_record_until_it_is_seen(
         await control.refuse_unlisted_work(onto_old_disk)
     control.add_source_passphrase(secret)
     assert await control.look_at_old_system("/dev/vda") == []
-    assert leftovers_on(onto_old_disk.disks[0], await control.status()) == []
+    assert leftovers_on(onto_old_disk.disks[0], await control.known()) == []
 
 
 async def test_a_commit_wants_a_locked_old_disk_opened(computer, control, first_boot, monkeypatch):

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from tests.support.machines import debian, plan_for
 from zinstall.model.answers import Upkeep
-from zinstall.model.plan import Dataset
+from zinstall.model.layout import Dataset
 from zinstall.planner.upkeep import upkeep_commands, with_mail_address, with_snapshot_policy
 
 NONE = {"com.sun:auto-snapshot": "false"}
@@ -63,7 +63,7 @@ async def test_the_copy_gets_it_and_the_old_system_does_not(computer, control):
 def test_sanoid_needs_consent_and_goes_into_the_copy_only():
     wanted = {"upkeep": {"snapshots": True}}
     assert "sanoid" in str(plan_for(debian(), **wanted).findings[0])
-    packages = plan_for(debian(), prerequisites={"install": True}, **wanted).layout.packages
+    packages = plan_for(debian(), prerequisites={"install": True}, **wanted).job.packages
     assert (packages.host, packages.target) == ((), ("sanoid",))
 
 

@@ -26,7 +26,8 @@ def abort(wipe: tuple[str, ...], even_if_booted: bool) -> None:
 
 async def _abort(control: RunControl, wipe: tuple[str, ...], even_if_booted: bool) -> None:
     if wipe:
-        found = await Target(control.host, (await control.existing()).journal.layout).disks()
+        job = (await control.existing()).journal.job
+        found = await Target(control.host, job.layout, job.disks).disks()
         if {disk.path for disk in found.values()} != set(map(os.path.realpath, wipe)):
             targets = " and ".join(disk.stable_path for disk in found.values())
             raise BadInput(f"--wipe names {', '.join(wipe)}, but this run's target is {targets}.")

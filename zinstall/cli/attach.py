@@ -38,18 +38,17 @@ def attach(
     require_root()
     control, run_id = RunControl(), str(uuid.uuid4())
     name = os.path.realpath(disk)
-    last = erase_consent.system_run(control, name, source_passphrase_files)
+    system, known = erase_consent.known_system(control, name, source_passphrase_files)
     asyncio.run(control.refuse_second_run())
     machine = asyncio.run(control.probe())
-    present = last.journal.layout
-    plan = plan_attach(machine, present, name, run_id, install_missing)
-    plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
-    layout = erase_consent.show_plan(plan, dry_run, as_json)
+    plan = plan_attach(machine, system, name, run_id, install_missing)
+    plan = guarded(plan, known, consents_of(allow_failing, erase_uncopied, erase_other_systems))
+    job = erase_consent.show_plan(plan, dry_run, as_json)
     if dry_run:
         return
     if not erase:
         erase_consent.confirm(next(found for found in machine.disks if found.answers_to(name)))
-    passphrase = obtain_passphrase(passphrase_file, is_new=False) if layout.luks else None
+    passphrase = obtain_passphrase(passphrase_file, is_new=False) if job.needs_passphrase else None
 
     async def run() -> None:
         await control.begin(plan, run_id, Request(passphrase=passphrase))

@@ -16,6 +16,7 @@ from zinstall.control.runs import require_root
 from zinstall.engine.launch import BUSY
 from zinstall.model.errors import BadInput, Damaged, Refused
 from zinstall.model.event import Request
+from zinstall.model.job import BackupJob
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.paths import tidy
@@ -72,29 +73,29 @@ def backup(
     if control.state.any_worker_running:
         raise Refused(BUSY)
     name = os.path.realpath(disk)
-    last = erase_consent.system_run(control.system, name, source_passphrase_files)
+    system, known = erase_consent.known_system(control.system, name, source_passphrase_files)
     machine, status = asyncio.run(control.probe()), _last_backup(control)
     if status and not dry_run and _was_being_set_up(status, machine, name):
-        if decisions.items() - on_record(status.journal.layout).items():
+        job = status.journal.job
+        assert isinstance(job, BackupJob)
+        if decisions.items() - on_record(job).items():
             raise Refused(
                 "The backup that sets this disk up was begun with other choices. Finish it with "
                 "`zinstall resume` first, or end it with `zinstall abort`."
             )
         restart(control, status, Request(), passphrase_file, as_json)
     run_id, replicas = str(uuid.uuid4()), control.replicas()
-    plan = plan_backup(
-        machine, last.journal.layout, replicas, name, run_id, install_missing, decisions
-    )
-    plan = guarded(plan, last, consents_of(allow_failing, erase_uncopied, erase_other_systems))
-    layout = erase_consent.show_plan(plan, dry_run, as_json)
+    plan = plan_backup(machine, system, replicas, name, run_id, install_missing, decisions)
+    plan = guarded(plan, known, consents_of(allow_failing, erase_uncopied, erase_other_systems))
+    job = erase_consent.show_plan(plan, dry_run, as_json)
     if dry_run:
         return
-    if not erase and layout.replica_of and layout.replica_of.is_first_backup:
+    if not erase and job.erases:
         erase_consent.require_terminal(disk, as_json)
         erase_consent.confirm(next(found for found in machine.disks if found.answers_to(name)))
-    for known in (r for r in replicas if r.name == layout.root_pool.name and not as_json):
-        say(backup_text(known.summary, time.time()))
-    secret = obtain_passphrase(passphrase_file, is_new=False) if layout.needs_passphrase else None
+    for replica in (r for r in replicas if r.name == job.layout.root_pool.name and not as_json):
+        say(backup_text(replica.summary, time.time()))
+    secret = obtain_passphrase(passphrase_file, is_new=False) if job.needs_passphrase else None
 
     async def run() -> None:
         await control.begin(plan, run_id, Request(passphrase=secret))

@@ -59,8 +59,8 @@ def convert(
             "source is not encrypted."
         )
     plan = make_plan(machine, answers, run_id)
-    plan = guarded(plan, asyncio.run(control.status()), answered(answers.target))
-    layout = plan.require_layout()
+    plan = guarded(plan, asyncio.run(control.known()), answered(answers.target))
+    layout = plan.require_job().layout
     passphrase = obtain_passphrase(passphrase_file, is_new=True) if layout.encrypted else None
     if as_json:
         say_json({"kind": "plan", **plan.model_dump(include={"findings", "selection"})}, None)

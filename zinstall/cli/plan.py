@@ -21,6 +21,7 @@ from zinstall.control.documents import load_answers
 from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.finding import blockers
 from zinstall.model.plan import Plan
+from zinstall.model.system_record import Known
 from zinstall.model.text import printable
 from zinstall.planner.boot.changes import change_lines
 from zinstall.planner.checks.target import with_survey
@@ -52,11 +53,11 @@ def plan(
     machine = chosen_machine(control, answers.source, machine_file)
     # A fixed seed keeps the output repeatable. A real run chooses its own partition GUIDs.
     result = make_plan(machine, answers, str(uuid.UUID(int=0)))
-    last = None
+    known = Known()
     if machine.session.is_root and not machine_file:
         with contextlib.suppress(Unreadable):  # `convert` refuses, and says what to do
-            last = asyncio.run(control.status())
-    result = guarded(result, last, answered(answers.target))
+            known = asyncio.run(control.known())
+    result = guarded(result, known, answered(answers.target))
     survey = None
     if scan and result.layout:
         line = ProgressLine()

@@ -94,17 +94,17 @@ def restart(
 ) -> None:
     if status.running:
         raise Refused(BUSY)
-    layout = status.journal.layout
+    origin = status.journal.origin
     if (
-        layout.rescue
-        and layout.rescue.encrypted
+        origin.rescue
+        and origin.rescue.encrypted
         and sys.stdin.isatty()
         and not status.journal.aborted
     ):
         # Only to ask for its passphrase, which the worker cannot.
-        root, subvolume = layout.source
+        root, subvolume = origin.source
         chosen_machine(control, Source(root=root, subvolume=subvolume))
-    if layout.needs_passphrase and not status.journal.aborted:
+    if status.journal.job.needs_passphrase and not status.journal.aborted:
         request = request.but(
             passphrase=obtain_passphrase(passphrase_file, status.journal.passphrase_is_new)
         )

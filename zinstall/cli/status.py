@@ -41,7 +41,7 @@ def status(backup: bool, as_json: bool) -> None:
         )
         return
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(journal.started))
-    say(f"{run_title(journal.layout)}\nStarted {started}; {found.state}.\n")
+    say(f"{run_title(journal.job)}\nStarted {started}; {found.state}.\n")
     for node in journal.nodes:
         took = duration_text(node.seconds) if node.seconds else ""
         say(f"  {node.name:14}{node.state:12}{took}".rstrip())

@@ -17,13 +17,14 @@ from zinstall.model.errors import Stale
 from zinstall.model.finding import Finding, blockers
 from zinstall.model.journal import Journal
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
+from zinstall.model.system_record import SystemRecord
 from zinstall.probe.machine import probe_machine
 
 
 class FirstBootControl:
     def __init__(self, control: RunControl) -> None:
         self._control, self._host = control, control.host
-        self._left_behind, self._has_blockers = LeftBehind(), False
+        self._left_behind, self._is_unseen, self._has_blockers = LeftBehind(), False, False
 
     async def rehearse(
         self, passphrase: SecretStr | None, show: Callable[[str], None], seconds: int | None = None
@@ -48,7 +49,7 @@ class FirstBootControl:
     async def _require_fresh_copy(self, even_if_stale: bool) -> Journal:
         control = self._control
         journal = (await control.existing()).journal
-        require_source(await probe_machine(self._host, with_smart=False), journal.layout)
+        require_source(await probe_machine(self._host, with_smart=False), journal.job)
         require_exported(journal)
         control.state.save(journal := with_own_output(self._host, journal))
         try:
@@ -66,22 +67,23 @@ class FirstBootControl:
         await self._host.query(*["systemctl"] * self._host.has_systemd, "reboot")
 
     async def check_new_system(self) -> list[Finding]:
-        control = self._control
-        journal = (await control.existing()).journal
+        system, old = await self._systems()
         machine = await probe_machine(self._host, with_smart=False)
-        findings = await commit.check_new_system(self._host, machine, journal.layout)
-        self._left_behind, stale = await staleness.check_old_disk(
-            control.state, machine, journal, control.source_passphrases
-        )
+        findings = await commit.check_new_system(self._host, machine, system.layout)
+        self._left_behind, stale = await old.check(machine, self._control.source_passphrases)
+        self._is_unseen = any(finding.code != "stale" for finding in stale)
         self._has_blockers = bool(blockers([*findings, *stale]))
         return [*findings, *stale]
 
     async def make_default(self) -> str:
-        journal = (await self._control.existing()).journal
-        if self._left_behind.paths:
-            self._control.state.save(journal := with_left_behind(journal, self._left_behind))
-        if self._has_blockers:
-            self._control.state.save(journal.with_consent("forced-commit"))
-        layout = journal.layout
+        system, old = await self._systems()
+        if self._left_behind.paths or self._has_blockers:
+            consent = "forced-commit" if self._has_blockers else None
+            old.note(self._left_behind, self._is_unseen, consent)
         machine = await probe_machine(self._host, with_smart=False)
-        return await commit.make_default(self._host, machine, layout)
+        return await commit.make_default(self._host, machine, system)
+
+    async def _systems(self) -> tuple[SystemRecord, staleness.OldSystem]:
+        control = self._control
+        system, last = await control.existing_system(), await control.status()
+        return system, staleness.OldSystem(control.state, system, last.journal if last else None)

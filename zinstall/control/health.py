@@ -1,18 +1,30 @@
-"""The health of the pools and their disks, with what is known of their backups."""
+"""The health of the pools and their disks, with what is known of the backups and the next boot."""
+
+import os
 
 from steps.backup.records import BackupState, known_replicas
-from zinstall.model.errors import Refused, Unreadable
+from steps.common.system_record import known
+from zinstall.engine.state import State
+from zinstall.model.errors import Refused, Unreadable, UserError, explain_os_error
 from zinstall.model.health import HealthReport
+from zinstall.model.recovery import Fault
 from zinstall.planner.backup.other_data import summaries
+from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.health import probe_health
+from zinstall.probe.machine import probe_machine
 from zinstall.probe.other_data import probe_storage_names
 from zinstall.system.host import Host
+from zinstall.system.lock import in_turn
 
 
 async def check_health(host: Host) -> HealthReport:
     report = await probe_health(host)
     if not any(pool.is_own for pool in report.pools):
         return report
+    return await _with_boot(host, _with_backups(host, report))
+
+
+def _with_backups(host: Host, report: HealthReport) -> HealthReport:
     try:
         replicas = known_replicas(BackupState(host))
     except Unreadable as error:
@@ -20,3 +32,31 @@ async def check_health(host: Host) -> HealthReport:
     except Refused:  # only root may read it
         return report
     return report.but(backups=tuple(summaries(probe_storage_names(host), replicas)))
+
+
+async def _with_boot(host: Host, report: HealthReport) -> HealthReport:
+    """Reading from a stopped pool would hang, and an attachment is still changing the boot."""
+    state = State(host)
+    is_stopped = any(p.holds_system and (p.is_stopped or p.trouble) for p in report.pools)
+    if os.geteuid() != 0 or is_stopped or state.worker_running:
+        return report
+    try:
+        return report.but(boot_faults=await _boot_faults(state))
+    except UserError as error:
+        return report.but(boot_trouble=str(error))
+    except OSError as error:
+        return report.but(boot_trouble=explain_os_error(error))
+
+
+async def _boot_faults(state: State) -> tuple[Fault, ...] | None:
+    from steps.boot.audit import audit
+    from steps.boot.running import running_chain, working_disks
+
+    host = state.host
+    if (system := known(host, state.load()).system) is None:
+        return None
+    machine = await probe_machine(host, with_smart=False)
+    if not runs_on(machine, system.layout) or not (disks := working_disks(machine, system)):
+        return None
+    async with in_turn(state.runtime / "health.lock"):
+        return tuple(await audit(running_chain(host, machine, system, disks)))

@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from pydantic import SecretStr
 
+from steps.common import system_record
 from steps.common.workflow import Say, Wiping
 from steps.convert.services import start_services
 from steps.workflows import WORKFLOWS, stages_of
@@ -24,13 +25,14 @@ from zinstall.model.command import command
 from zinstall.model.errors import Damaged, Failure, Refused
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.finding import Finding
+from zinstall.model.job import Job, Workflow
 from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Plan, Stage, Workflow
+from zinstall.model.plan import Plan, Stage
+from zinstall.model.system_record import Known, SystemRecord
 from zinstall.model.systems import Discovery
 from zinstall.model.text import printable
 from zinstall.model.transfer import Survey
-from zinstall.planner.boot.boot_modes import UNCOMMITTED
 from zinstall.planner.storage import erasing
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.machine import probe_machine
@@ -48,13 +50,13 @@ def require_root() -> None:
 
 
 def new_journal(plan: Plan, run_id: str) -> Journal:
-    layout = plan.require_layout()
+    job = plan.require_job()
     return Journal(
-        workflow=layout.workflow,
+        workflow=job.workflow,
         run_id=run_id,
         started=time.time(),
-        nodes=new_records(WORKFLOWS[layout.workflow].nodes),
-        layout=layout,
+        nodes=new_records(WORKFLOWS[job.workflow].nodes),
+        job=job,
         has_exclusions=bool(plan.selection.exclude),
         consents=erasing.consents_used(plan.findings),
         private=Private(selection=plan.selection),
@@ -108,11 +110,11 @@ class RunControl:
         from steps.convert.scan import examine_source
         from zinstall.planner.source.volumes import volumes_in_place
 
-        layout = plan.layout
-        assert layout
-        async with self._opened(*layout.source) as system:
-            volumes = volumes_in_place(layout, plan.selection, system.root or "")
-            return await examine_source(system, layout, plan.selection, volumes, report)
+        job = plan.job
+        assert job
+        async with self._opened(*job.origin.source) as system:
+            volumes = volumes_in_place(job, plan.selection, system.root or "")
+            return await examine_source(system, job, plan.selection, volumes, report)
 
     def stages(self, plan: Plan) -> list[Stage]:
         return stages_of(plan)
@@ -137,7 +139,22 @@ class RunControl:
             running=running,
             services_stopped=journal.services_stopped(self.host.boot_id),
             warnings=tuple(damage),
-            awaits_commit=any(os.path.exists(self.host.path(path)) for path in UNCOMMITTED),
+        )
+
+    def known_beside(self, last: RunStatus | None) -> Known:
+        """`last` is the system's own run, and not a backup."""
+        return system_record.known(self.host, last.journal if last else None)
+
+    async def known(self) -> Known:
+        return self.known_beside(await self.system.status())
+
+    async def existing_system(self) -> SystemRecord:
+        require_root()
+        if system := (await self.known()).system:
+            return system
+        raise Refused(
+            f"There is no journal or system record in {self.system.state.folder}, so zinstall "
+            "does not know these pools."
         )
 
     def warn_once(self, warning: str) -> None:
@@ -169,29 +186,28 @@ class RunControl:
         """If this disk holds it, puts on record what was written there since it was copied."""
         from steps.first_boot import staleness
 
-        last = await self.status()
-        if last is None or last.awaits_commit or not last.journal.finished:
+        known = self.known_beside(last := await self.status())
+        if known.system is None or known.awaits_commit or (last and not last.journal.finished):
             return []
-        machine, journal = await probe_machine(self.host, with_smart=False), last.journal
+        machine = await probe_machine(self.host, with_smart=False)
         disks = [disk for disk in machine.disks if disk.answers_to(device)]
-        if not runs_on(machine, journal.layout) or not any(
-            erasing.holds_old_system(disk, journal) for disk in disks
+        if not runs_on(machine, known.system.layout) or not any(
+            erasing.holds_old_system(disk, known) for disk in disks
         ):
             return []
         with launch.sole_control(self.state):
-            left, found = await staleness.check_old_disk(
-                self.state, machine, journal, self.source_passphrases
-            )
-            self.state.save(staleness.with_old_disks_changes(journal, left, found))
+            old = staleness.OldSystem(self.state, known.system, last.journal if last else None)
+            left, found = await old.check(machine, self.source_passphrases)
+            old.note(left, is_unseen=any(finding.code != "stale" for finding in found))
         self._looked_at.add(disks[0].path)
         return found
 
-    async def refuse_unlisted_work(self, layout: Layout) -> None:
+    async def refuse_unlisted_work(self, job: Job) -> None:
         """A consent to an erase covers what its plan listed, and nothing that is found now."""
-        for disk in (disk for disk in layout.new_disks if disk.device not in self._looked_at):
-            before = erasing.leftovers_on(disk, await self.status())
+        for disk in (disk for disk in job.disks if disk.device not in self._looked_at):
+            before = erasing.leftovers_on(disk, await self.known())
             await self.look_at_old_system(disk.device)
-            now = erasing.leftovers_on(disk, await self.status())
+            now = erasing.leftovers_on(disk, await self.known())
             if news := "; ".join(erasing.leftover_lines([x for x in now if x not in before])):
                 raise Refused(
                     f"Only {disk.device} has these: {news}. Nothing was erased. Fetch what you "
@@ -202,14 +218,14 @@ class RunControl:
         require_root()
         journal = new_journal(plan, run_id)
         workflow = WORKFLOWS[journal.workflow]
-        if workflow.may_erase_old_system(journal.layout):
-            await self.system.refuse_unlisted_work(journal.layout)
+        if workflow.runs_on_zfs and journal.job.erases:
+            await self.system.refuse_unlisted_work(journal.job)
         with launch.sole_control(self.state):
             if workflow.waits_for_last_run:
                 await self.refuse_second_run()
-            last = await self.system.status()
-            erasing.refuse_unconsented(journal, last)
-            self.state.begin(workflow.first_journal(self.state, journal, last))
+            known = self.known_beside(last := await self.system.status())
+            erasing.refuse_unconsented(journal, known)
+            self.state.begin(workflow.first_journal(self.state, journal, known, last))
             await self._start(request)
 
     async def resume(self, request: Request) -> None:

@@ -16,6 +16,7 @@ from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.recovery import RecoveryJournal
 from zinstall.model.speed import Measurements
+from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import shortened, size_text
 from zinstall.system.jsonfile import MAX_JSON_BYTES, parse_json
 
@@ -40,6 +41,9 @@ FORMATS: dict[type[Frozen], Format] = {
     Answers: Format("answers file", lambda _: iter(())),
     Journal: Format("journal", flaws.journal_flaws),
     Private: Format("journal's private part", flaws.private_flaws),
+    SystemRecord: Format(
+        "system record", flaws.system_flaws, "Put it back from a snapshot or a backup."
+    ),
     RecoveryJournal: Format(
         "recovery record",
         flaws.recovery_flaws,

@@ -92,11 +92,11 @@ async def protect_names(state: State) -> None:
     """Before the log is opened, since the worker and its front end must agree on where that is."""
     if (journal := state.load()) is None or journal.workflow != "convert":
         return
-    layout = journal.layout
-    folders = [str(path) for path in map(state.host.path, layout.copied_mounts) if path.is_dir()]
+    origin = journal.origin
+    folders = [str(path) for path in map(state.host.path, origin.copied_mounts) if path.is_dir()]
     if (
-        layout.rescue.encrypted
-        if layout.rescue
+        origin.rescue.encrypted
+        if origin.rescue
         else await is_more_open(state.host, state.folder, folders)
     ):
         state.keep_names_in_memory()

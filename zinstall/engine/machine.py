@@ -131,9 +131,8 @@ class StateMachine(Generic[R]):
             node.name, state="running", attempts=before.attempts + 1, message="", question=None
         )
         await node.perform(run)
-        await self._set(
-            node.name, state="done", seconds=round(before.seconds + time.monotonic() - started, 1)
-        )
+        seconds = round(before.seconds + time.monotonic() - started, 1)
+        await self._set(node.name, state="done", seconds=seconds, rebooting_from="")
         self._active = None
 
     async def _set(self, name: str, **changes: Any) -> None:

@@ -62,6 +62,20 @@ class Run(Generic[J]):
         self._answered = None
         return answered
 
+    def has_rebooted(self) -> bool:
+        """Whether the machine has been restarted since the running node asked for that."""
+        return self._running.rebooting_from not in ("", self.host.boot_id)
+
+    async def reboot_request(self, question: Question) -> Waiting:
+        """To be raised. Each resume performs the node again, which then asks `has_rebooted`."""
+        record = self._running.but(rebooting_from=self.host.boot_id)
+        await self.update(nodes=self.journal.with_node(record).nodes)
+        return Waiting(question)
+
+    @property
+    def _running(self) -> NodeRecord:
+        return self.journal.node(self.events.node or "")
+
     def note(self, text: str) -> None:
         self.events.emit(Event(kind="note", text=text))
 

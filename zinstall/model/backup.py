@@ -1,11 +1,12 @@
 """Backup disks, and the datasets on both sides of a backup."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from zinstall.model.base import Frozen
+from zinstall.model.job import AS_TABLE, UNDER_LAYOUT, BackupJob, Original
+from zinstall.model.layout import Layout
 from zinstall.model.names import PoolGuid, PoolName
-from zinstall.model.plan import Layout, Original
 
 OWN = "org.zinstall:"
 KEPT = f"{OWN}kept:"
@@ -31,11 +32,15 @@ class BackupSummary(Frozen):
 
 
 class Replica(Frozen):
-    layout: Layout
+    job: Annotated[BackupJob, AS_TABLE, UNDER_LAYOUT]
     pool_guids: dict[PoolName, PoolGuid]
     last_backup: int | None = None
     holds: tuple[str, ...] = ()
     """The data pools and other filesystems that are in the last whole backup."""
+
+    @property
+    def layout(self) -> Layout:
+        return self.job.layout
 
     @property
     def name(self) -> str:
@@ -43,8 +48,7 @@ class Replica(Frozen):
 
     @property
     def original(self) -> Original:
-        assert self.layout.replica_of
-        return self.layout.replica_of
+        return self.job.replica_of
 
     @property
     def summary(self) -> BackupSummary:
@@ -56,7 +60,7 @@ class Replica(Frozen):
         wanted = {*other_data, *original.included, *original.lacking}
         return BackupSummary(
             pool=self.name,
-            disk=self.layout.disks_text,
+            disk=self.job.disks_text,
             last_backup=self.last_backup,
             included=original.included,
             excluded=original.excluded,

@@ -16,10 +16,13 @@ class Frozen(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
         allow_inf_nan=False,
+        validate_by_name=True,
+        serialize_by_alias=True,
     )
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
+        assert changes.keys() <= self.__pydantic_fields__.keys(), changes.keys()
         return self.model_copy(update=changes)
 
     # pydantic keeps a report on every wrong entry, a thousand times the size of the entry.

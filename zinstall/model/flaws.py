@@ -4,19 +4,22 @@ Each function yields what is wrong, as the end of a sentence about the file. No 
 release wrote may have a flaw, so a field that is added later is never required here.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from zinstall.model.answers import ASHIFTS
 from zinstall.model.backup import Replicas
 from zinstall.model.base import Frozen
 from zinstall.model.event import Event
+from zinstall.model.job import AttachJob, BackupJob, Job
 from zinstall.model.journal import FIRST_STEPS, Journal, NodeJournal, Private
+from zinstall.model.layout import Layout, TargetDisk
 from zinstall.model.machine import Machine
 from zinstall.model.names import check_path
-from zinstall.model.plan import Layout
+from zinstall.model.origin import Origin
 from zinstall.model.recovery import RecoveryJournal, pool_of
 from zinstall.model.sizes import is_size_or_empty
 from zinstall.model.speed import Measurements
+from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import shortened, some_of
 
 # The start of the year 9999. Calendars and durations can show anything below it.
@@ -51,9 +54,18 @@ def _pool_flaws(layout: Layout, guids: dict[str, str]) -> Iterator[str]:
             yield f"it lacks the GUID of the pool {pool.name}"
 
 
-def _layout_flaws(layout: Layout) -> Iterator[str]:
-    attachment, original = layout.attachment, layout.replica_of
+def _job_flaws(job: Job) -> Iterator[str]:
+    attachment = job.attachment if isinstance(job, AttachJob) else None
     replaced = [attachment.replaces] if attachment and attachment.replaces else []
+    yield from _system_flaws(job.layout, job.origin, replaced)
+    for pool in job.layout.pools:
+        if attachment and (pool.role not in attachment.members or len(job.layout.disks) < 2):
+            yield f"it lacks the member of {pool.name} that the new disk joins"
+        if isinstance(job, BackupJob) and pool.role not in job.replica_of.pools:
+            yield f"it lacks the original of the pool {pool.name}"
+
+
+def _system_flaws(layout: Layout, origin: Origin, replaced: Sequence[TargetDisk]) -> Iterator[str]:
     roles = ["bios", "efi", "bpool", "rpool"]
     roles += ["swap"] if layout.swap and layout.swap.kind == "partition" else []
     for disk in (*layout.disks, *replaced):
@@ -65,10 +77,6 @@ def _layout_flaws(layout: Layout) -> Iterator[str]:
             yield f"its account of the pool {pool.name} is incomplete"
         if pool.options.get("ashift") not in [str(ashift) for ashift in ASHIFTS]:
             yield f"its ashift of the pool {pool.name} is not valid"
-        if attachment and (role not in attachment.members or len(layout.disks) < 2):
-            yield f"it lacks the member of {pool.name} that the new disk joins"
-        if original and role not in original.pools:
-            yield f"it lacks the original of the pool {pool.name}"
     for place in ("/", "/boot"):
         if place not in layout.mounted_datasets:
             yield f"it lacks the dataset for {place}"
@@ -80,13 +88,13 @@ def _layout_flaws(layout: Layout) -> Iterator[str]:
             yield f"its dataset {shortened(dataset.name)} is in neither pool"
         if not is_size_or_empty(dataset.properties.get("quota", "")):
             yield f"its quota of {shortened(dataset.name)} is not valid"
-    if "/" not in layout.copied_mounts:
+    if "/" not in origin.copied_mounts:
         yield "it lacks / among the mounts to copy"
 
 
 def journal_flaws(journal: Journal) -> Iterator[str]:
     names, steps = tuple(record.name for record in journal.nodes), FIRST_STEPS[journal.workflow]
-    if journal.workflow != journal.layout.workflow:
+    if journal.workflow != journal.job.workflow:
         yield "its workflow does not fit its layout"
     elif absent := [step for step in steps if step not in names]:
         yield f"it lacks the step{'s' * (len(absent) > 1)} {some_of(absent, len(steps))}"
@@ -95,12 +103,18 @@ def journal_flaws(journal: Journal) -> Iterator[str]:
     elif journal.node("pools").state == "done":
         yield from _pool_flaws(journal.layout, journal.pool_guids)
     yield from _progress_flaws(journal)
-    yield from _layout_flaws(journal.layout)
+    yield from _job_flaws(journal.job)
     yield from _lacking(
         journal, "aborted pool_guids stopped_units quiet_boot_id in_rescue_mode has_exclusions"
     )
     if journal.private:
         yield from private_flaws(journal.private)
+
+
+def system_flaws(record: SystemRecord) -> Iterator[str]:
+    yield from _lacking(record, "former_disks leftovers sources")
+    yield from _system_flaws(record.layout, record.origin, record.former_disks)
+    yield from _pool_flaws(record.layout, record.pool_guids)
 
 
 def private_flaws(private: Private) -> Iterator[str]:
@@ -121,11 +135,11 @@ def recovery_flaws(journal: RecoveryJournal) -> Iterator[str]:
 def replicas_flaws(replicas: Replicas) -> Iterator[str]:
     yield from _lacking(replicas, "disks")
     for replica in replicas.disks:
-        if replica.layout.workflow != "backup":
+        if replica.job.workflow != "backup":
             yield f"it does not say what {replica.name} is a backup of"
         yield from _lacking(replica, "last_backup")
         yield from _times(last_backup=replica.last_backup)
-        yield from _layout_flaws(replica.layout)
+        yield from _job_flaws(replica.job)
         yield from _pool_flaws(replica.layout, replica.pool_guids)
 
 

@@ -4,6 +4,7 @@ from zinstall.model.backup import BackupSummary
 from zinstall.model.base import Frozen
 from zinstall.model.disk import Disk
 from zinstall.model.pools import PoolReport
+from zinstall.model.recovery import Fault
 
 
 class PoolHealth(PoolReport):
@@ -39,3 +40,7 @@ class HealthReport(Frozen):
     """None where they are not known: on a system that zinstall did not make, and without root."""
     backups_trouble: str = ""
     """Why the list of backup disks, which is there, cannot be read."""
+    boot_faults: tuple[Fault, ...] | None = None
+    """None where the boot chain was not audited."""
+    boot_trouble: str = ""
+    """Why an audit that was begun did not end."""

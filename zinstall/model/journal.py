@@ -1,14 +1,18 @@
 """The durable record of a run."""
 
+from operator import not_
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints
 
 from zinstall.model.base import Frozen
 from zinstall.model.finding import Finding
+from zinstall.model.job import AS_TABLE, UNDER_LAYOUT, Job, Workflow
+from zinstall.model.layout import Layout
 from zinstall.model.leftovers import Leftover
 from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
-from zinstall.model.plan import Layout, Selection, Workflow
+from zinstall.model.origin import Origin
+from zinstall.model.plan import Selection
 
 # Part of the format: a journal that lacks one of these is damaged. It may lack later additions.
 FIRST_STEPS: dict[Workflow, tuple[str, ...]] = {
@@ -52,6 +56,8 @@ class NodeRecord(Frozen):
     seconds: float = 0
     message: str = ""
     question: Question | None = None
+    rebooting_from: Annotated[str, Field(max_length=64, exclude_if=not_)] = ""
+    """The boot in which it asked for a reboot. That is kept until the node is done."""
 
     def outdated(self) -> "NodeRecord":
         return (
@@ -111,7 +117,7 @@ class Journal(NodeJournal):
     workflow: Workflow = "convert"
     run_id: Guid
     aborted: bool = False
-    layout: Layout
+    job: Annotated[Job, AS_TABLE, UNDER_LAYOUT]
     pool_guids: dict[PoolName, PoolGuid] = {}
     stopped_units: tuple[UnitName, ...] = ()
     quiet_boot_id: Annotated[str, StringConstraints(max_length=64)] = ""
@@ -127,6 +133,14 @@ class Journal(NodeJournal):
     private: Private | None = None
     """None in the copy on the EFI partition."""
 
+    @property
+    def layout(self) -> Layout:
+        return self.job.layout
+
+    @property
+    def origin(self) -> Origin:
+        return self.job.origin
+
     def services_stopped(self, boot_id: str) -> bool:
         return self.quiet_boot_id == boot_id and bool(self.stopped_units or self.in_rescue_mode)
 
@@ -140,7 +154,7 @@ class Journal(NodeJournal):
     @property
     def passphrase_is_new(self) -> bool:
         """Until the pool exists, a passphrase is being chosen, and is asked for twice."""
-        return self.layout.workflow == "convert" and not self.has_root_pool
+        return self.workflow == "convert" and not self.has_root_pool
 
     @property
     def has_root_pool(self) -> bool:
@@ -159,8 +173,6 @@ class RunStatus(Frozen):
     services_stopped: bool
     warnings: tuple[str, ...] = ()
     """What was found damaged on the way to this journal."""
-    awaits_commit: bool = False
-    """This is a new system, and its owner has not yet said that it is to stay."""
 
     @property
     def state(self) -> str:

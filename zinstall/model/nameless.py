@@ -16,7 +16,7 @@ def without_found_names(journal: Journal, typed: Collection[str]) -> Journal:
     """
     if (private := journal.private) is None:
         return journal.public()
-    mounts, typed = set(journal.layout.copied_mounts), set(typed)
+    mounts, typed = set(journal.origin.copied_mounts), set(typed)
 
     def cut(paths: Iterable[str], but: Collection[str] = ()) -> tuple[str, ...]:
         places = (p if p in but else join(enclosing(p, mounts) or "/", _NAME) for p in paths)

@@ -5,8 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
+from zinstall.model.job import AttachJob, Attachment, Packages
+from zinstall.model.layout import Layout, PoolRole, TargetDisk
 from zinstall.model.machine import Machine, Member
-from zinstall.model.plan import Attachment, Layout, Packages, Plan, PoolRole, Selection, TargetDisk
+from zinstall.model.origin import Origin
+from zinstall.model.plan import Plan, Selection
+from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.planner.checks.target import disk_findings
 from zinstall.planner.packages import Storage, missing_tools, storage_packages
@@ -24,10 +28,10 @@ _BY_HAND = (
 )
 
 
-def pool_members(machine: Machine, layout: Layout) -> Members | Finding:
-    """The layout's disks that the pools really have, which an aborted run may have changed."""
-    replaced = layout.attachment.replaces if layout.attachment else None
-    known = [*layout.disks, *filter(None, [replaced])]
+def pool_members(machine: Machine, system: SystemRecord) -> Members | Finding:
+    """The system's disks that the pools really have, which an aborted run may have changed."""
+    layout = system.layout
+    known = [*layout.disks, *system.former_disks]
     found: Members = {}
     for plan in layout.pools:
         pool = next((p for p in machine.zfs.imported if p.name == plan.name), None)
@@ -45,13 +49,13 @@ def pool_members(machine: Machine, layout: Layout) -> Members | Finding:
     return found
 
 
-def holds_old_system(disk: Disk, layout: Layout) -> bool:
-    return any(d.uuid and d.uuid in (layout.source_uuid, *layout.source_stack) for d in disk.tree())
+def holds_old_system(disk: Disk, origin: Origin) -> bool:
+    return any(device.uuid in origin.root_uuids for device in disk.tree())
 
 
-def old_system_findings(machine: Machine, disk: Disk, layout: Layout) -> Iterator[Finding]:
+def old_system_findings(machine: Machine, disk: Disk, origin: Origin) -> Iterator[Finding]:
     yield from erased_key_findings(machine, disk)
-    if holds_old_system(disk, layout):
+    if holds_old_system(disk, origin):
         yield warning(
             "old-system",
             f"{disk.path} holds the system from before the conversion.",
@@ -94,24 +98,22 @@ def attach_obstacles(machine: Machine, disk: Disk, is_old_system: bool) -> list[
 
 def plan_attach(
     machine: Machine,
-    present: Layout,
+    system: SystemRecord,
     name: str,
     run_id: str,
     install: bool = False,
 ) -> Plan:
-    outcome = _joined_layout(machine, present, name, run_id)
+    outcome = _joining(machine, system, name, run_id)
     if isinstance(outcome, Finding):
         return Plan(findings=(outcome,), selection=Selection())
-    layout, disk = outcome
-    attachment = layout.attachment
-    assert attachment
+    job, disk = outcome
+    layout = job.layout
     storage = Storage.planned(layout)
     tools = (package for package in missing_tools(machine, storage).values() if package != "rsync")
     lacking = (
         *tools,
         *(p for p in storage_packages(machine, storage) if p not in machine.packages),
     )
-    layout = layout.but(packages=Packages(host=lacking))
     ashift = int(layout.root_pool.options["ashift"])
     findings = [
         f.but(advice="A pool's ashift cannot change, so choose a disk that suits it.")
@@ -130,8 +132,8 @@ def plan_attach(
             if install
             else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
         )
-    findings += old_system_findings(machine, disk, present)
-    replaced = attachment.replaces
+    findings += old_system_findings(machine, disk, system.origin)
+    replaced = job.attachment.replaces
     findings.append(
         note("replaces", f"It replaces {replaced.description}, which has failed or is missing.")
         if replaced
@@ -140,7 +142,7 @@ def plan_attach(
     return Plan(
         findings=gravest_first(findings),
         selection=Selection(),
-        layout=layout,
+        job=job.but(packages=Packages(host=lacking)),
         erased=(disk,),
         kernels=tuple(kernel.version for kernel in machine.kernels),
     )
@@ -152,21 +154,22 @@ def _after_offline(layout: Layout) -> str:
     return "one more failed disk then destroys the pool"
 
 
-def _joined_layout(
-    machine: Machine, present: Layout, name: str, run_id: str
-) -> tuple[Layout, Disk] | Finding:
+def _joining(
+    machine: Machine, system: SystemRecord, name: str, run_id: str
+) -> tuple[AttachJob, Disk] | Finding:
+    present = system.layout
     if not runs_on(machine, present):
         return blocker(
             "not-converted",
             "This system is not running from the pools that zinstall made.",
             "Boot the converted system, and attach the disk there.",
         )
-    members, disk = pool_members(machine, present), find_disk(machine, name)
+    members, disk = pool_members(machine, system), find_disk(machine, name)
     if isinstance(members, Finding):
         return members
     if isinstance(disk, Finding):
         return disk
-    is_old_system = holds_old_system(disk, present)
+    is_old_system = holds_old_system(disk, system.origin)
     if reasons := attach_obstacles(machine, disk, is_old_system):
         return unusable(name, reasons)
     # A degraded member still serves reads, and may be the last that does.
@@ -197,13 +200,16 @@ def _joined_layout(
         disks=(*staying, joining),
         topology="mirror" if present.topology == "single" else present.topology,
         firmware=machine.firmware,
-        boot_id=machine.boot_id,
         loaders=tuple(f for f in present.loaders if f == "uefi" or joining.sector == 512),
-        rescue=None,
+    )
+    job = AttachJob(
+        layout=layout,
+        origin=system.origin.but(rescue=None),
+        boot_id=machine.boot_id,
         attachment=Attachment(
             members={role: m.guid for role, m in members[replaced or staying[0]].items()},
             replaces=replaced,
             holds_old_system=is_old_system,
         ),
     )
-    return layout, disk
+    return job, disk

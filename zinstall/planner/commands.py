@@ -5,14 +5,9 @@ from collections.abc import Iterable
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
+from zinstall.model.job import AttachJob, Job
+from zinstall.model.layout import LABEL_PREFIX, Dataset, Layout, PoolPlan, TargetDisk
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER, TARGET_ROOT
-from zinstall.model.plan import (
-    LABEL_PREFIX,
-    Dataset,
-    Layout,
-    PoolPlan,
-    TargetDisk,
-)
 from zinstall.planner.source.mount_options import early_properties
 
 PACKAGE_FOLDER = f"{STATE_FOLDER}/packages"
@@ -42,8 +37,8 @@ def finish_pending_packages() -> Command:
     return command("dpkg", "--configure", "--pending")
 
 
-def install_on_host(layout: Layout) -> Command:
-    return command(*APT_INSTALL, *layout.packages.host)
+def install_on_host(job: Job) -> Command:
+    return command(*APT_INSTALL, *job.packages.host)
 
 
 def install_in_copy(layout: Layout, files: Iterable[str]) -> Command:
@@ -63,7 +58,15 @@ def build_zfs(kernel: str, root: str | None = TARGET_ROOT) -> Command:
     return command("dkms", "autoinstall", "-k", kernel, root=root)
 
 
-def erase(disk: Disk) -> list[Command]:
+def erase(disk: Disk, target: TargetDisk) -> list[Command]:
+    """Of a disk that is shared, only the partitions that zinstall has made there."""
+    if target.is_shared:
+        present = {child.partition_uuid for child in disk.children}
+        own = [partition for partition in target.own_partitions if partition.guid in present]
+        return [
+            command("wipefs", "--all", *(partition.path for partition in own)),
+            command("sgdisk", *(f"--delete={partition.number}" for partition in own), disk.path),
+        ] * bool(own)
     # Partitions first: ZFS, LVM and md labels outlive the table that pointed to them.
     devices = [*(child.path for child in disk.children if child.kind == "part"), disk.path]
     return [command("wipefs", "--all", *devices), command("sgdisk", "--zap-all", disk.path)]
@@ -71,7 +74,7 @@ def erase(disk: Disk) -> list[Command]:
 
 def create_partitions(target: TargetDisk, device: str) -> Command:
     options = []
-    for partition in target.partitions:
+    for partition in target.own_partitions:
         number, first = partition.number, partition.start // target.sector
         options += [
             f"--new={number}:{first}:{first + partition.size // target.sector - 1}",
@@ -84,7 +87,7 @@ def create_partitions(target: TargetDisk, device: str) -> Command:
 
 def prepare_partitions(target: TargetDisk) -> list[Command]:
     return [
-        command("wipefs", "--all", *(partition.path for partition in target.partitions)),
+        command("wipefs", "--all", *(partition.path for partition in target.own_partitions)),
         format_efi(target.partition("efi").path, target.efi_volume_id),
     ]
 
@@ -133,14 +136,13 @@ def import_pool(layout: Layout, pool: PoolPlan, guid: str) -> Command:
     return zfs_commands.import_pool(guid, TARGET_ROOT, members, ["-f"])
 
 
-def join_pool(layout: Layout, pool: PoolPlan) -> Command:
-    assert layout.attachment
+def join_pool(job: AttachJob, pool: PoolPlan) -> Command:
     return zfs_commands.add_member(
         pool.name,
-        present=layout.attachment.members[pool.role],
-        new=layout.member_path(layout.disks[-1], pool.role),
+        present=job.attachment.members[pool.role],
+        new=job.layout.member_path(job.layout.disks[-1], pool.role),
         ashift=pool.options["ashift"],
-        replacing=bool(layout.attachment.replaces),
+        replacing=bool(job.attachment.replaces),
     )
 
 
@@ -209,18 +211,6 @@ def update_grub(root: str | None = TARGET_ROOT) -> Command:
     return command("update-grub", root=root)
 
 
-def install_loaders(
-    layout: Layout, device: str, efi_folder: str = "/boot/efi", root: str | None = TARGET_ROOT
-) -> list[Command]:
-    installs = {
-        "uefi": install_efi_grub(
-            layout.efi_name, efi_folder, root, True, layout.removable_by_default
-        ),
-        "bios": install_bios_grub(device, root),
-    }
-    return [installs[loader] for loader in layout.loaders]
-
-
 def removable_options(by_default: bool, wanted: bool = True) -> list[str]:
     if wanted == by_default:
         return []
@@ -249,13 +239,10 @@ def format_efi(device: str, volume_id: str) -> Command:
 
 
 def create_firmware_entry(
-    layout: Layout, target: TargetDisk, device: str, loader: str, root: str | None = TARGET_ROOT
+    device: str, partition: int, label: str, loader: str, root: str | None
 ) -> Command:
-    position = layout.disks.index(target)
-    label = layout.firmware_label + (f" (disk {position + 1})" if position else "")
     return command(
-        *("efibootmgr", "--quiet", "--create-only", "--disk", device),
-        *("--part", target.partition("efi").number),
+        *("efibootmgr", "--quiet", "--create-only", "--disk", device, "--part", partition),
         *("--label", label, "--loader", loader.replace("/", "\\")),
         root=root,
     )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from zinstall.model.answers import Answers, Encryption, Upkeep
 from zinstall.model.finding import Finding, blocker, note, warning
+from zinstall.model.job import Packages
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Firmware, Machine
-from zinstall.model.plan import Layout, Packages
 from zinstall.planner.storage.pools import version_of
 from zinstall.planner.upkeep import upkeep_packages
 

@@ -3,8 +3,11 @@
 from zinstall.model.answers import Answers
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first
+from zinstall.model.job import ConvertJob, Packages
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Firmware, Machine
-from zinstall.model.plan import Layout, Packages, Plan, RescueSource, Selection
+from zinstall.model.origin import Origin, RescueSource
+from zinstall.model.plan import Plan, Selection
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import size_text
 from zinstall.planner.boot.changes import plan_changes
@@ -80,8 +83,6 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     layout = Layout(
         os_name=os_name,
         firmware=machine.firmware,
-        boot_id=machine.boot_id,
-        source_uuid=root_uuid(machine),
         disks=tuple(
             target_disk(d, plan_partitions(d.size, machine.boot_used, f"{run_id}/{n}", swap_room))
             for n, d in enumerate(targets)
@@ -89,43 +90,51 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         boot_pool=boot_pool,
         root_pool=root_pool,
         datasets=plan_datasets(machine, answers, selection.mounts, os_name),
-        copied_mounts=tuple(
-            mount.target for mount in selection.mounts if mount.treatment == "copy"
-        ),
-        retired=tuple(sorted({*storage.retired, *unused_swap})),
         loaders=_loaders(machine, targets),
-        packages=packages if answers.prerequisites.install else Packages(),
-        run=answers.run,
         upkeep=answers.upkeep,
         topology=answers.target.topology,
         luks=answers.pool.encryption == "luks",
-        may_decrypt=given.pool.encryption == "none",
         swap=swap,
         arc_max=parse_size(answers.pool.arc_max) if answers.pool.arc_max else None,
         initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",
         signed_folder=machine.boot_setup.signed_folder if machine.boot_setup else None,
         removable_by_default=removable_by_default(machine),
+    )
+    origin = Origin(
+        source_uuid=root_uuid(machine),
+        copied_mounts=tuple(
+            mount.target for mount in selection.mounts if mount.treatment == "copy"
+        ),
+        retired=tuple(sorted({*storage.retired, *unused_swap})),
+        run=answers.run,
+        may_decrypt=given.pool.encryption == "none",
         retired_arrays=storage.retired_arrays,
         staying_names=storage.staying_names,
         source_stack=tuple(sorted({d.uuid for d in disks.stack_under(machine, "/") if d.uuid})),
         uncopied=leftovers.unlisted_volumes(machine),
         rescue=_rescue_source(machine, selection),
     )
+    job = ConvertJob(
+        layout=layout,
+        origin=origin,
+        boot_id=machine.boot_id,
+        packages=packages if answers.prerequisites.install else Packages(),
+    )
     for disk in targets:
         findings += disk_findings(disk, answers.pool.ashift)
         findings += erased_key_findings(machine, disk)
     findings += pool_name_findings(machine, answers, targets)
-    findings += layout_findings(machine, layout, selection)
-    findings += conversion_findings(machine, layout, packages.target)
-    findings += kernel_line_findings(machine.kernel_arguments, layout, storage.unlisted_luks)
+    findings += layout_findings(machine, job, selection)
+    findings += conversion_findings(machine, job, packages.target)
+    findings += kernel_line_findings(machine.kernel_arguments, job, storage.unlisted_luks)
     return Plan(
         findings=gravest_first(findings),
         selection=selection,
         ashift=ashift,
-        layout=layout,
+        job=job,
         erased=targets,
         kernels=tuple(kernel.version for kernel in machine.kernels),
-        changes=plan_changes(machine, layout, selection),
+        changes=plan_changes(machine, job, selection),
     )
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from zinstall.model import zfs_commands
 from zinstall.model.answers import Upkeep
 from zinstall.model.command import Command, command
+from zinstall.model.layout import Layout
 from zinstall.model.paths import TARGET_ROOT, enclosing, is_within, lineage
-from zinstall.model.plan import Layout
 
 SANOID = "/etc/sanoid/sanoid.conf"
 ZED = "/etc/zfs/zed.d/zed.rc"
@@ -72,7 +72,7 @@ def _snapshotted(layout: Layout) -> Iterator[tuple[str, bool]]:
         if choices.get(enclosing(name, choices) or "") == "false" or enclosing(name, covered):
             continue
         # Docker's zfs driver makes its layers below the dataset that holds its store.
-        with_children = name not in split and name != layout.root_dataset
+        with_children = name not in split and name != layout.environment.root
         if with_children:
             covered.add(name)
         yield name, with_children

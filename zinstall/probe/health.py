@@ -9,7 +9,7 @@ from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure
 from zinstall.model.health import HealthReport, PoolHealth
-from zinstall.model.plan import LABEL_PREFIX
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.probe.disks import probe_smart
 from zinstall.system import block, zfs
 from zinstall.system.host import Host

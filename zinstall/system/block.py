@@ -13,7 +13,7 @@ from typing import Any
 from zinstall.model.command import Command, command
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Failure
-from zinstall.model.plan import LABEL_PREFIX
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.system.host import Host
 from zinstall.system.runner import Result
 

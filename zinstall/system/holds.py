@@ -8,8 +8,8 @@ from typing import Literal
 from urllib.parse import quote, unquote
 
 from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.paths import RUNTIME_FOLDER
-from zinstall.model.plan import LABEL_PREFIX
 from zinstall.system import block
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host

@@ -1,8 +1,11 @@
 """Locks that end with their holder, however it ends."""
 
+import asyncio
+import contextlib
 import fcntl
 import os
 import struct
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 # Locks on the open file, not the process: reading the same file elsewhere must not drop them.
@@ -28,3 +31,15 @@ def is_locked(path: Path) -> bool:
     except FileNotFoundError:
         return False
     return state != fcntl.F_UNLCK
+
+
+@contextlib.asynccontextmanager
+async def in_turn(path: Path) -> AsyncIterator[None]:
+    """Waits for the lock, and holds it for the length of the block."""
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    while (fd := try_lock(path)) is None:
+        await asyncio.sleep(0.2)
+    try:
+        yield
+    finally:
+        os.close(fd)

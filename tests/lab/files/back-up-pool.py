@@ -7,14 +7,16 @@ import argparse
 import asyncio
 import sys
 from types import SimpleNamespace as Fields
+from unittest.mock import Mock
 
 from steps.backup.nodes import NODES
 from steps.backup.records import BackupState
 from steps.backup.run import BackingUp
+from steps.common.target import Target
 from zinstall.engine.node import Waiting
 from zinstall.model.event import Request
+from zinstall.model.job import BackupJob, Original
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Original
 from zinstall.planner.backup.other_data import decided, other_data
 from zinstall.system.host import Host
 
@@ -25,20 +27,20 @@ async def run_nodes(options, question=None):
         pools=[top],
         root_pool=top,
         encryption="native",
-        replica_of=Original(pools={"rpool": options.pool}),
-        disks=[Fields(partition=lambda _: Fields(guid="0a1b2c3d"))],
-        new_disks=(),
+        disks=[Mock(partition=lambda _: Fields(guid="0a1b2c3d"))],
     )
-    journal = Fields(layout=layout, private=None, current=Fields(question=question))
+    original = Original(pools={"rpool": options.pool})
+    job = BackupJob.model_construct(layout=layout, replica_of=original)
+    journal = Fields(job=job, layout=layout, private=None, current=Fields(question=question))
     events = Fields(emit=lambda event: event.text and print(event.text, file=sys.stderr))
     run = BackingUp(BackupState(Host()), journal, Request(answer=options.answer), events)
-    run.machine = Machine()
+    run.machine, run.target = Machine(), Target(run.host, layout, ())
     if options.include:
         run.machine = await run.probe()
         found = other_data(run.machine, (), options.pool, options.replica)
         decisions = dict.fromkeys(options.include, "include")
-        layout.replica_of = decided(layout.replica_of, found, {}, decisions)
-        print("lacking:", *layout.replica_of.lacking)
+        journal.job = job.but(replica_of=decided(original, found, {}, decisions))
+        print("lacking:", *journal.job.lacking)
     names = [node.name for node in NODES]
     try:
         for node in NODES[names.index("check") : names.index("export")]:

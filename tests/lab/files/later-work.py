@@ -15,11 +15,13 @@ async def main():
     layout = Fields(
         pools=[pool],
         root_pool=pool,
-        new_disks=(),
         datasets=[Fields(name=name) for name in places.values()],
         mounted_datasets=places,
     )
-    target, guids = Target(host, layout), {"made": await zfs.pool_property(host, "made", "guid")}
+    target, guids = (
+        Target(host, layout, ()),
+        {"made": await zfs.pool_property(host, "made", "guid")},
+    )
     if "--drop-install" in sys.argv:
         await target.destroy_snapshots("install")
     print(await sign_of_work(host, target, Fields(layout=layout, pool_guids=guids)))

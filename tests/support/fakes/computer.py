@@ -35,6 +35,8 @@ SYSTEM_FILES = {
     f"lib/modules/{KERNEL}/modules.dep": "updates/dkms/zfs.ko.xz: updates/dkms/spl.ko.xz\n",
     "usr/lib/systemd/system-generators/zfs-mount-generator": "",
     "usr/bin/efibootmgr": "",
+    "usr/share/initramfs-tools/hooks/zfs": "",
+    "usr/lib/dracut/modules.d/90zfs/module-setup.sh": "",
     **{f"usr/bin/{name}": "" for name in BOOT_TOOLS},
     "usr/lib/grub/x86_64-efi/zfs.mod": "",
     "usr/lib/grub/i386-pc/zfs.mod": "",

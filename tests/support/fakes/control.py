@@ -13,8 +13,8 @@ from zinstall.control.backups import BackupControl
 from zinstall.control.runs import RunControl
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import StateMachine
-from zinstall.engine.state import State
 from zinstall.model.event import Request
+from zinstall.model.system_record import Known
 from zinstall.planner.attach import plan_attach
 from zinstall.planner.backup.plan import plan_backup
 from zinstall.planner.plan import make_plan
@@ -68,8 +68,9 @@ class FakeControl(RunControl):
 
     async def survey(self, plan, report):
         source = str(self.computer.source)
-        layout = plan.layout.but(copied_mounts=(source,), datasets=())
-        return await super().survey(plan.but(layout=layout), report)
+        origin = plan.job.origin.but(copied_mounts=(source,))
+        job = plan.job.but(origin=origin, layout=plan.layout.but(datasets=()))
+        return await super().survey(plan.but(job=job), report)
 
     async def ending(self):
         # A stalled rsync is restarted, so a run has not hung before that time is up.
@@ -84,7 +85,7 @@ class FakeControl(RunControl):
         return await self.ending()
 
     async def attach(self, disk, run_id=ATTACH_ID, **request):
-        plan = plan_attach(await self.probe(), self.state.load().layout, disk, run_id)
+        plan = plan_attach(await self.probe(), await self.existing_system(), disk, run_id)
         await self.begin(plan, run_id, Request(**request))
         return await self.ending()
 
@@ -118,9 +119,9 @@ class FakeControl(RunControl):
 
 class FakeBackupControl(FakeControl, BackupControl):
     async def back_up(self, disk, run_id=ATTACH_ID, decisions=None, **request):
-        system = State(self.host).load().layout
+        system = await self.existing_system()
         plan = plan_backup(
             await self.probe(), system, self.replicas(), disk, run_id, decisions=decisions
         )
-        await self.begin(guarded(plan, None, ()), run_id, Request(**request))
+        await self.begin(guarded(plan, Known(), ()), run_id, Request(**request))
         return await self.ending()

@@ -19,8 +19,10 @@ from zinstall.cli.console.plans import plan_document, say_stages
 from zinstall.control.runs import RunControl
 from zinstall.model.disk import Disk
 from zinstall.model.errors import BadInput, Refused
-from zinstall.model.journal import SOURCE_PASSPHRASE, RunStatus
-from zinstall.model.plan import Layout, Plan
+from zinstall.model.job import Job
+from zinstall.model.journal import SOURCE_PASSPHRASE
+from zinstall.model.plan import Plan
+from zinstall.model.system_record import Known, SystemRecord
 from zinstall.model.text import printable
 from zinstall.planner.storage.disks import contents
 
@@ -66,23 +68,21 @@ def require_terminal(disk: str, as_json: bool) -> None:
         raise BadInput(f"There is no terminal to confirm on. Add --erase {disk}.")
 
 
-def system_run(control: RunControl, device: str, passphrase_files: Iterable[str]) -> RunStatus:
+def known_system(
+    control: RunControl, device: str, passphrase_files: Iterable[str]
+) -> tuple[SystemRecord, Known]:
     """With what the old system has written since, if it lies on the disk that is to be erased."""
     for path in passphrase_files:
         control.add_source_passphrase(read_passphrase(path))
     while any(f.code == SOURCE_PASSPHRASE for f in asyncio.run(control.look_at_old_system(device))):
         if not ask_source_passphrase(control):
             break
-    if status := asyncio.run(control.status()):
-        return status
-    raise Refused(
-        f"There is no journal in {control.state.folder}, so zinstall does not know these pools."
-    )
+    return asyncio.run(control.existing_system()), asyncio.run(control.known())
 
 
-def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Layout:
+def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Job:
     """Raises if it cannot be carried out."""
-    layout = plan.require_layout()
+    job = plan.require_job()
     if as_json:
         shown = plan_document(plan) if in_full else plan.model_dump(include={"findings"})
         say_json({"kind": "plan", **shown}, None)
@@ -90,7 +90,7 @@ def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Layout:
         say_findings(plan.findings)
         if in_full:
             say_stages(stage for stage in stages_of(plan) if stage.commands or stage.if_needed)
-    return layout
+    return job
 
 
 def confirm(disk: Disk) -> None:

@@ -33,8 +33,7 @@ async def follow_to_the_end(control: RunControl, as_json: bool) -> NoReturn:
             say_wrapped(text[1], text[0])
     line.clear()
     status = await control.existing()
-    original = status.journal.layout.replica_of
-    lacking = original.lacking if original and event.outcome == "done" else ()
+    lacking = status.journal.job.lacking if event.outcome == "done" else ()
     if as_json:
         say_json(
             {
@@ -95,7 +94,7 @@ def _explain(end: Event, status: RunStatus) -> None:
             say("Give it with --source-passphrase-file.")
         elif status.resumable and status.journal.touched_disks:
             say_wrapped(
-                f"{intact_text(status.journal.layout)} `zinstall resume` goes on from here, "
+                f"{intact_text(status.journal.job)} `zinstall resume` goes on from here, "
                 "`zinstall log` has the details, and `zinstall abort` ends the run."
             )
     if services := services_text(status):
@@ -103,7 +102,7 @@ def _explain(end: Event, status: RunStatus) -> None:
 
 
 def say_finished(status: RunStatus) -> None:
-    say(finished_text(status.journal.layout))
+    say(finished_text(status.journal.job))
     private = status.journal.private
     say_findings(
         finding for finding in (private.findings if private else ()) if finding.level != "note"

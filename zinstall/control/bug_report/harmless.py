@@ -7,6 +7,7 @@ from zinstall.control.bug_report.known_words import KnownWords, strings_in
 from zinstall.model import harmless
 from zinstall.model.command import command
 from zinstall.model.event import Event
+from zinstall.model.job import as_table
 from zinstall.model.journal import Journal
 from zinstall.model.machine import Machine
 from zinstall.model.paths import TARGET_ROOT
@@ -51,7 +52,7 @@ def harmless_machine(machine: Machine) -> dict[str, Any]:
 def names_in(journal: Journal) -> Iterator[str]:
     """Those of the run's disks, pools and datasets."""
     layout = journal.layout
-    yield from strings_in([layout.model_dump(), journal.run_id, journal.pool_guids, TARGET_ROOT])
+    yield from strings_in([as_table(journal.job), journal.run_id, journal.pool_guids, TARGET_ROOT])
     yield from (partition.path for disk in layout.disks for partition in disk.partitions)
 
 

@@ -6,8 +6,9 @@ import re
 from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT, StoredDataset, StoredPool
 from zinstall.model.command import Command
+from zinstall.model.job import BackupJob
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout
 
 # Away from their own places, where a replica that boots would hide the originals with old copies.
 INCLUDED = "/included"
@@ -23,15 +24,14 @@ def files_holder(layout: Layout) -> str:
     return f"files-{layout.disks[0].partition('rpool').guid[:8]}"
 
 
-def holder_commands(layout: Layout) -> dict[str, Command]:
+def holder_commands(job: BackupJob) -> dict[str, Command]:
     """Those that this backup needs, by path."""
-    original, top, holders = layout.replica_of, layout.root_pool.name, {}
-    assert original
+    original, top, holders = job.replica_of, job.layout.root_pool.name, {}
     if original.data_pools:
         # Streams bring their own encryption, and must arrive without this pool's key.
-        holders[pools_holder(layout)] = {"mountpoint": f"{INCLUDED}/pools", "encryption": "off"}
+        holders[pools_holder(job.layout)] = {"mountpoint": f"{INCLUDED}/pools", "encryption": "off"}
     if original.filesystems:
-        holders[files_holder(layout)] = {"mountpoint": f"{INCLUDED}/files"}
+        holders[files_holder(job.layout)] = {"mountpoint": f"{INCLUDED}/files"}
     return {path: _create(f"{top}/{path}", settings) for path, settings in holders.items()}
 
 
@@ -60,14 +60,13 @@ def as_included(layout: Layout, pool: StoredPool) -> StoredPool:
     return {dataset.path: dataset for dataset in map(moved, pool.values())}
 
 
-def filesystem_paths(machine: Machine, layout: Layout) -> dict[str, str]:
+def filesystem_paths(machine: Machine, job: BackupJob) -> dict[str, str]:
     """Mount points by path. Another filesystem in the same place does not replace the last copy."""
-    assert layout.replica_of
     paths = {}
-    for place in layout.replica_of.filesystems:
+    for place in job.replica_of.filesystems:
         mount = machine.mount_at(place)
         uuid = next((d.uuid for _, d in machine.devices_of(mount)), None) if mount else None
         key = hashlib.sha256(f"{place}\0{uuid}".encode(errors="surrogateescape")).hexdigest()[:8]
         words = re.findall(r"[A-Za-z0-9]+", place[-60:])
-        paths[f"{files_holder(layout)}/{'-'.join([*words, key])}"] = place
+        paths[f"{files_holder(job.layout)}/{'-'.join([*words, key])}"] = place
     return paths

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from zinstall.model.backup import BackupSummary, Replica
 from zinstall.model.errors import BadInput
 from zinstall.model.finding import Finding, blocker, note, warning
+from zinstall.model.job import BackupJob, Original
 from zinstall.model.machine import Machine, Mount
 from zinstall.model.paths import is_within, is_within_any, lineage
-from zinstall.model.plan import Layout, Original
 from zinstall.model.text import printable, some_of
 from zinstall.planner.source.old_storage import EFI_MOUNTS
 from zinstall.planner.storage import disks
@@ -85,9 +85,8 @@ def summaries(machine: Machine, replicas: Sequence[Replica]) -> list[BackupSumma
     return [replica.summary_beside(found) for replica in replicas]
 
 
-def on_record(layout: Layout) -> Decisions:
-    original = layout.replica_of
-    assert original
+def on_record(job: BackupJob) -> Decisions:
+    original = job.replica_of
     return {
         name: "include" if name in original.included else "exclude"
         for name in (*original.included, *original.excluded)
@@ -116,12 +115,11 @@ def decided(
     )
 
 
-def other_data_findings(machine: Machine, layout: Layout) -> Iterator[Finding]:
-    original = layout.replica_of
-    assert original
+def other_data_findings(machine: Machine, job: BackupJob) -> Iterator[Finding]:
+    original = job.replica_of
     for name in original.taken_along:
         # A pool's stream is stored as it comes, so only LUKS can cover it.
-        is_covered = layout.luks or (layout.encrypted and name in original.filesystems)
+        is_covered = job.layout.luks or (job.layout.encrypted and name in original.filesystems)
         if not is_covered and _is_encrypted(machine, name):
             yield blocker(
                 DECRYPTS,

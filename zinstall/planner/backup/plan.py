@@ -7,8 +7,11 @@ from collections.abc import Iterator, Sequence
 from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note
+from zinstall.model.job import BackupJob, Original, Packages
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Original, Packages, Plan, Selection
+from zinstall.model.plan import Plan, Selection
+from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import size_text
 from zinstall.planner.attach import old_system_findings
 from zinstall.planner.backup.other_data import (
@@ -43,13 +46,14 @@ def replica_on(disk: Disk, replicas: Sequence[Replica]) -> Replica | None:
 
 def plan_backup(
     machine: Machine,
-    system: Layout,
+    record: SystemRecord,
     replicas: Sequence[Replica],
     name: str,
     run_id: str,
     install: bool = False,
     decisions: Decisions | None = None,
 ) -> Plan:
+    system = record.layout
     disk = find_disk(machine, name) if runs_on(machine, system) else _NOT_CONVERTED
     if isinstance(disk, Finding):
         return Plan(findings=(disk,), selection=Selection())
@@ -64,18 +68,23 @@ def plan_backup(
         swap=system.swap,
         is_first_backup=known is None,
     )
-    original = decided(original, found, on_record(known.layout) if known else {}, decisions or {})
+    original = decided(original, found, on_record(known.job) if known else {}, decisions or {})
     if known:
-        layout = known.layout.but(replica_of=original)
+        job = known.job.but(replica_of=original, boot_id=machine.boot_id)
         findings += health_findings(disk)
     elif reasons := disks.obstacles(machine, disk):
         return Plan(findings=(unusable(name, reasons),), selection=Selection())
     else:
-        layout = _replica_layout(machine, system, replicas, disk, run_id).but(replica_of=original)
-        findings += _new_disk_findings(machine, layout, disk)
-        findings += _size_findings(machine, layout, disk, [found[n] for n in original.taken_along])
-    findings += other_data_findings(machine, layout)
-    tools = set() if known else {*missing_tools(machine, Storage.planned(layout)).values()}
+        job = BackupJob(
+            layout=_replica_layout(machine, system, replicas, disk, run_id),
+            origin=record.origin.but(rescue=None),
+            boot_id=machine.boot_id,
+            replica_of=original,
+        )
+        findings += _new_disk_findings(machine, job, disk)
+        findings += _size_findings(machine, job, disk, [found[n] for n in original.taken_along])
+    findings += other_data_findings(machine, job)
+    tools = set() if known else {*missing_tools(machine, Storage.planned(job.layout)).values()}
     lacking = sorted(tools - {"rsync"}) + ["sanoid"] * ("syncoid" not in machine.programs)
     lacking += ["rsync"] * bool(original.filesystems and "rsync" not in machine.programs)
     if listed := ", ".join(lacking):
@@ -84,11 +93,10 @@ def plan_backup(
             if install
             else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
         )
-    layout = layout.but(packages=Packages(host=tuple(lacking)), boot_id=machine.boot_id)
     return Plan(
         findings=gravest_first(findings),
         selection=Selection(),
-        layout=layout,
+        job=job.but(packages=Packages(host=tuple(lacking))),
         erased=() if known else (disk,),
     )
 
@@ -123,27 +131,24 @@ def _replica_layout(
         swap=system.swap and system.swap.but(uuid=swap_uuid),
         firmware=machine.firmware,
         loaders=tuple(f for f in system.loaders if f == "uefi" or joining.sector == 512),
-        rescue=None,
-        attachment=None,
     )
 
 
-def _new_disk_findings(machine: Machine, layout: Layout, disk: Disk) -> Iterator[Finding]:
+def _new_disk_findings(machine: Machine, job: BackupJob, disk: Disk) -> Iterator[Finding]:
     yield from disk_findings(disk, "auto")
-    yield from old_system_findings(machine, disk, layout)
+    yield from old_system_findings(machine, disk, job.origin)
     yield note(
         "replica",
-        f"The disk gets the pools {layout.root_pool.name} and {layout.boot_pool.name}.",
+        f"The disk gets the pools {job.layout.root_pool.name} and {job.layout.boot_pool.name}.",
         "It boots only after `zinstall recover repair`, and so can stay plugged in.",
     )
 
 
 def _size_findings(
-    machine: Machine, layout: Layout, disk: Disk, included: Sequence[OtherData]
+    machine: Machine, job: BackupJob, disk: Disk, included: Sequence[OtherData]
 ) -> Iterator[Finding]:
-    assert layout.replica_of
-    last = layout.disks[0].partition("rpool")
-    original = layout.replica_of.pools["rpool"]
+    last = job.layout.disks[0].partition("rpool")
+    original = job.replica_of.pools["rpool"]
     used = next((pool.used for pool in machine.zfs.imported if pool.name == original), None)
     if last.start + last.size > disk.size:
         least = size_text(last.start + SMALLEST_ROOT_POOL)
@@ -151,4 +156,6 @@ def _size_findings(
     else:
         needed = (used or 0) + sum(data.used or 0 for data in included)
         advice = f"Choose a larger disk{', or include less' * bool(included)}."
-        yield from (f.but(advice=advice) for f in space_findings(needed, root_pool_room(layout)))
+        yield from (
+            f.but(advice=advice) for f in space_findings(needed, root_pool_room(job.layout))
+        )

@@ -7,8 +7,8 @@ from collections.abc import Container, Iterator
 
 from zinstall.model.backup import COPYING, Pair, Snapshot, StoredDataset, StoredPool
 from zinstall.model.command import Command, command
+from zinstall.model.layout import Layout
 from zinstall.model.paths import enclosing
-from zinstall.model.plan import Layout
 from zinstall.model.text import size_text
 
 _BACKUP = re.compile(r"backup-[0-9a-f]{8}-\d{8}-\d{6}")

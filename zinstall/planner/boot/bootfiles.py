@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from zinstall.model.kernel_line import storage_arguments
-from zinstall.model.plan import Layout
+from zinstall.model.layout import Layout
+from zinstall.model.origin import Origin
 from zinstall.model.sizes import MIB
 from zinstall.planner.boot.kernel_line import removal_lines, stale_arguments
 
@@ -12,10 +13,10 @@ USB_DELAY_SECONDS = 10
 
 def own_arguments(layout: Layout) -> list[str]:
     delay = [f"rootdelay={USB_DELAY_SECONDS}"] * any(disk.usb for disk in layout.disks)
-    return [f"root=ZFS={layout.root_dataset}", *delay]
+    return [f"root=ZFS={layout.environment.root}", *delay]
 
 
-def grub_defaults(layout: Layout, present_settings: str, earlier: str = "") -> str:
+def grub_defaults(layout: Layout, origin: Origin, present_settings: str, earlier: str = "") -> str:
     """A drop-in, so that the user's own arguments and later edits to them keep working.
 
     With an `earlier` drop-in the conversion is past, and what was added since is not stale.
@@ -23,7 +24,7 @@ def grub_defaults(layout: Layout, present_settings: str, earlier: str = "") -> s
     if earlier:
         removals = [line for line in earlier.split("\n") if " | sed " in line]
     else:
-        removals = removal_lines(stale_arguments(storage_arguments(present_settings), layout))
+        removals = removal_lines(stale_arguments(storage_arguments(present_settings), origin))
     lines = [
         "# Written by zinstall: boot from ZFS.",
         *["# These arguments were about the old storage."] * bool(removals),

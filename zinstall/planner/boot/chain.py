@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
-from zinstall.model.plan import Layout, Selection
+from zinstall.model.job import Job
+from zinstall.model.layout import Layout
+from zinstall.model.plan import Selection
 from zinstall.model.tables import fstab_entries
 from zinstall.planner.boot.tables import is_retired
 
 
-def fstab_faults(text: str, layout: Layout, selection: Selection) -> Iterator[str]:
-    efi = f"PARTUUID={layout.disks[0].partition('efi').guid}"
+def fstab_faults(text: str, job: Job, selection: Selection) -> Iterator[str]:
+    efi = f"PARTUUID={job.layout.disks[0].partition('efi').guid}"
     entries = fstab_entries(text)
     for entry in entries:
-        if entry.source != efi and is_retired(entry, layout, selection):
+        if entry.source != efi and is_retired(entry, job.origin, selection):
             yield f"/etc/fstab still uses {entry.source} for {entry.target}."
     if not any(entry.source == efi for entry in entries):
         yield "/etc/fstab does not mount the new EFI partition."

@@ -8,8 +8,10 @@ from zinstall.model.harmless import (
     harmless_mount,
     harmless_volume,
 )
+from zinstall.model.job import Job
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Change, Layout, Selection
+from zinstall.model.origin import Origin
+from zinstall.model.plan import Change, Selection
 from zinstall.model.tables import CrypttabEntry, FstabEntry
 from zinstall.model.text import printable
 from zinstall.planner.boot import bootfiles, tables
@@ -19,7 +21,7 @@ from zinstall.planner.source.device_names import with_stable_names
 KERNEL_LINE = "the kernel line"
 
 
-def plan_changes(machine: Machine, layout: Layout, selection: Selection) -> tuple[Change, ...]:
+def plan_changes(machine: Machine, job: Job, selection: Selection) -> tuple[Change, ...]:
     units = set(machine.units.values())
     # From a rescue shell, the units are listed with fstab too.
     entries = (entry for entry in machine.fstab if not (machine.rescue and entry in units))
@@ -28,20 +30,24 @@ def plan_changes(machine: Machine, layout: Layout, selection: Selection) -> tupl
     volumes = (_shown(volume, harmless_volume(volume, names)) for volume in machine.crypttab)
     arrays = machine.arrays and tuple(map(harmless_array, machine.arrays))
     if arrays is None:
-        arrays = tuple(f"ARRAY UUID={tables.mdadm_uuid(uuid)}" for uuid in layout.retired_arrays)
+        arrays = tuple(
+            f"ARRAY UUID={tables.mdadm_uuid(uuid)}" for uuid in job.origin.retired_arrays
+        )
     return (
-        *_edited("/etc/fstab", mounts, tables.fstab_editor(layout, selection)),
-        *_added("/etc/fstab", tables.with_own_mounts("", layout)),
-        *_edited("/etc/crypttab", volumes, tables.crypttab_editor(layout, selection)),
-        *_added("/etc/crypttab", tables.with_own_volumes("", layout)),
-        *_edited(tables.ARRAYS, arrays, partial(tables.edited_array, layout=layout)),
-        *_added(tables.ARRAYS, tables.rewrite_arrays("", layout)),
-        *_unit_changes(machine, layout, selection),
+        *_edited("/etc/fstab", mounts, tables.fstab_editor(job.origin, selection)),
+        *_added("/etc/fstab", tables.with_own_mounts("", job.layout)),
+        *_edited("/etc/crypttab", volumes, tables.crypttab_editor(job.origin, selection)),
+        *_added("/etc/crypttab", tables.with_own_volumes("", job.layout)),
+        *_edited(
+            tables.ARRAYS, arrays, partial(tables.edited_array, retired=job.origin.retired_arrays)
+        ),
+        *_added(tables.ARRAYS, tables.rewrite_arrays("", job.layout)),
+        *_unit_changes(machine, job.origin, selection),
         *(
             Change(file=KERNEL_LINE, before=argument)
-            for argument in stale_arguments(machine.kernel_arguments, layout)
+            for argument in stale_arguments(machine.kernel_arguments, job.origin)
         ),
-        *(Change(file=KERNEL_LINE, after=word) for word in bootfiles.own_arguments(layout)),
+        *(Change(file=KERNEL_LINE, after=word) for word in bootfiles.own_arguments(job.layout)),
     )
 
 
@@ -52,10 +58,10 @@ def _shown(entry: FstabEntry | CrypttabEntry, harmless: FstabEntry | CrypttabEnt
     ).line
 
 
-def _unit_changes(machine: Machine, layout: Layout, selection: Selection) -> Iterator[Change]:
+def _unit_changes(machine: Machine, origin: Origin, selection: Selection) -> Iterator[Change]:
     for path, entry in machine.units.items():
         line = _shown(entry, harmless_mount(entry))
-        if tables.is_retired(entry, layout, selection):
+        if tables.is_retired(entry, origin, selection):
             yield Change(file=path, before=line)
         elif (renamed := with_stable_names(line, selection.stable_names)) != line:
             yield Change(file=path, before=line, after=renamed)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from zinstall.model.finding import Finding, blocker
+from zinstall.model.job import Job
 from zinstall.model.kernel_line import ABOUT_THE_ROOT, device_named, key_of
-from zinstall.model.plan import Layout
+from zinstall.model.origin import Origin
 from zinstall.model.text import some_of
 from zinstall.planner.boot.tables import swap_source
 
@@ -18,13 +19,13 @@ _ADVICE = (
 )
 
 
-def stale_arguments(arguments: Sequence[str], layout: Layout) -> list[str]:
+def stale_arguments(arguments: Sequence[str], origin: Origin) -> list[str]:
     def names_what_stays(argument: str) -> bool:
         name = device_named(argument)
         if name and key_of(argument).endswith(".uuid"):
             # dracut takes the beginning of a UUID for the whole.
-            return any(staying.startswith(name) for staying in layout.staying_names)
-        return name in layout.staying_names
+            return any(staying.startswith(name) for staying in origin.staying_names)
+        return name in origin.staying_names
 
     opens_any = any(key_of(word) in _OPENING and names_what_stays(word) for word in arguments)
 
@@ -57,9 +58,9 @@ def _pattern(argument: str) -> str:
 
 
 def kernel_line_findings(
-    arguments: Sequence[str], layout: Layout, unlisted_luks: set[str]
+    arguments: Sequence[str], job: Job, unlisted_luks: set[str]
 ) -> Iterator[Finding]:
-    stale = stale_arguments(arguments, layout)
+    stale = stale_arguments(arguments, job.origin)
     staying = [argument for argument in arguments if argument not in stale]
     opening = [argument for argument in staying if key_of(argument) in _OPENING]
     if waiting := [argument for argument in opening if device_named(argument) in unlisted_luks]:
@@ -71,8 +72,8 @@ def kernel_line_findings(
         )
     # Once the line names one volume, systemd opens no other from crypttab.
     off = (a for a in staying if key_of(a) in _SWITCHES and a.partition("=")[2].lower() in _OFF)
-    in_initramfs = layout.luks and layout.initramfs == "dracut"
-    afterwards = layout.encrypted and swap_source(layout) is not None
+    in_initramfs = job.layout.luks and job.layout.initramfs == "dracut"
+    afterwards = job.layout.encrypted and swap_source(job.layout) is not None
     if hindering := [
         argument
         for argument in (*opening, *off)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zinstall.model.plan import Layout
+from zinstall.model.layout import BootEnvironment
 
 MENU_SCRIPTS = ("10_linux", "10_linux_zfs")
 _ABOUT_OLD_STORAGE = ("resume=", "rootflags=", "rootfstype=")
@@ -20,25 +20,24 @@ class MenuEntry(NamedTuple):
         return next((w for w in reversed(self.arguments) if w.startswith("root=")), "no root=")
 
 
-class BootEnvironment(NamedTuple):
+class Expected(NamedTuple):
     """A system as GRUB has to find it."""
 
-    root_dataset: str
+    environment: BootEnvironment
     boot_uuid: str | None
     """Of the filesystem that holds /boot, if that is known."""
-    boot_prefix: str = ""
-    """How GRUB spells the path of /boot, if that is known."""
     is_default: bool = False
     """Whether all that GRUB generates must start it, or one entry anywhere will do."""
 
     def has(self, name: str, path: str) -> bool:
         """Whether GRUB's path is that of this file in /boot."""
         folder, _, found = path.rpartition("/")
-        return found == name and self.boot_prefix in ("", folder)
+        return found == name and (not self.is_default or folder == self.environment.grub_prefix)
 
     def is_root_of(self, entry: MenuEntry) -> bool:
         """AUTO stands for the pool's bootfs."""
-        spellings = (f"ZFS={self.root_dataset}", f"zfs:{self.root_dataset}", "zfs:AUTO")
+        root = self.environment.root
+        spellings = (f"ZFS={root}", f"zfs:{root}", "zfs:AUTO")
         return entry.root.removeprefix("root=") in spellings
 
 
@@ -46,18 +45,9 @@ def grub_uuid(pool_guid: str) -> str:
     return f"{int(pool_guid):016x}"
 
 
-def boot_prefix(layout: Layout) -> str:
-    return f"/{layout.mounted_datasets['/boot'].partition('/')[2]}@"
-
-
-def planned_environment(layout: Layout, boot_guid: str) -> BootEnvironment:
-    prefix = boot_prefix(layout)
-    return BootEnvironment(layout.root_dataset, grub_uuid(boot_guid), prefix, is_default=True)
-
-
-def menu_faults(config: str, system: BootEnvironment, kernels: Sequence[str]) -> list[str]:
+def menu_faults(config: str, system: Expected, kernels: Sequence[str]) -> list[str]:
     config = re.sub("[\"']", "", config)
-    menu = _generated(config, system.boot_prefix) if system.is_default else config
+    menu = _generated(config, system.environment.grub_prefix) if system.is_default else config
     lines = (line.split() for line in re.findall(r"(?m)^\s*linux(?:efi|16)?\s+(\S.*)", menu))
     entries = [MenuEntry(kernel, arguments) for kernel, *arguments in lines]
     if not entries or not kernels:
@@ -92,5 +82,5 @@ def _generated(config: str, prefix: str) -> str:
     return "\n".join((plain, *entries[:1], *others))
 
 
-def _wrong_root(entry: MenuEntry, system: BootEnvironment) -> str:
-    return f"grub.cfg has {entry.root}, where the root is {system.root_dataset}."
+def _wrong_root(entry: MenuEntry, system: Expected) -> str:
+    return f"grub.cfg has {entry.root}, where the root is {system.environment.root}."

@@ -1,9 +1,12 @@
 """fstab, crypttab and mdadm.conf: the old storage is commented out, and the new added."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
-from zinstall.model.plan import LABEL_PREFIX, Layout, Selection, TargetDisk
+from zinstall.model.job import Job
+from zinstall.model.layout import LABEL_PREFIX, Layout, TargetDisk
+from zinstall.model.origin import Origin
+from zinstall.model.plan import Selection
 from zinstall.model.tables import (
     FstabEntry,
     array_entry,
@@ -44,24 +47,24 @@ def _staying(line: str, source: int, names: Mapping[str, str], defaults: list[st
     return line if fields == before else f"{_retired(line)}\n{' '.join(fields)}"
 
 
-def is_retired(entry: FstabEntry, layout: Layout, selection: Selection) -> bool:
-    return _retirement(layout, selection)(entry)
+def is_retired(entry: FstabEntry, origin: Origin, selection: Selection) -> bool:
+    return _retirement(origin, selection)(entry)
 
 
-def _retirement(layout: Layout, selection: Selection) -> Callable[[FstabEntry], bool]:
-    spaces = {*layout.retired, *selection.swap_files}
+def _retirement(origin: Origin, selection: Selection) -> Callable[[FstabEntry], bool]:
+    spaces = {*origin.retired, *selection.swap_files}
     skipped = (m.target for m in selection.mounts if m.treatment == "skip" and not m.virtual)
-    places = {*layout.copied_mounts, *EFI_MOUNTS, *skipped}
+    places = {*origin.copied_mounts, *EFI_MOUNTS, *skipped}
     return lambda e: e.source in spaces or (e.filesystem != "swap" and e.target in places)
 
 
-def unit_is_retired(unit: str, layout: Layout, selection: Selection) -> bool:
+def unit_is_retired(unit: str, origin: Origin, selection: Selection) -> bool:
     """The same question for a hand-written .mount or .swap unit."""
-    return is_retired(unit_entry(unit), layout, selection)
+    return is_retired(unit_entry(unit), origin, selection)
 
 
-def fstab_editor(layout: Layout, selection: Selection) -> Callable[[str], str]:
-    goes = _retirement(layout, selection)
+def fstab_editor(origin: Origin, selection: Selection) -> Callable[[str], str]:
+    goes = _retirement(origin, selection)
     dispensable, orphaned = set(selection.dispensable), set(selection.orphaned)
 
     def edit(line: str) -> str:
@@ -76,8 +79,8 @@ def fstab_editor(layout: Layout, selection: Selection) -> Callable[[str], str]:
     return edit
 
 
-def rewrite_fstab(text: str, layout: Layout, selection: Selection) -> str:
-    return with_own_mounts(_edit_lines(text, fstab_editor(layout, selection)), layout)
+def rewrite_fstab(text: str, job: Job, selection: Selection) -> str:
+    return with_own_mounts(_edit_lines(text, fstab_editor(job.origin, selection)), job.layout)
 
 
 def _replacing(text: str, is_own: Callable[[str], bool], own_lines: Iterable[str]) -> str:
@@ -154,24 +157,24 @@ def _uuid_on(line: str) -> str | None:
     return entry[1] if entry else None
 
 
-def edited_array(line: str, layout: Layout) -> str:
-    goes = _uuid_on(line) in layout.retired_arrays
+def edited_array(line: str, retired: Container[str | None]) -> str:
+    goes = _uuid_on(line) in retired
     return "\n".join(map(_retired, line.split("\n"))) if goes else line
 
 
-def rewrite_arrays(text: str, layout: Layout) -> str:
+def rewrite_arrays(text: str, layout: Layout, retired: Container[str | None] = ()) -> str:
     own = array_uuid(layout) if swap_source(layout) and len(layout.disks) > 1 else None
     others = (line for line in array_lines(text) if not own or _uuid_on(line) != plain_uuid(own))
     added = f"ARRAY /dev/md/{SWAP_NAME} UUID={own}\n" if own else ""
-    return _edit_lines("\n".join(edited_array(line, layout) for line in others), str) + added
+    return _edit_lines("\n".join(edited_array(line, retired) for line in others), str) + added
 
 
-def crypttab_editor(layout: Layout, selection: Selection) -> Callable[[str], str]:
+def crypttab_editor(origin: Origin, selection: Selection) -> Callable[[str], str]:
     def edit(line: str) -> str:
         entry = crypttab_entry(line)
         if entry is None:
             return line
-        if entry.source in (*layout.retired, *selection.swap_files):
+        if entry.source in (*origin.retired, *selection.swap_files):
             return _retired(line)
         # No type is added: without one, it is told from the volume's signature.
         defaults = ["", "", "none", ""] * (entry.source in selection.dispensable)
@@ -180,5 +183,5 @@ def crypttab_editor(layout: Layout, selection: Selection) -> Callable[[str], str
     return edit
 
 
-def rewrite_crypttab(text: str, layout: Layout, selection: Selection) -> str:
-    return with_own_volumes(_edit_lines(text, crypttab_editor(layout, selection)), layout)
+def rewrite_crypttab(text: str, job: Job, selection: Selection) -> str:
+    return with_own_volumes(_edit_lines(text, crypttab_editor(job.origin, selection)), job.layout)

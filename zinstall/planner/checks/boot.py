@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from zinstall.model.finding import Finding, blocker
+from zinstall.model.job import Job
+from zinstall.model.layout import Layout
 from zinstall.model.machine import GRUB_PLATFORMS, BootSetup, Firmware, Machine
 from zinstall.model.paths import is_within, is_within_any
-from zinstall.model.plan import Layout
 from zinstall.model.text import some_of
 from zinstall.planner.boot.menu import MENU_SCRIPTS
 from zinstall.planner.packages import LOADER_PACKAGES, uses_dracut
@@ -92,16 +93,16 @@ def _unknown_options(setup: BootSetup) -> list[str]:
     return [option for option in needed if option not in setup.grub_options]
 
 
-def conversion_findings(machine: Machine, layout: Layout, coming: Iterable[str]) -> list[Finding]:
+def conversion_findings(machine: Machine, job: Job, coming: Iterable[str]) -> list[Finding]:
     if (setup := machine.boot_setup) is None:
         return []
-    findings, packages = list(loader_findings(machine, layout.loaders, coming)), layout.packages
-    enabled = {*_ZFS_TARGETS, *(word for each in upkeep_commands(layout) for word in each.argv)}
+    findings, packages = list(loader_findings(machine, job.layout.loaders, coming)), job.packages
+    enabled = {*_ZFS_TARGETS, *(word for each in upkeep_commands(job.layout) for word in each.argv)}
     if masked := [unit for unit in setup.masked_units if unit in enabled]:
         message = f"{some_of(masked)} is masked, and the new system needs it."
         findings.append(blocker("masked", message, f"Run `systemctl unmask {' '.join(masked)}`."))
     # Installing on a running system finishes them first, and fails in good time if it cannot.
-    is_mended = packages.host and not layout.rescue
+    is_mended = packages.host and not job.origin.rescue
     if setup.unfinished_packages and packages.target + packages.target_optional and not is_mended:
         findings.append(
             blocker(

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from zinstall.model.answers import Answers
 from zinstall.model.finding import Finding, blocker, note, warning
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing, lineage
-from zinstall.model.plan import Layout, MountPlan, Selection
+from zinstall.model.plan import MountPlan, Selection
 from zinstall.model.sizes import KIB, MIB, TIB, parse_size, short_size
 from zinstall.model.text import size_text, some_of
 from zinstall.planner.source.mount_options import lost_options
@@ -144,7 +145,7 @@ def quota_findings(layout: Layout, sizes: Mapping[str, int]) -> Iterator[Finding
     own = Counter({dataset.name: each for dataset in layout.datasets})
     for place, size in sizes.items():
         own[holders[enclosing(place, holders) or "/"]] += size
-    own[layout.root_dataset] += _ROOM_FOR_PACKAGES
+    own[layout.environment.root] += _ROOM_FOR_PACKAGES
     # A quota also covers the datasets below its own.
     needed: Counter[str] = Counter()
     for name, size in own.items():

@@ -6,8 +6,10 @@ from typing import Literal
 from zinstall.model.answers import Answers
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
+from zinstall.model.job import Job
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, Plan, Selection
+from zinstall.model.plan import Plan, Selection
 from zinstall.model.text import size_text
 from zinstall.model.transfer import Survey
 from zinstall.planner.checks.datasets import creation_findings, own_room, quota_findings
@@ -83,8 +85,9 @@ def pool_name_findings(
             )
 
 
-def layout_findings(machine: Machine, layout: Layout, selection: Selection) -> Iterator[Finding]:
-    copied = filter(None, map(machine.mount_at, layout.copied_mounts))
+def layout_findings(machine: Machine, job: Job, selection: Selection) -> Iterator[Finding]:
+    layout = job.layout
+    copied = filter(None, map(machine.mount_at, job.origin.copied_mounts))
     used = sum({mount.number or mount.target: mount.used or 0 for mount in copied}.values())
     used -= machine.boot_used + sum(s.size for s in machine.swaps if s.path in selection.swap_files)
     # With exclusions or snapshots this figure says little, and the scan of the files decides.
@@ -95,7 +98,7 @@ def layout_findings(machine: Machine, layout: Layout, selection: Selection) -> I
     if layout.swap:
         yield note("hibernation", "Hibernation is turned off, since waking can damage a pool.")
     elif selection.swap_files or any(
-        e.filesystem == "swap" and e.source in layout.retired for e in machine.fstab
+        e.filesystem == "swap" and e.source in job.origin.retired for e in machine.fstab
     ):
         yield note(
             "no-swap",

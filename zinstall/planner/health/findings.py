@@ -21,7 +21,7 @@ FULL_PERCENT = 80
 
 def health_findings(report: HealthReport) -> tuple[Finding, ...]:
     found = [finding for pool in report.pools for finding in _pool_findings(report, pool)]
-    found += _backup_findings(report)
+    found += [*_boot_findings(report), *_backup_findings(report)]
     return gravest_first([*found, *(f for disk in report.disks for f in _disk_findings(disk))])
 
 
@@ -64,6 +64,17 @@ def _scrub_findings(pool: PoolHealth, now: float) -> Iterator[Finding]:
         yield warning("scrub-overdue", message, advice)
     elif not pool.scan.startswith("scrub repaired"):
         yield note("no-scrub", f"No finished scrub of {name} is on record.", advice)
+
+
+def _boot_findings(report: HealthReport) -> Iterator[Finding]:
+    if report.boot_trouble:
+        message = "It is not known whether the next boot will work."
+        yield warning("boot-unknown", message, report.boot_trouble)
+    for fault in report.boot_faults or ():
+        elsewhere = " From a rescue system, `zinstall recover repair` does that." * fault.repairable
+        yield warning("boot", f"The next boot may fail. {fault.message}", fault.remedy + elsewhere)
+    if report.boot_faults == ():
+        yield note("boot-audited", "The boot loader, the kernel and the initramfs pass the audit.")
 
 
 def _backup_findings(report: HealthReport) -> Iterator[Finding]:

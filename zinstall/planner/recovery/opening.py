@@ -1,7 +1,7 @@
 """Which pools and volumes a `mount` opens, and under which names."""
 
 from zinstall.model.errors import BadInput, Refused, SourceLocked
-from zinstall.model.plan import LABEL_PREFIX
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.pools import FoundPool, PoolScan
 from zinstall.model.recovery import MountOptions, OpenPool
 from zinstall.model.text import some_of

@@ -8,8 +8,9 @@ from zinstall.model.disk import EFI_TYPES, BlockDevice
 from zinstall.model.journal import Journal, Private
 from zinstall.model.leftovers import Kind, Leftover
 from zinstall.model.machine import Machine
+from zinstall.model.origin import Origin
 from zinstall.model.paths import enclosing
-from zinstall.model.plan import Layout, Selection
+from zinstall.model.plan import Selection
 from zinstall.model.sizes import MIB
 from zinstall.model.text import some_of
 from zinstall.planner.source.old_storage import EFI_MOUNTS
@@ -49,18 +50,18 @@ def unlisted_volumes(machine: Machine) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def source_stacks(machine: Machine, layout: Layout) -> dict[str, tuple[str, ...]]:
+def source_stacks(machine: Machine, origin: Origin) -> dict[str, tuple[str, ...]]:
     return {
         place: tuple(sorted({d.uuid for d in stack_under(machine, place) if d.uuid}))
-        for place in layout.copied_mounts
+        for place in origin.copied_mounts
     }
 
 
-def uncopied_storage(machine: Machine, layout: Layout, selection: Selection) -> Iterator[Leftover]:
+def uncopied_storage(machine: Machine, origin: Origin, selection: Selection) -> Iterator[Leftover]:
     """The filesystems, or parts of them, that share a disk with what is copied."""
-    copied = list(filter(None, map(machine.mount_at, layout.copied_mounts)))
-    stacks = source_stacks(machine, layout)
-    yield from _uncopied_devices(machine, layout, selection)
+    copied = list(filter(None, map(machine.mount_at, origin.copied_mounts)))
+    stacks = source_stacks(machine, origin)
+    yield from _uncopied_devices(machine, origin, selection)
     for number, place in {mount.number: mount.target for mount in copied}.items():
         views = [mount for mount in copied if mount.number == number]
         subtrees = {view.subtree for view in views}
@@ -71,12 +72,12 @@ def uncopied_storage(machine: Machine, layout: Layout, selection: Selection) -> 
         yield from grouped("filesystem", names, {"/": stacks[place]})
         unreached = sort_subvolumes(machine, tuple(view.target for view in views)).unreached
         yield from grouped("subvolume", unreached, {"/": stacks[place]})
-    yield from grouped("snapshot", sort_subvolumes(machine, layout.copied_mounts).snapshots, stacks)
+    yield from grouped("snapshot", sort_subvolumes(machine, origin.copied_mounts).snapshots, stacks)
 
 
-def _uncopied_devices(machine: Machine, layout: Layout, selection: Selection) -> Iterator[Leftover]:
-    old_disks = system_disks(machine, layout.copied_mounts)
-    replaced = filter(None, map(machine.mount_at, (*layout.copied_mounts, *EFI_MOUNTS)))
+def _uncopied_devices(machine: Machine, origin: Origin, selection: Selection) -> Iterator[Leftover]:
+    old_disks = system_disks(machine, origin.copied_mounts)
+    replaced = filter(None, map(machine.mount_at, (*origin.copied_mounts, *EFI_MOUNTS)))
     done = {device.path for mount in replaced for _, device in machine.devices_of(mount)}
     swaps = (volume.source for volume in machine.crypttab if "swap" in volume.options)
     done |= {device.path for source in swaps for _, device in machine.named(source)}
@@ -88,7 +89,7 @@ def _uncopied_devices(machine: Machine, layout: Layout, selection: Selection) ->
         uuids = uuids_under(machine, device) or {d.uuid for d in disk.tree() if d.uuid}
         place = next((at for source, at in places.items() if device.answers_to(source)), None)
         yield Leftover(
-            kind="volume" if device.path in layout.uncopied else "filesystem",
+            kind="volume" if device.path in origin.uncopied else "filesystem",
             names=(f"{place or device.path} ({content(device)})",),
             uuids=tuple(sorted(uuids)),
         )
@@ -120,25 +121,34 @@ def grouped(
         yield Leftover(kind=kind, names=tuple(names[:MOST_NAMES]), unlisted=more, uuids=uuids)
 
 
+def old_stacks(
+    origin: Origin, sources: Mapping[str, tuple[str, ...]]
+) -> dict[str, tuple[str, ...]]:
+    """The UUIDs under each filesystem that was copied."""
+    return {"/": tuple(sorted(origin.root_uuids)), **sources}
+
+
+def unseen_system(stacks: Mapping[str, tuple[str, ...]]) -> Leftover:
+    return Leftover(kind="unseen", names=(), uuids=tuple(sorted(set().union(*stacks.values()))))
+
+
 def left_on_old_disks(journal: Journal) -> tuple[Leftover, ...]:
     """The one record that every erase is held against."""
-    private, layout = journal.private or Private(), journal.layout
-    root = tuple(sorted({*layout.source_stack, *filter(None, [layout.source_uuid])}))
-    stacks = {"/": root} | private.sources
-    unseen = Leftover(kind="unseen", names=(), uuids=tuple(sorted(set().union(*stacks.values()))))
+    private, origin = journal.private or Private(), journal.origin
+    root, stacks = tuple(sorted(origin.root_uuids)), old_stacks(origin, private.sources)
     return (
         *(_pieced_together(journal, root) if private.leftovers is None else private.leftovers),
         *grouped("excluded", private.selection.exclude, stacks),
         *grouped("lost", private.accepted, stacks),
         *grouped("newer", private.left_behind, stacks, private.left_behind_unlisted),
-        *[unseen] * private.is_old_system_unseen,
+        *[unseen_system(stacks)] * private.is_old_system_unseen,
     )
 
 
 def _pieced_together(journal: Journal, root: tuple[str, ...]) -> Iterator[Leftover]:
     """For a journal without the record. It does not say which disk a filesystem is on."""
     private, stacks = journal.private, {"/": root}
-    yield from grouped("volume", journal.layout.uncopied, stacks)
+    yield from grouped("volume", journal.origin.uncopied, stacks)
     if private is None or journal.workflow != "convert":
         yield Leftover(kind="unknown", names=(), uuids=root)
         return

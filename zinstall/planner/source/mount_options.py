@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command
+from zinstall.model.job import Job
+from zinstall.model.layout import Dataset
 from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing
-from zinstall.model.plan import Dataset, Layout, Selection
+from zinstall.model.plan import Selection
 from zinstall.model.quotas import QUOTA_KINDS, Limit, QuotaKind, Quotas, unreadable_text
 from zinstall.model.systems import SYSTEM_MOUNTS
 
@@ -93,19 +95,17 @@ def early_properties(dataset: Dataset) -> dict[str, str]:
     return dict(setting for setting in dataset.properties.items() if setting not in _LATE)
 
 
-def limited_places(
-    layout: Layout, selection: Selection
-) -> dict[str, tuple[str, tuple[Limit, ...]]]:
+def limited_places(job: Job, selection: Selection) -> dict[str, tuple[str, tuple[Limit, ...]]]:
     """For each dataset's mount point, the filesystem that it came from and that one's limits."""
-    copied = set(layout.copied_mounts)
-    holders = {p: enclosing(p, copied) or "/" for p in layout.mounted_datasets if p != "/boot"}
+    copied = set(job.origin.copied_mounts)
+    holders = {p: enclosing(p, copied) or "/" for p in job.layout.mounted_datasets if p != "/boot"}
     return {p: (h, selection.quotas[h]) for p, h in holders.items() if selection.quotas.get(h)}
 
 
-def restrictions(layout: Layout, selection: Selection, lifted: bool = False) -> Iterator[Command]:
+def restrictions(job: Job, selection: Selection, lifted: bool = False) -> Iterator[Command]:
     """Sets what has to wait for the copy, or lifts it for another."""
-    limited = limited_places(layout, selection)
-    for dataset in layout.datasets:
+    limited = limited_places(job, selection)
+    for dataset in job.layout.datasets:
         _, limits = limited.get(dataset.mountpoint or "", ("", ()))
         # Each by itself, since ZFS 2.1 remounts only for the last property of a command.
         late = (dict([setting]) for setting in dataset.properties.items() if setting in _LATE)

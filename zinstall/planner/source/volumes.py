@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from zinstall.model.job import Job
+from zinstall.model.origin import Origin
 from zinstall.model.paths import (
     SOURCE_VIEWS,
     STATE_FOLDER,
@@ -12,22 +14,20 @@ from zinstall.model.paths import (
     relative,
     tidy,
 )
-from zinstall.model.plan import Layout, Selection
+from zinstall.model.plan import Selection
 from zinstall.model.transfer import EVERYTHING, Volume
 
 
-def source_views(layout: Layout) -> dict[str, str]:
+def source_views(origin: Origin) -> dict[str, str]:
     """Where each copied filesystem is bound, read-only and without the mounts on top of it."""
-    return {mount: f"{SOURCE_VIEWS}/{number}" for number, mount in enumerate(layout.copied_mounts)}
+    return {mount: f"{SOURCE_VIEWS}/{number}" for number, mount in enumerate(origin.copied_mounts)}
 
 
-def plan_volumes(
-    layout: Layout, selection: Selection, accepted: tuple[str, ...] = ()
-) -> list[Volume]:
+def plan_volumes(job: Job, selection: Selection, accepted: tuple[str, ...] = ()) -> list[Volume]:
     """Parents first."""
-    views = source_views(layout)
+    views = source_views(job.origin)
     left_out = dict.fromkeys((*selection.exclude, *selection.swap_files, *selection.omitted))
-    mounted = {*layout.mounted_datasets, *layout.copied_mounts}
+    mounted = {*job.layout.mounted_datasets, *job.origin.copied_mounts}
     # A folder that is excluded mid-run cannot be removed if a dataset is mounted at or below it.
     leading_there = {above for place in mounted for above in lineage(place)}
     emptied = {place for place in leading_there if enclosing(place, left_out)}
@@ -64,12 +64,12 @@ def _shared_out(
     return shares
 
 
-def volumes_in_place(layout: Layout, selection: Selection, root: str = "") -> list[Volume]:
+def volumes_in_place(job: Job, selection: Selection, root: str = "") -> list[Volume]:
     """The same trees where they are under `root`, for a look that needs no mounts of its own."""
     mounts = _shared_out((mount.target for mount in selection.mounts), lineage)
     return [
         volume.but(
             source=tidy(root + volume.name), untouched=(*volume.untouched, *mounts[volume.name])
         )
-        for volume in plan_volumes(layout, selection)
+        for volume in plan_volumes(job, selection)
     ]

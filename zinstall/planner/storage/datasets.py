@@ -1,7 +1,8 @@
 from zinstall.model.answers import Answers, Tuning
+from zinstall.model.layout import Dataset
 from zinstall.model.machine import Machine
 from zinstall.model.paths import STATE_FOLDER, enclosing, is_within, is_within_any, lineage
-from zinstall.model.plan import Dataset, MountPlan
+from zinstall.model.plan import MountPlan
 from zinstall.model.sizes import parse_size, short_size
 from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.planner.source.mount_options import USUAL, options_by_place, properties_for

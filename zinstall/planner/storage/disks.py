@@ -1,8 +1,8 @@
 """Which disks can be a target, and what erasing one would destroy."""
 
 from zinstall.model.disk import KERNEL_NAME, BlockDevice, Disk
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.machine import Machine
-from zinstall.model.plan import LABEL_PREFIX
 from zinstall.model.smart import Ashift
 from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import size_text, some_of

@@ -6,11 +6,13 @@ from zinstall.model.answers import Target
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
 from zinstall.model.finding import Finding, blocker, gravest_first
-from zinstall.model.journal import Journal, Private, RunStatus
+from zinstall.model.job import Job
+from zinstall.model.journal import Journal, Private
+from zinstall.model.layout import TargetDisk
 from zinstall.model.leftovers import Kind, Leftover
-from zinstall.model.plan import Layout, Plan, TargetDisk
+from zinstall.model.plan import Plan
+from zinstall.model.system_record import Known
 from zinstall.model.text import some_of
-from zinstall.planner.source.leftovers import left_on_old_disks
 
 # The codes of blockers that the user can lift. The journal has them under these names.
 FAILING, UNCOPIED, OTHER_SYSTEM = "disk-failing", "uncopied", "other-system"
@@ -53,9 +55,9 @@ def _uuids(disk: Disk | TargetDisk) -> set[str]:
     return {signature.partition(":")[2] for signature in disk.signatures} - {""}
 
 
-def leftovers_on(disk: Disk | TargetDisk, last: RunStatus | None) -> list[Leftover]:
-    record, uuids = left_on_old_disks(last.journal) if last else (), _uuids(disk)
-    return [leftover for leftover in record if uuids.intersection(leftover.uuids)]
+def leftovers_on(disk: Disk | TargetDisk, known: Known) -> list[Leftover]:
+    uuids = _uuids(disk)
+    return [leftover for leftover in known.leftovers if uuids.intersection(leftover.uuids)]
 
 
 def leftover_lines(leftovers: Collection[Leftover]) -> Iterator[str]:
@@ -67,37 +69,32 @@ def leftover_lines(leftovers: Collection[Leftover]) -> Iterator[str]:
             yield f"{words}: {some_of(names, _SHOWN_NAMES, total)}" if names else words
 
 
-def is_the_way_back(disk: Disk | TargetDisk, last: RunStatus | None) -> bool:
+def is_the_way_back(disk: Disk | TargetDisk, known: Known) -> bool:
     """Until the commit, every disk that the old system needs."""
-    return last is not None and last.awaits_commit and holds_old_system(disk, last.journal)
+    return known.awaits_commit and holds_old_system(disk, known)
 
 
-def holds_old_system(disk: Disk | TargetDisk, journal: Journal) -> bool:
-    layout, sources = journal.layout, (journal.private or Private()).sources
-    needed = {layout.source_uuid, *layout.source_stack}.union(*sources.values())
-    return not needed.isdisjoint(_uuids(disk))
+def holds_old_system(disk: Disk | TargetDisk, known: Known) -> bool:
+    return known.system is not None and not known.system.old_uuids.isdisjoint(_uuids(disk))
 
 
-def _old_disk_findings(
-    layout: Layout, last: RunStatus | None, consents: Collection[str]
-) -> Iterator[Finding]:
-    is_later_backup = layout.replica_of and not layout.replica_of.is_first_backup
-    for disk in () if is_later_backup else layout.new_disks:
-        if is_the_way_back(disk, last):
+def _old_disk_findings(job: Job, known: Known, consents: Collection[str]) -> Iterator[Finding]:
+    for disk in job.disks if job.erases else ():
+        if is_the_way_back(disk, known):
             yield blocker(
                 "uncommitted",
                 f"{disk.device} holds the old system, and the new one is not committed.",
                 "Run `zinstall commit` first, which checks it.",
             )
-        if leftovers := leftovers_on(disk, last):
+        if leftovers := leftovers_on(disk, known):
             listed = "; ".join(leftover_lines(leftovers))
             finding = blocker(UNCOPIED, f"Only {disk.device} has these: {listed}.", "")
             # Released scripts confirm such volumes, and nothing else, as another system.
             is_confirmed = OTHER_SYSTEM in consents and {x.kind for x in leftovers} == {"volume"}
-            yield _judged(finding, layout, [UNCOPIED] if is_confirmed else consents)
+            yield _judged(finding, job, [UNCOPIED] if is_confirmed else consents)
 
 
-def _judged(finding: Finding, layout: Layout, consents: Collection[str]) -> Finding:
+def _judged(finding: Finding, job: Job, consents: Collection[str]) -> Finding:
     if finding.code not in _WAYS_PAST or finding.level != "blocker":
         return finding
     if finding.code in consents:
@@ -105,47 +102,36 @@ def _judged(finding: Finding, layout: Layout, consents: Collection[str]) -> Find
     advice, key = _WAYS_PAST[finding.code]
     way = (
         f"say so in the wizard, or with `{key} = true` under [target]"
-        if layout.workflow == "convert"
+        if job.workflow == "convert"
         else f"add --{key.replace('_', '-')}"
     )
     return finding.but(advice=f"{advice}, {way}.")
 
 
-def guarded(plan: Plan, last: RunStatus | None, consents: Collection[str]) -> Plan:
-    """With what the last run knows of the disks, and without the blockers that were lifted."""
-    if (layout := plan.layout) is None:
+def guarded(plan: Plan, known: Known, consents: Collection[str]) -> Plan:
+    """With what is known of the disks, and without the blockers that were lifted."""
+    if (job := plan.job) is None:
         return plan
-    findings = [_judged(finding, layout, consents) for finding in plan.findings]
-    return plan.but(
-        findings=gravest_first([*findings, *_old_disk_findings(layout, last, consents)])
-    )
+    findings = [_judged(finding, job, consents) for finding in plan.findings]
+    return plan.but(findings=gravest_first([*findings, *_old_disk_findings(job, known, consents)]))
 
 
 def consents_used(findings: Iterable[Finding]) -> tuple[str, ...]:
     return tuple(sorted({f.code for f in findings if f.code in _WAYS_PAST}))
 
 
-def refuse_unconsented(journal: Journal, last: RunStatus | None) -> None:
+def refuse_unconsented(journal: Journal, known: Known) -> None:
     """As a run begins, whatever its plan was made from."""
-    for finding in _old_disk_findings(journal.layout, last, journal.consents):
+    for finding in _old_disk_findings(journal.job, known, journal.consents):
         if finding.level == "blocker":
             raise Refused(str(finding))
 
 
-def with_earlier_leftovers(journal: Journal, last: Journal | None) -> Journal:
-    """A new journal replaces the last one, but the old disks are still there."""
-    earlier = left_on_old_disks(last) if last else ()
-    sources = last.private.sources if last and last.private else {}
+def with_other_disks_leftovers(journal: Journal, known: Known) -> Journal:
+    """As a run begins. The old disks are still there, but a conversion looks at its source anew."""
+    is_conversion = journal.workflow == "convert"
+    own = journal.origin.root_uuids if is_conversion else set()
+    others = tuple(each for each in known.leftovers if own.isdisjoint(each.uuids))
+    sources = known.system.sources if known.system else {}
     private = journal.private or Private()
-    return journal.but(private=private.but(leftovers=earlier, sources=sources))
-
-
-def with_other_disks_leftovers(journal: Journal, last: Journal | None) -> Journal:
-    """As a run begins. A conversion makes the record of its own source anew."""
-    journal = with_earlier_leftovers(journal, last)
-    assert journal.private
-    if journal.workflow != "convert":
-        return journal
-    own = {journal.layout.source_uuid, *journal.layout.source_stack}
-    others = tuple(x for x in journal.private.leftovers or () if own.isdisjoint(x.uuids))
-    return journal.but(private=journal.private.but(leftovers=others))
+    return journal.but(private=private.but(leftovers=others, sources=sources))

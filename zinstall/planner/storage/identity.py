@@ -2,8 +2,9 @@
 
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
+from zinstall.model.job import Job
+from zinstall.model.layout import Layout, PoolRole, TargetDisk
 from zinstall.model.machine import Machine, Member
-from zinstall.model.plan import Layout, PoolRole, TargetDisk
 
 
 def root_uuid(machine: Machine) -> str | None:
@@ -31,14 +32,14 @@ def is_member(machine: Machine, member: Member, disk: TargetDisk, role: PoolRole
     )
 
 
-def can_run_here(machine: Machine, layout: Layout) -> bool:
+def can_run_here(machine: Machine, job: Job) -> bool:
     """A conversion goes on as it began: on the old system, or on any but the old and the new."""
-    is_source = root_uuid(machine) == layout.source_uuid
-    if layout.rescue is None:
+    is_source = root_uuid(machine) == job.origin.source_uuid
+    if job.origin.rescue is None:
         return is_source
     root = machine.mount_at("/")
-    is_sibling = root is not None and root.subtree.strip("/") != layout.rescue.subvolume
-    return (not is_source or is_sibling) and not runs_on(machine, layout)
+    is_sibling = root is not None and root.subtree.strip("/") != job.origin.rescue.subvolume
+    return (not is_source or is_sibling) and not runs_on(machine, job.layout)
 
 
 def partitioned_disk(disks: tuple[Disk, ...], target: TargetDisk) -> Disk | None:

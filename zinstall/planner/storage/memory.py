@@ -3,8 +3,8 @@
 import uuid
 
 from zinstall.model.answers import SwapOptions
+from zinstall.model.layout import SwapPlan
 from zinstall.model.machine import Machine
-from zinstall.model.plan import SwapPlan
 from zinstall.model.sizes import GIB, MIB, parse_size
 
 SMALL_MACHINE = 4 * GIB

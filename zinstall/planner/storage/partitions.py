@@ -1,6 +1,6 @@
 import uuid
 
-from zinstall.model.plan import Layout, Partition, Role, TargetDisk
+from zinstall.model.layout import Layout, Partition, Role, TargetDisk
 from zinstall.model.sizes import GIB, MIB
 
 SMALLEST_ROOT_POOL = GIB
@@ -38,11 +38,11 @@ def similar_partitions(model: TargetDisk, disk_size: int, seed: str) -> tuple[Pa
 
 
 def _sizes_beside_root(model: TargetDisk) -> dict[Role, int]:
-    return {p.role: p.size for p in model.partitions if p.role != "rpool"}
+    return {p.role: p.size for p in model.own_partitions if p.role != "rpool"}
 
 
 def smallest_match(model: TargetDisk) -> int:
-    return MIB + sum(partition.size for partition in model.partitions) + MIB
+    return MIB + sum(partition.size for partition in model.own_partitions) + MIB
 
 
 def _laid_out(

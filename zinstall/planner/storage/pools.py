@@ -3,8 +3,8 @@ from collections.abc import Sequence
 
 from zinstall.model.answers import PoolOptions
 from zinstall.model.disk import Disk
+from zinstall.model.layout import PoolPlan
 from zinstall.model.machine import Machine
-from zinstall.model.plan import PoolPlan
 
 _COMMON = {"acltype": "posixacl", "xattr": "sa", "relatime": "on", "canmount": "off"}
 _ENCRYPTED = {"encryption": "on", "keyformat": "passphrase", "keylocation": "prompt"}

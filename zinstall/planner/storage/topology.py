@@ -3,8 +3,8 @@
 from zinstall.model.answers import Answers, Topology
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker
+from zinstall.model.layout import Partition, TargetDisk
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Partition, TargetDisk
 from zinstall.model.text import counted
 from zinstall.planner.storage import disks
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from zinstall.model.answers import Source
 from zinstall.model.disk import EFI_TYPES, BlockDevice, Disk
 from zinstall.model.finding import Finding, warning
+from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
-from zinstall.model.plan import Layout, MountPlan
+from zinstall.model.plan import MountPlan
 from zinstall.model.text import size_text, some_of
 from zinstall.planner.source.mounts import EFI_MOUNTS, plan_mounts
 from zinstall.planner.storage import disks

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterable, Mapping
 
 from zinstall.model.command import Command, command
+from zinstall.model.layout import Layout
 from zinstall.model.paths import STATE_FOLDER
-from zinstall.model.plan import Layout
 from zinstall.model.text import printable
 from zinstall.planner.commands import removable_options
 from zinstall.planner.text.wording import layout_lines
@@ -19,7 +19,7 @@ _PREFIX = "recovered-"
 _WIDTH = 78
 
 
-def recovery_sheet(layout: Layout, guids: Mapping[str, str]) -> str:
+def recovery_sheet(layout: Layout, guids: Mapping[str, str], is_backup: bool = False) -> str:
     """Only commands are indented by four spaces."""
     root_guid = guids[layout.root_pool.name]
     facts = [
@@ -42,7 +42,7 @@ def recovery_sheet(layout: Layout, guids: Mapping[str, str]) -> str:
         ),
         "A. READ THE FILES, CHANGING NOTHING",
         _listed(_open(layout, guids, read_only=True)),
-        *(_taking_over(root_guid) if layout.replica_of else _repairing(layout, guids)),
+        *(_taking_over(root_guid) if is_backup else _repairing(layout, guids)),
         "C. CLOSE",
         _paragraph("After B without C, the system refuses its own pools at its next boot."),
         _listed(_close(layout)),

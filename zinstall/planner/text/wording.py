@@ -1,12 +1,15 @@
 """Plans and runs in words, shared by the wizard and the plain commands."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Progress
+from zinstall.model.job import AttachJob, BackupJob, Job, Workflow
 from zinstall.model.journal import Journal, RunStatus
-from zinstall.model.plan import Layout, MountPlan, Stage, Workflow
+from zinstall.model.layout import Layout, TargetDisk, disks_text
+from zinstall.model.plan import MountPlan, Stage
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.text import counted, duration_text, printable, size_text, some_of
 from zinstall.model.transfer import Survey
@@ -20,6 +23,7 @@ _ROLES = {
     "bpool": "boot pool",
     "swap": "swap",
     "rpool": "root pool",
+    "preserved": "left as it is",
 }
 _ENCRYPTED = {"none": "not encrypted", "native": "encrypted", "luks": "encrypted with LUKS"}
 TUNED = ("recordsize", "compression", "quota", "readonly")
@@ -62,9 +66,9 @@ def layout_lines(layout: Layout) -> list[str]:
     ]
 
 
-def partition_lines(layout: Layout) -> list[str]:
+def partition_lines(layout: Layout, disks: Sequence[TargetDisk] = ()) -> list[str]:
     """The disks differ only in their last partition."""
-    smallest = min(layout.new_disks, key=lambda disk: disk.size)
+    smallest = min(disks or layout.disks, key=lambda disk: disk.size)
     return [f"{p.number}  {size_text(p.size):>9}  {_ROLES[p.role]}" for p in smallest.partitions]
 
 
@@ -106,20 +110,20 @@ def stage_lines(stage: Stage, prompt: str = "") -> list[str]:
     return lines + [f"{prompt}{command}" for command in stage.if_needed]
 
 
-def run_title(layout: Layout) -> str:
-    return printable(f"{RUN_WORDS[layout.workflow].title} {layout.disks_text}")
+def run_title(job: Job) -> str:
+    return printable(f"{RUN_WORDS[job.workflow].title} {job.disks_text}")
 
 
-def finished_text(layout: Layout) -> str:
-    if layout.replica_of and (lacking := layout.replica_of.lacking):
+def finished_text(job: Job) -> str:
+    if lacking := job.lacking:
         return (
             f"The backup is incomplete: it lacks {some_of(lacking, 12)}. The rest is on the disk."
         )
-    return RUN_WORDS[layout.workflow].finished
+    return RUN_WORDS[job.workflow].finished
 
 
-def intact_text(layout: Layout) -> str:
-    return RUN_WORDS[layout.workflow].intact
+def intact_text(job: Job) -> str:
+    return RUN_WORDS[job.workflow].intact
 
 
 def survey_text(survey: Survey) -> str:
@@ -186,9 +190,10 @@ def services_text(status: RunStatus) -> str | None:
 
 def next_steps(status: RunStatus) -> list[str]:
     """What to do after a finished run."""
-    layout, entry = status.journal.layout, status.journal.firmware_entry
+    job, layout, entry = status.journal.job, status.journal.layout, status.journal.firmware_entry
     disk = printable(" or ".join(disk.description for disk in layout.disks))
-    if original := layout.replica_of:
+    if isinstance(job, BackupJob):
+        original = job.replica_of
         return [
             *[lacking_advice(original.included, original.lacking)] * bool(original.lacking),
             "Its pools are exported, so the disk can be unplugged. The next backup sends only "
@@ -196,9 +201,9 @@ def next_steps(status: RunStatus) -> list[str]:
             f"`zinstall recover mount {layout.root_pool.name} --at DIR` opens it, here or on any "
             "Linux with ZFS. If this system's disk dies, `zinstall recover repair` makes it boot.",
         ]
-    if layout.attachment:
+    if isinstance(job, AttachJob):
         steps = ["Both pools are resilvered onto it, and it can boot the system."]
-        if replaced := layout.attachment.replaces:
+        if replaced := job.attachment.replaces:
             steps.append(printable(f"The disk that it replaces ({replaced.description}) can go."))
         return [*steps, "The boot order is unchanged. Check that the firmware tries this disk too."]
     steps = ["`zinstall rehearse` tries the new disk in a virtual machine first."]
@@ -217,7 +222,7 @@ def next_steps(status: RunStatus) -> list[str]:
         steps.append(
             "It asks for the passphrase at every boot. Without that, nobody can read the data."
         )
-    where = ", from a rescue shell," if layout.rescue else ""
+    where = ", from a rescue shell," if status.journal.origin.rescue else ""
     steps.append(
         f"Changes made from now on stay on the old disk. `zinstall sync`{where} brings them over."
     )
@@ -233,8 +238,8 @@ def _old_disk_text(journal: Journal) -> str:
 def bios_trial_text(layout: Layout) -> str:
     return printable(
         "A BIOS cannot be told to start a disk once. Reboot, open its boot menu (often F12, F11, "
-        f"F8 or Esc), and choose the new disk ({layout.disks_text}). Until you change the order "
-        "of the disks in its set-up, every other boot starts the old system."
+        f"F8 or Esc), and choose the new disk ({disks_text(layout.disks)}). Until you change the "
+        "order of the disks in its set-up, every other boot starts the old system."
     )
 
 

@@ -10,8 +10,8 @@ from pydantic import SecretStr
 
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Refused
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.paths import OPENED_SYSTEM, RUNTIME_FOLDER
-from zinstall.model.plan import LABEL_PREFIX
 from zinstall.probe.layers import Layers
 from zinstall.system import block
 from zinstall.system.holds import Hold

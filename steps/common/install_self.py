@@ -7,30 +7,28 @@ import zipfile
 from pathlib import Path
 
 import zinstall
-from steps.convert.run import Conversion
-from zinstall.model.finding import note
+from zinstall.system.tree import Tree
 
 _INSTALLED_AS = "/usr/local/sbin/zinstall"
 
 
-async def install_zinstall(run: Conversion) -> None:
-    tree, library = run.target.tree, Path(zinstall.__file__).parents[1]
+def install_zinstall(tree: Tree, was_copied: bool) -> bool:
+    """`was_copied` says that the tree is a copy of the running system. False if there is no way."""
+    library = Path(zinstall.__file__).parents[1]
     script = str(Path(sys.executable).with_name("zinstall"))
-    was_copied = tree.exists(script) and not run.layout.rescue
     if (archive := library / "zinstall.pyz").exists():
         content = archive.read_bytes()
-    elif was_copied:
+    elif was_copied and tree.exists(script):
         if not tree.exists(_INSTALLED_AS) and not script.startswith("/usr/bin/"):
             tree.link(_INSTALLED_AS, script)
-        return
+        return True
     elif (library / "build-id").exists():
         content = as_zipapp(library)
     else:
-        message = "zinstall ran from a place that is not copied, so the new system lacks it."
-        await run.remember([note("not-installed", message)])
-        return
+        return False
     tree.remove(_INSTALLED_AS)
     tree.write(_INSTALLED_AS, content, 0o755)
+    return True
 
 
 def as_zipapp(library: Path, with_bytecode: bool = False) -> bytes:

@@ -1,0 +1,79 @@
+"""Making the disks that a conversion or an attachment sets up start the system."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from steps.boot import loaders
+from steps.boot.chain import BootChain, own_chain
+from steps.boot.firmware import NoEntry, ensure_entry
+from steps.common.run import DiskRun
+from zinstall.model.command import Command, command
+from zinstall.model.disk import Disk
+from zinstall.model.finding import warning
+from zinstall.model.job import Job
+from zinstall.model.plan import Plan
+from zinstall.planner import commands
+from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
+from zinstall.system import block
+
+
+async def chain_of(run: DiskRun, attached: tuple[Disk, ...] | None = None) -> BootChain:
+    layout, guid = run.layout, run.journal.pool_guids[run.layout.boot_pool.name]
+    disks = run.target.all_among(attached or await block.list_disks(run.host))
+    chain = own_chain(run.new_system, run.machine, layout, guid, disks)
+    folders = {plan.partition("efi").guid: path for plan, path in run.target.efi_folders.items()}
+    return replace(
+        chain,
+        image_needs=chain.image_needs._replace(retired=run.origin.retired),
+        efi_mounts={p.path: folders[p.partition_uuid or ""] for _, p in chain.efi_partitions},
+        is_new=run.job.workflow == "convert",
+    )
+
+
+async def make_bootable(run: DiskRun) -> BootChain:
+    """Call inside the chroot's mounts."""
+    system, layout = run.new_system, run.layout
+    loaders.write_grub_defaults(system.tree, layout, run.origin)
+    await loaders.write_menu(system)
+    attached = await block.list_disks(run.host)
+    chain = await chain_of(run, attached)
+    await loaders.prepare_upgrades(system, layout, attached)
+    system.tree.write(KEPT_SHEET, recovery_sheet(layout, run.journal.pool_guids))
+    for folder in run.target.efi_folders.values() if not chain.efi_partitions else ():
+        loaders.copy_sheet(system, folder)  # the partition is there under a BIOS too
+    partitions = (partition for _, partition in chain.efi_partitions)
+    await loaders.install_loaders(chain, partitions, chain.bios_disks, layout.removable_by_default)
+    if layout.firmware == "uefi":
+        await _add_firmware_entries(run, chain)
+    return chain
+
+
+async def _add_firmware_entries(run: DiskRun, chain: BootChain) -> None:
+    numbers, missing = [], []
+    for plan, (disk, partition) in zip(run.job.disks, chain.efi_partitions, strict=True):
+        try:
+            numbers.append(await ensure_entry(chain, disk, partition, run.layout.entry_label(plan)))
+        except NoEntry as error:
+            message = f"The firmware got no entry for the new disk: {error.cause}."
+            advice = "Choose the disk itself in the firmware's boot menu."
+            missing = [warning("no-entry", message, advice)]
+    await run.update(firmware_entry=numbers[0] if numbers else "")
+    await run.remember(missing, replacing=("no-entry",))
+
+
+def bootable_commands(job: Job, plan: Plan, root: str | None) -> Iterator[Command]:
+    """What `make_bootable` runs."""
+    layout, folder = job.layout, loaders.EFI_IN_CHROOT if root else "ITS_EFI_PARTITION"
+    yield commands.update_grub(root)
+    yield command("debconf-set-selections", root=root)
+    for _ in job.disks if "uefi" in layout.loaders else ():
+        yield commands.install_efi_grub(
+            layout.efi_name, folder, root, True, layout.removable_by_default
+        )
+    for disk in plan.erased if "bios" in layout.loaders else ():
+        yield commands.install_bios_grub(disk.path, root)
+    for target, disk in zip(job.disks, plan.erased, strict=True):
+        if layout.firmware == "uefi":
+            number, label = target.partition("efi").number, layout.entry_label(target)
+            loader = f"/EFI/{layout.efi_name}/LOADER.efi"
+            yield commands.create_firmware_entry(disk.path, number, label, loader, root)

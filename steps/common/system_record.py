@@ -1,0 +1,60 @@
+"""The record that a system on ZFS has of itself."""
+
+import os
+
+from zinstall.engine.formats import encode
+from zinstall.engine.state import read_as
+from zinstall.model.job import AttachJob
+from zinstall.model.journal import Journal, Private
+from zinstall.model.paths import STATE_FOLDER
+from zinstall.model.recovery import pool_of
+from zinstall.model.system_record import Known, SystemRecord
+from zinstall.planner.boot.boot_modes import UNCOMMITTED
+from zinstall.planner.source.leftovers import left_on_old_disks
+from zinstall.system.host import Host
+from zinstall.system.mounts import list_mounts
+from zinstall.system.tree import Tree
+
+RECORD = f"{STATE_FOLDER}/system.json"
+
+
+def described_by(journal: Journal) -> SystemRecord:
+    """The system as this conversion or attachment leaves it."""
+    job = journal.job
+    replaced = job.attachment.replaces if isinstance(job, AttachJob) else None
+    return SystemRecord(
+        layout=job.layout,
+        origin=job.origin,
+        pool_guids=journal.pool_guids,
+        former_disks=(replaced,) if replaced else (),
+        leftovers=left_on_old_disks(journal),
+        sources=(journal.private or Private()).sources,
+    )
+
+
+def write_record(tree: Tree, record: SystemRecord) -> None:
+    tree.write(RECORD, encode(record), 0o600)
+
+
+def is_about_this_system(host: Host, journal: Journal) -> bool:
+    roots = (mount for mount in list_mounts(host) if mount.target == "/")
+    return any(pool_of(root.source) == journal.layout.root_pool.name for root in roots)
+
+
+def known(host: Host, last: Journal | None) -> Known:
+    """A run on the system's own pools is ahead of its record, which the first release lacks."""
+    records = [described_by(last)] if last else []
+    if not (last and is_about_this_system(host, last)):
+        stored = read_as(SystemRecord, host.path(RECORD))
+        records = [stored, *records] if stored else records
+    return Known(
+        system=records[0] if records else None,
+        leftovers=tuple(dict.fromkeys(each for record in records for each in record.leftovers)),
+        awaits_commit=any(os.path.exists(host.path(path)) for path in UNCOMMITTED),
+    )
+
+
+def keep_record(host: Host, journal: Journal | None) -> None:
+    """Call when a run ends, and before another takes the place of its journal."""
+    if journal and is_about_this_system(host, journal):
+        write_record(Tree(host.root), described_by(journal))
