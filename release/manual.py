@@ -1,10 +1,11 @@
 """The man page and the shells' completions, from the commands' own help."""
 
-import inspect
+import re
 from collections.abc import Iterator
 
 import click
 from click.shell_completion import get_completion_class
+from docutils.core import publish_string
 
 from zinstall import __version__
 from zinstall.cli import cli
@@ -29,12 +30,17 @@ _SECTIONS = {
 }
 
 
-def _roff(text: str) -> str:
-    return "\\&" + " ".join(text.split()).replace("\\", "\\e").replace("-", "\\-")
+def _text(words: str) -> str:
+    """As one line of reStructuredText, without any markup."""
+    return re.sub(r"[^\w\s]|_", r"\\\g<0>", " ".join(words.split()))
+
+
+def _heading(words: str, rule: str = "=") -> str:
+    return f"{_text(words)}\n{rule * len(_text(words))}"
 
 
 def _items(pairs: dict[str, str]) -> list[str]:
-    return [f".TP\n.B {_roff(term)}\n{_roff(meaning)}" for term, meaning in pairs.items()]
+    return [f"{_text(term)}\n  {_text(meaning)}" for term, meaning in pairs.items()]
 
 
 def _options(command: click.Command) -> list[str]:
@@ -54,22 +60,25 @@ def _commands(group: click.Group, prefix: str = "") -> Iterator[tuple[str, click
 
 
 def man_page() -> str:
-    lines = [
-        f'.TH ZINSTALL 8 "" "zinstall {__version__}" "System Administration"\n.nh\n.ad l',
-        ".SH NAME\nzinstall \\- move a Debian system onto ZFS\\-on\\-root",
-        ".SH SYNOPSIS\n.B zinstall\n[OPTIONS] [COMMAND [ARGUMENTS]]",
-        f".SH DESCRIPTION\n{_roff(_INTRODUCTION)}",
-        ".SH OPTIONS",
-        *_options(cli),
-        ".SH COMMANDS",
+    parts = [
+        _heading("zinstall", "#"),
+        _heading("move a Debian system onto ZFS-on-root", "~"),
+        f":Version: {__version__}\n:Manual section: 8\n:Manual group: System Administration",
+        *(_heading("SYNOPSIS"), _text("zinstall [OPTIONS] [COMMAND [ARGUMENTS]]")),
+        *(_heading("DESCRIPTION"), _text(_INTRODUCTION)),
+        *(_heading("OPTIONS"), *_options(cli)),
+        _heading("COMMANDS"),
     ]
     for name, command in _commands(cli):
         usage = " ".join((name, *command.collect_usage_pieces(click.Context(command))))
-        lines += [f".SS {_roff(usage)}", _roff(inspect.cleandoc(command.help or ""))]
-        lines += _options(command)
+        parts += [_heading(usage, "-"), _text(command.help or ""), *_options(command)]
     for heading, pairs in _SECTIONS.items():
-        lines += [f".SH {heading}", *_items(pairs)]
-    return "\n".join([*lines, ".SH SEE ALSO\n.BR zpool (8),\n.BR zfs (8)\n"])
+        parts += [_heading(heading), *_items(pairs)]
+    parts += [_heading("SEE ALSO"), _text("zpool(8), zfs(8)")]
+    page: bytes = publish_string(
+        "\n\n".join(parts), writer="manpage", settings_overrides={"halt_level": 2}
+    )
+    return page.decode()
 
 
 def completion(shell: str) -> str:

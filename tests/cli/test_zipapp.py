@@ -86,7 +86,7 @@ def test_the_man_page_has_every_command_and_option(package):
     page = page.replace("\\-", "-").replace("\\&", "")
     assert set(re.findall(r"(?m)^\.SS (\S+)", page)) == set(COMMANDS) - {"worker"}
     assert ".SS recover rollback" in page
-    assert ".B --source-passphrase-file FILE" in page
+    assert "--source-passphrase-file FILE" in page
 
 
 def test_bash_completes_commands_and_options(package):

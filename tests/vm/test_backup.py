@@ -186,7 +186,8 @@ def test_backup_of_an_encrypted_mirror(make_bench):
     )
     holders = guest.output("zfs list -Hro encryptionroot rpool-backup")
     assert set(holders.split()) == {"rpool-backup", "-"}
-    guest.run("test -b /dev/zvol/rpool-backup/volume; ! mountpoint /mnt/doomed; zinstall health")
+    guest.run("test -b /dev/zvol/rpool-backup/volume; ! mountpoint /mnt/doomed")
+    assert "pass the audit" in guest.output("zinstall health")
     assert_upkeep(guest, "weekly", ("rpool-backup", "bpool-backup"))
 
 

@@ -65,6 +65,7 @@ def test_from_md_raid_to_a_mirror(make_bench):
     guest.run("zinstall commit")
     attach(guest, kept, secret)
     upgrade_grub_and_initramfs(guest, kept)
+    checks.assert_next_boot_works(guest)
     guest.power_off()
 
     guest = boot_alone(bench, freed)
@@ -72,6 +73,7 @@ def test_from_md_raid_to_a_mirror(make_bench):
 
     guest = boot_alone(bench, kept, bench.new)
     checks.assert_degraded_system(guest, expected)
+    checks.assert_next_boot_works(guest)
     attach(guest, bench.new, secret)
     assert "raid1" in checks.layers_under(guest, checks.ENCRYPTED_SWAP)
     guest.power_off()

@@ -39,3 +39,6 @@ def test_begun_by_the_first_release(make_bench):
     guest = bench.boot(bench.new)
     checks.assert_new_system(guest)
     checks.assert_matches(guest, expected)
+    checks.assert_next_boot_works(guest)
+    guest.run("truncate --size=1M /boot/initrd.img-*")
+    assert "The next boot may fail" in guest.run("zinstall health", expect=1).output
