@@ -5,6 +5,7 @@ from collections.abc import Callable
 from steps.backup.prune import drop_backup_snapshots
 from steps.backup.records import known_replicas, record_replica
 from steps.backup.run import usable_pools
+from steps.common import system_record
 from steps.common.target import Target
 from steps.common.watch import require_live_pools
 from zinstall.engine.state import State
@@ -40,7 +41,7 @@ async def forget(state: State, name: str) -> None:
     if name not in known:
         raise BadInput(f"There is no backup {name}. Known are: {some_of([*known]) or 'none'}.")
     layout = known[name].layout
-    system = State(state.host).load()
+    system = system_record.known(state.host, State(state.host).load()).system
     own = [pool.name for pool in system.layout.pools] if system else []
     for pool in usable_pools(state.host) & {*own, *known[name].original.included}:
         datasets = await probe_datasets(state.host, pool)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 
 from steps.boot.chain import BootChain, BootPool
-from steps.boot.images import image_faults
+from steps.boot.images import image_faults, kernels_to_boot
 from steps.boot.loaders import REMOVABLE_LOADER, has_boot_code
 from zinstall.model import zfs_commands
 from zinstall.model.command import command
@@ -23,7 +23,11 @@ _REINSTALL = "Install GRUB on it again."
 
 async def audit(chain: BootChain) -> list[Fault]:
     if not installed_kernels(chain.system.tree):
-        advice = "Mount its boot pool with --boot-pool, or install a kernel from `recover shell`."
+        advice = (
+            "Mount its boot pool with --boot-pool, or install a kernel from `recover shell`."
+            if chain.system.root
+            else "If /boot is not mounted, `zfs mount -a` does that."
+        )
         return [beyond_repair("initramfs", "There is no kernel in /boot.", advice)]
     faults = []
     if pool := unimported_boot_pool(chain):
@@ -62,7 +66,9 @@ async def initramfs_faults(chain: BootChain) -> list[Fault]:
         faults[f"{package} is not installed."] = "Install it, which needs the network."
     for newest in (kernel for kernel in installed_kernels(tree)[-1:] if not kernel.has_zfs):
         faults[f"The newest kernel, {newest.version}, has no ZFS module."] = "Compile it with DKMS."
-    faults |= dict.fromkeys(await image_faults(chain.system, chain.image_needs), "Build it again.")
+    kernels = kernels_to_boot(tree) if chain.judges_older_kernels else kernels_to_boot(tree)[-1:]
+    in_images = await image_faults(chain.system, chain.image_needs, kernels)
+    faults |= dict.fromkeys(in_images, "Build it again.")
     return [Fault(part="initramfs", message=text, remedy=remedy) for text, remedy in faults.items()]
 
 
@@ -98,7 +104,8 @@ async def efi_trouble(chain: BootChain, partition: BlockDevice) -> str | None:
         if chain.needs_shim and not chain.on_efi(folder, "shimx64.efi"):
             return "lacks the signed shim, although Secure Boot is on"
         stubs = "".join(p.read_text(errors="replace") for p in chain.on_efi(folder, "grub.cfg"))
-    is_astray = "search.fs_uuid" in stubs and (chain.boot_uuid or "") not in stubs
+    searches = bool(stubs) if chain.has_own_layout else "search.fs_uuid" in stubs
+    is_astray = searches and (chain.boot_uuid or "") not in stubs
     return "has a GRUB that looks for another /boot" if is_astray else None
 
 
@@ -148,5 +155,7 @@ def _loaded_files(chain: BootChain) -> Iterator[str]:
     """One that is missing is another part's fault."""
     tree = chain.system.tree
     for kernel in installed_kernels(tree)[-1:]:
-        names = (f"vmlinuz-{kernel.version}", f"initrd.img-{kernel.version}", "grub/grub.cfg")
+        names = [f"vmlinuz-{kernel.version}", f"initrd.img-{kernel.version}"]
+        # Others give /boot/grub a filesystem of its own.
+        names += ["grub/grub.cfg"] * chain.has_own_layout
         yield from (name for name in names if tree.exists(f"/boot/{name}"))

@@ -46,6 +46,7 @@ class BootChain:
     uses_grub: bool = True
     needs_shim: bool = False
     is_writable: bool = True
+    judges_older_kernels: bool = True
     has_own_layout: bool = False
     """Then GRUB lies under `efi_name`, and each disk has to start the system alone."""
     is_new: bool = False

@@ -22,6 +22,8 @@ class NoEntry(Failure):
 async def ensure_entry(chain: BootChain, disk: Disk, partition: BlockDevice, label: str) -> str:
     """The result is the entry's number. The boot order stays as it is."""
     system, host, guid = chain.system, chain.system.host, partition.partition_uuid or ""
+    if present := efi.entries_on(host, guid, (chain.efi_name, "BOOT")):
+        return present[0]
     loader = await _loader_on(chain, partition)
     folders, complaint = (loader.split("/")[2], "BOOT"), ""
     if not efi.entries_on(host, guid, folders):

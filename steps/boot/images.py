@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zinstall.model.command import command
+from zinstall.model.errors import Failure
 from zinstall.model.machine import Kernel
 from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.tables import crypttab_entries
@@ -37,8 +38,8 @@ def kernels_to_boot(tree: Tree) -> list[Kernel]:
     return [kernel for kernel in kernels if kernel.has_zfs or kernel is kernels[-1]]
 
 
-async def image_faults(system: Installation, needs: Needs) -> list[str]:
-    versions = (kernel.version for kernel in kernels_to_boot(system.tree))
+async def image_faults(system: Installation, needs: Needs, kernels: Sequence[Kernel]) -> list[str]:
+    versions = (kernel.version for kernel in kernels)
     return [fault for version in versions for fault in await _faults_of(system, version, needs)]
 
 
@@ -77,6 +78,8 @@ async def unpacked(
             else ("env", temporary, "unmkinitramfs", image, folder)
         )
         result = await system.host.runner.run(command(*unpack, root=system.root), ok=None)
+        if not result.ok and re.search("No space left|quota exceeded", result.err):
+            raise Failure(f"{os.path.dirname(folder)} has no room to unpack {image} in.")
         files = (Path(at, name) for at, _, names in os.walk(top) for name in names)
         yield {path: f"/{path.relative_to(top)}" for path in files} if result.ok else None
 

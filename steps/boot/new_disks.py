@@ -49,16 +49,19 @@ async def make_bootable(run: DiskRun) -> BootChain:
 
 
 async def _add_firmware_entries(run: DiskRun, chain: BootChain) -> None:
-    numbers, missing = [], []
-    for plan, (disk, partition) in zip(run.job.disks, chain.efi_partitions, strict=True):
+    numbers, cause = [], "the system was set up without GRUB for UEFI"
+    for plan, (disk, partition) in zip(run.job.disks, chain.efi_partitions, strict=False):
         try:
             numbers.append(await ensure_entry(chain, disk, partition, run.layout.entry_label(plan)))
         except NoEntry as error:
-            message = f"The firmware got no entry for the new disk: {error.cause}."
-            advice = "Choose the disk itself in the firmware's boot menu."
-            missing = [warning("no-entry", message, advice)]
+            cause = error.cause
     await run.update(firmware_entry=numbers[0] if numbers else "")
-    await run.remember(missing, replacing=("no-entry",))
+    missing = warning(
+        "no-entry",
+        f"The firmware got no entry for the new disk: {cause}.",
+        "Choose the disk itself in the firmware's boot menu.",
+    )
+    await run.remember([missing] * (len(numbers) < len(run.job.disks)), replacing=("no-entry",))
 
 
 def bootable_commands(job: Job, plan: Plan, root: str | None) -> Iterator[Command]:

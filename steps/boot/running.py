@@ -26,12 +26,14 @@ def working_disks(machine: Machine, system: SystemRecord) -> Disks:
 
 
 def running_chain(host: Host, machine: Machine, system: SystemRecord, disks: Disks) -> BootChain:
-    """By what is mounted and installed, since its owner may have changed both."""
+    """By what is mounted, installed and booted now, since its owner may have changed each."""
     root, boot = (m.source if (m := machine.mount_at(p)) else None for p in ("/", "/boot"))
     layout = system.layout.with_environment(BootEnvironment(root or "", boot)).but(
-        disks=tuple(disks), initramfs="dracut" if uses_dracut(machine) else "initramfs-tools"
+        disks=tuple(disks),
+        loaders=tuple({*system.layout.loaders, machine.firmware}),
+        initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",
     )
     guid = system.pool_guids[layout.boot_pool.name]
     chain = own_chain(Installation(host), machine, layout, guid, disks)
     mounts = {p.path: place for _, p in chain.efi_partitions for place in p.mountpoints}
-    return replace(chain, efi_mounts=mounts, is_writable=False)
+    return replace(chain, efi_mounts=mounts, is_writable=False, judges_older_kernels=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 import zinstall
 from zinstall.system.tree import Tree
 
-_INSTALLED_AS = "/usr/local/sbin/zinstall"
+INSTALLED_AS = "/usr/local/sbin/zinstall"
 
 
 def install_zinstall(tree: Tree, was_copied: bool) -> bool:
@@ -19,15 +19,15 @@ def install_zinstall(tree: Tree, was_copied: bool) -> bool:
     if (archive := library / "zinstall.pyz").exists():
         content = archive.read_bytes()
     elif was_copied and tree.exists(script):
-        if not tree.exists(_INSTALLED_AS) and not script.startswith("/usr/bin/"):
-            tree.link(_INSTALLED_AS, script)
+        if not tree.exists(INSTALLED_AS) and not script.startswith("/usr/bin/"):
+            tree.link(INSTALLED_AS, script)
         return True
     elif (library / "build-id").exists():
         content = as_zipapp(library)
     else:
         return False
-    tree.remove(_INSTALLED_AS)
-    tree.write(_INSTALLED_AS, content, 0o755)
+    tree.remove(INSTALLED_AS)
+    tree.write(INSTALLED_AS, content, 0o755)
     return True
 
 

@@ -3,9 +3,11 @@
 import os
 
 from zinstall.engine.formats import encode
-from zinstall.engine.state import read_as
+from zinstall.engine.state import State, read_as
 from zinstall.model.job import AttachJob
 from zinstall.model.journal import Journal, Private
+from zinstall.model.layout import Layout
+from zinstall.model.nameless import nameless_leftovers
 from zinstall.model.paths import STATE_FOLDER
 from zinstall.model.recovery import pool_of
 from zinstall.model.system_record import Known, SystemRecord
@@ -36,15 +38,27 @@ def write_record(tree: Tree, record: SystemRecord) -> None:
     tree.write(RECORD, encode(record), 0o600)
 
 
-def is_about_this_system(host: Host, journal: Journal) -> bool:
+def save_own_record(host: Host, record: SystemRecord) -> None:
+    if State(host).keeps_names_in_memory:
+        mounts = record.origin.copied_mounts
+        record = record.but(leftovers=nameless_leftovers(record.leftovers, mounts))
+    write_record(Tree(host.root), record)
+
+
+def _is_running(host: Host, layout: Layout) -> bool:
     roots = (mount for mount in list_mounts(host) if mount.target == "/")
-    return any(pool_of(root.source) == journal.layout.root_pool.name for root in roots)
+    return any(pool_of(root.source) == layout.root_pool.name for root in roots)
+
+
+def has_own_record(host: Host) -> bool:
+    stored = read_as(SystemRecord, host.path(RECORD))
+    return stored is not None and _is_running(host, stored.layout)
 
 
 def known(host: Host, last: Journal | None) -> Known:
     """A run on the system's own pools is ahead of its record, which the first release lacks."""
     records = [described_by(last)] if last else []
-    if not (last and is_about_this_system(host, last)):
+    if not (last and _is_running(host, last.layout)):
         stored = read_as(SystemRecord, host.path(RECORD))
         records = [stored, *records] if stored else records
     return Known(
@@ -56,5 +70,5 @@ def known(host: Host, last: Journal | None) -> Known:
 
 def keep_record(host: Host, journal: Journal | None) -> None:
     """Call when a run ends, and before another takes the place of its journal."""
-    if journal and is_about_this_system(host, journal):
-        write_record(Tree(host.root), described_by(journal))
+    if journal and _is_running(host, journal.layout):
+        save_own_record(host, described_by(journal))

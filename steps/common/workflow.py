@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from steps.common.system_record import keep_record
+from steps.common.system_record import has_own_record, keep_record
 from zinstall.engine.state import State
 from zinstall.model.errors import Damaged
 from zinstall.model.journal import Journal, RunStatus
@@ -69,6 +69,8 @@ class SystemWorkflow(DiskWorkflow):
                 return journal
         except Damaged as error:
             damage.append(str(error))
+        if not damage and has_own_record(state.host):
+            return None  # a restored system must not take its original's run for its own
         from steps.convert import journal_copies
 
         host, is_own_damaged = state.host, bool(damage)

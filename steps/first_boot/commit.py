@@ -1,10 +1,10 @@
 """In the new system: checks that all is well, and makes it the one that the machine starts."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 
 from steps.boot.firmware import ensure_entry
 from steps.boot.running import running_chain
-from zinstall.model.errors import Refused
+from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.layout import Layout, disks_text
 from zinstall.model.machine import Machine
@@ -59,9 +59,10 @@ async def make_default(host: Host, machine: Machine, system: SystemRecord) -> st
     """The result says what was done, or what is left to the user."""
     layout = system.layout
     if efi.is_in_use(host):
-        entries = [entry async for entry in _entries(host, machine, system)]
+        entries, troubles = await _entries(host, machine, system)
         efi.put_first(host, entries)
         result = f'"{layout.firmware_label}" is now first in the firmware\'s boot order.'
+        result = " ".join([result, *troubles])
     else:
         result = (
             "A BIOS starts the first disk in its own list, which no program can change. In its "
@@ -72,10 +73,18 @@ async def make_default(host: Host, machine: Machine, system: SystemRecord) -> st
     return result
 
 
-async def _entries(host: Host, machine: Machine, system: SystemRecord) -> AsyncIterator[str]:
-    layout = system.layout
+async def _entries(
+    host: Host, machine: Machine, system: SystemRecord
+) -> tuple[list[str], list[str]]:
+    """Their numbers, and why any disk has none."""
+    layout, entries, troubles = system.layout, [], []
     disks = {p: disk for p in layout.disks if (disk := partitioned_disk(machine.disks, p))}
-    # The firmware may have been switched to UEFI since the conversion.
-    chain = running_chain(host, machine, system.but(layout=layout.but(loaders=("uefi",))), disks)
+    chain = running_chain(host, machine, system, disks)
     for plan, (disk, partition) in zip(disks, chain.efi_partitions, strict=True):
-        yield await ensure_entry(chain, disk, partition, layout.entry_label(plan))
+        try:
+            entries.append(await ensure_entry(chain, disk, partition, layout.entry_label(plan)))
+        except Failure as error:
+            troubles.append(str(error))
+    if troubles and not entries:
+        raise Failure(troubles[0])
+    return entries, troubles

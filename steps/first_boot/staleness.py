@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from steps.common.system_record import described_by, write_record
+from steps.common.system_record import described_by, save_own_record
 from steps.convert.left_behind import LeftBehind, find_left_behind, with_left_behind
 from zinstall.engine.state import State, read_as
 from zinstall.model.errors import Refused, SourceLocked, Stale, Unreadable, UserError
@@ -23,7 +23,6 @@ from zinstall.probe.machine import probe_machine
 from zinstall.probe.rescue.opening import open_system
 from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
-from zinstall.system.tree import Tree
 
 
 async def _look(
@@ -149,7 +148,7 @@ class OldSystem:
             newer = grouped("newer", left.paths, stacks, left.unlisted)
             found = (*kept, *newer, *[unseen_system(stacks)] * is_unseen)
             system = system.but(leftovers=tuple(dict.fromkeys(found)))
-        write_record(Tree(self._state.host.root), system)
+        save_own_record(self._state.host, system)
 
 
 def _unseen(cause: str) -> Finding:

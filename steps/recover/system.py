@@ -134,10 +134,14 @@ class RecoveredSystem:
             efi_name=self.efi_name,
             efi_partitions=self.efi_partitions,
             bios_disks=self.bios_disks,
-            efi_mounts={m.source: self.system.outside(m.place) for m in self.journal.mounted},
+            efi_mounts={m.source: self._resolved(m.place) for m in self.journal.mounted},
             uses_grub=self.uses_grub,
             is_writable=self.journal.opening.options.write,
         )
+
+    def _resolved(self, place: str) -> str:
+        """The system's links must not lead onto this machine."""
+        return f"/{self.tree.path(place).relative_to(self.system.host.root)}"
 
     @property
     def _image_needs(self) -> Needs:

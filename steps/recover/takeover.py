@@ -8,7 +8,7 @@ from steps.boot import initramfs
 from steps.boot.loaders import prepare_upgrades, write_grub_defaults
 from steps.boot.pool_files import MOUNT_CACHES, enable_pool_units, write_mount_cache
 from steps.common import swap
-from steps.common.install_self import install_zinstall
+from steps.common.install_self import INSTALLED_AS, install_zinstall
 from steps.common.system_record import RECORD, described_by, write_record
 from steps.recover.loaders import ROOT_DROP_IN
 from steps.recover.run import Recovery
@@ -73,9 +73,18 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     tree.remove(ROOT_DROP_IN)
     write_grub_defaults(tree, layout, record.origin)
     await prepare_upgrades(recovered.system, layout, await block.list_disks(recovered.system.host))
-    # The one that the backup holds may be too old to know the record.
-    install_zinstall(tree, was_copied=False)
+    if not tree.exists(RECORD):
+        await _update_zinstall(run, tree)
     _leave_records(tree, record)
+
+
+async def _update_zinstall(run: Recovery, tree: Tree) -> None:
+    """A system without a record has a zinstall that would not know the one that it gets now."""
+    is_copy = tree.exists(INSTALLED_AS) and not tree.entry(INSTALLED_AS).is_symlink()
+    if not (is_copy and install_zinstall(tree, was_copied=False)):
+        message = "The zinstall in this system may be too old to know its new pools."
+        advice = "Upgrade it before you run `zinstall attach` or `zinstall backup` there."
+        await run.remember(warning("old-zinstall", message, advice), replacing="old-zinstall")
 
 
 async def _restore_datasets(run: Recovery) -> None:

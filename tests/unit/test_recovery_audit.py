@@ -132,3 +132,16 @@ async def test_the_recoverys_own_mount_options_stay_out_of_the_cache(recovered):
     await write_mount_cache(system, "rpool", "other", {("other/home", "setuid")})
     row = system.tree.read(f"{MOUNT_CACHES}/rpool").split()
     assert (row[:2], row[5], row[8]) == (["rpool/home", "/home"], "off", "on")
+
+
+async def test_a_link_to_the_efi_partition_is_followed_inside_the_system(recovered):
+    write_files(recovered.tree.root, {path.removeprefix("boot/"): "" for path in GRUB | REMOVABLE})
+    (recovered.tree.root / "boot").mkdir()
+    (recovered.tree.root / "boot/efi").symlink_to("/efi")
+    assert await audit.efi_trouble(recovered.chain, part("/dev/sdb2", "vfat")) is None
+
+
+def test_a_foreign_systems_menu_need_not_be_on_its_boot_dataset(recovered):
+    files = ("boot/vmlinuz-6.1", "lib/modules/6.1/modules.dep", "boot/grub/grub.cfg")
+    write_files(recovered.tree.root, dict.fromkeys(files, ""))
+    assert list(audit._loaded_files(recovered.chain)) == ["vmlinuz-6.1"]

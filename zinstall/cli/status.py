@@ -8,7 +8,6 @@ from zinstall.cli.console.output import json_option, say, say_json, say_wrapped
 from zinstall.control.backups import BackupControl, control_in_charge
 from zinstall.control.runs import RunControl, require_root
 from zinstall.model.text import duration_text
-from zinstall.planner.source.leftovers import left_on_old_disks
 from zinstall.planner.text.wording import run_title, services_text
 
 
@@ -20,10 +19,13 @@ def status(backup: bool, as_json: bool) -> None:
     require_root()
     control = BackupControl() if backup else asyncio.run(control_in_charge(RunControl()))
     found = asyncio.run(control.status())
+    leftovers = control.known_beside(found).leftovers if control is control.system else ()
+    left = {"left_on_old_disks": [each.model_dump() for each in leftovers]}
     if found is None:
-        say_json({"state": "none", "nodes": []}) if as_json else say(
-            "There is no run of this system."
-        )
+        if as_json:
+            say_json({"state": "none", "nodes": [], **(left if leftovers else {})})
+        else:
+            say("There is no run of this system.")
         return
     journal, current = found.journal, found.journal.current
     if as_json:
@@ -33,9 +35,7 @@ def status(backup: bool, as_json: bool) -> None:
                 "node": current and current.name,
                 "services_stopped": found.services_stopped,
                 "warnings": found.warnings,
-                "left_on_old_disks": [each.model_dump() for each in left_on_old_disks(journal)]
-                if journal.workflow != "backup"
-                else [],
+                **left,
                 **journal.model_dump(),
             }
         )

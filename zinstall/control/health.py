@@ -1,5 +1,7 @@
 """The health of the pools and their disks, with what is known of the backups and the next boot."""
 
+import asyncio
+import contextlib
 import os
 
 from steps.backup.records import BackupState, known_replicas
@@ -15,6 +17,8 @@ from zinstall.probe.machine import probe_machine
 from zinstall.probe.other_data import probe_storage_names
 from zinstall.system.host import Host
 from zinstall.system.lock import in_turn
+
+AUDIT_SECONDS = 600
 
 
 async def check_health(host: Host) -> HealthReport:
@@ -37,11 +41,14 @@ def _with_backups(host: Host, report: HealthReport) -> HealthReport:
 async def _with_boot(host: Host, report: HealthReport) -> HealthReport:
     """Reading from a stopped pool would hang, and an attachment is still changing the boot."""
     state = State(host)
-    is_stopped = any(p.holds_system and (p.is_stopped or p.trouble) for p in report.pools)
+    is_stopped = any(pool.is_stopped or pool.trouble for pool in report.pools)
     if os.geteuid() != 0 or is_stopped or state.worker_running:
         return report
     try:
-        return report.but(boot_faults=await _boot_faults(state))
+        async with asyncio.timeout(AUDIT_SECONDS):
+            return report.but(boot_faults=await _boot_faults(state))
+    except TimeoutError:
+        return report.but(boot_trouble=f"The audit did not end in {AUDIT_SECONDS} s.")
     except UserError as error:
         return report.but(boot_trouble=str(error))
     except OSError as error:
@@ -52,8 +59,10 @@ async def _boot_faults(state: State) -> tuple[Fault, ...] | None:
     from steps.boot.audit import audit
     from steps.boot.running import running_chain, working_disks
 
-    host = state.host
-    if (system := known(host, state.load()).system) is None:
+    host, last = state.host, None
+    with contextlib.suppress(Unreadable):  # the record will do
+        last = state.load()
+    if (system := known(host, last).system) is None:
         return None
     machine = await probe_machine(host, with_smart=False)
     if not runs_on(machine, system.layout) or not (disks := working_disks(machine, system)):

@@ -187,7 +187,7 @@ class RunControl:
         from steps.first_boot import staleness
 
         known = self.known_beside(last := await self.status())
-        if known.system is None or known.awaits_commit or (last and not last.journal.finished):
+        if known.system is None or known.awaits_commit:
             return []
         machine = await probe_machine(self.host, with_smart=False)
         disks = [disk for disk in machine.disks if disk.answers_to(device)]

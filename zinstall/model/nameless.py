@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable
 from posixpath import join
 
 from zinstall.model.journal import Journal, Private
+from zinstall.model.leftovers import Leftover
 from zinstall.model.paths import enclosing
 
 _NAME = "(name not kept)"
+_OF_FILES = ("hidden", "excluded", "lost", "newer")
 
 
 def without_found_names(journal: Journal, typed: Collection[str]) -> Journal:
@@ -17,24 +19,31 @@ def without_found_names(journal: Journal, typed: Collection[str]) -> Journal:
     if (private := journal.private) is None:
         return journal.public()
     mounts, typed = set(journal.origin.copied_mounts), set(typed)
-
-    def cut(paths: Iterable[str], but: Collection[str] = ()) -> tuple[str, ...]:
-        places = (p if p in but else join(enclosing(p, mounts) or "/", _NAME) for p in paths)
-        return tuple(dict.fromkeys(places))
-
     return journal.public().but(
         private=private.but(
-            selection=private.selection.but(exclude=cut(private.selection.exclude, typed)),
-            accepted=cut(private.accepted),
-            left_behind=cut(private.left_behind),
+            selection=private.selection.but(exclude=_cut(private.selection.exclude, mounts, typed)),
+            accepted=_cut(private.accepted, mounts),
+            left_behind=_cut(private.left_behind, mounts),
             findings=(),
-            leftovers=private.leftovers
-            and tuple(
-                each.but(names=cut(each.names)) if each.kind == "hidden" else each
-                for each in private.leftovers
-            ),
+            leftovers=private.leftovers and nameless_leftovers(private.leftovers, mounts),
         )
     )
+
+
+def nameless_leftovers(
+    leftovers: Iterable[Leftover], mounts: Collection[str]
+) -> tuple[Leftover, ...]:
+    return tuple(
+        each.but(names=_cut(each.names, mounts)) if each.kind in _OF_FILES else each
+        for each in leftovers
+    )
+
+
+def _cut(
+    paths: Iterable[str], mounts: Collection[str], but: Collection[str] = ()
+) -> tuple[str, ...]:
+    places = (p if p in but else join(enclosing(p, mounts) or "/", _NAME) for p in paths)
+    return tuple(dict.fromkeys(places))
 
 
 def with_names_again(private: Private, in_pool: Private) -> Private:
