@@ -40,7 +40,7 @@ def test_the_tutorial_as_written(make_bench):
             guest.console.sendline(command)
             guest.console.expect("reboot: Restarting system", timeout=300)
             guest = bench.boot(bench.old, bench.new)
-            checks.assert_new_system(guest)
+            checks.assert_new_system(guest, swap=[f"{bench.new.by_id}-part4"])
         else:
             missing += not_printed(shown, guest.output(f"cd {SHARE}; {command}"))
     assert missing == []
