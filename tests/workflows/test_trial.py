@@ -10,6 +10,7 @@ from zinstall.control.first_boot import FirstBootControl
 from zinstall.model.errors import Refused
 from zinstall.planner.boot import boot_modes
 from zinstall.system import efi
+from zinstall.system.runner import Result
 
 LASTING = b"\x07\0\0\0"
 
@@ -32,6 +33,24 @@ async def test_a_trial_sets_the_next_boot_and_not_the_order(computer, first_boot
     flag = computer.on_efi(boot_modes.TRIAL_FLAG.lstrip("/")).read_bytes()
     assert (len(flag), flag.startswith(b"# GRUB Environment Block\n")) == (1024, True)
     assert "zpool import" in computer.on_efi("zinstall/RECOVERY.txt").read_text()
+
+
+async def test_an_entry_that_the_firmware_has_dropped_is_made_again(computer, first_boot):
+    variable(computer, "Boot0007").unlink()
+    computer.firmware_entries.clear()
+    await first_boot.arm_trial()
+    guid = computer.target["children"][1]["partuuid"]
+    (entry,) = efi.entries_on(computer.host, guid)
+    assert variable(computer, "BootNext").read_bytes() == LASTING + bytes([int(entry, 16), 0])
+    assert efi.boot_order(computer.host) == ["0001", "0102"]
+
+
+async def test_a_firmware_that_takes_no_new_entry_is_explained(computer, first_boot):
+    variable(computer, "Boot0007").unlink()
+    computer.on_command = lambda words: Result(1, err="No space") if "efibootmgr" in words else None
+    with pytest.raises(Refused, match="got none: No space"):
+        await first_boot.arm_trial()
+    assert not variable(computer, "BootNext").exists()
 
 
 async def test_under_bios_the_disk_order_is_explained(computer, first_boot):
