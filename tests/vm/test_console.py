@@ -18,7 +18,7 @@ SCREENS = (
     ("upkeep", "Scrubs", ["enter"]),
     ("downtime", "The final pass", ["enter"]),
     ("review", "entries to copy", ["pagedown"]),
-    ("review-datasets", "Datasets rpool", [*"erase vdb", "enter"]),
+    ("review-disk", "The new disk", [*"erase vdb", "enter"]),
     ("run", "MiB/s", ["ctrl+c"]),
     ("leave", "Stop it for now", ["down", "down", "enter"]),
     ("stopped", "Quit, and resume later", ["ctrl+c"]),
