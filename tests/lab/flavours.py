@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.lab import host
 from tests.lab.base import SUITE
 
 FILES = Path(__file__).parent / "files"
@@ -36,6 +37,14 @@ class Flavour:
         """What all flavours do at this stage, followed by what this one does."""
         paths = (FILES / f"{stage}.sh", FILES / self.name / f"{stage}.sh")
         return "".join(path.read_text() for path in paths if path.exists())
+
+
+class FromTheMirror(Flavour):
+    """Its scripts fetch what only they can name."""
+
+    def script(self, stage):
+        text = super().script(stage)
+        return text and f"MIRROR={host.mirror()}\n{text}"
 
 
 FOR_LUKS = ("cryptsetup", "cryptsetup-initramfs", "keyutils", "systemd-cryptsetup")
@@ -111,4 +120,21 @@ KEPT_OLD = Flavour(
     suite="bookworm",
     fetch=("cryptsetup", "cryptsetup-initramfs", "keyutils"),
     spare=("sanoid",),
+)
+STOCK_OLD = Flavour(
+    "stock-old",
+    uefi=True,
+    install=("grub-efi-amd64", "grub-efi-amd64-signed", "shim-signed", "grub-pc-bin"),
+    remove=("zfs-dkms", "zfsutils-linux", "zfs-zed"),
+    trimmed=False,
+    has_zfs=False,
+    suite="bookworm",
+)
+BEHIND_UEFI = FromTheMirror(
+    "behind-uefi",
+    uefi=True,
+    install=("grub-efi-amd64", "grub-efi-amd64-signed", "shim-signed"),
+    remove=("zfs-dkms", "zfsutils-linux", "zfs-zed", "gdisk"),
+    trimmed=False,
+    has_zfs=False,
 )
