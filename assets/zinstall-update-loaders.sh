@@ -1,16 +1,23 @@
 #!/bin/sh
 # Written by zinstall. dpkg runs this, so that every disk of the boot pool gets a new GRUB or shim.
-# A disk that was absent at the time catches up at the next run.
+# A disk that was absent at the time catches up at the next run. With --force, all get it anew.
 set -eu
 
-versions=$(dpkg-query --show 'grub*' 'shim*' 2>/dev/null | sha256sum)
+packages=$(dpkg-query --show --showformat='${db:Status-Status} ${Package} ${Version}\n' \
+    'grub*' 'shim*' 2>/dev/null || true)
+# In the middle of an upgrade, its programs and its modules may be of different versions.
+if echo "$packages" | grep -Eq '^(half-installed|unpacked) grub(2?-common|-\S+-bin) '; then
+    exit 0
+fi
+versions=$(echo "$packages" | sed -n 's/^installed //p')
+force=${1-}
 folder=$(mktemp -d /run/zinstall-efi.XXXXXX)
 trap 'umount --quiet "$folder" || true; rmdir "$folder"' EXIT
 
 update() {
     efi=$(lsblk -nrpo NAME,PARTLABEL "$1" | awk '$2 == "zinstall-efi" { print $1 }')
     mount -t vfat -o umask=0077 "$efi" "$folder" || return
-    if [ "$(cat "$folder/zinstall/loader-versions" 2>/dev/null)" != "$versions" ]; then
+    if [ -n "$force" ] || [ "$(cat "$folder/{{stamp}}" 2>/dev/null)" != "$versions" ]; then
         echo "zinstall: updating GRUB on $1"
         for loader in {{loaders}}; do
             case $loader in
@@ -19,10 +26,11 @@ update() {
                 bios) grub-install --target=i386-pc "$1" || return ;;
             esac
         done
-        rm -f "$folder/EFI/BOOT/fbx64.efi"
         mkdir -p "$folder/zinstall"
-        echo "$versions" > "$folder/zinstall/loader-versions"
+        echo "$versions" > "$folder/{{stamp}}"
     fi
+    # Debian's packages put it back. It would add a firmware entry of its own, and put that first.
+    rm -f "$folder/EFI/BOOT/fbx64.efi"
 }
 
 status=0

@@ -22,7 +22,7 @@ from zinstall.system.installation import Installation
 async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
     host, job, layout = state.host, journal.job, journal.layout
     assert isinstance(job, AttachJob)
-    machine = await probe_machine(host, with_smart=False)
+    machine = await probe_machine(host, quick=True)
     require_converted(machine, layout)
     members = {p.name: await new_member(host, machine, layout, p) for p in layout.pools}
     replaced = job.attachment.replaces

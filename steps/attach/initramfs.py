@@ -3,8 +3,8 @@ from collections.abc import Iterable
 from steps.attach.run import Attaching
 from steps.attach.tables import update_tables
 from steps.boot import initramfs
-from steps.boot.audit import initramfs_faults
 from steps.boot.image_keys import hidden_keys
+from steps.boot.kernels import kernel_faults, started_kernel
 from steps.boot.new_disks import chain_of
 from steps.common.run import DiskNode
 from zinstall.model.command import Command
@@ -28,7 +28,11 @@ class Initramfs(DiskNode[Attaching]):
         await update_tables(run.host, run.layout)
         if run.layout.luks:
             keys = await hidden_keys(run.new_system, run.layout.initramfs)
-            for kernel in run.machine.kernels:
+            for kernel in (kernel for kernel in run.machine.kernels if kernel.has_zfs):
                 await initramfs.build(run, kernel, keys)
-        if faults := [fault.message for fault in await initramfs_faults(await chain_of(run))]:
+        chain = await chain_of(run)
+        started = [kernel.version for kernel in started_kernel(chain)]
+        if faults := [
+            fault.message for fault in await kernel_faults(chain) if fault.kernel in started
+        ]:
             raise Failure("\n".join(["The system would not boot from the new disk.", *faults]))

@@ -3,20 +3,18 @@
 from collections.abc import AsyncIterator, Iterator
 
 from steps.boot.chain import BootChain, BootPool
-from steps.boot.images import image_faults, kernels_to_boot
+from steps.boot.images import image_of
+from steps.boot.kernels import kernel_faults, started_kernel
 from steps.boot.loaders import REMOVABLE_LOADER, has_boot_code
 from zinstall.model import zfs_commands
 from zinstall.model.command import command
 from zinstall.model.disk import BlockDevice
 from zinstall.model.recovery import Fault, Part, pool_of
 from zinstall.planner.boot import menu
+from zinstall.planner.boot.guards import LOADER_STAMP
 from zinstall.system import zfs
 from zinstall.system.kernels import installed_kernels
 
-ZFS_HOOKS = {
-    "initramfs-tools": ("zfs-initramfs", "/usr/share/initramfs-tools/hooks/zfs"),
-    "dracut": ("zfs-dracut", "/usr/lib/dracut/modules.d/90zfs"),
-}
 _FORMAT = "Format it, which destroys whatever is left on it, of any other system too."
 _REINSTALL = "Install GRUB on it again."
 
@@ -33,7 +31,7 @@ async def audit(chain: BootChain) -> list[Fault]:
     if pool := unimported_boot_pool(chain):
         message = f"Nothing imports {pool.name} at boot, so /boot stays empty."
         faults.append(Fault(part="cache", message=message, remedy="Add a unit that does."))
-    return [*faults, *await initramfs_faults(chain), *await grub_faults(chain)]
+    return [*faults, *await kernel_faults(chain), *await grub_faults(chain)]
 
 
 def beyond_repair(part: Part, message: str, advice: str) -> Fault:
@@ -59,19 +57,6 @@ def unimported_boot_pool(chain: BootChain) -> BootPool | None:
     return None if is_imported else pool
 
 
-async def initramfs_faults(chain: BootChain) -> list[Fault]:
-    tree, faults = chain.system.tree, {}
-    package, hook = ZFS_HOOKS[chain.image_needs.tool]
-    if not tree.exists(hook):
-        faults[f"{package} is not installed."] = "Install it, which needs the network."
-    for newest in (kernel for kernel in installed_kernels(tree)[-1:] if not kernel.has_zfs):
-        faults[f"The newest kernel, {newest.version}, has no ZFS module."] = "Compile it with DKMS."
-    kernels = kernels_to_boot(tree) if chain.judges_older_kernels else kernels_to_boot(tree)[-1:]
-    in_images = await image_faults(chain.system, chain.image_needs, kernels)
-    faults |= dict.fromkeys(in_images, "Build it again.")
-    return [Fault(part="initramfs", message=text, remedy=remedy) for text, remedy in faults.items()]
-
-
 async def grub_faults(chain: BootChain) -> list[Fault]:
     if not chain.uses_grub:
         return []
@@ -84,11 +69,14 @@ async def grub_faults(chain: BootChain) -> list[Fault]:
 
 def menu_faults(chain: BootChain, is_search_judged: bool = True) -> list[str]:
     tree, uuid = chain.system.tree, chain.boot_uuid if is_search_judged else None
-    versions = [kernel.version for kernel in installed_kernels(tree)]
+    kernels = installed_kernels(tree)
+    # One that is held back may have no initramfs to list.
+    due = [k for k in kernels[-1:] if k.has_zfs and tree.exists(image_of(k.version))]
+    judged = kernels if chain.is_new else dict.fromkeys((*started_kernel(chain), *due))
     return menu.menu_faults(
         tree.read("/boot/grub/grub.cfg"),
         menu.Expected(chain.environment, uuid, is_default=chain.is_new),
-        versions if chain.is_new else versions[-1:],
+        [kernel.version for kernel in judged],
     )
 
 
@@ -103,6 +91,9 @@ async def efi_trouble(chain: BootChain, partition: BlockDevice) -> str | None:
             return "lacks the loader that a firmware starts when it has no entry for the disk"
         if chain.needs_shim and not chain.on_efi(folder, "shimx64.efi"):
             return "lacks the signed shim, although Secure Boot is on"
+        stamp = chain.system.host.read(f"{folder}/{LOADER_STAMP}")
+        if stamp and chain.loader_versions not in (None, stamp):
+            return "has missed an upgrade of GRUB or shim"
         stubs = "".join(p.read_text(errors="replace") for p in chain.on_efi(folder, "grub.cfg"))
     searches = bool(stubs) if chain.has_own_layout else "search.fs_uuid" in stubs
     is_astray = searches and (chain.boot_uuid or "") not in stubs
@@ -154,7 +145,7 @@ def _views(chain: BootChain, pool: BootPool) -> list[list[str]]:
 def _loaded_files(chain: BootChain) -> Iterator[str]:
     """One that is missing is another part's fault."""
     tree = chain.system.tree
-    for kernel in installed_kernels(tree)[-1:]:
+    for kernel in started_kernel(chain):
         names = [f"vmlinuz-{kernel.version}", f"initrd.img-{kernel.version}"]
         # Others give /boot/grub a filesystem of its own.
         names += ["grub/grub.cfg"] * chain.has_own_layout

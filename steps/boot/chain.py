@@ -46,7 +46,11 @@ class BootChain:
     uses_grub: bool = True
     needs_shim: bool = False
     is_writable: bool = True
-    judges_older_kernels: bool = True
+    checks_modules: bool = False
+    follows_menu: bool = False
+    """Then the kernel that counts is the first in GRUB's menu, which need not be the newest."""
+    loader_versions: str | None = None
+    """What each EFI partition's stamp has to say, if it has one."""
     has_own_layout: bool = False
     """Then GRUB lies under `efi_name`, and each disk has to start the system alone."""
     is_new: bool = False
@@ -97,5 +101,6 @@ def own_chain(
         efi_partitions=efi,
         bios_disks=[*disks.values()] if "bios" in layout.loaders else [],
         needs_shim=bool(machine.secure_boot),
+        checks_modules=machine.checks_modules,
         has_own_layout=True,
     )

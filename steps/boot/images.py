@@ -38,11 +38,6 @@ def kernels_to_boot(tree: Tree) -> list[Kernel]:
     return [kernel for kernel in kernels if kernel.has_zfs or kernel is kernels[-1]]
 
 
-async def image_faults(system: Installation, needs: Needs, kernels: Sequence[Kernel]) -> list[str]:
-    versions = (kernel.version for kernel in kernels)
-    return [fault for version in versions for fault in await _faults_of(system, version, needs)]
-
-
 def image_of(version: str) -> str:
     return f"/boot/initrd.img-{version}"
 
@@ -84,7 +79,7 @@ async def unpacked(
         yield {path: f"/{path.relative_to(top)}" for path in files} if result.ok else None
 
 
-async def _faults_of(system: Installation, version: str, needs: Needs) -> list[str]:
+async def image_faults(system: Installation, needs: Needs, version: str) -> list[str]:
     tree, image = system.tree, image_of(version)
     if not tree.exists(image):
         return [f"{image} is missing."]

@@ -1,6 +1,7 @@
 """Setting up and building the new system's initramfs."""
 
 import assets
+from steps.boot.guards import write_files
 from steps.boot.image_keys import after_a_build, build_image
 from steps.boot.keys import Keys
 from steps.common.run import DiskRun
@@ -9,21 +10,41 @@ from zinstall.model.layout import Layout
 from zinstall.model.machine import Kernel
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
-from zinstall.planner.boot import bootfiles
+from zinstall.planner.boot import bootfiles, guards
 from zinstall.system.tree import Tree
+
+_TOOLS, _DRACUT_MODULE = "/etc/initramfs-tools", "/usr/lib/dracut/modules.d/95zinstall"
+
+
+def settings_files(tree: Tree, layout: Layout) -> dict[str, str]:
+    wait = assets.render(
+        "zinstall-wait.sh",
+        for_all=str(guards.SECONDS_FOR_ALL_DISKS),
+        for_enough=str(guards.SECONDS_FOR_ENOUGH_DISKS),
+    )
+    if layout.initramfs == "dracut":
+        module = assets.render(
+            "zinstall-dracut-module.sh",
+            pool=layout.root_pool.name,
+            seconds=str(guards.SECONDS_FOR_ALL_DISKS),
+        )
+        return {
+            f"{_DRACUT_MODULE}/wait.sh": wait,
+            f"{_DRACUT_MODULE}/module-setup.sh": module,
+            "/etc/dracut.conf.d/zz-zinstall.conf": bootfiles.dracut_settings(layout),
+        }
+    with_keymap = layout.encrypted and tree.exists("/bin/setupcon")
+    files = {
+        f"{_TOOLS}/conf.d/zz-zinstall": bootfiles.initramfs_settings(with_keymap),
+        f"{_TOOLS}/scripts/init-premount/zinstall-wait": wait,
+    }
+    if layout.encryption == "native":
+        files[f"{_TOOLS}/hooks/zinstall-unlock"] = assets.render("zinstall-unlock-hook.sh")
+    return files
 
 
 def configure(tree: Tree, layout: Layout) -> None:
-    if layout.initramfs == "dracut":
-        module = assets.render("zinstall-dracut-module.sh", pool=layout.root_pool.name)
-        tree.write("/usr/lib/dracut/modules.d/95zinstall/module-setup.sh", module, 0o755)
-        tree.write("/etc/dracut.conf.d/zz-zinstall.conf", bootfiles.dracut_settings(layout))
-        return
-    with_keymap = layout.encrypted and tree.exists("/bin/setupcon")
-    tree.write("/etc/initramfs-tools/conf.d/zz-zinstall", bootfiles.initramfs_settings(with_keymap))
-    if layout.encryption == "native":
-        hook = assets.render("zinstall-unlock-hook.sh")
-        tree.write("/etc/initramfs-tools/hooks/zinstall-unlock", hook, 0o755)
+    write_files(tree, settings_files(tree, layout))
 
 
 async def build(run: DiskRun, kernel: Kernel, keys: Keys) -> None:

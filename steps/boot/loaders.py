@@ -3,14 +3,15 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 
-import assets
 from steps.boot.chain import BootChain
+from steps.boot.guards import guard_files, loader_versions, write_files
 from zinstall.model.command import command
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.layout import LABEL_PREFIX, Layout
 from zinstall.model.origin import Origin
 from zinstall.planner import commands
 from zinstall.planner.boot import bootfiles
+from zinstall.planner.boot.guards import LOADER_STAMP
 from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.planner.storage.identity import partitioned_disk
 from zinstall.planner.text.sheet import KEPT_SHEET, SHEET
@@ -23,8 +24,6 @@ from zinstall.system.tree import Tree
 
 REMOVABLE_LOADER = "EFI/BOOT/BOOTX64.EFI"
 EFI_IN_CHROOT = "/boot/efi"
-_DPKG_HOOK = "/etc/dpkg/dpkg.cfg.d/zinstall"
-_UPDATER = "/usr/local/sbin/zinstall-update-loaders"
 
 
 def has_boot_code(host: Host, disk: Disk) -> bool:
@@ -75,6 +74,13 @@ async def install_loaders(
     await block.settle(host)
 
 
+async def stamp_loaders(system: Installation, efi_folders: Iterable[str]) -> None:
+    """So that the next run of dpkg leaves them alone, and a disk that misses an upgrade shows."""
+    versions = await loader_versions(system)
+    for folder in efi_folders:
+        Tree(system.host.path(folder)).write(f"/{LOADER_STAMP}", versions)
+
+
 def copy_sheet(system: Installation, efi_folder: str) -> None:
     if (sheet := system.tree.path(KEPT_SHEET)).is_file():
         path = system.host.path(efi_folder) / SHEET
@@ -103,18 +109,4 @@ async def prepare_upgrades(
     await system.host.runner.run(
         command("debconf-set-selections", root=system.root), stdin=selections.encode()
     )
-    if len(layout.disks) > 1:
-        # Debian's packages update only the EFI partition that is mounted.
-        script = assets.render(
-            "zinstall-update-loaders.sh",
-            pool=layout.boot_pool.name,
-            loaders=" ".join(layout.loaders),
-            efi_name=layout.efi_name,
-            removable=" ".join(commands.removable_options(layout.removable_by_default)),
-        )
-        tree.write(_UPDATER, script, 0o755)
-        # A hook that fails would fail every installation.
-        tree.write(_DPKG_HOOK, f"post-invoke={_UPDATER} || true\n")
-    else:
-        for path in (_DPKG_HOOK, _UPDATER):
-            tree.remove(path)
+    write_files(tree, guard_files(layout))

@@ -27,6 +27,7 @@ async def chain_of(run: DiskRun, attached: tuple[Disk, ...] | None = None) -> Bo
         image_needs=chain.image_needs._replace(retired=run.origin.retired),
         efi_mounts={p.path: folders[p.partition_uuid or ""] for _, p in chain.efi_partitions},
         is_new=run.job.workflow == "convert",
+        follows_menu=run.job.workflow == "attach",
     )
 
 
@@ -34,15 +35,16 @@ async def make_bootable(run: DiskRun) -> BootChain:
     """Call inside the chroot's mounts."""
     system, layout = run.new_system, run.layout
     loaders.write_grub_defaults(system.tree, layout, run.origin)
-    await loaders.write_menu(system)
     attached = await block.list_disks(run.host)
     chain = await chain_of(run, attached)
     await loaders.prepare_upgrades(system, layout, attached)
+    await loaders.write_menu(system)
     system.tree.write(KEPT_SHEET, recovery_sheet(layout, run.journal.pool_guids))
     for folder in run.target.efi_folders.values() if not chain.efi_partitions else ():
         loaders.copy_sheet(system, folder)  # the partition is there under a BIOS too
     partitions = (partition for _, partition in chain.efi_partitions)
     await loaders.install_loaders(chain, partitions, chain.bios_disks, layout.removable_by_default)
+    await loaders.stamp_loaders(system, run.target.efi_folders.values())
     if layout.firmware == "uefi":
         await _add_firmware_entries(run, chain)
     return chain
@@ -67,8 +69,8 @@ async def _add_firmware_entries(run: DiskRun, chain: BootChain) -> None:
 def bootable_commands(job: Job, plan: Plan, root: str | None) -> Iterator[Command]:
     """What `make_bootable` runs."""
     layout, folder = job.layout, loaders.EFI_IN_CHROOT if root else "ITS_EFI_PARTITION"
-    yield commands.update_grub(root)
     yield command("debconf-set-selections", root=root)
+    yield commands.update_grub(root)
     for _ in job.disks if "uefi" in layout.loaders else ():
         yield commands.install_efi_grub(
             layout.efi_name, folder, root, True, layout.removable_by_default

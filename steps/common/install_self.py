@@ -26,7 +26,8 @@ def install_zinstall(tree: Tree, was_copied: bool) -> bool:
         content = as_zipapp(library)
     else:
         return False
-    tree.remove(INSTALLED_AS)
+    if tree.entry(INSTALLED_AS).is_symlink():
+        tree.remove(INSTALLED_AS)
     tree.write(INSTALLED_AS, content, 0o755)
     return True
 

@@ -64,7 +64,7 @@ class DiskRun(Run[Journal]):
             raise PassphraseNeeded("The pool is encrypted, so its passphrase is needed.")
 
     async def probe(self) -> Machine:
-        return await probe_machine(self.host, with_smart=False, system=self.source)
+        return await probe_machine(self.host, quick=True, system=self.source)
 
     def obstacles(self, machine: Machine, disk: Disk) -> list[str]:
         return obstacles(machine, disk)

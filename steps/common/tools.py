@@ -18,12 +18,12 @@ class Tools(DiskNode[DiskRun]):
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
         if job.packages.host:
             yield commands.update_package_lists()
-            yield commands.install_on_host(job)
+            yield commands.install_packages(job.packages.host)
 
     async def perform(self, run: DiskRun) -> None:
         if run.job.packages.host:
             await run.host.runner.run(commands.update_package_lists(), ok=None)
             try:
-                await run.execute(commands.install_on_host(run.job))
+                await run.execute(commands.install_packages(run.job.packages.host))
             except Failure as error:
                 raise Refused(f"{error}\nNo disk was touched.") from None

@@ -15,7 +15,7 @@ async def wipe(host: Host, job: Job, say: Callable[[str], None]) -> None:
     """Clears the disks that an ended run had partitioned: all of them, or none."""
     disks = await Target(host, job.layout, job.disks).disks()
     await swap.stop_array(host, job.layout.but(disks=job.disks))
-    machine = await probe_machine(host, with_smart=False)
+    machine = await probe_machine(host, quick=True)
     own = {
         partition.guid
         for plan in disks

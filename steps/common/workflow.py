@@ -77,7 +77,7 @@ class SystemWorkflow(DiskWorkflow):
         searchable = os.geteuid() == 0 and journal_copies.candidates(await block.list_disks(host))
         if searchable and (
             journal := await journal_copies.find_on_disks(
-                host, await probe_machine(host, with_smart=False), damage
+                host, await probe_machine(host, quick=True), damage
             )
         ):
             if damage:

@@ -25,7 +25,7 @@ _NEXT_DISK = bytes.fromhex("cd18 f4 ebfd")
 async def abort(state: State, journal: Journal, say: Say) -> None:
     """Every part is safe to repeat. Services come first, since the rest can fail on a dead disk."""
     host, target = state.host, Target(state.host, journal.layout, journal.job.disks)
-    require_source(await probe_machine(host, with_smart=False), journal.job)
+    require_source(await probe_machine(host, quick=True), journal.job)
     were_stopped = journal.services_stopped(host.boot_id)
     journal, complaint = await start_services(host, journal)
     state.save(journal)

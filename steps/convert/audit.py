@@ -4,8 +4,8 @@ from steps.boot.audit import audit
 from steps.boot.new_disks import chain_of
 from steps.common.run import DiskNode
 from steps.common.target import disabling_commands
-from steps.convert import signing
 from steps.convert.run import Conversion
+from steps.convert.software import signing
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import note, warning
@@ -29,9 +29,10 @@ class Audit(DiskNode[Conversion]):
         kernels = installed_kernels(run.target.tree)
         faults = [*_layout_faults(run)]
         async with chroot_mounts(run.host, TARGET_ROOT):
-            faults += [fault.message for fault in await audit(await chain_of(run))]
-            if run.machine.secure_boot and not faults:
-                faults += await signing.signature_faults(run, kernels[-1].version)
+            found = await audit(await chain_of(run))
+            if found and not faults and all(fault.part == "key" for fault in found):
+                await signing.await_enrolment(run, found[0].kernel)
+            faults += [fault.message for fault in found]
         if faults:
             await run.target.disable_loaders()
             raise Failure(
@@ -41,6 +42,8 @@ class Audit(DiskNode[Conversion]):
         findings = [
             note("audited", "Boot loader, kernel, initramfs, host id and mounts passed the audit.")
         ]
+        if run.machine.checks_modules:
+            findings.append(note("signed", "The ZFS module is signed by an enrolled key."))
         if lacking := [kernel.version for kernel in kernels if not kernel.has_zfs]:
             findings.append(
                 warning(

@@ -10,13 +10,13 @@ from steps.common import swap
 from steps.common.install_self import install_zinstall
 from steps.common.run import DiskNode
 from steps.common.target import destroying_commands, disabling_commands
-from steps.convert import signing
 from steps.convert.boot_modes import install_boot_modes
 from steps.convert.exclusions import restore_work_folders
 from steps.convert.exposure import guarded_keys
-from steps.convert.packages import PACKAGES_IN_COPY, install_in_copy
 from steps.convert.restrictions import lift_restrictions, restrict
 from steps.convert.run import Conversion
+from steps.convert.software import signing
+from steps.convert.software.in_copy import PACKAGES_IN_COPY, install_in_copy
 from steps.convert.tables import replace_old_storage
 from steps.convert.upkeep import set_up_upkeep
 from zinstall.model import zfs_commands
@@ -46,7 +46,7 @@ class Boot(DiskNode[Conversion]):
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
         if names := job.packages.target + job.packages.target_optional:
             files = (f"{PACKAGES_IN_COPY}/{name}_VERSION.deb" for name in names)
-            yield commands.install_in_copy(job.layout, files)
+            yield commands.install_in_copy(files)
         yield from swap.creating_commands(job.layout, TARGET_ROOT)
         yield from swap.stopping_commands(job.layout, TARGET_ROOT)
         yield from enabling_commands(TARGET_ROOT)

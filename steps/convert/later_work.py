@@ -33,7 +33,7 @@ async def written_since_install(host: Host, target: Target, layout: Layout) -> l
 async def refuse_wiping_work(host: Host, journal: Journal) -> None:
     if not journal.node("boot").attempts:
         return
-    require_source(await probe_machine(host, with_smart=False), journal.job)
+    require_source(await probe_machine(host, quick=True), journal.job)
     require_live_pools(host, journal)
     target = Target(host, journal.layout, journal.job.disks)
     try:

@@ -2,10 +2,11 @@ import os
 from collections.abc import Iterable
 
 from steps.common.run import DiskNode
-from steps.convert import packages, signing
 from steps.convert.exposure import key_findings
 from steps.convert.run import Conversion
 from steps.convert.scan import examine_source
+from steps.convert.software import signing
+from steps.convert.software.provide import is_provided, provide
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import blockers, warning
@@ -30,24 +31,26 @@ class Prerequisites(DiskNode[Conversion]):
         if wanted.host or ((wanted.target or wanted.target_optional) and not job.origin.rescue):
             yield commands.update_package_lists()
         if wanted.host:
-            yield commands.finish_pending_packages()
-            yield commands.install_on_host(job)
+            yield commands.install_packages(wanted.host)
         yield command("modprobe", "zfs")
 
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        if job.packages.host:
+            yield commands.finish_pending_packages()
+        if "zfs-dkms" in job.packages.host:
+            yield commands.install_packages(["CURRENT_KERNEL_OR_BACKPORTS"])
+        if "mokutil" in job.packages.host or "openssl" in job.packages.host:
+            yield commands.make_signing_key(secure_boot.DKMS_KEY, secure_boot.DKMS_CERTIFICATE)
+
     async def is_present(self, run: Conversion) -> bool:
-        return (
-            zfs.module_loaded(run.host)
-            and packages.is_fetched(run)
-            and await packages.host_is_ready(run)
-        )
+        return zfs.module_loaded(run.host) and await is_provided(run)
 
     async def perform(self, run: Conversion) -> None:
         try:
             # The scan comes first: a disk that is too small should cost no installation.
             if not run.journal.touched_disks:
                 await _scan(run)
-            await packages.install_on_host(run)
-            await packages.fetch(run)
+            await provide(run)
             await _load_module(run)
         except Failure as error:
             if run.journal.touched_disks:
@@ -81,7 +84,7 @@ async def _load_module(run: Conversion) -> None:
     result = await run.host.attempt("modprobe", "zfs")
     if not zfs.module_loaded(run.host):
         is_own_key = run.host.path(secure_boot.DKMS_CERTIFICATE).exists()
-        if run.machine.secure_boot and is_own_key and "key" in result.err.lower():
+        if run.machine.checks_modules and is_own_key and "key" in result.err.lower():
             raise await signing.enrolment(run, secure_boot.DKMS_CERTIFICATE)
         advice = "`dkms status` shows whether it was built for this kernel."
         raise Failure(f"The ZFS module does not load: {result.err.strip()}\n{advice}")

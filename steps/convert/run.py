@@ -24,6 +24,8 @@ from zinstall.model.nameless import with_names_again
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.transfer import Volume
 from zinstall.planner.checks.source import subvolume_findings
+from zinstall.planner.kernel_packages import headers_of
+from zinstall.planner.packages import for_present_kernels
 from zinstall.planner.source.mounts import omitted_paths, plan_mounts, select
 from zinstall.planner.source.volumes import plan_volumes, source_views
 from zinstall.planner.storage.identity import can_run_here
@@ -89,9 +91,10 @@ class Conversion(DiskRun):
 
     def _require_usable_kernel(self) -> None:
         """One that came since the plan would fail the audit, after the loaders were taken off."""
-        planned = {*self.job.packages.host, *self.job.packages.target}
+        packages = for_present_kernels(self.job, self.machine)
+        planned = {*packages.host, *packages.target}
         for kernel in self.machine.kernels[-1:]:
-            if not kernel.has_zfs and not planned & {"zfs-dkms", f"linux-headers-{kernel.version}"}:
+            if not kernel.has_zfs and not planned & {"zfs-dkms", headers_of(kernel.version)}:
                 raise Refused(
                     f"The newest kernel, {kernel.version}, has no ZFS module. "
                     f"Install linux-headers-{kernel.version}, then try again."

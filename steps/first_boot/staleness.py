@@ -30,7 +30,7 @@ async def _look(
 ) -> tuple[LeftBehind, list[str]]:
     """The result also names the copied filesystems that are not mounted, and so not looked at."""
     host, origin, private = system.host, journal.origin, journal.private or Private()
-    machine = await probe_machine(host, with_smart=False, system=system)
+    machine = await probe_machine(host, quick=True, system=system)
     omitted = (*private.selection.omitted, *omitted_paths(machine, origin.copied_mounts))
     selection = private.selection.but(omitted=omitted)
     views = {place: view for place, view in source_views(origin).items() if machine.mount_at(place)}

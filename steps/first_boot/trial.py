@@ -41,7 +41,7 @@ async def arm_trial(host: Host, journal: Journal) -> None:
 async def _entry_again(host: Host, journal: Journal, disks: Disks, efi_folder: str) -> str:
     """Some firmware drops an entry that is not in its boot order."""
     layout = journal.layout.but(loaders=("uefi",))
-    machine = await probe_machine(host, with_smart=False)
+    machine = await probe_machine(host, quick=True)
     guid = journal.pool_guids[layout.boot_pool.name]
     chain = own_chain(Installation(host), machine, layout, guid, disks)
     ((disk, partition),) = chain.efi_partitions

@@ -4,10 +4,11 @@ import time
 from abc import abstractmethod
 from typing import ClassVar
 
-from steps.boot.audit import ZFS_HOOKS, unimported_boot_pool
+from steps.boot.audit import unimported_boot_pool
 from steps.boot.firmware import ensure_entry
 from steps.boot.image_keys import build_image, hidden_keys
 from steps.boot.images import kernels_to_boot
+from steps.boot.kernels import ZFS_HOOKS
 from steps.boot.pool_files import MOUNT_CACHES, enable_boot_pool_import, write_mount_cache
 from steps.recover import audit, loaders, takeover
 from steps.recover.run import Recovery

@@ -60,6 +60,7 @@ def _cached(name, fill):
             host.run("cp", "-a", "--reflink=auto", base, tree := folder / "tree")
             in_tree(tree, "bash", "-c", repository.KEEP_MODULES, "bash", fill(tree))
             in_tree(tree, "sh", "-ec", RECOMPRESS)
+            (tree / "srv/repo/pool/contrib").mkdir(parents=True)
             repository.make_repository(tree, SUITE, with_contrib=True)
             (tree / "srv/repo").rename(folder / "repo")
             Path(tree, repository.PREBUILT).rename(folder / "repo/prebuilt")

@@ -85,10 +85,7 @@ def test_the_grub_drop_in_removes_only_old_storage_arguments():
     printed = subprocess.run(
         ["sh"], input=script, text=True, capture_output=True, check=True
     ).stdout
-    assert (
-        printed.strip()
-        == 'nfsroot=x acpi_osi="Windows 2015" root=ZFS=rpool/ROOT/debian rootdelay=10|quiet'
-    )
+    assert printed.strip() == 'nfsroot=x acpi_osi="Windows 2015" root=ZFS=rpool/ROOT/debian|quiet'
 
 
 def test_the_mount_cache_has_no_altroot():

@@ -14,7 +14,6 @@ from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.tables import fstab_entries
 from zinstall.planner.storage.disks import obstacles
-from zinstall.system import apt
 from zinstall.system.block import parse_lsblk
 from zinstall.system.files import write_atomically
 from zinstall.system.kernels import installed_kernels
@@ -83,42 +82,6 @@ def test_kernels_are_ordered_by_number(tmp_path):
         ("6.12.9-amd64", True),
         ("6.12.10+deb13-amd64", False),
     ]
-
-
-STANZA = (
-    "Types: deb deb-src\nURIs: http://mirror.invalid/debian\nSuites: trixie trixie-updates\n"
-    "Components: {}\nSigned-By: /key"
-)
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        (
-            {"sources.list": "deb [signed-by=/key] http://mirror.invalid/debian trixie main # c\n"},
-            {".list": "deb [signed-by=/key] http://mirror.invalid/debian trixie contrib\n"},
-        ),
-        (
-            {"sources.list.d/a.sources": f"# c\n{STANZA.format('main non-free-firmware')}\n"},
-            {".sources": STANZA.format("contrib") + "\n\n"},
-        ),
-        ({"sources.list.d/a.sources": STANZA.format("main contrib")}, {}),
-        ({"sources.list.d/a.sources": STANZA.format("main") + "\nEnabled: no"}, {}),
-        (
-            {
-                "sources.list.d/v.list": (
-                    "deb http://vendor.invalid/apt stable main\n"
-                    "# deb http://mirror.invalid/debian trixie main"
-                )
-            },
-            {},
-        ),
-    ],
-)
-def test_contrib_is_added_beside_debians_own_sources(tmp_path, files, expected):
-    write_files(tmp_path / "etc/apt", files)
-    found = apt.contrib_sources(Tree(tmp_path), "trixie")
-    assert found == {apt.CONTRIB_STEM + suffix: text for suffix, text in expected.items()}
 
 
 def test_mount_tables_are_unescaped_and_hold_no_credentials():

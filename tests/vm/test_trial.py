@@ -14,7 +14,11 @@ from tests.vm.converted import AT, repair
 
 pytestmark = pytest.mark.vm
 HOOK = f"{AT}/usr/share/initramfs-tools/hooks/zfs"
-BUILD_WITHOUT_ZFS = f"chmod -x {HOOK}; zinstall recover shell update-initramfs -u; chmod +x {HOOK}"
+# With its spare, the kernel guard would put the last initramfs back.
+BUILD_WITHOUT_ZFS = f"""
+    rm -r {AT}/boot/zinstall-spare
+    chmod -x {HOOK}; zinstall recover shell update-initramfs -u; chmod +x {HOOK}
+"""
 # The old system's ledger writes in each of its boots.
 TRIAL = "zinstall trial --even-if-stale"
 

@@ -6,11 +6,9 @@ import subprocess
 
 import pytest
 
-from steps.convert.zfs_build import require_buildable
 from tests.support.fakes.computer import write_files
 from tests.support.machines import PACKAGES, answers_for, codes, debian, found, plan_for
 from tests.support.piloting import TO_THE_REVIEW, wizard
-from zinstall.model.errors import Failure
 from zinstall.model.machine import BootSetup, Session
 from zinstall.planner import commands
 from zinstall.planner.boot.menu import Expected, grub_uuid, menu_faults
@@ -21,7 +19,6 @@ from zinstall.system import grub
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.runner import Result
-from zinstall.system.tree import Tree
 
 SIGNED = "usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed"
 
@@ -39,7 +36,7 @@ def change(computer, files):
 
 
 async def blockers_of(computer):
-    machine = await probe_machine(computer.host, with_smart=False)
+    machine = await probe_machine(computer.host, quick=True)
     answers = answers_for("/dev/vdb", prerequisites={"install": True})
     return codes(make_plan(machine, answers, "00000000-0000-4000-8000-000000000001"), "blocker")
 
@@ -182,27 +179,14 @@ def test_the_audit_reads_ubuntus_menu(entries, faults):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "features", "complaint"),
-    [
-        ("6.2.9-amd64", "", None),
-        ("6.12.1-amd64", "", "supports Linux up to 6.2"),
-        ("6.1.0-rt-amd64", "CONFIG_PREEMPT_RT=y\n", "has CONFIG_PREEMPT_RT"),
-    ],
+    ("started_by", "code"), [("systemd-boot 257", "no-grub"), ("GRUB 2.12", "other-loader")]
 )
-def test_a_kernel_that_zfs_rules_out_is_known_beforehand(scratch, kernel, features, complaint):
-    files = {
-        f"boot/vmlinuz-{kernel}": "",
-        f"boot/config-{kernel}": features,
-        f"lib/modules/{kernel}/modules.dep": "",
-        "usr/src/zfs-2.1.11/META": "Name: zfs\nLinux-Maximum: 6.2\n",
-        "usr/src/zfs-2.1.11/dkms.conf": 'BUILD_EXCLUSIVE_CONFIG="!CONFIG_PREEMPT_RT"\n',
-    }
-    write_files(scratch, files)
-    if complaint:
-        with pytest.raises(Failure, match=complaint):
-            require_buildable(Tree(scratch), Tree(scratch))
-        write_files(scratch, {f"lib/modules/{kernel}/modules.dep": "updates/zfs.ko:"})
-    assert require_buildable(Tree(scratch), Tree(scratch)) is None
+async def test_another_boot_loader_would_displace_grub(computer, started_by, code):
+    variable = "sys/firmware/efi/efivars/LoaderInfo-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
+    (computer.root / variable).write_bytes(b"\6\0\0\0" + f"{started_by}\0".encode("utf-16-le"))
+    assert await blockers_of(computer) == ["no-grub"] * (code == "no-grub")
+    computer.packages.append("systemd-boot")
+    assert await blockers_of(computer) == [code]
 
 
 async def test_the_review_lists_the_changed_lines(computer, control):

@@ -24,6 +24,7 @@ CHANGES_NOTHING = re.compile(
     r"|cryptsetup (close|open --test-passphrase)"
     r"|systemctl (list-units|is-active|show|daemon-reload|reset-failed)|loginctl"
     r"|rm -rf --one-file-system \S+/zinstall-\w+|env \S+ unmkinitramfs"
+    r"|apt-cache|apt-get (-o \S+ )*indextargets"
     r"|env \S+ apt-get (download|install .*--simulate))\b.*"
 )
 PLACEHOLDER = re.compile(r"[A-Z]{3}[A-Z_]*|(?<=/dev/md)N")

@@ -130,3 +130,11 @@ async def test_a_node_knows_whether_the_reboot_that_it_asked_for_has_happened(co
     put(computer.root, MOK_LIST, certificate())
     assert (await control.go_on()).outcome == "done"
     assert "rebooting_from" not in control.state.journal_path.read_text()
+
+
+@pytest.mark.usefixtures("enforced")
+async def test_no_key_is_needed_while_validation_is_disabled(computer, control):
+    put(computer.root, MOK_LIST.replace("MokListRT", "MokSBStateRT"), b"\x06\0\0\0\x01")
+    computer.module_info = modinfo(signed=False)
+    assert (await control.convert()).outcome == "done"
+    assert computer.on_efi("EFI/debian/shimx64.efi").exists()

@@ -16,7 +16,7 @@ from zinstall.model.text import printable
 
 COMMANDS = (
     "disks systems inspect probe plan convert status log resume sync start-services abort attach "
-    "rehearse trial commit health backup bench recover copy verify worker"
+    "rehearse trial commit health guard backup bench recover copy verify worker"
 ).split()
 
 

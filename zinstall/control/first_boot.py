@@ -49,7 +49,7 @@ class FirstBootControl:
     async def _require_fresh_copy(self, even_if_stale: bool) -> Journal:
         control = self._control
         journal = (await control.existing()).journal
-        require_source(await probe_machine(self._host, with_smart=False), journal.job)
+        require_source(await probe_machine(self._host, quick=True), journal.job)
         require_exported(journal)
         control.state.save(journal := with_own_output(self._host, journal))
         try:
@@ -68,7 +68,7 @@ class FirstBootControl:
 
     async def check_new_system(self) -> list[Finding]:
         system, old = await self._systems()
-        machine = await probe_machine(self._host, with_smart=False)
+        machine = await probe_machine(self._host, quick=True)
         findings = await commit.check_new_system(self._host, machine, system.layout)
         self._left_behind, stale = await old.check(machine, self._control.source_passphrases)
         self._is_unseen = any(finding.code != "stale" for finding in stale)
@@ -80,7 +80,7 @@ class FirstBootControl:
         if self._left_behind.paths or self._has_blockers:
             consent = "forced-commit" if self._has_blockers else None
             old.note(self._left_behind, self._is_unseen, consent)
-        machine = await probe_machine(self._host, with_smart=False)
+        machine = await probe_machine(self._host, quick=True)
         return await commit.make_default(self._host, machine, system)
 
     async def _systems(self) -> tuple[SystemRecord, staleness.OldSystem]:

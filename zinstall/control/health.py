@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import os
+from dataclasses import replace
 
 from steps.backup.records import BackupState, known_replicas
 from steps.common.system_record import known
 from zinstall.engine.state import State
 from zinstall.model.errors import Refused, Unreadable, UserError, explain_os_error
 from zinstall.model.health import HealthReport
-from zinstall.model.recovery import Fault
 from zinstall.planner.backup.other_data import summaries
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.health import probe_health
@@ -46,7 +46,7 @@ async def _with_boot(host: Host, report: HealthReport) -> HealthReport:
         return report
     try:
         async with asyncio.timeout(AUDIT_SECONDS):
-            return report.but(boot_faults=await _boot_faults(state))
+            return await _audited(state, report)
     except TimeoutError:
         return report.but(boot_trouble=f"The audit did not end in {AUDIT_SECONDS} s.")
     except UserError as error:
@@ -55,17 +55,31 @@ async def _with_boot(host: Host, report: HealthReport) -> HealthReport:
         return report.but(boot_trouble=explain_os_error(error))
 
 
-async def _boot_faults(state: State) -> tuple[Fault, ...] | None:
+async def _audited(state: State, report: HealthReport) -> HealthReport:
+    from steps.boot import running
     from steps.boot.audit import audit
-    from steps.boot.running import running_chain, working_disks
+    from steps.boot.guards import loader_versions
+    from steps.boot.kernels import started_kernel
+    from steps.boot.upgrades import upgrade_findings
 
     host, last = state.host, None
     with contextlib.suppress(Unreadable):  # the record will do
         last = state.load()
     if (system := known(host, last).system) is None:
-        return None
-    machine = await probe_machine(host, with_smart=False)
-    if not runs_on(machine, system.layout) or not (disks := working_disks(machine, system)):
-        return None
+        return report
+    machine = await probe_machine(host, quick=True)
+    if not runs_on(machine, system.layout) or not (disks := running.working_disks(machine, system)):
+        return report
+    layout = running.running_layout(machine, system)
+    chain = running.running_chain(host, machine, system, disks)
+    upgrades = await upgrade_findings(host, machine, layout)
+    if all(finding.code != "unguarded" for finding in upgrades):
+        chain = replace(chain, loader_versions=await loader_versions(chain.system))
     async with in_turn(state.runtime / "health.lock"):
-        return tuple(await audit(running_chain(host, machine, system, disks)))
+        faults = (*await running.host_id_faults(host, machine, layout), *await audit(chain))
+    return report.but(
+        boot_faults=faults,
+        kernels=tuple(kernel.version for kernel in machine.kernels),
+        started_kernel="".join(kernel.version for kernel in started_kernel(chain)),
+        upgrade_findings=tuple(upgrades),
+    )

@@ -189,7 +189,7 @@ class RunControl:
         known = self.known_beside(last := await self.status())
         if known.system is None or known.awaits_commit:
             return []
-        machine = await probe_machine(self.host, with_smart=False)
+        machine = await probe_machine(self.host, quick=True)
         disks = [disk for disk in machine.disks if disk.answers_to(device)]
         if not runs_on(machine, known.system.layout) or not any(
             erasing.holds_old_system(disk, known) for disk in disks

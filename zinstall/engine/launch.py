@@ -19,6 +19,7 @@ from zinstall.engine.state import State
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.event import Request
 from zinstall.system.lock import try_lock
+from zinstall.system.runner import proxy_settings
 from zinstall.system.secrecy import is_more_open
 
 UNIT = "zinstall-worker.service"
@@ -114,7 +115,7 @@ def _detached(state: State) -> tuple[str, ...]:
 
 
 async def _hand_over(state: State, pipe: Path, request: Request) -> None:
-    fields = request.model_dump()
+    fields = request.model_dump() | {"proxies": proxy_settings()}
     for attempt in range(START_SECONDS * 10):
         try:
             fd = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)

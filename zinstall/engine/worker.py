@@ -27,6 +27,7 @@ async def serve(state: State, workflow_of: Callable[[Journal], Workflow]) -> NoR
         raise Refused("There is no run for this worker to take up.")
     write_atomically(state.worker_pid, str(os.getpid()).encode())
     request = Request.model_validate(json.loads(request_pipe(state).read_bytes()))
+    os.environ.update({name: text.get_secret_value() for name, text in request.proxies.items()})
     events = EventWriter(state.events_path)
     state.host.runner.log = events.emit
     workflow = workflow_of(journal)

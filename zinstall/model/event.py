@@ -57,6 +57,7 @@ class Request(Frozen):
     source_passphrases: tuple[SecretStr, ...] = ()
     answer: str | None = None
     exclude: tuple[str, ...] = ()
+    proxies: dict[str, SecretStr] = {}
     sync_again: bool = False
     overwrite_booted: bool = False
     caller_unit: str | None = None

@@ -3,6 +3,7 @@
 from zinstall.model.backup import BackupSummary
 from zinstall.model.base import Frozen
 from zinstall.model.disk import Disk
+from zinstall.model.finding import Finding
 from zinstall.model.pools import PoolReport
 from zinstall.model.recovery import Fault
 
@@ -42,5 +43,9 @@ class HealthReport(Frozen):
     """Why the list of backup disks, which is there, cannot be read."""
     boot_faults: tuple[Fault, ...] | None = None
     """None where the boot chain was not audited."""
+    kernels: tuple[str, ...] = ()
+    """Oldest first."""
+    started_kernel: str = ""
+    upgrade_findings: tuple[Finding, ...] = ()
     boot_trouble: str = ""
     """Why an audit that was begun did not end."""

@@ -132,6 +132,8 @@ class BootSetup(Frozen):
     """In GRUB's settings and hand-written menu entries, by file."""
     overriding_settings: tuple[str, ...] = ()
     """Files that set the kernel line anew after zinstall's drop-in."""
+    started_by: str = ""
+    """The boot loader that started the running system, if that says so."""
     masked_units: tuple[str, ...] = ()
     unfinished_packages: tuple[str, ...] = ()
     has_remote_keys: bool | None = None
@@ -147,6 +149,8 @@ class Machine(Frozen):
     firmware_bits: int | None = None
     """The width of UEFI, which need not be the processor's."""
     secure_boot: bool = False
+    validation_disabled: bool = False
+    """By `mokutil --disable-validation`."""
     memory: int = 0
     has_aes: bool = True
     has_systemd: bool = True
@@ -193,6 +197,11 @@ class Machine(Frozen):
     """None if it was not recorded."""
     unknown: dict[str, str] = {}
     """Probes that failed, with the cause. Their fields above say nothing."""
+
+    @property
+    def checks_modules(self) -> bool:
+        """Whether a kernel loads only modules that an enrolled key has signed."""
+        return self.secure_boot and not self.validation_disabled
 
     def devices(self) -> Iterator[tuple[Disk, BlockDevice]]:
         for disk in self.disks:

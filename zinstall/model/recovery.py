@@ -1,6 +1,9 @@
 """A pool that is opened on another machine, and the record from which it is closed again."""
 
-from typing import Literal
+from operator import not_
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from zinstall.model.base import Frozen
 from zinstall.model.finding import Finding
@@ -11,7 +14,7 @@ from zinstall.model.pools import LastUse
 # The keys of the questions that `mount` can stop at.
 ROOT, REWIND, LOG, DAMAGE = "root", "rewind", "log", "damage"
 Action = Literal["mount", "repair", "rollback", "release"]
-Part = Literal["host-id", "cache", "initramfs", "grub", "firmware", "backup"]
+Part = Literal["host-id", "cache", "initramfs", "grub", "firmware", "backup", "key"]
 
 
 class MountOptions(Frozen):
@@ -108,6 +111,8 @@ class Fault(Frozen):
     message: str
     remedy: str
     repairable: bool = True
+    kernel: Annotated[str, Field(exclude_if=not_)] = ""
+    """The one kernel that it concerns, if any."""
 
 
 class SystemSnapshot(Frozen):

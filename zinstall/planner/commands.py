@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
-from zinstall.model.job import AttachJob, Job
+from zinstall.model.job import AttachJob
 from zinstall.model.layout import LABEL_PREFIX, Dataset, Layout, PoolPlan, TargetDisk
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER, TARGET_ROOT
 from zinstall.planner.source.mount_options import early_properties
@@ -30,18 +30,27 @@ _SWAP_ARRAY_NAME = f"{LABEL_PREFIX}swap"
 
 
 def update_package_lists() -> Command:
-    return command("apt-get", "update")
+    return command("apt-get", "update", "--error-on=any")
 
 
 def finish_pending_packages() -> Command:
     return command("dpkg", "--configure", "--pending")
 
 
-def install_on_host(job: Job) -> Command:
-    return command(*APT_INSTALL, *job.packages.host)
+def install_packages(packages: Iterable[str]) -> Command:
+    return command(*APT_INSTALL, *packages)
 
 
-def install_in_copy(layout: Layout, files: Iterable[str]) -> Command:
+def make_signing_key(key: str, certificate: str) -> Command:
+    """As DKMS would in the middle of its first compile."""
+    return command(
+        *("openssl", "req", "-new", "-x509", "-nodes", "-days", "36500", "-newkey", "rsa:2048"),
+        *("-subj", "/CN=DKMS module signing key", "-keyout", key),
+        *("-outform", "DER", "-out", certificate),
+    )
+
+
+def install_in_copy(files: Iterable[str]) -> Command:
     # With no sources, apt can use only the files that were fetched before the disk was erased.
     offline = (
         "Dir::Etc::SourceList=/dev/null",

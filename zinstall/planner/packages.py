@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from zinstall.model.answers import Answers, Encryption, Upkeep
 from zinstall.model.finding import Finding, blocker, note, warning
-from zinstall.model.job import Packages
+from zinstall.model.job import Job, Packages
 from zinstall.model.layout import Layout
 from zinstall.model.machine import Firmware, Machine
+from zinstall.planner.kernel_packages import headers_metapackages, headers_of, is_for_one_kernel
 from zinstall.planner.storage.pools import version_of
 from zinstall.planner.upkeep import upkeep_packages
 
 LOADER_PACKAGES: dict[Firmware, str] = {"uefi": "grub-efi-amd64-bin", "bios": "grub-pc-bin"}
+SIGNING_TOOLS = ("mokutil", "openssl")
 _TOOLS = {"sgdisk": "gdisk", "mkfs.vfat": "dosfstools", "rsync": "rsync"}
 _CONSENT = (
     "Allow it in the wizard, with `install = true` under [prerequisites], or with "
@@ -73,7 +75,8 @@ def _host_packages(machine: Machine, storage: Storage) -> list[str]:
         return tools if machine.rescue.has_apt else []
     running = next((k for k in machine.kernels if k.version == machine.running_kernel), None)
     if not machine.zfs.loaded and not (running and running.has_zfs):
-        wanted = ("zfs-dkms", f"linux-headers-{machine.running_kernel}")
+        wanted = ["zfs-dkms", *(SIGNING_TOOLS if machine.checks_modules else ())]
+        wanted += [headers_of(machine.running_kernel)] * (not (running and running.has_headers))
         tools += [package for package in wanted if package not in machine.packages]
     return tools if "zpool" in machine.programs else ["zfsutils-linux", *tools, "zfs-zed"]
 
@@ -91,19 +94,14 @@ def missing_packages(machine: Machine, storage: Storage, upkeep: Upkeep | None =
     if machine.rescue and "zfsutils-linux" not in present:
         target += ["zfsutils-linux", "zfs-zed"]
     if machine.kernels and not (newest := machine.kernels[-1]).has_zfs:
-        target += ["zfs-dkms", f"linux-headers-{newest.version}"]
+        target += ["zfs-dkms", *[headers_of(newest.version)] * (not newest.has_headers)]
+        target += SIGNING_TOOLS if machine.checks_modules else ()
     if machine.secure_boot:
         target += ["shim-signed", "grub-efi-amd64-signed"]
     target += [name for name in upkeep_packages(upkeep or Upkeep()) if name not in target]
     optional = ["efibootmgr"] if machine.firmware == "uefi" else []
     if "zfs-dkms" in (*present, *target):
-        # Without the headers metapackage, the next kernel arrives without ZFS.
-        flavours = (
-            name.removeprefix("linux-image-")
-            for name in machine.packages
-            if name.startswith("linux-image-")
-        )
-        optional += [f"linux-headers-{flavour}" for flavour in flavours if not flavour[0].isdigit()]
+        optional += headers_metapackages(machine)
 
     def absent(packages: list[str]) -> tuple[str, ...]:
         return tuple(name for name in packages if name not in present)
@@ -117,6 +115,24 @@ def missing_packages(machine: Machine, storage: Storage, upkeep: Upkeep | None =
     )
 
 
+def for_present_kernels(job: Job, machine: Machine) -> Packages:
+    """The consent to a kernel's headers holds for the kernels that have come since."""
+    agreed = job.packages
+    if not any(
+        name == "zfs-dkms" or is_for_one_kernel(name) for name in agreed.host + agreed.target
+    ):
+        return agreed
+    lacking = missing_packages(machine, Storage.planned(job.layout), job.layout.upkeep)
+
+    def renewed(names: tuple[str, ...], needed: tuple[str, ...]) -> tuple[str, ...]:
+        others = (name for name in names if not is_for_one_kernel(name))
+        return (*others, *filter(is_for_one_kernel, needed))
+
+    return agreed.but(
+        host=renewed(agreed.host, lacking.host), target=renewed(agreed.target, lacking.target)
+    )
+
+
 def describe_packages(packages: Packages) -> list[str]:
     lines = []
     if packages.enable_contrib:
@@ -125,6 +141,8 @@ def describe_packages(packages: Packages) -> list[str]:
         lines.append(f"on this system: {', '.join(packages.host)}")
     if packages.target or packages.target_optional:
         lines.append(f"in the copy only: {', '.join(packages.target + packages.target_optional)}")
+    if any(name.startswith("linux-headers-") for name in packages.target_optional):
+        lines.append("in the copy only: the current kernel, if apt has those headers only with it")
     return lines
 
 

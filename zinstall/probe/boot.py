@@ -6,7 +6,7 @@ import re
 from zinstall.model.command import command
 from zinstall.model.machine import BootSetup
 from zinstall.probe.filesystems import real_folder
-from zinstall.system import grub
+from zinstall.system import efi, grub
 from zinstall.system.host import QUERY_SECONDS
 from zinstall.system.installation import Installation
 from zinstall.system.runner import PATH, CommandFailed
@@ -48,12 +48,13 @@ async def probe_boot_setup(system: Installation) -> BootSetup:
             if path > grub.DROP_IN
             and re.search(r"(?m)^\s*GRUB_CMDLINE_LINUX=(?!.*GRUB_CMDLINE_LINUX)", tree.read(path))
         ),
+        started_by="" if system.root else efi.loader_name(system.host),
         masked_units=tuple(
             name
             for name in tree.names(_UNITS)
             if tree.path(f"{_UNITS}/{name}") == tree.path("/dev/null")
         ),
-        unfinished_packages=await _unfinished_packages(system),
+        unfinished_packages=await unfinished_packages(system),
         has_remote_keys=_has_remote_keys(tree),
     )
 
@@ -91,7 +92,7 @@ async def _syntax_errors(system: Installation, scripts: list[str]) -> dict[str, 
     }
 
 
-async def _unfinished_packages(system: Installation) -> tuple[str, ...]:
+async def unfinished_packages(system: Installation) -> tuple[str, ...]:
     columns = "--showformat=${db:Status-Status} ${Package}\\n"
     listing = await system.host.attempt("dpkg-query", "--show", columns, root=system.root)
     # apt refuses to work while dpkg has a journal left, whatever is in that.

@@ -1,10 +1,13 @@
 """The image stores of Docker, podman and containerd, rootless ones included."""
 
 import contextlib
+import json
 import re
+import tomllib
 from collections.abc import Iterator
 from typing import Literal
 
+from zinstall.model.errors import UserError
 from zinstall.model.machine import ContainerStore
 from zinstall.model.paths import nearest
 from zinstall.model.systems import COPYABLE
@@ -37,8 +40,9 @@ def probe_container_stores(system: Installation) -> tuple[ContainerStore, ...]:
 
 def _places(system: Installation) -> Iterator[tuple[Engine, str]]:
     tree = system.tree
-    yield "Docker", probe_folders(tree).get(DOCKER_STORE, DOCKER_STORE)
-    yield "containerd", "/var/lib/containerd"
+    yield from _docker_places(probe_folders(tree).get(DOCKER_STORE, DOCKER_STORE))
+    moved = _setting(tree, "/etc/containerd/config.toml", "root")
+    yield "containerd", moved or "/var/lib/containerd"
     yield "podman", _podman_store(tree, "/etc/containers") or "/var/lib/containers/storage"
     filesystems = {mount.target: mount.filesystem for mount in system.mounts()}
     for user, home in re.findall(
@@ -46,9 +50,24 @@ def _places(system: Installation) -> Iterator[tuple[Engine, str]]:
     ):
         # Looking into a home on a dead server would never return.
         if int(user) >= _FIRST_USER and filesystems.get(nearest(home, filesystems)) in COPYABLE:
-            yield "Docker", f"{home}/.local/share/docker"
+            moved = _setting(tree, f"{home}/.config/docker/daemon.json", "data-root")
+            yield from _docker_places(moved or f"{home}/.local/share/docker")
+            yield "containerd", f"{home}/.local/share/containerd"
             own = _podman_store(tree, f"{home}/.config/containers")
             yield "podman", own or f"{home}/.local/share/containers/storage"
+
+
+def _docker_places(store: str) -> Iterator[tuple[Engine, str]]:
+    """Where Docker runs a containerd of its own, as it does rootless, that has the images."""
+    yield "Docker", store
+    yield "containerd", f"{store}/containerd/daemon"
+
+
+def _setting(tree: Tree, path: str, key: str) -> str | None:
+    with contextlib.suppress(OSError, UserError, ValueError, KeyError, TypeError, RecursionError):
+        parse = json.loads if path.endswith(".json") else tomllib.loads
+        return place if (place := str(parse(tree.read(path))[key])).startswith("/") else None
+    return None
 
 
 def _podman_store(tree: Tree, settings: str) -> str | None:

@@ -17,7 +17,7 @@ from zinstall.probe.disks import probe_disks
 from zinstall.probe.fscrypt import probe_encrypted_folders
 from zinstall.probe.quotas import probe_quotas
 from zinstall.probe.session import probe_session
-from zinstall.system import apt, efi, grub, secure_boot, zfs
+from zinstall.system import apt, apt_sources, efi, grub, secure_boot, zfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
@@ -27,6 +27,7 @@ _PACKAGES = (
     *("zfs*", "linux-image-*", "linux-headers-*", "grub*", "shim-signed"),
     *("initramfs-tools", "dracut", "efibootmgr", "console-setup", "dropbear-initramfs", "sanoid"),
     *("cryptsetup*", "keyutils", "mdadm", "systemd", "systemd-cryptsetup", "systemd-zram-*"),
+    *("mokutil", "openssl", "systemd-boot", "refind"),
 )
 _PROGRAMS = "zpool zfs sgdisk mkfs.vfat rsync smartctl udevadm cryptsetup syncoid".split()
 
@@ -34,9 +35,12 @@ Device = TypeVar("Device", bound=BlockDevice)
 
 
 async def probe_machine(
-    host: Host, with_smart: bool = True, system: Installation | None = None
+    host: Host, quick: bool = False, system: Installation | None = None
 ) -> Machine:
-    """The hardware and tools are the host's. The rest is `system`'s, by default the running one."""
+    """The hardware and tools are the host's. The rest is `system`'s, by default the running one.
+
+    `quick` leaves out SMART and apt's sources, which only a plan needs.
+    """
     system = system or Installation(host)
     tree = system.tree
     distribution = probe_distribution(tree)
@@ -44,9 +48,9 @@ async def probe_machine(
         "session": lambda: probe_session(host),
         "kernels": lambda: installed_kernels(tree),
         "packages": lambda: apt.installed_packages(host, _PACKAGES, system.root),
-        "has_contrib": lambda: not apt.contrib_sources(tree, distribution.codename),
+        "has_contrib": lambda: not quick and _has_contrib(system),
         "zfs": lambda: _zfs(system),
-        "disks": lambda: _disks(system, with_smart),
+        "disks": lambda: _disks(system, with_smart=not quick),
         "mounts": lambda: filesystems.probe_mounts(system),
         "quotas": lambda: probe_quotas(system),
         "swaps": lambda: filesystems.probe_swaps(host),
@@ -83,6 +87,7 @@ async def probe_machine(
         firmware="uefi" if efi.is_in_use(host) else "bios",
         firmware_bits=efi.firmware_bits(host),
         secure_boot=secure_boot.is_enforced(host),
+        validation_disabled=secure_boot.is_validation_disabled(host),
         memory=int(memory[1]) * 1024 if memory else 0,
         has_aes=flags is None or "aes" in flags[1].split(),
         has_systemd=tree.exists("/lib/systemd/systemd") if system.root else host.has_systemd,
@@ -108,6 +113,11 @@ def probe_distribution(tree: Tree) -> Distribution:
         codename=values.get("VERSION_CODENAME", ""),
         name=values.get("PRETTY_NAME", "an unknown system"),
     )
+
+
+async def _has_contrib(system: Installation) -> bool:
+    sources = await apt.Apt(system.host, system.root, apt.READ_ONLY).sources()
+    return apt_sources.has_contrib(sources)
 
 
 async def _disks(system: Installation, with_smart: bool) -> tuple[Disk, ...]:

@@ -1,15 +1,18 @@
-"""Debian's package tools and their source lists."""
+"""Asking a system's own apt and dpkg what it has, and what it could get."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from zinstall.model.command import Command, command
 from zinstall.system.host import Host
-from zinstall.system.tree import Tree
+from zinstall.system.runner import Result
 
-SOURCES = "/etc/apt/sources.list.d"
-CONTRIB_STEM = f"{SOURCES}/zinstall-contrib"
 DPKG_LOCK = "/var/lib/dpkg/lock-frontend"
-_ONE_LINE = re.compile(r"\s*deb\s+(\[[^\]]*\]\s+)?(\S+)\s+(\S+)\s+([^#]*)")
+# Without them, even a question makes apt write its caches.
+READ_ONLY = ("Dir::Cache::pkgcache=", "Dir::Cache::srcpkgcache=")
+_SOURCE_FIELDS = "$(SITE)\t$(RELEASE)\t$(COMPONENT)\t$(ORIGIN)\t$(CODENAME)\t$(SOURCESENTRY)"
 
 
 async def installed_packages(
@@ -21,62 +24,109 @@ async def installed_packages(
     return {row[1]: row[2] for row in rows if len(row) == 3 and row[0] == "installed"}
 
 
-def contrib_sources(tree: Tree, codename: str) -> dict[str, str]:
-    """The files that would add `contrib` to Debian's own sources. Empty if it is on already.
+class Source(NamedTuple):
+    """One component of one suite, whose list apt has."""
 
-    They repeat each source's options, because apt refuses one address with two sets of them.
-    """
-    lists, stanzas = (
-        [tree.read(f"{SOURCES}/{name}") for name in tree.names(SOURCES) if name.endswith(suffix)]
-        for suffix in (".list", ".sources")
-    )
-    own_suites = re.compile(
-        rf"({re.escape(codename)}|stable|testing|unstable|sid)(-updates|-security)?"
-    )
-    additions = {f"{CONTRIB_STEM}.list": "", f"{CONTRIB_STEM}.sources": ""}
-    entries = [
-        *_one_line_entries("\n".join([tree.read("/etc/apt/sources.list"), *lists])),
-        *_stanza_entries("\n\n".join(stanzas)),
-    ]
-    for suffix, address, suites, components, addition in entries:
-        # Vendors call their suites "stable" too, but do not keep them under /debian.
-        is_debian = any(
-            own_suites.fullmatch(suite) and (suite.startswith(codename) or "debian" in address)
-            for suite in suites
-        )
-        if is_debian and "contrib" in components:
-            return {}
-        if is_debian and "main" in components:
-            additions[CONTRIB_STEM + suffix] += addition
-    return {path: text for path, text in additions.items() if text}
+    site: str
+    suite: str
+    component: str
+    origin: str
+    codename: str
+    entry: str
+    """FILE:N, where N counts the lines of a .list file or the stanzas of a .sources file."""
+
+    @property
+    def is_debians(self) -> bool:
+        return self.origin in ("Debian", "Debian Backports")
 
 
-Entry = tuple[str, str, list[str], list[str], str]
+class Versions(NamedTuple):
+    installed: str | None = None
+    candidate: str | None = None
+    available: tuple[str, ...] = ()
+    """Those that a source has and no pin forbids, newest first."""
 
 
-def _one_line_entries(text: str) -> Iterable[Entry]:
-    for line in text.splitlines():
-        if match := _ONE_LINE.match(line):
-            options, address, suite, components = match.groups("")
-            if not address.startswith("cdrom:"):
-                addition = f"deb {options}{address} {suite} contrib\n"
-                yield ".list", address, [suite], components.split(), addition
+class Simulation(NamedTuple):
+    installs: dict[str, str]
+    complaint: str
+    """Empty if it would work."""
+
+    @property
+    def kernels(self) -> list[str]:
+        found = (re.fullmatch(r"linux-image-(\d+\.\d+\.\d+\S*)", name) for name in self.installs)
+        return [match[1].removesuffix("-unsigned") for match in found if match]
 
 
-def _stanza_entries(text: str) -> Iterable[Entry]:
-    for stanza in re.split(r"\n\s*\n", re.sub(r"(?m)^#.*\n?", "", text.replace("\r", ""))):
-        fields = {
-            k.lower(): v.split() for k, v in re.findall(r"(?m)^([\w-]+):(.*(?:\n[ \t].*)*)", stanza)
-        }
-        if "deb" in fields.get("types", ()) and fields.get("enabled") != ["no"]:
-            addition = re.sub(
-                r"(?mi)^Components:.*(\n[ \t].*)*", "Components: contrib", stanza.strip()
+@dataclass(frozen=True)
+class Apt:
+    host: Host
+    root: str | None = None
+    settings: tuple[str, ...] = ()
+    environment: tuple[str, ...] = ()
+
+    def command(self, program: str, *words: str, folder: str | None = None) -> Command:
+        options = (word for setting in self.settings for word in ("-o", setting))
+        before = (*[f"--chdir={folder}"] * bool(folder), *self.environment)
+        return command(*["env"] * bool(before), *before, program, *options, *words, root=self.root)
+
+    async def _ask(self, program: str, *words: str) -> Result:
+        return await self.host.runner.run(self.command(program, *words), ok=None, routine=True)
+
+    async def update(self) -> str:
+        """The result is what went wrong. One dead source need not fail an installation."""
+        update = self.command("apt-get", "update", "--error-on=any")
+        return complaint_of(await self.host.runner.run(update, ok=None))
+
+    async def sources(self) -> list[Source]:
+        words = ("indextargets", "--format", _SOURCE_FIELDS, "Created-By: Packages")
+        rows = (line.split("\t") for line in (await self._ask("apt-get", *words)).out.splitlines())
+        return list(dict.fromkeys(Source(*row) for row in rows if len(row) == len(Source._fields)))
+
+    async def versions(self, *names: str) -> dict[str, Versions]:
+        found = dict.fromkeys(names, Versions())
+        listing = (await self._ask("apt-cache", "policy", *names)).out if names else ""
+        for name, installed, candidate, table in re.findall(
+            r"(?m)^(\S+):\n  Installed: (\S+)\n  Candidate: (\S+)\n((?: .*\n)*)", listing
+        ):
+            rows = re.findall(r"(?m)^ [ *]{3} (\S+) \d+\n(?: {6,}.*\n)*? {6,}-?\d+ [^/\s]", table)
+            found[name] = Versions(
+                None if installed == "(none)" else installed,
+                None if candidate == "(none)" else candidate,
+                tuple(rows),
             )
-            address = " ".join(fields.get("uris", ()))
-            yield (
-                ".sources",
-                address,
-                fields.get("suites", []),
-                fields.get("components", []),
-                addition + "\n\n",
-            )
+        return found
+
+    async def pinned(self, versions: Mapping[str, str]) -> list[str]:
+        """As NAME=VERSION, with all that has to match them, which apt would not choose itself."""
+        chosen: dict[str, str] = {}
+        pending = dict(versions)
+        while pending:
+            chosen |= pending
+            shown = (await self._ask("apt-cache", "show", *map("=".join, pending.items()))).out
+            depends = ",".join(re.findall(r"(?m)^(?:Pre-)?Depends:(.*)", shown))
+            exact = dict(re.findall(r"(?:^|,) (\S+) \(= (\S+)\)", depends))
+            offered = await self.versions(*exact.keys() - chosen.keys())
+            pending = {
+                name: exact[name]
+                for name, known in offered.items()
+                if exact[name] in known.available and exact[name] != known.candidate
+            }
+        return [*map("=".join, chosen.items())]
+
+    async def simulate(self, *words: str) -> Simulation:
+        """`words` follow `apt-get`."""
+        result = await self._ask("apt-get", *words, "--simulate")
+        installs = re.findall(r"(?m)^Inst (\S+) (?:\[\S+\] )?\((\S+)", result.out)
+        return Simulation(dict(installs), complaint_of(result))
+
+    async def held(self) -> list[str]:
+        return (await self._ask("apt-mark", "showhold")).out.split()
+
+
+def complaint_of(result: Result) -> str:
+    if result.ok:
+        return ""
+    unmet = re.findall(r"(?m)^ .*\b(?:Depends|Breaks|Conflicts): .*", result.out)
+    errors = re.findall(r"(?m)^E: .*", result.err) or result.err.strip().splitlines()[-3:]
+    return "\n".join([*unmet[:6], *errors[:6]]) or f"apt ended with status {result.status}."

@@ -13,6 +13,7 @@ from zinstall.model.errors import Failure
 from zinstall.system.host import Host
 
 VARIABLES = "/sys/firmware/efi/efivars"
+_LOADER_INFO = "LoaderInfo-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 _GLOBAL = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _FILE_NODE = b"\x04\x04"
 _LASTING = struct.pack("<I", 7)  # the attributes that precede a variable's value
@@ -104,3 +105,11 @@ def _set(host: Host, name: str, entries: Sequence[str]) -> None:
             file.write(value)
     except OSError as error:
         raise Failure(f"The firmware does not take {name}: {error.strerror}.") from None
+
+
+def loader_name(host: Host) -> str:
+    """Such as "systemd-boot 257". Loaders of the Boot Loader Interface leave it here."""
+    with contextlib.suppress(OSError):
+        text = host.path(f"{VARIABLES}/{_LOADER_INFO}").read_bytes()[4:]
+        return text.decode("utf-16-le", errors="replace").rstrip("\0")
+    return ""

@@ -1,4 +1,5 @@
 import re
+from collections.abc import Iterable
 
 from zinstall.model.machine import Kernel
 from zinstall.system.tree import Tree
@@ -20,6 +21,23 @@ def installed_kernels(tree: Tree) -> tuple[Kernel, ...]:
         for version in sorted(versions, key=_version_key)
         if tree.exists(f"/lib/modules/{version}")
     )
+
+
+def room_for_a_kernel(tree: Tree) -> int:
+    """In /boot. Its initramfs may be larger than the others."""
+    paths = {name: tree.path(f"/boot/{name}") for name in tree.names("/boot")}
+    kernel, image = (
+        max(
+            (p.stat().st_size for n, p in paths.items() if n.startswith(kind) and p.exists()),
+            default=0,
+        )
+        for kind in ("vmlinuz-", "initrd.img-")
+    )
+    return kernel + image * 5 // 4
+
+
+def newest_of(versions: Iterable[str]) -> str:
+    return max(versions, key=_version_key)
 
 
 def _version_key(version: str) -> list[tuple[int, str]]:

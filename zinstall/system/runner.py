@@ -28,6 +28,7 @@ ENVIRONMENT = {
     "DEBIAN_FRONTEND": "noninteractive",
     "SYSTEMD_PAGER": "",
 }
+_PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 NOT_FOUND = 127
 LOGGED_BYTES = 256 * 1024
 KEPT_BYTES = 32 * 1024 * 1024
@@ -54,6 +55,11 @@ class CommandFailed(Failure):
         last_words = "\n".join((result.err.strip() or result.out.strip()).splitlines()[-8:])
         super().__init__(f"`{command}` ended with status {result.status}.\n{last_words}".strip())
         self.result = result
+
+
+def proxy_settings() -> dict[str, str]:
+    """For apt. They can hold a password, so they are never part of a command."""
+    return {name: os.environ[name] for name in _PROXIES if name in os.environ}
 
 
 def find_program(name: str) -> str | None:
@@ -130,7 +136,7 @@ def _start(words: tuple[str, ...], **streams: BinaryIO) -> Any:
         _new_session=True,
         _tty_out=False,
         _encoding="latin-1",
-        _env=ENVIRONMENT,
+        _env=ENVIRONMENT | proxy_settings(),
         **streams,
     )
 

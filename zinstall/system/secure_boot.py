@@ -8,6 +8,10 @@ from zinstall.system.host import Host
 
 DKMS_KEY, DKMS_CERTIFICATE = "/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub"
 _ENFORCED = f"{VARIABLES}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_NO_VALIDATION = (
+    "/sys/firmware/efi/mok-variables/MokSBStateRT",
+    f"{VARIABLES}/MokSBStateRT-605dab50-e046-4300-abb6-3dd810dd8b23",
+)
 _CERTIFICATE_LISTS = (
     "/sys/firmware/efi/mok-variables/MokListRT",
     f"{VARIABLES}/MokListRT-605dab50-e046-4300-abb6-3dd810dd8b23",
@@ -27,8 +31,17 @@ class Signature(NamedTuple):
 
 
 def is_enforced(host: Host) -> bool:
+    return _is_set(host, _ENFORCED)
+
+
+def is_validation_disabled(host: Host) -> bool:
+    """After `mokutil --disable-validation`, only the firmware still checks, and only the shim."""
+    return any(_is_set(host, variable) for variable in _NO_VALIDATION)
+
+
+def _is_set(host: Host, variable: str) -> bool:
     with contextlib.suppress(OSError):
-        return host.read(_ENFORCED).endswith("\x01")
+        return host.read(variable).endswith("\x01")
     return False
 
 
@@ -49,6 +62,13 @@ async def zfs_signature(host: Host, kernel: str, root: str | None) -> Signature 
     )
 
 
+def _certificate_lists(host: Host) -> list[bytes]:
+    return [path.read_bytes() for path in map(host.path, _CERTIFICATE_LISTS) if path.exists()]
+
+
 def is_trusted(host: Host, signature: Signature) -> bool:
-    lists = (path.read_bytes() for path in map(host.path, _CERTIFICATE_LISTS) if path.exists())
-    return signature.came_with_kernel or any(map(signature.is_by, lists))
+    return signature.came_with_kernel or any(map(signature.is_by, _certificate_lists(host)))
+
+
+def is_enrolled(host: Host, certificate: bytes) -> bool:
+    return any(certificate in listed for listed in _certificate_lists(host))

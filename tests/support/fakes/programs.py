@@ -15,7 +15,7 @@ from zinstall.system.runner import Result
 
 WITHOUT_EFFECT = (
     "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest loginctl "
-    "systemd-inhibit sh"
+    "systemd-inhibit sh apt-get apt-cache zdb"
 ).split()
 PACKAGES = (
     "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
@@ -90,8 +90,8 @@ class Programs(Devices):
     def dpkg_query(self, *_):
         return "".join(f"installed {name} 2.12\n" for name in self.computer.packages)
 
-    def modinfo(self, *_):
-        return self.computer.module_info
+    def modinfo(self, *words):
+        return f"{words[1]} SMP" if "vermagic" in words else self.computer.module_info
 
     def mount(self, *words):
         computer, (source, place) = self.computer, words[-2:]

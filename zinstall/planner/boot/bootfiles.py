@@ -8,12 +8,9 @@ from zinstall.model.origin import Origin
 from zinstall.model.sizes import MIB
 from zinstall.planner.boot.kernel_line import removal_lines, stale_arguments
 
-USB_DELAY_SECONDS = 10
 
-
-def own_arguments(layout: Layout) -> list[str]:
-    delay = [f"rootdelay={USB_DELAY_SECONDS}"] * any(disk.usb for disk in layout.disks)
-    return [f"root=ZFS={layout.environment.root}", *delay]
+def root_argument(layout: Layout) -> str:
+    return f"root=ZFS={layout.environment.root}"
 
 
 def grub_defaults(layout: Layout, origin: Origin, present_settings: str, earlier: str = "") -> str:
@@ -30,7 +27,7 @@ def grub_defaults(layout: Layout, origin: Origin, present_settings: str, earlier
         *["# These arguments were about the old storage."] * bool(removals),
         *removals,
         "# GRUB's own root= lacks the pool's name if it cannot read the pool. The last one counts.",
-        f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {" ".join(own_arguments(layout))}"',
+        f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {root_argument(layout)}"',
         "# GRUB cannot write to ZFS.",
         "GRUB_SAVEDEFAULT=false",
         "# The boot pool is not encrypted.",

@@ -47,7 +47,7 @@ def plan_changes(machine: Machine, job: Job, selection: Selection) -> tuple[Chan
             Change(file=KERNEL_LINE, before=argument)
             for argument in stale_arguments(machine.kernel_arguments, job.origin)
         ),
-        *(Change(file=KERNEL_LINE, after=word) for word in bootfiles.own_arguments(job.layout)),
+        Change(file=KERNEL_LINE, after=bootfiles.root_argument(job.layout)),
     )
 
 

@@ -84,3 +84,9 @@ def _generated(config: str, prefix: str) -> str:
 
 def _wrong_root(entry: MenuEntry, system: Expected) -> str:
     return f"grub.cfg has {entry.root}, where the root is {system.environment.root}."
+
+
+def first_kernel(config: str) -> str | None:
+    """The version that the first generated entry starts."""
+    found = re.search(r"(?ms)^### BEGIN \S*/10_linux.*?^\s*linux\s+\S*/vmlinuz-([^\s\"]+)", config)
+    return found[1] if found else None

@@ -13,6 +13,7 @@ from zinstall.planner.packages import LOADER_PACKAGES, uses_dracut
 from zinstall.planner.source.old_storage import EFI_MOUNTS
 from zinstall.planner.upkeep import upkeep_commands
 
+OTHER_LOADERS = ("systemd-boot", "refind")
 _IMAGE_TOOLS = {True: ("dracut", "lsinitrd"), False: ("update-initramfs", "unmkinitramfs")}
 _NEEDED_OPTIONS = ("--target", "--efi-directory", "--bootloader-id", "--no-nvram")
 _REMOVABLE_OPTIONS = ("--force-extra-removable", "--no-extra-removable")
@@ -35,6 +36,25 @@ def firmware_findings(machine: Machine) -> Iterator[Finding]:
             f"This machine's UEFI is {bits}-bit, and could not start the new disk.",
             "zinstall sets up GRUB for 64-bit UEFI and for BIOS only.",
         )
+
+
+def other_loader_findings(machine: Machine) -> Iterator[Finding]:
+    """Each upgrade of such a package installs it on the EFI partition, and puts it first."""
+    started_by = machine.boot_setup.started_by.lower() if machine.boot_setup else ""
+    for name in OTHER_LOADERS:
+        if started_by.startswith(name):
+            yield blocker(
+                "no-grub",
+                f"This system boots with {name}, and zinstall sets up only GRUB.",
+                "Change to that first: `apt-get install grub-efi-amd64`, `grub-install` and "
+                f"`update-grub`. Once GRUB has started the system, run `apt-get purge {name}`.",
+            )
+        elif name in machine.packages:
+            yield blocker(
+                "other-loader",
+                f"{name} is installed, and its next upgrade would displace GRUB on the ZFS disks.",
+                f"If GRUB is what starts this system, run `apt-get purge {name}`.",
+            )
 
 
 def setup_findings(machine: Machine) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
 from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
-from zinstall.planner.checks.boot import firmware_findings, setup_findings
+from zinstall.planner.checks.boot import firmware_findings, other_loader_findings, setup_findings
 from zinstall.planner.storage import disks, pools
 
 _PROVEN_SOURCES = {"disk", "part", "lvm", "crypt", "raid1", "ext4", "xfs", "btrfs"}
@@ -130,6 +130,7 @@ def _boot_findings(machine: Machine) -> Iterator[Finding]:
     else:
         yield from setup_findings(machine)
     yield from firmware_findings(machine)
+    yield from other_loader_findings(machine)
     has_dkms = "zfs-dkms" in machine.packages
     for kernel in machine.kernels:
         if kernel.has_zfs:
@@ -151,7 +152,7 @@ def _boot_findings(machine: Machine) -> Iterator[Finding]:
                     else "install a newer ZFS, as from backports."
                 ),
             )
-    if machine.secure_boot and (machine.rescue or not machine.zfs.loaded):
+    if machine.checks_modules and (machine.rescue or not machine.zfs.loaded):
         yield note(
             "secure-boot",
             "Under Secure Boot, the ZFS module loads only if its key is enrolled.",

@@ -9,6 +9,7 @@ from zinstall.model.smart import WORN_PERCENT
 from zinstall.model.text import some_of
 from zinstall.planner.backup.other_data import lacking_advice
 from zinstall.planner.health import scans
+from zinstall.planner.health.boot import boot_findings
 from zinstall.planner.health.faults import pool_faults, status_notes
 from zinstall.planner.health.wording import age_text, percent_full, to_run
 
@@ -21,7 +22,7 @@ FULL_PERCENT = 80
 
 def health_findings(report: HealthReport) -> tuple[Finding, ...]:
     found = [finding for pool in report.pools for finding in _pool_findings(report, pool)]
-    found += [*_boot_findings(report), *_backup_findings(report)]
+    found += [*boot_findings(report), *_backup_findings(report)]
     return gravest_first([*found, *(f for disk in report.disks for f in _disk_findings(disk))])
 
 
@@ -64,17 +65,6 @@ def _scrub_findings(pool: PoolHealth, now: float) -> Iterator[Finding]:
         yield warning("scrub-overdue", message, advice)
     elif not pool.scan.startswith("scrub repaired"):
         yield note("no-scrub", f"No finished scrub of {name} is on record.", advice)
-
-
-def _boot_findings(report: HealthReport) -> Iterator[Finding]:
-    if report.boot_trouble:
-        message = "It is not known whether the next boot will work."
-        yield warning("boot-unknown", message, report.boot_trouble)
-    for fault in report.boot_faults or ():
-        elsewhere = " From a rescue system, `zinstall recover repair` does that." * fault.repairable
-        yield warning("boot", f"The next boot may fail. {fault.message}", fault.remedy + elsewhere)
-    if report.boot_faults == ():
-        yield note("boot-audited", "The boot loader, the kernel and the initramfs pass the audit.")
 
 
 def _backup_findings(report: HealthReport) -> Iterator[Finding]:

@@ -1,23 +1,42 @@
 """Under Secure Boot: the key that signs the ZFS module, and getting it enrolled."""
 
+import re
+
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
-from zinstall.model.finding import note
 from zinstall.model.journal import Choice, Question
 from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT
+from zinstall.planner import commands
 from zinstall.system import secure_boot
 from zinstall.system.secure_boot import DKMS_CERTIFICATE, DKMS_KEY
 
+_DKMS_SETTINGS = "/etc/dkms/framework.conf"
 _CERTIFICATE = f"{STATE_FOLDER}/mok.der"
 _KEPT_AS = {DKMS_KEY: f"{STATE_FOLDER}/dkms.key", DKMS_CERTIFICATE: f"{STATE_FOLDER}/dkms.pub"}
 
 
+async def unenrolled_key(run: Conversion) -> str | None:
+    """The certificate of the key that DKMS is going to sign with, if the kernel would refuse it."""
+    tree = run.source.tree
+    if not run.machine.checks_modules:
+        return None
+    parts = (f"{_DKMS_SETTINGS}.d/{name}" for name in tree.names(f"{_DKMS_SETTINGS}.d"))
+    settings = "\n".join(map(tree.read, (_DKMS_SETTINGS, *parts)))
+    chosen = re.findall(r"(?m)^\s*mok_certificate=[\"']?([^\s\"']+)", settings)
+    certificate = chosen[-1] if chosen else DKMS_CERTIFICATE
+    if not chosen and not (tree.exists(DKMS_KEY) and tree.read(certificate)):
+        tree.make_folder("/var/lib/dkms")
+        await run.execute(commands.make_signing_key(DKMS_KEY, certificate))
+    content = tree.path(certificate).read_bytes() if tree.exists(certificate) else b""
+    return certificate if content and not secure_boot.is_enrolled(run.host, content) else None
+
+
 async def enrolment(run: Conversion, certificate: str) -> Waiting:
     cause = (
-        "The machine has restarted, but the key that signed the ZFS module is still not enrolled. "
+        "The machine has restarted, but the key that signs the ZFS module is still not enrolled. "
         "The request lapses if its screen is missed. Enrol it again:"
         if run.has_rebooted()
-        else "Secure Boot does not trust the key that signed the ZFS module. Enrol it:"
+        else "Secure Boot does not trust the key that signs the ZFS module. Enrol it:"
     )
     question = Question(
         key="enrol",
@@ -33,19 +52,13 @@ async def enrolment(run: Conversion, certificate: str) -> Waiting:
     return await run.reboot_request(question)
 
 
-async def signature_faults(run: Conversion, kernel: str) -> list[str]:
+async def await_enrolment(run: Conversion, kernel: str) -> None:
     """Call inside the chroot's mounts. Waits if enrolling the copy's key would help."""
     signature = await secure_boot.zfs_signature(run.host, kernel, TARGET_ROOT)
-    if signature is None:
-        return [f"Secure Boot is on, and the ZFS module for {kernel} is not signed."]
-    if secure_boot.is_trusted(run.host, signature):
-        await run.remember([note("signed", "The ZFS module is signed by an enrolled key.")])
-        return []
     own = run.target.tree.path(DKMS_CERTIFICATE)
-    if not own.exists() or not signature.is_by(own.read_bytes()):
-        return [f"The ZFS module for {kernel} is signed by a key that is not enrolled."]
-    run.host.path(_CERTIFICATE).write_bytes(own.read_bytes())
-    raise await enrolment(run, _CERTIFICATE)
+    if signature and own.exists() and signature.is_by(own.read_bytes()):
+        run.host.path(_CERTIFICATE).write_bytes(own.read_bytes())
+        raise await enrolment(run, _CERTIFICATE)
 
 
 def kept_key(run: Conversion) -> dict[str, bytes]:

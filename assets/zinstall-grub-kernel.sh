@@ -1,0 +1,7 @@
+# Written by zinstall: a kernel that cannot mount the root is not put first in the menu.
+if [ -n "${grub_mkconfig_dir-}" ] && zinstall_kernel=$({{guard}} default) &&
+    [ -n "$zinstall_kernel" ]; then
+    echo "zinstall: Putting $zinstall_kernel first. \`zinstall-kernels report\` says why." >&2
+    export GRUB_TOP_LEVEL="/boot/vmlinuz-$zinstall_kernel"
+    grep -qs GRUB_TOP_LEVEL "$grub_mkconfig_dir/10_linux" || export pkgdatadir={{library}}
+fi

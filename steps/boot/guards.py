@@ -1,0 +1,67 @@
+"""The hooks that keep a system booting through its upgrades."""
+
+from collections.abc import Mapping
+
+import assets
+from zinstall.model.layout import Layout
+from zinstall.planner import commands
+from zinstall.planner.boot import guards
+from zinstall.planner.boot.guards import KERNEL_GUARD, LOADER_UPDATER
+from zinstall.system.apt import installed_packages
+from zinstall.system.installation import Installation
+from zinstall.system.tree import Tree
+
+_LIBRARY = "/usr/local/share/zinstall/grub"
+_KERNEL_HOOKS = {
+    "/etc/kernel/postinst.d/zz-zinstall": "settle",
+    "/etc/kernel/postrm.d/zz-zinstall": "settle",
+    "/etc/kernel/header_postinst.d/zz-zinstall": "refresh",
+    "/etc/initramfs/post-update.d/zz-zinstall": "settle",
+    "/etc/update-motd.d/95-zinstall": "report",
+}
+
+
+def guard_files(layout: Layout) -> dict[str, str]:
+    """By their paths. No hook can fail, since that would fail every installation."""
+    kernel_guard = assets.render(
+        "zinstall-kernels.sh",
+        spares=guards.SPARES,
+        restored=guards.RESTORED,
+        needed=" ".join(guards.needed_in_image(layout)),
+    )
+    # Debian's packages update only one kind of loader, and only the mounted EFI partition.
+    updater = assets.render(
+        "zinstall-update-loaders.sh",
+        pool=layout.boot_pool.name,
+        loaders=" ".join(sorted(layout.loaders, reverse=True)),
+        efi_name=layout.efi_name,
+        removable=" ".join(commands.removable_options(layout.removable_by_default)),
+        stamp=guards.LOADER_STAMP,
+    )
+    return {
+        KERNEL_GUARD: kernel_guard,
+        LOADER_UPDATER: updater,
+        f"{_LIBRARY}/grub-mkconfig_lib": assets.render("zinstall-grub-library.sh"),
+        "/etc/default/grub.d/zz-zinstall-kernel.cfg": assets.render(
+            "zinstall-grub-kernel.sh", guard=KERNEL_GUARD, library=_LIBRARY
+        ),
+        **{
+            path: f"#!/bin/sh\n# Written by zinstall.\n{KERNEL_GUARD} {action} || true\n"
+            for path, action in _KERNEL_HOOKS.items()
+        },
+        "/etc/apt/apt.conf.d/90zinstall": (
+            f'// Written by zinstall.\nDPkg::Post-Invoke {{ "{KERNEL_GUARD} refresh || true"; }};\n'
+        ),
+        "/etc/dpkg/dpkg.cfg.d/zinstall": f"post-invoke={LOADER_UPDATER} || true\n",
+    }
+
+
+def write_files(tree: Tree, files: Mapping[str, str]) -> None:
+    for path, text in files.items():
+        tree.write(path, text, 0o755 if text.startswith("#!") else 0o644)
+
+
+async def loader_versions(system: Installation) -> str:
+    """As the updater's script writes them."""
+    packages = await installed_packages(system.host, guards.LOADER_PATTERNS, system.root)
+    return "".join(f"{name} {version}\n" for name, version in packages.items())

@@ -1,0 +1,57 @@
+"""Giving a running system this release's guards, and its loaders, menu and images anew."""
+
+from collections.abc import Callable
+
+from steps.boot import initramfs, loaders
+from steps.boot.guards import guard_files, write_files
+from steps.boot.image_keys import build_image, hidden_keys
+from steps.boot.pool_files import enable_boot_pool_import
+from steps.boot.upgrades import lacks_zfs_source
+from zinstall.model.command import command
+from zinstall.model.layout import Layout
+from zinstall.model.system_record import SystemRecord
+from zinstall.planner.boot.guards import KERNEL_GUARD, LOADER_UPDATER
+from zinstall.system.apt import Apt
+from zinstall.system.apt_sources import OWN_SOURCES, with_contrib
+from zinstall.system.host import Host
+from zinstall.system.installation import Installation
+from zinstall.system.kernels import installed_kernels
+
+Say = Callable[[str], None]
+
+
+async def renew(host: Host, record: SystemRecord, layout: Layout, say: Say) -> None:
+    system, pool = Installation(host), layout.boot_pool.name
+    tree = system.tree
+    say("Installing the guards.")
+    write_files(tree, guard_files(layout))
+    # First, so that the images that work are kept as spares.
+    await host.runner.run(command(KERNEL_GUARD, "settle"))
+    await enable_boot_pool_import(system, pool, record.pool_guids[pool])
+    initramfs.configure(tree, layout)
+    keys = await hidden_keys(system, layout.initramfs)
+    for kernel in (kernel for kernel in installed_kernels(tree) if kernel.has_zfs):
+        say(f"Building the initramfs for {kernel.version}.")
+        await build_image(system, layout.initramfs, kernel.version, keys)
+    say("Installing GRUB on each disk, and writing its menu.")
+    await host.runner.run(command(LOADER_UPDATER, "--force"))
+    loaders.write_grub_defaults(tree, layout, record.origin)
+    await loaders.write_menu(system)
+    await _renew_sources(host, say)
+
+
+async def _renew_sources(host: Host, say: Say) -> None:
+    tree, apt = Installation(host).tree, Apt(host)
+    if not any(map(tree.exists, OWN_SOURCES)) and not await lacks_zfs_source(host):
+        return
+    await apt.update()
+    owners = [source for source in await apt.sources() if not source.entry.startswith(OWN_SOURCES)]
+    if not any(source.is_debians for source in owners):
+        say("apt has no list of Debian's archive, so its sources stay as they are.")
+        return
+    for path, text in with_contrib(tree, owners).items():
+        say(f"Adding Debian's contrib section to {path}.")
+        tree.write(path, text)
+    for path in OWN_SOURCES:
+        tree.remove(path)
+    await apt.update()

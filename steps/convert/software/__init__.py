@@ -1,0 +1,1 @@
+"""Getting ZFS and the other packages, onto the running system and into the copy."""

@@ -1,0 +1,113 @@
+"""Whether ZFS will compile, as far as that is known beforehand, and watching it do so."""
+
+import asyncio
+import contextlib
+import os
+import re
+import time
+from collections.abc import AsyncIterator
+
+from steps.convert.run import Conversion
+from steps.convert.software.source_apt import refusal
+from zinstall.model.command import Command
+from zinstall.model.errors import Failure
+from zinstall.model.event import Progress
+from zinstall.model.sizes import MIB
+from zinstall.model.text import counted, duration_text, size_text
+from zinstall.planner.storage.pools import parse_version
+from zinstall.system.runner import CommandFailed
+from zinstall.system.tree import Tree
+
+MEMORY_PER_JOB = 512 * MIB
+TICK_SECONDS = 5
+_BUILDS = "/var/lib/dkms/zfs"
+
+
+def build_obstacle(system: Tree, with_source: Tree, kernel: str) -> str | None:
+    """`with_source` holds the files of zfs-dkms."""
+    names = [name for name in with_source.names("/usr/src") if re.match(r"zfs-\d", name)]
+    if not (name := max(names, key=lambda name: parse_version(name[4:]), default=None)):
+        return None
+    cannot = f"ZFS {name[4:]} cannot be compiled for the kernel {kernel}"
+    most = re.search(r"(?m)^Linux-Maximum:\s*(\S+)", with_source.read(f"/usr/src/{name}/META"))
+    if most and parse_version(kernel) > parse_version(most[1]):
+        return f"{cannot}: it supports Linux up to {most[1]}."
+    is_real_time = "-rt-" in kernel or "CONFIG_PREEMPT_RT=y" in system.read(
+        f"/boot/config-{kernel}"
+    )
+    if is_real_time and "CONFIG_PREEMPT_RT" in with_source.read(f"/usr/src/{name}/dkms.conf"):
+        return f"{cannot}, which is a real-time kernel."
+    return None
+
+
+def _spare_memory(run: Conversion) -> int | None:
+    sizes = re.findall(r"(?m)^(?:MemAvailable|SwapFree):\s*(\d+)", run.host.read("/proc/meminfo"))
+    return sum(map(int, sizes)) * 1024 if sizes else None
+
+
+def require_memory(run: Conversion) -> None:
+    if (spare := _spare_memory(run)) is None or spare >= MEMORY_PER_JOB:
+        return
+    cause = (
+        f"Compiling ZFS needs {size_text(MEMORY_PER_JOB)} of memory, and {size_text(spare)} is "
+        "free. Stop some programs, or add swap."
+    )
+    if run.origin.rescue:
+        raise refusal(run, cause)
+    swap = "/zfs-build.swap"
+    steps = (f"fallocate -l 1G {swap}", f"chmod 600 {swap}", f"mkswap {swap}", f"swapon {swap}")
+    raise refusal(run, cause, *steps)
+
+
+def within_memory(run: Conversion, build: Command) -> Command:
+    """DKMS and ZFS's configure script each start a compiler for every processor."""
+    spare = _spare_memory(run)
+    if spare is None or (jobs := max(spare // MEMORY_PER_JOB, 1)) >= (os.cpu_count() or 1):
+        return build
+    return build.but(argv=("env", f"OMP_NUM_THREADS={jobs}", f"TEST_JOBS={jobs}", *build.argv))
+
+
+@contextlib.asynccontextmanager
+async def watching(run: Conversion, tree: Tree) -> AsyncIterator[None]:
+    """apt says nothing while DKMS works, and little when that fails."""
+    ticking = asyncio.create_task(_tick(run, tree))
+    try:
+        yield
+    except CommandFailed as error:
+        raise _explained(error, tree) from None
+    finally:
+        ticking.cancel()
+
+
+async def _tick(run: Conversion, tree: Tree) -> None:
+    began = time.monotonic()
+    while True:
+        await asyncio.sleep(TICK_SECONDS)
+        objects = await asyncio.to_thread(_objects_built, tree)
+        so_far = f"{duration_text(time.monotonic() - began)} so far"
+        activity = (
+            f"Installing packages, {so_far}"
+            if objects is None
+            else f"Compiling ZFS, {so_far}, with {counted(objects, 'file')} done"
+        )
+        run.report(Progress(activity=activity))
+
+
+def _objects_built(tree: Tree) -> int | None:
+    """The configure script compiles its tests under `build`. None while nothing is being built."""
+    with contextlib.suppress(OSError):
+        for build in tree.path(_BUILDS).glob("*/build"):
+            walks = (os.walk(build / part) for part in ("build", "module"))
+            return sum(n.endswith(".o") for walk in walks for _, _, names in walk for n in names)
+    return None
+
+
+def _explained(error: CommandFailed, tree: Tree) -> Failure:
+    said = error.result.out + error.result.err
+    if not (named := re.search(rf"{_BUILDS}/\S+/make\.log", said)):
+        return error
+    log = tree.read(named[0])
+    if "Killed signal" in log:
+        return Failure("Compiling ZFS ran out of memory. Stop some programs, or add swap.")
+    errors = re.findall(r"(?m)^.*(?:error:|No space left).*", log)[:3] or log.splitlines()[-3:]
+    return Failure("\n".join([f"ZFS did not compile. {named[0]} has the details.", *errors]))
