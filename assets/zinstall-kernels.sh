@@ -4,7 +4,7 @@
 
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 export LC_ALL=C
-# Hard links to the last initramfs that passed, each named after the state that it passed in.
+# The last initramfs that passed for each kernel, named after the state that it passed in.
 SPARES={{spares}}
 PROTECTION=/etc/apt/apt.conf.d/90zinstall-kernel
 MENU=/boot/grub/grub.cfg
@@ -27,6 +27,14 @@ kernels() {
             [ ! -f "$path" ] || echo "${path#/boot/vmlinuz-} 2"
         done | sort -rV
     } | cut -d ' ' -f 1 | uniq
+}
+
+uses_dracut() {
+    command -v dracut >/dev/null || return
+    case $(dpkg-query --show --showformat='${db:Status-Status}' initramfs-tools 2>/dev/null) in
+        "" | not-installed | config-files) ;;
+        *) return 1 ;;
+    esac
 }
 
 hexadecimal() {
@@ -61,9 +69,10 @@ module_fault() {
 image_fault() {
     image=/boot/initrd.img-$1
     [ -f "$image" ] || { echo "has no initramfs"; return; }
-    [ ! "$image" -ef "$(spare_name "$1" "$image")" ] || return 0
-    lister=$(command -v lsinitramfs || command -v lsinitrd)
-    listing=$("$lister" "$image" 2>/dev/null) || { echo "has a damaged initramfs"; return; }
+    ! is_spare "$1" || return 0
+    if uses_dracut; then lister=lsinitrd; else lister="lsinitramfs -l"; fi
+    listing=$($lister "$image" 2>/dev/null) || { echo "has a damaged initramfs"; return; }
+    listing=$(printf '%s\n' "$listing" | grep -Ev ' 0 [A-Z][a-z]{2} .*/(crypttab|hostid)$')
     for name in $NEEDED; do
         printf '%s\n' "$listing" | grep -Eq "(^|[ /])($name)(\.[a-z]+)?( |$)" ||
             { echo "has an initramfs without ${name%%|*}"; return; }
@@ -74,15 +83,26 @@ spare_name() {
     echo "$SPARES/$1/$(stat -c %s-%.9Y "$2" "/boot/vmlinuz-$1" | tr '\n' _)"
 }
 
+is_spare() {
+    [ -f "/boot/initrd.img-$1" ] && [ -f "$(spare_name "$1" "/boot/initrd.img-$1")" ]
+}
+
+# A hard link takes no room, but dracut may write over its image in place.
+duplicate() {
+    if uses_dracut; then cp -p "$1" "$SPARES/new"; else ln -f "$1" "$SPARES/new"; fi &&
+        mv -f "$SPARES/new" "$2"
+}
+
 # An initramfs that passes becomes the spare, which also saves looking into it again.
 fault() {
     found=$(module_fault "$1")
     [ -n "$found" ] || found=$(image_fault "$1")
     [ -z "$found" ] || { echo "$found"; return; }
     image=/boot/initrd.img-$1
-    spare=$(spare_name "$1" "$image")
-    [ "$image" -ef "$spare" ] ||
-        { rm -rf "${SPARES:?}/$1" && mkdir -p "$SPARES/$1" && ln "$image" "$spare"; } 2>/dev/null
+    is_spare "$1" || {
+        rm -rf "${SPARES:?}/$1" && mkdir -p "$SPARES/$1" &&
+            duplicate "$image" "$(spare_name "$1" "$image")"
+    } 2>/dev/null
 }
 
 # Sets `chosen`, and `complaints` about the kernels that GRUB would have preferred to it.
@@ -100,7 +120,10 @@ choose() {
 "
         [ -z "$chosen" ] || return
     done
-    # An initramfs from before the module was lost still holds one.
+    # An initramfs from before the module was lost still holds one that is known to work.
+    for kernel in $all; do
+        ! is_spare "$kernel" || { chosen=$kernel; return; }
+    done
     for kernel in $all; do
         [ -n "$(image_fault "$kernel")" ] || { chosen=$kernel; return; }
     done
@@ -133,8 +156,8 @@ restore_spares() {
         [ -f "/boot/vmlinuz-$kernel" ] || { rm -rf "$folder"; continue; }
         for spare in "$folder"/*_; do
             [ -f "$spare" ] && [ "$spare" = "$(spare_name "$kernel" "$spare")" ] || continue
-            [ ! "$image" -ef "$spare" ] && [ -n "$(fault "$kernel")" ] || continue
-            ln -f "$spare" "$image" && : >"$folder/{{restored}}" && sync -f "$image"
+            ! is_spare "$kernel" && [ -n "$(fault "$kernel")" ] || continue
+            duplicate "$spare" "$image" && : >"$folder/{{restored}}" && sync -f "$image"
             echo "zinstall: The new initramfs for $kernel would not boot, so the last one is back."
         done
     done
@@ -159,10 +182,10 @@ run() {
 }
 
 build_image() {
-    if command -v lsinitramfs >/dev/null; then
-        run update-initramfs -c -k "$1"
-    else
+    if uses_dracut; then
         run dracut --force "/boot/initrd.img-$1" "$1"
+    else
+        run update-initramfs -c -k "$1"
     fi
 }
 
@@ -192,11 +215,9 @@ mend() {
     [ -z "$(module_fault "$1")" ] || build_module "$1"
     found=$(module_fault "$1")
     if [ -z "$found" ]; then
-        if command -v lsinitramfs >/dev/null; then
-            package=zfs-initramfs hook=/usr/share/initramfs-tools/hooks/zfs
-        else
+        package=zfs-initramfs hook=/usr/share/initramfs-tools/hooks/zfs
+        ! uses_dracut ||
             package=zfs-dracut hook=/usr/lib/dracut/modules.d/[0-9][0-9]zfs/module-setup.sh
-        fi
         [ -x $hook ] || run apt-get install --yes --reinstall $package
         build_image "$1" || found="has no new initramfs"
         run dpkg --configure --pending

@@ -3,6 +3,8 @@
 # A disk that was absent at the time catches up at the next run. With --force, all get it anew.
 set -eu
 
+# In a chroot, a pool of this name can be the host's own.
+case $(findmnt -no SOURCE /boot) in {{pool}}/*) ;; *) exit 0 ;; esac
 packages=$(dpkg-query --show --showformat='${db:Status-Status} ${Package} ${Version}\n' \
     'grub*' 'shim*' 2>/dev/null || true)
 # In the middle of an upgrade, its programs and its modules may be of different versions.

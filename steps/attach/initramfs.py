@@ -22,11 +22,17 @@ class Initramfs(DiskNode[Attaching]):
         return initramfs.building_commands(job.layout, plan, None) if job.layout.luks else ()
 
     def commands_if_needed(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
-        return initramfs.drafting_commands(job.layout, None) if job.layout.luks else ()
+        building = [] if job.layout.luks else initramfs.building_commands(job.layout, plan, None)
+        return [*building, *initramfs.drafting_commands(job.layout, None)]
 
     async def perform(self, run: Attaching) -> None:
         await update_tables(run.host, run.layout)
-        if run.layout.luks:
+        tree = run.new_system.tree
+        # Without them, nothing would wait for the new disk.
+        is_bare = not all(map(tree.exists, initramfs.settings_files(tree, run.layout)))
+        if is_bare:
+            initramfs.configure(tree, run.layout)
+        if run.layout.luks or is_bare or run.journal.node(self.name).attempts > 1:
             keys = await hidden_keys(run.new_system, run.layout.initramfs)
             for kernel in (kernel for kernel in run.machine.kernels if kernel.has_zfs):
                 await initramfs.build(run, kernel, keys)

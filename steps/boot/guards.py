@@ -17,8 +17,12 @@ _KERNEL_HOOKS = {
     "/etc/kernel/postrm.d/zz-zinstall": "settle",
     "/etc/kernel/header_postinst.d/zz-zinstall": "refresh",
     "/etc/initramfs/post-update.d/zz-zinstall": "settle",
-    "/etc/update-motd.d/95-zinstall": "report",
 }
+_UNITS, _UNIT = "/etc/systemd/system", "zinstall-kernels.service"
+_AT_LOGIN = (
+    "#!/bin/sh\n# Written by zinstall. A look at a suspended pool would never return.\n"
+    f"grep -qs SUSPENDED /proc/spl/kstat/zfs/*/state || timeout 30 {KERNEL_GUARD} report || true\n"
+)
 
 
 def guard_files(layout: Layout) -> dict[str, str]:
@@ -49,6 +53,9 @@ def guard_files(layout: Layout) -> dict[str, str]:
             path: f"#!/bin/sh\n# Written by zinstall.\n{KERNEL_GUARD} {action} || true\n"
             for path, action in _KERNEL_HOOKS.items()
         },
+        "/etc/update-motd.d/95-zinstall": _AT_LOGIN,
+        f"{_UNITS}/{_UNIT}": assets.render(_UNIT, guard=KERNEL_GUARD),
+        f"{_UNITS}/multi-user.target.d/zinstall.conf": f"[Unit]\nWants={_UNIT}\n",
         "/etc/apt/apt.conf.d/90zinstall": (
             f'// Written by zinstall.\nDPkg::Post-Invoke {{ "{KERNEL_GUARD} refresh || true"; }};\n'
         ),

@@ -13,6 +13,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.machine import Kernel
 from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.tables import crypttab_entries
+from zinstall.planner.boot.guards import KERNEL_GUARD
 from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.lock import in_turn
@@ -33,9 +34,10 @@ class Needs(NamedTuple):
 
 
 def kernels_to_boot(tree: Tree) -> list[Kernel]:
-    """Those with a ZFS module, and the newest."""
+    """Those with a ZFS module, and the newest unless the guard can hold that back."""
     kernels = installed_kernels(tree)
-    return [kernel for kernel in kernels if kernel.has_zfs or kernel is kernels[-1]]
+    can_hold = tree.exists(KERNEL_GUARD) and any(kernel.has_zfs for kernel in kernels)
+    return [k for k in kernels if k.has_zfs or (k is kernels[-1] and not can_hold)]
 
 
 def image_of(version: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from steps.boot.chain import BootChain
-from steps.boot.images import image_faults
+from steps.boot.images import image_faults, kernels_to_boot
 from zinstall.model.machine import Kernel
 from zinstall.model.recovery import Fault, Part
 from zinstall.planner.boot import guards, menu
@@ -22,7 +22,8 @@ def started_kernel(chain: BootChain) -> tuple[Kernel, ...]:
     """The one that the next boot takes. Empty if there is none at all."""
     tree = chain.system.tree
     kernels, first = installed_kernels(tree), menu.first_kernel(tree.read("/boot/grub/grub.cfg"))
-    return tuple(k for k in kernels if chain.follows_menu and k.version == first) or kernels[-1:]
+    in_menu = tuple(k for k in kernels if chain.follows_menu and k.version == first)
+    return in_menu or tuple(kernels if chain.is_new else kernels_to_boot(tree))[-1:]
 
 
 async def kernel_faults(chain: BootChain) -> list[Fault]:

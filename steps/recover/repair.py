@@ -22,7 +22,6 @@ from zinstall.model.finding import note
 from zinstall.model.recovery import Part, pool_of
 from zinstall.planner import commands
 from zinstall.system import efi, zfs
-from zinstall.system.kernels import installed_kernels
 from zinstall.system.zfs import POOL_CACHE
 
 # Asked to look at the running machine's hardware, both tools would see the wrong one.
@@ -114,7 +113,7 @@ class Initramfs(_Mending):
         if not tree.exists(hook):
             await run.host.attempt("apt-get", "update", root=root)
             await run.execute(command(*commands.APT_INSTALL, "--reinstall", package, root=root))
-        if not (newest := installed_kernels(tree)[-1]).has_zfs:
+        if not (newest := kernels_to_boot(tree)[-1]).has_zfs:
             run.note(f"Compiling ZFS for {newest.version}, which can take several minutes.")
             if not newest.has_headers:
                 await run.host.attempt("apt-get", "update", root=root)

@@ -28,6 +28,7 @@ CASES = {
     "only security has it": {
         "sources.list": f"{LINE}trixie main+\n{LINE}trixie-security main contrib\n"
     },
+    "an empty contrib": {"sources.list": f"{LINE}trixie main+\n{LINE}trixie-updates main+\n"},
     "on a line of its own": {"sources.list": f"{LINE}trixie main\n{LINE}trixie contrib\n"},
     "deb822": {
         "sources.list.d/d.sources": f"# c\n\n{STANZA}vendor\nComponents: main\n\n\n# c\n\n"
@@ -46,6 +47,7 @@ async def test_contrib_is_added_to_debians_entries_alone(computer, files):
     archive, apt, tree = Archive(computer), Apt(computer.host), Tree(computer.root)
     for suite in ("trixie", "trixie-security", "vendor"):
         archive.publish(suite, [package("hello", "1"), *zfs("2.3.9-1", "7.2")])
+    archive.publish("trixie-updates", [package("hello", "2")])
     texts = {f"/etc/apt/{name}": text for name, text in ({"sources.list": ""} | files).items()}
 
     def filled(text, addition):

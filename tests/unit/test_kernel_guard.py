@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from steps.boot.guards import guard_files
+from steps.boot.guards import guard_files, write_files
 from tests.support.machines import debian, plan_for
 from tests.support.shell_root import ShellRoot, needs_root
 from zinstall.planner.boot.guards import KERNEL_GUARD, mend_command
@@ -23,7 +23,7 @@ STAND_INS = {
             sig_key) cat /lib/modules/$2/key ;;
             *) echo /lib/modules/$2/updates/zfs.ko ;;
         esac""",
-    "/bin/lsinitramfs": '#!/bin/sh\ngrep -v damaged "$1" && ! grep -q damaged "$1"',
+    "/bin/lsinitramfs": '#!/bin/sh\ngrep -v damaged "$2" && ! grep -q damaged "$2"',
     "/bin/update-initramfs": "#!/bin/sh\nrm -f /boot/initrd.img-$3; cat /next >/boot/initrd.img-$3",
     "/bin/dkms": '#!/bin/sh\n[ -e /compiles ] && echo "$5" >/lib/modules/$5/updates/zfs.ko',
     "/bin/dpkg": "#!/bin/sh",
@@ -65,6 +65,7 @@ def started(system):
         (f"/lib/modules/{NEW}/updates/zfs.ko", OLD, "no working ZFS module"),
         (f"/boot/initrd.img-{NEW}", None, "no initramfs"),
         (f"/boot/initrd.img-{NEW}", f"{IMAGE}damaged", "a damaged initramfs"),
+        (f"/boot/initrd.img-{NEW}", IMAGE.replace("cryptroot", "x 0 Jan 1 a"), "without crypttab"),
         *((f"/boot/initrd.img-{NEW}", IMAGE.replace(n, "x"), "without") for n in IMAGE.split()),
     ],
 )
@@ -74,7 +75,9 @@ def test_a_broken_kernel_is_named_and_not_started_until_it_is_mended(system, pat
         system.write(path, text)
     said = hook(system)
     assert (cause in said, mend_command(NEW) in said, started(system)) == (True, True, OLD)
-    assert mend_command(NEW) in system.run("/etc/update-motd.d/95-zinstall")[1]
+    assert (
+        mend_command(NEW) in system.run("sh", "-c", "PATH=/bin /etc/update-motd.d/95-zinstall")[1]
+    )
     assert "6[.]12[.]9-amd64" in system.read("/etc/apt/apt.conf.d/90zinstall-kernel")
     system.write("/compiles", "")
     assert system.run(KERNEL_GUARD, "mend", NEW)[0] == 0
@@ -109,6 +112,22 @@ def test_a_spare_that_was_put_back_is_reported_until_a_new_one_works(system):
     assert "previous initramfs" in system.run(KERNEL_GUARD, "report")[1]
     system.run(KERNEL_GUARD, "mend", NEW)
     assert system.run(KERNEL_GUARD, "report") == (0, "")
+
+
+def test_the_spare_outlives_a_dracut_that_writes_in_place(system):
+    lister = STAND_INS["/bin/lsinitramfs"].replace("$2", "$1")
+    write_files(system, {"/bin/dracut": "#!/bin/sh", "/bin/lsinitrd": lister})
+    hook(system)
+    system.path(f"/boot/initrd.img-{NEW}").write_text("damaged")
+    hook(system)
+    assert system.read(f"/boot/initrd.img-{NEW}") == IMAGE
+
+
+def test_without_any_module_the_kernel_that_once_passed_is_started(system):
+    system.remove(f"/lib/modules/{NEW}/updates/zfs.ko")
+    hook(system)
+    system.remove(f"/lib/modules/{OLD}/updates/zfs.ko")
+    assert f"GRUB starts {OLD}" in hook(system)
 
 
 def test_a_spare_is_for_one_build_of_one_kernel(system):

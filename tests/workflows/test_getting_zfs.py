@@ -8,12 +8,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from steps.convert.run import Conversion
 from steps.convert.software import compiling
 from tests.support.fakes.archive import Archive, kernel, package, zfs
 from tests.support.fakes.computer import KERNEL, write_files
 from tests.support.fakes.programs import PACKAGES
 from tests.workflows.test_secure_boot import ENFORCED, MOK_LIST, put
 from zinstall.engine.events import EventReader
+from zinstall.system.apt import DPKG_LOCK
+from zinstall.system.lock import try_lock
 from zinstall.system.runner import Result
 from zinstall.system.tree import Tree
 
@@ -199,7 +202,7 @@ async def test_a_kernel_that_no_zfs_supports_is_refused(system, packages, cause)
     system.write({SOURCES: system.line("trixie") + system.line("trixie-backports")})
     text = await system.refusal()
     assert (cause in text, system.installs) == (True, [])
-    assert "apt-get install linux-image-amd64/trixie linux-headers-amd64/trixie" in text
+    assert "linux-image-amd64/trixie linux-headers-amd64/trixie" in text
 
 
 async def test_a_kernel_of_ones_own_without_headers_is_refused(system):
@@ -240,8 +243,37 @@ async def test_a_dead_vendor_holds_nothing_up(system):
 async def test_a_mirror_without_contrib_is_left_as_it_was(system):
     system.runs(RUNNING)
     system.publish("trixie", [*RUNNING, *TOOLS], components=["main"])
+    system.publish("trixie-security", [*RUNNING, package("zfs-other", "1")])
+    system.write({SOURCES: (before := system.line("trixie") + system.line("trixie-security"))})
     assert "apt has no source for zfs" in await system.refusal()
-    assert system.sources() == system.line("trixie")
+    assert system.sources() == before
+
+
+async def test_a_current_kernel_from_backports_brings_what_it_needs_from_there(system):
+    system.runs(kernel("7.1.1", "7.1.1-1~bpo13+1"))
+    system.set_installed([package("linux-base", "4.12")])
+    image, *others = BACKPORTED
+    needy = image | {"Pre-Depends": "linux-base (>= 4.17~)"}
+    system.publish("trixie", [*RUNNING, *ZFS, *TOOLS, package("linux-base", "4.12")])
+    system.publish("trixie-backports", [needy, *others, *NEWER_ZFS, package("linux-base", "4.17")])
+    system.write({SOURCES: system.line("trixie") + system.line("trixie-backports")})
+    assert (await system.convert()).question.key == "kernel"
+    assert (await system.resume(answer="install")).question.key == "reboot"
+    assert system.installs[0]["linux-base"] == "4.17"
+
+
+async def test_an_apt_that_is_running_is_waited_for(system, monkeypatch):
+    system.runs(RUNNING)
+    locks, report = [try_lock(system.computer.host.path(DPKG_LOCK))], Conversion.report
+
+    def ending_the_other(run, progress):
+        if "Waiting for apt" in progress.activity and not system.installs:
+            os.close(locks.pop())
+        report(run, progress)
+
+    monkeypatch.setattr(Conversion, "report", ending_the_other)
+    await system.prepares()
+    assert locks == []
 
 
 async def test_a_full_boot_names_the_kernels_that_can_go(system, monkeypatch):

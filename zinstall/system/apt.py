@@ -9,7 +9,7 @@ from zinstall.model.command import Command, command
 from zinstall.system.host import Host
 from zinstall.system.runner import Result
 
-DPKG_LOCK = "/var/lib/dpkg/lock-frontend"
+DPKG_LOCK, LISTS_LOCK = "/var/lib/dpkg/lock-frontend", "/var/lib/apt/lists/lock"
 # Without them, even a question makes apt write its caches.
 READ_ONLY = ("Dir::Cache::pkgcache=", "Dir::Cache::srcpkgcache=")
 _SOURCE_FIELDS = "$(SITE)\t$(RELEASE)\t$(COMPONENT)\t$(ORIGIN)\t$(CODENAME)\t$(SOURCESENTRY)"
@@ -25,7 +25,7 @@ async def installed_packages(
 
 
 class Source(NamedTuple):
-    """One component of one suite, whose list apt has."""
+    """One component of one suite. Its origin is known once apt has any list of that suite."""
 
     site: str
     suite: str
@@ -34,10 +34,13 @@ class Source(NamedTuple):
     codename: str
     entry: str
     """FILE:N, where N counts the lines of a .list file or the stanzas of a .sources file."""
+    has_list: bool
+    """Not if it is empty, as contrib often is in the suite of updates."""
 
     @property
     def is_debians(self) -> bool:
-        return self.origin in ("Debian", "Debian Backports")
+        """A mirror of its archive. An installer's disc holds too little of that."""
+        return self.origin in ("Debian", "Debian Backports") and not self.site.startswith("cdrom:")
 
 
 class Versions(NamedTuple):
@@ -79,9 +82,20 @@ class Apt:
         return complaint_of(await self.host.runner.run(update, ok=None))
 
     async def sources(self) -> list[Source]:
-        words = ("indextargets", "--format", _SOURCE_FIELDS, "Created-By: Packages")
-        rows = (line.split("\t") for line in (await self._ask("apt-get", *words)).out.splitlines())
-        return list(dict.fromkeys(Source(*row) for row in rows if len(row) == len(Source._fields)))
+        listed = await self._targets()
+        releases = {(site, suite): rest[1:3] for site, suite, *rest in listed}
+        with_list = {row[:3] for row in listed}
+        sources = []
+        for site, suite, component, _, _, entry in await self._targets("--no-release-info"):
+            origin, codename = releases.get((site, suite), ("", ""))
+            has_list = (site, suite, component) in with_list
+            sources.append(Source(site, suite, component, origin, codename, entry, has_list))
+        return sources
+
+    async def _targets(self, *options: str) -> list[tuple[str, ...]]:
+        words = ("indextargets", *options, "--format", _SOURCE_FIELDS, "Created-By: Packages")
+        lines = (await self._ask("apt-get", *words)).out.splitlines()
+        return [tuple(line.split("\t")) for line in dict.fromkeys(lines) if line.count("\t") == 5]
 
     async def versions(self, *names: str) -> dict[str, Versions]:
         found = dict.fromkeys(names, Versions())
@@ -98,21 +112,28 @@ class Apt:
         return found
 
     async def pinned(self, versions: Mapping[str, str]) -> list[str]:
-        """As NAME=VERSION, with all that has to match them, which apt would not choose itself."""
-        chosen: dict[str, str] = {}
-        pending = dict(versions)
+        """As NAME=VERSION, with all that they need and that apt would not take from backports."""
+        chosen, pending, seen = dict(versions), dict(versions), set(versions)
         while pending:
-            chosen |= pending
             shown = (await self._ask("apt-cache", "show", *map("=".join, pending.items()))).out
             depends = ",".join(re.findall(r"(?m)^(?:Pre-)?Depends:(.*)", shown))
-            exact = dict(re.findall(r"(?:^|,) (\S+) \(= (\S+)\)", depends))
-            offered = await self.versions(*exact.keys() - chosen.keys())
-            pending = {
-                name: exact[name]
-                for name, known in offered.items()
-                if exact[name] in known.available and exact[name] != known.candidate
+            needs = re.findall(r"(?:^|,) (\S+) \((=|>=) ([^\s)]+)\)(?! \|)", depends)
+            offered, pending = await self.versions(*{name for name, _, _ in needs} - seen), {}
+            for name, relation, least in (need for need in needs if need[0] in offered):
+                _, usual, available = offered[name]
+                if relation == "=" and least in available:
+                    pending[name] = least
+                elif usual and usual in available[1:] and await self._is_older(usual, least):
+                    pending[name] = available[0]
+            seen |= pending.keys()
+            chosen |= {
+                n: version for n, version in pending.items() if version != offered[n].candidate
             }
         return [*map("=".join, chosen.items())]
+
+    async def _is_older(self, version: str, other: str) -> bool:
+        compare = ("dpkg", "--compare-versions", version, "lt", other)
+        return (await self.host.attempt(*compare, root=self.root)).ok
 
     async def simulate(self, *words: str) -> Simulation:
         """`words` follow `apt-get`."""

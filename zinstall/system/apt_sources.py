@@ -17,18 +17,22 @@ _ONE_LINE = re.compile(r"^[^#]*?\smain(?=[\s#]|$)")
 
 
 def lacking_contrib(sources: Sequence[Source]) -> list[Source]:
-    """A disc holds only what is on it."""
     having = {(source.site, source.suite) for source in sources if source.component == "contrib"}
     return [
         source
         for source in sources
-        if source.is_debians and source.component == "main" and not source.site.startswith("cdrom:")
+        if source.is_debians and source.component == "main"
         if (source.site, source.suite) not in having
     ]
 
 
+def main_archives(sources: Sequence[Source]) -> list[Source]:
+    """Not those of security fixes, updates or backports."""
+    return [source for source in sources if source.is_debians and "-" not in source.codename]
+
+
 def has_contrib(sources: Sequence[Source]) -> bool:
-    return any(source.is_debians for source in sources) and not lacking_contrib(sources)
+    return bool(main_archives(sources)) and not lacking_contrib(sources)
 
 
 def with_contrib(tree: Tree, sources: Sequence[Source], prefix: str = "") -> dict[str, str]:

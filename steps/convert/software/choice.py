@@ -65,7 +65,7 @@ async def current_kernel(source: SourceApt, kernel: str) -> CurrentKernel:
 
 def _changing_kernel(kernel: str, *packages: str) -> tuple[str, ...]:
     return (
-        f"apt-get install {' '.join(packages)}",
+        f"apt-get install --allow-downgrades {' '.join(packages)}",
         'reboot  # and choose that kernel under "Advanced options"',
         f"apt-get purge linux-image-{kernel}",
     )
@@ -187,9 +187,9 @@ async def _unfit(source: SourceApt, kernel: str, why: str) -> Failure:
     if commands and "-rt-" not in kernel:
         return source.refusal(f"{why} Debian's backports have a newer ZFS.", *commands)
     usual = (f"linux-{part}-amd64/{codename}" for part in ("image", "headers"))
-    return source.refusal(
-        f"{why} Change to Debian's usual kernel.", *_changing_kernel(kernel, *usual)
-    )
+    present = [each.version for each in machine.kernels]
+    steps = _changing_kernel(kernel if kernel in present else present[-1], *usual)
+    return source.refusal(f"{why} Change to Debian's usual kernel.", *steps)
 
 
 async def _with_zfs(source: SourceApt, names: list[str], version: str) -> list[str]:

@@ -12,6 +12,7 @@ from steps.convert.software.source_apt import refusal
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Progress
+from zinstall.model.paths import STATE_FOLDER
 from zinstall.model.sizes import MIB
 from zinstall.model.text import counted, duration_text, size_text
 from zinstall.planner.storage.pools import parse_version
@@ -52,11 +53,14 @@ def require_memory(run: Conversion) -> None:
         f"Compiling ZFS needs {size_text(MEMORY_PER_JOB)} of memory, and {size_text(spare)} is "
         "free. Stop some programs, or add swap."
     )
-    if run.origin.rescue:
+    # Swap in the clear could come to hold the pool's passphrase.
+    if run.origin.rescue or run.layout.encrypted:
         raise refusal(run, cause)
-    swap = "/zfs-build.swap"
-    steps = (f"fallocate -l 1G {swap}", f"chmod 600 {swap}", f"mkswap {swap}", f"swapon {swap}")
-    raise refusal(run, cause, *steps)
+    swap, root = f"{STATE_FOLDER}/build.swap", run.machine.mount_at("/")
+    making = [f"fallocate -l 1G {swap}", f"chmod 600 {swap}", f"mkswap {swap}"]
+    if root and root.filesystem == "btrfs":
+        making = [f"btrfs filesystem mkswapfile --size 1G {swap}"]
+    raise refusal(run, cause, *making, f"swapon {swap}")
 
 
 def within_memory(run: Conversion, build: Command) -> Command:

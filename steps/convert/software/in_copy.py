@@ -9,7 +9,7 @@ from steps.convert.run import Conversion
 from steps.convert.software import compiling
 from steps.convert.software.choice import Choice
 from steps.convert.software.on_host import INITRAMFS_UPDATES, NO_UPDATES
-from steps.convert.software.source_apt import SourceApt, carry_sources_over
+from steps.convert.software.source_apt import SOURCES_FOR_COPY, SourceApt, carry_sources_over
 from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
 from zinstall.model.job import Packages
@@ -34,7 +34,9 @@ def _package_state(run: Conversion) -> str:
 def is_fetched(run: Conversion, wanted: Packages) -> bool:
     """Downloads suit the packages that were installed at the time, and no others."""
     if not wanted.target + wanted.target_optional:
-        return True
+        return not any(run.host.path(PACKAGE_FOLDER).glob("*.deb"))
+    if run.origin.rescue and wanted.enable_contrib and not run.host.read(SOURCES_FOR_COPY):
+        return False
     return run.host.read(_FETCHED) == _package_state(run)
 
 

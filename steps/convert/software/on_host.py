@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from steps.convert.run import Conversion
 from steps.convert.software import choice, compiling, signing
-from steps.convert.software.source_apt import SourceApt, refusal
+from steps.convert.software.source_apt import SourceApt, refusal, wait_for_apt
 from zinstall.engine.node import Waiting
 from zinstall.model.command import command
 from zinstall.model.job import Packages
@@ -28,6 +28,7 @@ NO_UPDATES = "update_initramfs=no\n"
 
 async def finish_dpkg(run: Conversion) -> None:
     """That includes a compile of zinstall's own that was cut short."""
+    await wait_for_apt(run)
     if not await unfinished_packages(run.source):
         return
     run.note("Letting dpkg finish what it had begun.")

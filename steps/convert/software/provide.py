@@ -2,12 +2,13 @@
 
 from steps.convert.run import Conversion
 from steps.convert.software import choice, compiling, in_copy, on_host
-from steps.convert.software.source_apt import SourceApt, source_apt
+from steps.convert.software.source_apt import SourceApt, refusal, source_apt
 from zinstall.model.finding import warning
 from zinstall.model.job import Packages
 from zinstall.planner import commands
 from zinstall.planner.packages import SIGNING_TOOLS, for_present_kernels
 from zinstall.system.apt import Apt, installed_packages
+from zinstall.system.kernels import installed_kernels
 
 
 def _wanted(run: Conversion) -> Packages:
@@ -33,6 +34,8 @@ async def provide(run: Conversion) -> None:
     if run.origin.rescue or is_ready:
         wanted = wanted.but(host=())
     if not wanted.host and in_copy.is_fetched(run, wanted):
+        if not wanted.target:
+            _require_buildable(run)
         return
     if wanted.host:
         await on_host.finish_dpkg(run)
@@ -45,6 +48,16 @@ async def provide(run: Conversion) -> None:
         message = f"The copy gets the current kernel, {chosen.new_kernel}, and will start that."
         advice = "The headers that ZFS needs for later upgrades come only with it."
         await run.remember([warning("new-kernel", message, advice)])
+
+
+def _require_buildable(run: Conversion) -> None:
+    """Where nothing is to be installed, and only the compile is left."""
+    tree = run.source.tree
+    for kernel in (kernel for kernel in installed_kernels(tree)[-1:] if not kernel.has_zfs):
+        if why := compiling.build_obstacle(tree, tree, kernel.version):
+            advice = "Install a newer zfs-dkms in that system, or remove that kernel."
+            raise refusal(run, f"{why} {advice}", f"apt-get purge linux-image-{kernel.version}")
+        compiling.require_memory(run)
 
 
 async def _choose(source: SourceApt, wanted: Packages) -> choice.Choice:

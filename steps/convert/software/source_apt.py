@@ -1,5 +1,6 @@
 """The apt of the system that is converted, with contrib and fresh lists."""
 
+import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator
@@ -7,20 +8,22 @@ from dataclasses import dataclass
 
 from steps.convert.run import Conversion
 from zinstall.model.errors import Failure
+from zinstall.model.event import Progress
 from zinstall.model.paths import OPENED_SYSTEM, STATE_FOLDER
 from zinstall.model.text import some_of
 from zinstall.planner.commands import APT_INSTALL, PACKAGE_FOLDER
-from zinstall.system.apt import Apt, Simulation
-from zinstall.system.apt_sources import SOURCE_LIST, SOURCE_PARTS, with_contrib
+from zinstall.system.apt import DPKG_LOCK, LISTS_LOCK, Apt, Simulation
+from zinstall.system.apt_sources import SOURCE_LIST, SOURCE_PARTS, main_archives, with_contrib
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.confined import remove_tree
+from zinstall.system.lock import is_locked
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 from zinstall.system.tree import Tree
 
 _SCRATCH = f"{STATE_FOLDER}/apt"
 _STATE_INSIDE = "/run/state"
-_SOURCES_FOR_COPY = f"{PACKAGE_FOLDER}/sources.json"
+SOURCES_FOR_COPY = f"{PACKAGE_FOLDER}/sources.json"
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,19 @@ def refusal(run: Conversion, cause: str, *commands: str) -> Failure:
     return Failure("\n".join([cause, f"{where}, before `zinstall resume`:", *lines]))
 
 
+async def wait_for_apt(run: Conversion) -> None:
+    """Unattended upgrades often start just after a boot."""
+    locks = [run.host.path(lock) for lock in (DPKG_LOCK, LISTS_LOCK)]
+    while not run.holds_apt_lock and any(map(is_locked, locks)):
+        run.report(Progress(activity="Waiting for apt or dpkg to finish"))
+        await asyncio.sleep(2)
+
+
 @contextlib.asynccontextmanager
 async def source_apt(run: Conversion) -> AsyncIterator[SourceApt]:
     """Only the system's own apt knows its release, its keys and what it has installed."""
     if not run.origin.rescue:
+        await wait_for_apt(run)
         apt = Apt(run.host)
         trouble, _ = await _update(run, apt, run.source.tree)
         yield SourceApt(run, apt, trouble)
@@ -100,7 +112,7 @@ async def source_apt(run: Conversion) -> AsyncIterator[SourceApt]:
         await stack.enter_async_context(mounted(host, STATE_FOLDER, inside, "--bind"))
         await stack.enter_async_context(hosts_resolver(run.source))
         trouble, edits = await _update(run, apt, sources, scratch)
-        Tree(host.root).write(_SOURCES_FOR_COPY, json.dumps(edits), 0o600)
+        Tree(host.root).write(SOURCES_FOR_COPY, json.dumps(edits), 0o600)
         yield SourceApt(run, apt, trouble)
 
 
@@ -117,7 +129,8 @@ async def _update(
     for path, (_, after) in edits.items():
         tree.write(path, after)
     trouble = await apt.update()
-    if any(source.is_debians and source.component == "contrib" for source in await apt.sources()):
+    archives = main_archives(await apt.sources())
+    if any(source.component == "contrib" and source.has_list for source in archives):
         run.note(f"Added Debian's contrib section to {', '.join(edits)}.")
         return trouble, edits
     # A mirror without contrib would fail every later update.
@@ -140,6 +153,6 @@ def _prepare_scratch(run: Conversion) -> Tree:
 
 def carry_sources_over(run: Conversion) -> None:
     """A system that is opened from a rescue shell is not written to, so its copy gets the edits."""
-    for path, (before, after) in json.loads(run.host.read(_SOURCES_FOR_COPY) or "{}").items():
+    for path, (before, after) in json.loads(run.host.read(SOURCES_FOR_COPY) or "{}").items():
         if run.target.tree.read(path) == before:
             run.target.tree.write(path, after)

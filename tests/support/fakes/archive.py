@@ -161,7 +161,7 @@ class Archive:
         if words[0] not in (*REAL, "dpkg"):
             return None
         self.computer.history.append(argv)
-        if words[0] == "dpkg":
+        if words[0] == "dpkg" and "--configure" in words:
             return Result(1, err="E: it is broken")
         if words[0] == "openssl":
             return self.real(*(re.sub("^/var", f"{self.computer.root}/var", w) for w in words))

@@ -224,7 +224,8 @@ class Programs(Devices):
 
     def zpool_get(self, *words):
         guid = self._pool(words[-1]).guid
-        return {"guid": guid, "altroot": TARGET_ROOT, "allocated": "1000"}[words[-2]]
+        fixed = {"altroot": TARGET_ROOT, "allocated": "1000", "compatibility": "grub2"}
+        return {"guid": guid, **fixed}[words[-2]]
 
     def zpool_set(self, setting, name):
         self._pool(name).properties |= settings([setting])
