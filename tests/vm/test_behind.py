@@ -89,6 +89,8 @@ def survive_a_failed_build(bench, guest):
 def mend_and_boot_late(bench, guest, mend):
     guest.run(f"cp -r {SHARE}/next/prebuilt/* /{repository.PREBUILT}\n{mend}")
     guest.run('test -z "$(dpkg --audit)"')
+    guest.run("echo older >/boot/efi/zinstall/loader-versions")
+    assert "updating GRUB" in guest.output("dpkg --configure -a")
     late = f"usb-storage.delay_use={LATE_SECONDS}"
     guest.run(f"sed -i 's/ quiet / quiet {late} /' /boot/grub/grub.cfg")
     guest.power_off()

@@ -9,6 +9,7 @@ from steps.boot.guards import guard_files, write_files
 from tests.lab import host
 from tests.lab.base import base_tree, in_tree, kernel_version
 from tests.support.machines import debian, plan_for
+from zinstall.planner import commands
 from zinstall.planner.boot.menu import first_kernel
 from zinstall.system.tree import Tree
 
@@ -26,16 +27,17 @@ SET_UP = """
     update-grub
 """
 # The same kernel under a later number, as a package without headers.
-ADD_KERNEL = """
-    mkdir -p /tmp/$2/DEBIAN /tmp/$2/boot /tmp/$2/usr/lib/modules/$2/kernel
-    cp /boot/vmlinuz-$1 /tmp/$2/boot/vmlinuz-$2; cp /boot/config-$1 /tmp/$2/boot/config-$2
-    cp /usr/lib/modules/$1/modules.[bo]* /tmp/$2/usr/lib/modules/$2
+PACK_KERNEL = """
+    mkdir -p /tmp/$2; cd /tmp/$2; mkdir -p DEBIAN boot usr/lib/modules/$2/kernel
+    cp /boot/vmlinuz-$1 boot/vmlinuz-$2; cp /boot/config-$1 boot/config-$2
+    cp /usr/lib/modules/$1/modules.[bo]* usr/lib/modules/$2
+    sed "s/^version=.*/version=$2/" /var/lib/dpkg/info/linux-image-$1.postinst >DEBIAN/postinst
+    chmod +x DEBIAN/postinst
     printf '%s\\n' "Package: linux-image-$2" "Version: ${2%-*}" "Architecture: amd64" \\
-        "Maintainer: lab" "Description: kernel" >/tmp/$2/DEBIAN/control
-    dpkg-deb --build -Znone /tmp/$2 /tmp/$2.deb; dpkg --install /tmp/$2.deb; depmod $2
-    apt-mark auto linux-image-$2
-    run-parts --exit-on-error --arg=$2 --arg=/boot/vmlinuz-$2 /etc/kernel/postinst.d
+        "Maintainer: lab" "Description: kernel" >DEBIAN/control
+    dpkg-deb --build -Znone . /tmp/$2.deb
 """
+RUN_HOOKS = "run-parts --exit-on-error --arg=$1 --arg=/boot/vmlinuz-$1 /etc/kernel/postinst.d"
 
 
 @pytest.fixture(params=["bookworm", "trixie"])
@@ -68,8 +70,13 @@ def test_guards_in_a_chroot(tree):
     assert "init-premount/zinstall-wait" in run(tree, "lsinitramfs /boot/initrd.img-$1", good)
 
     for version in ("9.1.0-amd64", "9.2.0-amd64"):
-        assert f"zinstall-kernels mend {version}" in run(tree, ADD_KERNEL, good, version)
-        assert started(tree) == good
+        run(tree, PACK_KERNEL, good, version)
+    # A conversion builds the images itself, once their settings are right.
+    run(tree, '"$@"', *commands.install_in_copy(["/tmp/9.1.0-amd64.deb"]).argv)
+    assert not (tree / "boot/initrd.img-9.1.0-amd64").exists()
+    assert "zinstall-kernels mend 9.1.0-amd64" in run(tree, RUN_HOOKS, "9.1.0-amd64")
+    said = run(tree, "apt-get install -y /tmp/9.2.0-amd64.deb; apt-mark auto linux-image-9.*")
+    assert ("zinstall-kernels mend 9.2.0-amd64" in said, started(tree)) == (True, good)
     assert "9.2.0-amd64 has no working ZFS module" in run(tree, "run-parts /etc/update-motd.d")
     autoremove = "apt-get --simulate autoremove"
     run(tree, "dpkg -r linux-image-amd64 linux-headers-amd64; apt-mark auto linux-image-$1", good)

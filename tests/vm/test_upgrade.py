@@ -72,6 +72,7 @@ def upgrade_the_pools(guest):
     assert guest.output("uname -r") == kernel_in(archive.current_archive())
     assert guest.output("cat /etc/debian_version /sys/module/zfs/version").startswith("13.")
     assert "Enabled the following features on 'rpool'" in guest.output("zpool upgrade -a")
+    guest.run("sed -i 's/quiet/& zinstall.wait=20/' /etc/default/grub")
     guest.run("zfs snapshot -r bpool@upgraded; update-grub")
     assert warnings_of(guest) == {}
     guest.power_off()
