@@ -96,3 +96,16 @@ def test_guards_in_a_chroot(tree):
     run(tree, "truncate --size=-1M /boot/initrd.img-$1", good)
     assert "No kernel can start" in run(tree, "! zinstall-kernels report")
     assert f"The kernel {good} works" in run(tree, mend)
+
+
+@pytest.mark.parametrize("tree", ["trixie"], indirect=True)
+def test_guards_with_dracut_in_a_chroot(tree):
+    good, layout = kernel_version(tree), plan_for(debian()).layout.but(initramfs="dracut")
+    initramfs.configure(Tree(tree), layout)
+    install = "apt-get install -y --no-install-recommends zfs-dracut"
+    run(tree, f"mkdir /boot/grub; zgenhostid -f; apt-get update; {install}; update-grub")
+    assert (run(tree, "zinstall-kernels report"), started(tree)) == ("", good)
+    listing = run(tree, "lsinitrd /boot/initrd.img-$1", good)
+    assert all(f"bin/{name}\n" in listing for name in ("zinstall-wait", "blkid", "sleep"))
+    said = run(tree, "echo >/boot/initrd.img-$1; zinstall-kernels settle", good)
+    assert "the last one is back" in said

@@ -13,11 +13,21 @@ from tests.vm.test_released import released_zipapp
 
 pytestmark = pytest.mark.vm
 INSTALLED = "/usr/local/sbin/zinstall"
+# Files that play no part, and cost an emulated processor minutes at each upgrade or initramfs.
+LIGHTEN = """
+    set -f
+    for path in /usr/share/{locale,doc,man} /lib/modules/*/kernel/{sound,net/netfilter} \\
+        /lib/modules/*/kernel/drivers/{net,gpu,media,hid,iio,input,infiniband,hwmon,comedi,staging}
+    do
+        printf 'path-exclude=%s/*\\n' $path /usr$path
+        sh -c "rm -rf $path/*"
+    done >/etc/dpkg/dpkg.cfg.d/quick
+    depmod; echo COMPRESSLEVEL=1 >/etc/initramfs-tools/conf.d/quick
+"""
 # The stand-in for the compile has no ZFS 2.3 for Linux 6.1, so that kernel loses its module.
 UPGRADE = f"""
     cp -r {SHARE}/archive/prebuilt/* /{repository.PREBUILT}; rm /lib/modules/6.1.*/build
     sed -i 's,/srv/repo bookworm,{SHARE}/archive trixie,' /etc/apt/sources.list
-    echo 'path-exclude=/usr/share/locale/*' >/etc/dpkg/dpkg.cfg.d/quick
     {APT} update; {APT} -o Dpkg::Options::=--force-confold full-upgrade
 """
 # Each loader that a firmware can start, on each disk, is the installed one.
@@ -42,6 +52,7 @@ def warnings_of(guest):
 def convert_with_the_first_release(bench, disks):
     shutil.copy(released_zipapp(), bench.folder / "share/bin/released")
     guest = bench.boot(bench.old, *disks)
+    guest.run(LIGHTEN)
     options = {"target": {"topology": "mirror"}, "pool": {"compression": "lz4"}}
     convert = checks.write_answers(guest, *(disk.by_id for disk in disks), **options)
     guest.run(f"{convert.replace('zinstall', 'released', 1)} --install-missing")
