@@ -70,7 +70,7 @@ def survive_a_failed_build(bench, guest):
     """The stand-in for the compile has no modules for the next kernel yet."""
     working, broken = guest.output("uname -r"), kernel_in(archive.next_kernel())
     guest.run(f"echo 'deb [trusted=yes] file:{SHARE}/next trixie main' >/etc/apt/sources.list")
-    said = guest.run(f"{APT} update; {APT} --with-new-pkgs upgrade", expect=100).output
+    said = guest.run(f"{APT} update; {APT} full-upgrade", expect=100).output
     mend = f"zinstall-kernels mend {broken}"
     assert mend in said
     # As any later upgrade of GRUB or of another kernel would.
