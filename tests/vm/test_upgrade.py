@@ -13,6 +13,7 @@ from tests.vm.test_released import released_zipapp
 
 pytestmark = pytest.mark.vm
 INSTALLED = "/usr/local/sbin/zinstall"
+FIRMWARE_ENTRIES = "sha256sum /sys/firmware/efi/efivars/Boot{Order,0}*"
 # Files that play no part, and cost an emulated processor minutes at each upgrade or initramfs.
 LIGHTEN = """
     set -f
@@ -71,10 +72,10 @@ def guard(guest):
 
 
 def upgrade(guest):
-    order = guest.output("efibootmgr")
+    order = guest.output(FIRMWARE_ENTRIES)
     guest.run(UPGRADE, timeout=3 * 3600)
     assert guest.output(SAME_LOADERS).split() == ["same"] * 2
-    assert guest.output("efibootmgr") == order
+    assert guest.output(FIRMWARE_ENTRIES) == order
     guest.power_off()
 
 
