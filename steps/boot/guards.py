@@ -59,7 +59,7 @@ def guard_files(layout: Layout) -> dict[str, str]:
         "/etc/apt/apt.conf.d/90zinstall": (
             f'// Written by zinstall.\nDPkg::Post-Invoke {{ "{KERNEL_GUARD} refresh || true"; }};\n'
         ),
-        "/etc/dpkg/dpkg.cfg.d/zinstall": f"post-invoke={LOADER_UPDATER} || true\n",
+        guards.LOADER_HOOK: f"post-invoke={LOADER_UPDATER} || true\n",
     }
 
 

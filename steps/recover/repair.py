@@ -13,7 +13,7 @@ from steps.boot.pool_files import MOUNT_CACHES, enable_boot_pool_import, write_m
 from steps.recover import audit, loaders, takeover
 from steps.recover.run import Recovery
 from steps.recover.snapshots import essential_datasets
-from steps.recover.system import RecoveredSystem, examined
+from steps.recover.system import RecoveredSystem, examined, loader_hook_off
 from zinstall.engine.node import Node
 from zinstall.model import zfs_commands
 from zinstall.model.command import command
@@ -21,6 +21,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.finding import note
 from zinstall.model.recovery import Part, pool_of
 from zinstall.planner import commands
+from zinstall.planner.kernel_packages import headers_of
 from zinstall.system import efi, zfs
 from zinstall.system.zfs import POOL_CACHE
 
@@ -101,6 +102,12 @@ class Caches(_Mending):
             await enable_boot_pool_import(recovered.system, boot_pool.name, boot_pool.guid)
 
 
+async def _install(run: Recovery, *words: str) -> None:
+    await run.host.attempt("apt-get", "update", root=run.opening.at)
+    async with loader_hook_off(run.opened):
+        await run.execute(command(*commands.APT_INSTALL, *words, root=run.opening.at))
+
+
 class Initramfs(_Mending):
     name = "initramfs"
     title = "Build the initramfs"
@@ -111,14 +118,11 @@ class Initramfs(_Mending):
         package, hook = ZFS_HOOKS[tool]
         tree.write(*_ALL_DRIVERS[tool])
         if not tree.exists(hook):
-            await run.host.attempt("apt-get", "update", root=root)
-            await run.execute(command(*commands.APT_INSTALL, "--reinstall", package, root=root))
+            await _install(run, "--reinstall", package)
         if not (newest := kernels_to_boot(tree)[-1]).has_zfs:
             run.note(f"Compiling ZFS for {newest.version}, which can take several minutes.")
             if not newest.has_headers:
-                await run.host.attempt("apt-get", "update", root=root)
-                headers = f"linux-headers-{newest.version}"
-                await run.execute(command(*commands.APT_INSTALL, headers, root=root))
+                await _install(run, headers_of(newest.version))
             await run.execute(commands.build_zfs(newest.version, root))
         # Without a boot pool, /boot may be as hidden as the keys, and be meant to hold them.
         is_open = pool_of(recovered.boot_dataset or recovered.root) != pool_of(recovered.root)

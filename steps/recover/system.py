@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from steps.boot.chain import BootChain, BootPool
 from steps.boot.images import Needs
 from steps.recover.opened import Opened
+from zinstall.model.command import command
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Refused
 from zinstall.model.layout import BootEnvironment
 from zinstall.model.machine import GRUB_PLATFORMS, Firmware
 from zinstall.model.recovery import OpenPool, RecoveryJournal, pool_of
 from zinstall.model.tables import FstabEntry, crypttab_entries, fstab_entries
+from zinstall.planner.boot.guards import LOADER_HOOK
 from zinstall.planner.boot.menu import grub_uuid
 from zinstall.planner.recovery.placements import efi_partitions, starts_this_machine
 from zinstall.planner.source.old_storage import EFI_MOUNTS
@@ -158,6 +160,18 @@ class RecoveredSystem:
 async def entered(system: Installation) -> AsyncIterator[None]:
     assert system.root
     async with chroot_mounts(system.host, system.root), hosts_resolver(system):
+        yield
+
+
+@contextlib.asynccontextmanager
+async def loader_hook_off(opened: Opened) -> AsyncIterator[None]:
+    """For dpkg. The hook that 0.1.0 wrote finds its disks by a pool's name, which can be ours."""
+    host, tree = opened.host, opened.system.tree
+    async with contextlib.AsyncExitStack() as stack:
+        if tree.exists(LOADER_HOOK) and any(p.alias != p.name for p in opened.opening.pools):
+            place = f"/{tree.path(LOADER_HOOK).relative_to(host.root)}"
+            await host.runner.run(command("mount", "--bind", "/dev/null", place))
+            stack.push_async_callback(host.runner.run, command("umount", "--recursive", place))
         yield
 
 

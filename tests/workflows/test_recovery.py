@@ -224,3 +224,15 @@ async def test_a_pool_that_is_busy_for_a_moment_is_waited_for(machine, monkeypat
     assert (await recovery_control.mount(WRITING, ignore)).outcome == "done"
     assert (await recovery_control.release(ignore)).outcome == "done"
     assert machine.imported == {}
+
+
+async def test_dpkg_in_a_shell_cannot_send_grub_to_this_machines_disks(machine, monkeypatch):
+    async def shell(_):
+        return int(f"{AT}/etc/dpkg/dpkg.cfg.d/zinstall" in machine.mounts)
+
+    monkeypatch.setattr("zinstall.control.recovery.hand_over_terminal", shell)
+    recovery_control = recovery_control_on(machine)
+    await recovery_control.mount(WRITING, ignore)
+    write_files(machine.host.path(AT), {"bin/sh": "", "etc/dpkg/dpkg.cfg.d/zinstall": "hook"})
+    assert await recovery_control.shell() == 1
+    assert machine.mounts == MOUNTED

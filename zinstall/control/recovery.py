@@ -11,7 +11,7 @@ from steps.recover import ACTIONS, snapshots
 from steps.recover.audit import audit
 from steps.recover.opened import Opened
 from steps.recover.run import Recovery, RecoveryState
-from steps.recover.system import entered, examined
+from steps.recover.system import entered, examined, loader_hook_off
 from steps.recover.volumes import close_leftovers
 from zinstall.control.runs import require_root
 from zinstall.engine.events import EventWriter
@@ -208,7 +208,7 @@ class RecoveryControl:
             shells = [name for name in ("/bin/bash", "/bin/sh") if opened.system.tree.exists(name)]
             if not journal.opening.root or not shells:
                 raise Refused(f"There is no system under {opened.opening.at} to open a shell in.")
-            async with entered(opened.system):
+            async with entered(opened.system), loader_hook_off(opened):
                 return await hand_over_terminal(
                     command(*argv or shells[:1], root=opened.opening.at)
                 )

@@ -4,6 +4,7 @@ from zinstall.model.layout import Layout
 
 KERNEL_GUARD = "/usr/local/sbin/zinstall-kernels"
 LOADER_UPDATER = "/usr/local/sbin/zinstall-update-loaders"
+LOADER_HOOK = "/etc/dpkg/dpkg.cfg.d/zinstall"
 SPARES = "/boot/zinstall-spare"
 RESTORED = "restored"
 """In a kernel's folder of spares, once its spare initramfs has been put back."""
