@@ -4,7 +4,7 @@ from steps.attach.run import Attaching
 from steps.attach.tables import update_tables
 from steps.boot import initramfs
 from steps.boot.image_keys import hidden_keys
-from steps.boot.kernels import kernel_faults, started_kernel
+from steps.boot.kernels import kernel_faults
 from steps.boot.new_disks import chain_of
 from steps.common.run import DiskNode
 from zinstall.model.command import Command
@@ -32,13 +32,12 @@ class Initramfs(DiskNode[Attaching]):
         is_bare = not all(map(tree.exists, initramfs.settings_files(tree, run.layout)))
         if is_bare:
             initramfs.configure(tree, run.layout)
-        if run.layout.luks or is_bare or run.journal.node(self.name).attempts > 1:
+        # An earlier attempt may have written the settings, and not the images.
+        is_repeat = run.journal.node(self.name).attempts > 1
+        if run.layout.luks or is_bare or is_repeat:
             keys = await hidden_keys(run.new_system, run.layout.initramfs)
             for kernel in (kernel for kernel in run.machine.kernels if kernel.has_zfs):
                 await initramfs.build(run, kernel, keys)
-        chain = await chain_of(run)
-        started = [kernel.version for kernel in started_kernel(chain)]
-        if faults := [
-            fault.message for fault in await kernel_faults(chain) if fault.kernel in started
-        ]:
+        found = await kernel_faults(await chain_of(run), only_started=True)
+        if faults := [fault.message for fault in found]:
             raise Failure("\n".join(["The system would not boot from the new disk.", *faults]))

@@ -21,18 +21,19 @@ _ENROL = f"Run `mokutil --import {secure_boot.DKMS_CERTIFICATE}`, and reboot at 
 def started_kernel(chain: BootChain) -> tuple[Kernel, ...]:
     """The one that the next boot takes. Empty if there is none at all."""
     tree = chain.system.tree
-    kernels, first = installed_kernels(tree), menu.first_kernel(tree.read("/boot/grub/grub.cfg"))
-    in_menu = tuple(k for k in kernels if chain.follows_menu and k.version == first)
+    kernels = installed_kernels(tree)
+    first = menu.first_kernel(tree.read("/boot/grub/grub.cfg")) if chain.follows_menu else None
+    in_menu = tuple(kernel for kernel in kernels if kernel.version == first)
     return in_menu or tuple(kernels if chain.is_new else kernels_to_boot(tree))[-1:]
 
 
-async def kernel_faults(chain: BootChain) -> list[Fault]:
+async def kernel_faults(chain: BootChain, *, only_started: bool = False) -> list[Fault]:
     tree, faults, started = chain.system.tree, [], started_kernel(chain)
     package, hook = ZFS_HOOKS[chain.image_needs.tool]
     for kernel in started if not tree.exists(hook) else ():
         remedy = "Install it, which needs the network."
         faults.append(_fault(kernel, f"{package} is not installed.", remedy))
-    for kernel in installed_kernels(tree):
+    for kernel in started if only_started else installed_kernels(tree):
         if kernel in started or chain.follows_menu:
             faults += [fault async for fault in _module_faults(chain, kernel)]
         if kernel in started or kernel.has_zfs:

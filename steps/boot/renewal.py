@@ -12,7 +12,7 @@ from zinstall.model.layout import Layout
 from zinstall.model.system_record import SystemRecord
 from zinstall.planner.boot.guards import KERNEL_GUARD, LOADER_UPDATER
 from zinstall.system.apt import Apt
-from zinstall.system.apt_sources import OWN_SOURCES, with_contrib
+from zinstall.system.apt_sources import OWN_SOURCES, try_contrib, with_contrib
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
@@ -49,9 +49,15 @@ async def _renew_sources(host: Host, say: Say) -> None:
     if not any(source.is_debians for source in owners):
         say("apt has no list of Debian's archive, so its sources stay as they are.")
         return
-    for path, text in with_contrib(tree, owners).items():
-        say(f"Adding Debian's contrib section to {path}.")
-        tree.write(path, text)
-    for path in OWN_SOURCES:
+    own = {path: tree.read(path) for path in OWN_SOURCES if tree.exists(path)}
+    for path in own:
         tree.remove(path)
+    edited = with_contrib(tree, owners)
+    _, has_zfs = await try_contrib(apt, tree, edited)
+    if has_zfs:
+        for path in edited:
+            say(f"Added Debian's contrib section to {path}.")
+        return
+    say("apt's mirror has no contrib section, so its sources stay as they are.")
+    write_files(tree, own)
     await apt.update()

@@ -1,6 +1,5 @@
 """What would spoil a later upgrade of the running system, although the next boot works."""
 
-import os
 from collections.abc import AsyncIterator, Iterator
 
 from steps.boot.guards import guard_files
@@ -10,7 +9,7 @@ from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
 from zinstall.model.text import size_text, some_of
 from zinstall.planner.checks.boot import other_loader_findings
-from zinstall.planner.kernel_packages import headers_metapackages
+from zinstall.planner.kernel_packages import headers_metapackages, image_of_headers
 from zinstall.system import apt, zfs
 from zinstall.system.apt_sources import OWN_SOURCES
 from zinstall.system.host import Host
@@ -51,7 +50,7 @@ async def _package_findings(host: Host, machine: Machine) -> AsyncIterator[Findi
     if "zfs-dkms" not in machine.packages:
         return
     if absent := [name for name in headers_metapackages(machine) if name not in machine.packages]:
-        release = machine.packages.get(absent[0].replace("-headers-", "-image-"), "")
+        release = machine.packages.get(image_of_headers(absent[0]) or "", "")
         suite = f"-t {machine.distribution.codename}-backports " * ("~bpo" in release)
         yield warning(
             "no-headers",
@@ -67,8 +66,8 @@ async def _package_findings(host: Host, machine: Machine) -> AsyncIterator[Findi
 
 
 async def _boot_pool_findings(host: Host, layout: Layout) -> AsyncIterator[Finding]:
-    pool, room = layout.boot_pool.name, os.statvfs(host.path("/boot"))
-    if (free := room.f_bavail * room.f_frsize) < (needed := room_for_a_kernel(Tree(host.root))):
+    pool, tree = layout.boot_pool.name, Tree(host.root)
+    if (free := tree.free_bytes("/boot")) < (needed := room_for_a_kernel(tree)):
         yield warning(
             "boot-room",
             f"{pool} has {size_text(free)} free, and the next kernel needs {size_text(needed)}.",

@@ -1,9 +1,8 @@
-import asyncio
-import os
 import re
 from collections.abc import Iterable
 
 from steps.common.run import DiskNode
+from steps.convert.apt_lock import hold_apt_lock
 from steps.convert.run import Conversion
 from steps.convert.writers import (
     apply_writers_answer,
@@ -13,7 +12,6 @@ from steps.convert.writers import (
 )
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command, command
-from zinstall.model.event import Progress
 from zinstall.model.finding import warning
 from zinstall.model.job import Job
 from zinstall.model.journal import Choice, Question
@@ -21,8 +19,7 @@ from zinstall.model.plan import Plan
 from zinstall.model.text import counted, some_of
 from zinstall.model.units import Unit
 from zinstall.planner.source.services import units_to_stop
-from zinstall.system import apt, processes, systemd
-from zinstall.system.lock import try_lock
+from zinstall.system import processes, systemd
 
 _CONTAINER = re.compile(r"(docker|libpod|cri-containerd|crio|machine|lxc)[-.].*\.scope")
 _STOP = command("systemctl", "stop", "--", "WRITING_SERVICES")
@@ -66,7 +63,7 @@ class Quiesce(DiskNode[Conversion]):
         )
         if left_rescue or running & set(journal.stopped_units):
             return False
-        await _hold_apt_lock(run)
+        await hold_apt_lock(run)
         return True
 
     async def perform(self, run: Conversion) -> None:
@@ -79,7 +76,7 @@ class Quiesce(DiskNode[Conversion]):
             if not run.take_answer(_RESCUE.key):
                 raise Waiting(_RESCUE)
             await _change_options(run, quiesce="services")
-        await _hold_apt_lock(run)
+        await hold_apt_lock(run)
         await _stop_services(run, in_rescue)
         await _wait_for_writers(run)
 
@@ -88,17 +85,6 @@ async def _change_options(run: Conversion, **changes: str) -> None:
     """An answer that holds for the rest of the run, however often this node is repeated."""
     origin = run.origin.but(run=run.origin.run.but(**changes))
     await run.update(job=run.job.but(origin=origin))
-
-
-async def _hold_apt_lock(run: Conversion) -> None:
-    """A copy of a half-finished upgrade would be broken, so wait for one and allow no other."""
-    while not run.holds_apt_lock:
-        if (lock := try_lock(run.host.path(apt.DPKG_LOCK))) is None:
-            run.report(Progress(activity="Waiting for apt or dpkg to finish"))
-            await asyncio.sleep(2)
-        else:
-            run.scopes.callback(os.close, lock)
-            run.holds_apt_lock = True
 
 
 async def _stop_services(run: Conversion, in_rescue: bool) -> None:

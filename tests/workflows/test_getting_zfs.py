@@ -95,9 +95,13 @@ async def test_a_current_system_gets_zfs_and_the_copy_the_rest(system):
 
 async def test_a_compile_shows_that_it_is_alive(scratch, monkeypatch):
     monkeypatch.setattr(compiling, "TICK_SECONDS", 0)
-    write_files(scratch, {f"var/lib/dkms/zfs/2.3/build/module/zfs/{n}": "" for n in ("a.o", "b.c")})
+    write_files(scratch, {"var/lib/dkms/zfs/2.1/build/module/zfs/left-over.o": ""})
+    built = {f"var/lib/dkms/zfs/2.3/build/module/zfs/{name}": "" for name in ("a.o", "b.c")}
     reports = asyncio.Queue()
     async with compiling.watching(SimpleNamespace(report=reports.put_nowait), Tree(scratch)):
+        assert (await reports.get()).activity.startswith("Installing packages, ")
+        write_files(scratch, built)
+        await reports.get()
         shown = (await reports.get()).activity
     assert re.fullmatch("Compiling ZFS, .* s so far, with 1 file done", shown)
 

@@ -117,6 +117,21 @@ async def test_guard_brings_a_system_of_the_first_release_up_to_date(computer, c
     assert not {"unguarded", "zfs-source"} & (await found(computer)).keys()
 
 
+async def test_guard_keeps_the_only_source_of_zfs(computer, control):
+    archive, packages = Archive(computer), [package("dkms", "1"), *zfs("2.3.9-1", "7.2")]
+    archive.publish("bookworm", packages)
+    archive.publish("trixie", packages[:1])
+    archive.set_installed(packages)
+    sources = {
+        "etc/apt/sources.list": archive.line("trixie"),
+        "etc/apt/sources.list.d/zinstall-contrib.list": archive.line("bookworm", "contrib"),
+    }
+    archive.write(sources)
+    answering(computer, {"enable": Result(0)})
+    await guard_system(control, print)
+    assert {path: computer.host.read(f"/{path}") for path in sources} == sources
+
+
 async def test_guard_does_not_put_an_older_zinstall_in_the_place_of_a_newer(computer, control):
     computer.host.path(INSTALLED).unlink(missing_ok=True)
     write_files(computer.root, {INSTALLED[1:]: "newer"})

@@ -29,7 +29,11 @@ def image_metapackages(machine: Machine) -> list[str]:
 
 def headers_metapackages(machine: Machine) -> list[str]:
     """Without them, the next kernel arrives without ZFS."""
-    return [name.replace("-image-", "-headers-", 1) for name in image_metapackages(machine)]
+    return [headers_of_image(name) for name in image_metapackages(machine)]
+
+
+def headers_of_image(package: str) -> str:
+    return package.replace("-image-", "-headers-", 1)
 
 
 def image_of_headers(package: str) -> str | None:

@@ -5,9 +5,9 @@ An entry in a file of its own would stay behind when the owner moves theirs to t
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from zinstall.system.apt import Source
+from zinstall.system.apt import Apt, Source
 from zinstall.system.tree import Tree
 
 SOURCE_LIST, SOURCE_PARTS = "/etc/apt/sources.list", "/etc/apt/sources.list.d"
@@ -45,6 +45,23 @@ def with_contrib(tree: Tree, sources: Sequence[Source], prefix: str = "") -> dic
         path: (_edit_stanzas if path.endswith(".sources") else _edit_lines)(tree.read(path), chosen)
         for path, chosen in numbers.items()
     }
+
+
+async def try_contrib(apt: Apt, tree: Tree, edited: Mapping[str, str]) -> tuple[str, bool]:
+    """What went wrong in renewing the lists, and whether the edits stay.
+
+    They are undone for a mirror without contrib, which would fail every later update.
+    """
+    before = {path: tree.read(path) for path in edited}
+    for path, text in edited.items():
+        tree.write(path, text)
+    trouble = await apt.update()
+    archives = main_archives(await apt.sources())
+    if any(source.component == "contrib" and source.has_list for source in archives):
+        return trouble, True
+    for path, text in before.items():
+        tree.write(path, text)
+    return trouble, False
 
 
 def _edit_lines(text: str, numbers: Collection[int]) -> str:

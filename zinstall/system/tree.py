@@ -52,6 +52,10 @@ class Tree:
     def exists(self, absolute: str) -> bool:
         return self.path(absolute).exists()
 
+    def free_bytes(self, folder: str) -> int:
+        room = os.statvfs(self.path(folder))
+        return room.f_bavail * room.f_frsize
+
     def names(self, folder: str) -> list[str]:
         return sorted(os.listdir(self.path(folder))) if self.path(folder).is_dir() else []
 

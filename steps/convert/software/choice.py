@@ -9,7 +9,12 @@ from zinstall.model.command import command
 from zinstall.model.errors import Failure
 from zinstall.model.job import Packages
 from zinstall.planner.commands import PACKAGE_FOLDER
-from zinstall.planner.kernel_packages import headers_of, image_metapackage, image_of_headers
+from zinstall.planner.kernel_packages import (
+    headers_of,
+    headers_of_image,
+    image_metapackage,
+    image_of_headers,
+)
 from zinstall.system.confined import remove_tree
 from zinstall.system.kernels import newest_of
 from zinstall.system.tree import Tree
@@ -48,7 +53,7 @@ async def current_kernel(source: SourceApt, kernel: str) -> CurrentKernel:
     """The one that takes over from this kernel, whose headers cannot be had."""
     machine = source.run.machine
     image = image_metapackage(machine, kernel)
-    headers = image.replace("-image-", "-headers-")
+    headers = headers_of_image(image)
     offered = await source.apt.versions(image, headers)
     if (version := offered[image].candidate) and version in offered[headers].available:
         packages = await source.apt.pinned({image: version, headers: version})
@@ -161,12 +166,15 @@ async def _zfs_source(source: SourceApt, version: str) -> Tree:
     if version == run.machine.packages.get("zfs-dkms"):
         return run.source.tree
     folder = run.host.path(_UNPACKED)
+    if source.unpacked_zfs == version:
+        return Tree(folder)
     remove_tree(folder)
     await source.download(_UNPACKED, f"zfs-dkms={version}")
     for archive in folder.glob("*.deb"):
         paths = (source.inside(path) for path in (f"{_UNPACKED}/{archive.name}", _UNPACKED))
         # With the source's dpkg, since a rescue system may have none.
         await run.execute(command("dpkg-deb", "--extract", *paths, root=source.apt.root))
+    source.unpacked_zfs = version
     return Tree(folder)
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from steps.convert.run import Conversion
 from steps.convert.software.source_apt import refusal
@@ -74,7 +75,7 @@ def within_memory(run: Conversion, build: Command) -> Command:
 @contextlib.asynccontextmanager
 async def watching(run: Conversion, tree: Tree) -> AsyncIterator[None]:
     """apt says nothing while DKMS works, and little when that fails."""
-    ticking = asyncio.create_task(_tick(run, tree))
+    ticking = asyncio.create_task(_tick(run, tree, _builds(tree)))
     try:
         yield
     except CommandFailed as error:
@@ -83,11 +84,11 @@ async def watching(run: Conversion, tree: Tree) -> AsyncIterator[None]:
         ticking.cancel()
 
 
-async def _tick(run: Conversion, tree: Tree) -> None:
+async def _tick(run: Conversion, tree: Tree, leftovers: dict[Path, int]) -> None:
     began = time.monotonic()
     while True:
         await asyncio.sleep(TICK_SECONDS)
-        objects = await asyncio.to_thread(_objects_built, tree)
+        objects = await asyncio.to_thread(_objects_built, tree, leftovers)
         so_far = f"{duration_text(time.monotonic() - began)} so far"
         activity = (
             f"Installing packages, {so_far}"
@@ -97,12 +98,18 @@ async def _tick(run: Conversion, tree: Tree) -> None:
         run.report(Progress(activity=activity))
 
 
-def _objects_built(tree: Tree) -> int | None:
-    """The configure script compiles its tests under `build`. None while nothing is being built."""
+def _builds(tree: Tree) -> dict[Path, int]:
+    """DKMS's build folders, with when each last changed. A failed build leaves its folder."""
     with contextlib.suppress(OSError):
-        for build in tree.path(_BUILDS).glob("*/build"):
-            walks = (os.walk(build / part) for part in ("build", "module"))
-            return sum(n.endswith(".o") for walk in walks for _, _, names in walk for n in names)
+        return {build: build.stat().st_ctime_ns for build in tree.path(_BUILDS).glob("*/build")}
+    return {}
+
+
+def _objects_built(tree: Tree, leftovers: dict[Path, int]) -> int | None:
+    """The configure script compiles its tests under `build`. None while nothing is being built."""
+    for build, _ in _builds(tree).items() - leftovers.items():
+        walks = (os.walk(build / part) for part in ("build", "module"))
+        return sum(n.endswith(".o") for walk in walks for _, _, names in walk for n in names)
     return None
 
 

@@ -1,12 +1,12 @@
 """Installing on the running system, which stays the one to fall back on."""
 
 import contextlib
-import os
 from collections.abc import AsyncIterator
 
+from steps.convert.apt_lock import wait_for_apt
 from steps.convert.run import Conversion
 from steps.convert.software import choice, compiling, signing
-from steps.convert.software.source_apt import SourceApt, refusal, wait_for_apt
+from steps.convert.software.source_apt import SourceApt, refusal
 from zinstall.engine.node import Waiting
 from zinstall.model.command import command
 from zinstall.model.job import Packages
@@ -91,7 +91,7 @@ async def await_reboot(run: Conversion, kernel: str | None) -> None:
 
 
 def require_build_room(run: Conversion) -> None:
-    if (free := _free(run, "/var/lib")) < BUILD_ROOM:
+    if (free := run.source.tree.free_bytes("/var/lib")) < BUILD_ROOM:
         cause = f"Compiling ZFS needs {size_text(BUILD_ROOM)} in /var, which has {size_text(free)}."
         raise refusal(run, f"{cause} Make room there.", "apt-get clean")
 
@@ -130,14 +130,11 @@ async def _initramfs_kept(run: Conversion) -> AsyncIterator[None]:
         await run.host.attempt("umount", "--recursive", INITRAMFS_UPDATES)
 
 
-def _free(run: Conversion, folder: str) -> int:
-    room = os.statvfs(run.host.path(folder))
-    return room.f_bavail * room.f_frsize
-
-
 def _require_boot_room(run: Conversion) -> None:
     machine = run.machine
-    if (free := _free(run, "/boot")) >= (needed := room_for_a_kernel(run.source.tree)):
+    if (free := run.source.tree.free_bytes("/boot")) >= (
+        needed := room_for_a_kernel(run.source.tree)
+    ):
         return
     others = (kernel.version for kernel in machine.kernels[:-1])
     spare = [f"linux-image-{version}" for version in others if version != machine.running_kernel]

@@ -1,22 +1,20 @@
 """The apt of the system that is converted, with contrib and fresh lists."""
 
-import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from steps.convert.apt_lock import wait_for_apt
 from steps.convert.run import Conversion
 from zinstall.model.errors import Failure
-from zinstall.model.event import Progress
 from zinstall.model.paths import OPENED_SYSTEM, STATE_FOLDER
 from zinstall.model.text import some_of
 from zinstall.planner.commands import APT_INSTALL, PACKAGE_FOLDER
-from zinstall.system.apt import DPKG_LOCK, LISTS_LOCK, Apt, Simulation
-from zinstall.system.apt_sources import SOURCE_LIST, SOURCE_PARTS, main_archives, with_contrib
+from zinstall.system.apt import Apt, Simulation
+from zinstall.system.apt_sources import SOURCE_LIST, SOURCE_PARTS, try_contrib, with_contrib
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.confined import remove_tree
-from zinstall.system.lock import is_locked
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 from zinstall.system.tree import Tree
@@ -26,11 +24,12 @@ _STATE_INSIDE = "/run/state"
 SOURCES_FOR_COPY = f"{PACKAGE_FOLDER}/sources.json"
 
 
-@dataclass(frozen=True)
+@dataclass
 class SourceApt:
     run: Conversion
     apt: Apt
     update_trouble: str
+    unpacked_zfs: str | None = None
 
     def inside(self, path: str) -> str:
         """What its programs call a path in the state folder."""
@@ -79,14 +78,6 @@ def refusal(run: Conversion, cause: str, *commands: str) -> Failure:
     return Failure("\n".join([cause, f"{where}, before `zinstall resume`:", *lines]))
 
 
-async def wait_for_apt(run: Conversion) -> None:
-    """Unattended upgrades often start just after a boot."""
-    locks = [run.host.path(lock) for lock in (DPKG_LOCK, LISTS_LOCK)]
-    while not run.holds_apt_lock and any(map(is_locked, locks)):
-        run.report(Progress(activity="Waiting for apt or dpkg to finish"))
-        await asyncio.sleep(2)
-
-
 @contextlib.asynccontextmanager
 async def source_apt(run: Conversion) -> AsyncIterator[SourceApt]:
     """Only the system's own apt knows its release, its keys and what it has installed."""
@@ -126,17 +117,11 @@ async def _update(
     if not (run.job.packages.enable_contrib and edited):
         return trouble, {}
     edits = {path: (tree.read(path), text) for path, text in edited.items()}
-    for path, (_, after) in edits.items():
-        tree.write(path, after)
-    trouble = await apt.update()
-    archives = main_archives(await apt.sources())
-    if any(source.component == "contrib" and source.has_list for source in archives):
-        run.note(f"Added Debian's contrib section to {', '.join(edits)}.")
-        return trouble, edits
-    # A mirror without contrib would fail every later update.
-    for path, (before, _) in edits.items():
-        tree.write(path, before)
-    return trouble, {}
+    trouble, is_kept = await try_contrib(apt, tree, edited)
+    if not is_kept:
+        return trouble, {}
+    run.note(f"Added Debian's contrib section to {', '.join(edits)}.")
+    return trouble, edits
 
 
 def _prepare_scratch(run: Conversion) -> Tree:
