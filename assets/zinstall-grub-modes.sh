@@ -1,6 +1,6 @@
 #!/bin/sh
-# Written by zinstall: kernel arguments for `zinstall rehearse` and `zinstall trial`.
-# At any other boot, this does nothing.
+# Written by zinstall: kernel arguments for `zinstall rehearse`, `trial` and `switch`.
+# Once the system is committed, this does nothing.
 cat <<'END'
 set zinstall_arguments=
 export zinstall_arguments
@@ -11,7 +11,7 @@ if [ "$zinstall_product" = {{product}} ]; then
   terminal_output console
   set timeout=0
   set zinstall_arguments="console=ttyS0 systemd.unit=zinstall-rehearsal.service plymouth.enable=0 ip=off"
-elif [ "$grub_platform" = efi ]; then
+elif [ "$grub_platform" = efi -o -f "$prefix/{{held}}" ]; then
   insmod fat
   insmod regexp
   # Debian's GRUB does not say which partition it came from.
@@ -19,6 +19,7 @@ elif [ "$grub_platform" = efi ]; then
     if [ -f "$zinstall_efi{{flag}}" ]; then
       load_env -f "$zinstall_efi{{flag}}" zinstall_trial
       if [ "$zinstall_trial" = 1 ]; then
+        load_env -f "$zinstall_efi{{flag}}" zinstall_switch
         # Once only, or a disk that comes first in the boot order would restart for ever.
         set zinstall_trial=0
         save_env -f "$zinstall_efi{{flag}}" zinstall_trial
@@ -27,12 +28,23 @@ elif [ "$grub_platform" = efi ]; then
     fi
   done
   if [ "$zinstall_is_trial" = yes ]; then
-    set zinstall_arguments="panic=15 rd.shell=0 rd.emergency=reboot systemd.wants=zinstall-trial.service"
+    set zinstall_arguments="systemd.wants=zinstall-trial.service"
+    if [ -n "$zinstall_switch" ]; then
+      set zinstall_arguments="zinstall.switch=$zinstall_switch systemd.wants=zinstall-arrive.service"
+    fi
+    set zinstall_arguments="panic=15 rd.shell=0 rd.emergency=reboot $zinstall_arguments"
     menuentry "Give up the trial, and restart" {
       reboot
     }
     set fallback=0
     set default=1
+  elif [ -f "$prefix/{{held}}" ]; then
+    menuentry "This copy is not in use: go on to the old system" {
+      exit 1
+    }
+    set default=0
+    set timeout_style=menu
+    set timeout=5
   fi
 fi
 END

@@ -7,6 +7,7 @@ from steps.common.watch import require_live_pools
 from steps.convert import journal_copies
 from steps.convert.run import require_source
 from steps.convert.services import cancel_trial, start_services
+from steps.convert.switch.old_system import restore_old_system
 from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
@@ -31,6 +32,7 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
     state.save(journal)
     if were_stopped:
         say(complaint or "The stopped services are running again.")
+    restore_old_system(host)
     if journal.layout.firmware == "uefi":
         cancel_trial(host, journal)
         guids = [plan.partition("efi").guid for plan in journal.layout.disks]

@@ -6,6 +6,8 @@ from steps.common.run import DiskNode
 from steps.common.target import disabling_commands
 from steps.convert.run import Conversion
 from steps.convert.software import signing
+from steps.convert.switch.set_up import record_set_up
+from zinstall.engine.node import GoBack
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import note, warning
@@ -26,6 +28,8 @@ class Audit(DiskNode[Conversion]):
         return disabling_commands(plan)
 
     async def perform(self, run: Conversion) -> None:
+        if run.set_up:
+            return
         kernels = installed_kernels(run.target.tree)
         faults = [*_layout_faults(run)]
         async with chroot_mounts(run.host, TARGET_ROOT):
@@ -53,6 +57,10 @@ class Audit(DiskNode[Conversion]):
                 )
             )
         await run.remember(findings, replacing=("old-kernel",))
+        if run.origin.switches:
+            await record_set_up(run)
+            if run.request.switch:
+                raise GoBack("copy")
 
 
 def _layout_faults(run: Conversion) -> Iterator[str]:

@@ -17,6 +17,7 @@ from steps.convert.restrictions import lift_restrictions, restrict
 from steps.convert.run import Conversion
 from steps.convert.software import signing
 from steps.convert.software.in_copy import PACKAGES_IN_COPY, install_in_copy
+from steps.convert.switch.new_system import install_arrival
 from steps.convert.tables import replace_old_storage
 from steps.convert.upkeep import set_up_upkeep
 from zinstall.model import zfs_commands
@@ -68,8 +69,12 @@ class Boot(DiskNode[Conversion]):
         return not await loader_faults(await chain_of(run))
 
     async def perform(self, run: Conversion) -> None:
+        if run.set_up:
+            await restrict(run)
+            return
         tree = run.target.tree
         signing_key = signing.kept_key(run)
+        run.begin_set_up()
         await _start_from_the_copy(run)
         restore_work_folders(tree)
         signing.restore_key(run, signing_key)
@@ -90,6 +95,8 @@ class Boot(DiskNode[Conversion]):
             await enable_pool_units(run.new_system, run.layout, run.journal.pool_guids)
             await set_up_upkeep(run)
             initramfs.configure(tree, run.layout)
+            if run.origin.switches:
+                install_arrival(tree, run.layout)
             await _build_images(run)
             install_boot_modes(tree)
             tree.remove(grub.DROP_IN)  # one that came with the source is about other storage
@@ -113,7 +120,8 @@ async def _build_images(run: Conversion) -> None:
 
 async def _start_from_the_copy(run: Conversion) -> None:
     await run.target.disable_loaders()
-    if run.journal.node(Boot.name).attempts > 1:
+    # A prepared copy comes here only straight from a pass, which has undone the last set-up.
+    if run.journal.node(Boot.name).attempts > 1 and not run.origin.switches:
         await run.target.destroy_snapshots("install")
         await run.execute(*_rolling_back(run.layout))
         await lift_restrictions(run)

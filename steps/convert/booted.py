@@ -5,6 +5,8 @@ import time
 from steps.common.target import disabling_commands
 from steps.convert.later_work import SHOWN_CHANGES, written_since_install
 from steps.convert.run import Conversion
+from steps.convert.switch.arming import stand_down
+from steps.convert.switch.set_up import give_up_set_up
 from zinstall.engine.node import Waiting
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command
@@ -14,6 +16,7 @@ from zinstall.model.layout import BOOTED_PROPERTY, Layout
 from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
 from zinstall.planner import commands
+from zinstall.planner.source.routine_files import is_routine
 
 _MOST_DETAILS = 2000
 
@@ -40,7 +43,7 @@ async def guard_booted(run: Conversion) -> None:
         # Only now, so that a sync that is refused leaves the finished run as it was.
         await run.mount_target()
         await run.update(nodes=run.outdating("copy"))
-        if run.private.accepted:
+        if run.private.accepted and not run.request.switch:
             await run.update(private=run.private.but(accepted=()))  # they get another try
             await run.remember([], replacing=("accepted",))
 
@@ -53,6 +56,9 @@ async def _work_at_stake(run: Conversion) -> Question | None:
     changes = await _changes(run)
     if changes is None:
         return _question("may have been written to: its changes cannot be listed", [])
+    if run.origin.switches:
+        # A first boot that fell back before any service started has written nothing else.
+        changes = [change for change in changes if not is_routine(change.partition(" ")[2])]
     return _question("has been written to since the conversion", changes) if changes else None
 
 
@@ -77,6 +83,9 @@ async def _set_aside(run: Conversion) -> None:
         consents=run.journal.with_consent("overwrite-booted").consents,
     )
     await run.target.disable_loaders()
+    if run.origin.switches:
+        give_up_set_up(run)
+        await stand_down(run)
     await run.execute(zfs_commands.inherit(run.layout.root_pool.name, BOOTED_PROPERTY))
 
 

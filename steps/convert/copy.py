@@ -2,6 +2,7 @@ import time
 from collections.abc import Iterable
 
 from steps.common.run import DiskNode
+from steps.convert.apt_lock import hold_apt_lock
 from steps.convert.passes import (
     PROBLEMS,
     begin_copying,
@@ -12,6 +13,8 @@ from steps.convert.passes import (
     problem_question,
 )
 from steps.convert.run import Conversion
+from steps.convert.switch.old_system import equip_old_system
+from steps.convert.switch.set_up import review_set_up
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
 from zinstall.model.job import Job
@@ -41,12 +44,16 @@ class Copy(DiskNode[Conversion]):
 
     async def is_present(self, run: Conversion) -> bool:
         """While the services run, a proof that is lost is made again before they are stopped."""
+        if run.origin.switches:
+            return False  # the source has run on, and no later node copies while it does
         if run.origin.rescue or run.journal.quiet_boot_id == run.host.boot_id:
             return True
         volumes = plan_volumes(run.job, run.private.selection)
         return all(is_proven(run.state.inventories, volume) for volume in volumes)
 
     async def perform(self, run: Conversion) -> None:
+        if run.origin.switches:
+            equip_old_system(run.host, run.journal)
         await begin_copying(run)
         if run.origin.rescue:
             # The source stands still, and nobody is using the machine.
@@ -55,8 +62,12 @@ class Copy(DiskNode[Conversion]):
         with low_io_priority():
             await _live_pass(run, 1)
             # Now, so that only later changes are compared while the services are stopped.
-            seconds = await _catch_up(run, await _faults(run))
-        run.note(downtime_text(seconds))
+            faults = await _faults(run)
+            if run.origin.switches:
+                await hold_apt_lock(run)
+                await review_set_up(run)
+            seconds = await _catch_up(run, faults)
+        run.note(downtime_text(seconds, run.origin.switches))
 
 
 async def _catch_up(run: Conversion, faults: list[Difference]) -> float:

@@ -6,6 +6,8 @@ from steps.common.system_record import described_by, write_record
 from steps.convert.leftovers import record_leftovers
 from steps.convert.run import Conversion
 from steps.convert.services import LEAVE_RESCUE_MODE, start_services
+from steps.convert.switch.arming import arm
+from steps.convert.switch.set_up import give_up_set_up
 from zinstall.engine.formats import encode
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
@@ -31,7 +33,10 @@ class Export(DiskNode[Conversion]):
             yield LEAVE_RESCUE_MODE
 
     async def perform(self, run: Conversion) -> None:
-        await record_leftovers(run)
+        if run.is_frozen:
+            give_up_set_up(run)  # if this boot fails, the next attempt makes another
+        else:
+            await record_leftovers(run)
         _leave_records(run)
         await run.target.release()
         if left := [
@@ -43,7 +48,10 @@ class Export(DiskNode[Conversion]):
         for disk in run.layout.disks:
             if luks.is_open(run.host, run.layout, disk):
                 raise Failure(f"The LUKS volume {disk.luks_name} is still open.")
-        if run.origin.run.restart_services:
+        if run.request.switch:
+            assert run.is_frozen
+            await arm(run, run.request.switch)
+        elif run.origin.run.restart_services:
             run.journal, complaint = await start_services(run.host, run.journal)
             if complaint:
                 run.warn(complaint)
@@ -53,7 +61,7 @@ def _leave_records(run: Conversion) -> None:
     """The new system gets its record, the log, and a journal in which nothing is left to resume."""
     journal, tree = run.journal, run.target.tree
     finished = journal.with_node(journal.node(Export.name).but(state="done")).but(
-        stopped_units=(), quiet_boot_id=""
+        stopped_units=(), quiet_boot_id="", is_switched=run.is_frozen
     )
     tree.write(f"{STATE_FOLDER}/{run.state.journal_path.name}", encode(finished), 0o600)
     write_record(tree, described_by(finished))

@@ -10,6 +10,7 @@ from steps.convert.passes import (
     problem_question,
 )
 from steps.convert.run import Conversion
+from steps.convert.switch.set_up import review_set_up
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
 from zinstall.model.job import Job
@@ -26,13 +27,15 @@ class FinalCopy(DiskNode[Conversion]):
     needs = ("quiesce",)
 
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
-        return pass_commands(job, plan)
+        return () if job.origin.switches else pass_commands(job, plan)
 
     def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
-        return beginning_commands(job, plan)
+        return (pass_commands if job.origin.switches else beginning_commands)(job, plan)
 
     async def perform(self, run: Conversion) -> None:
-        await begin_copying(run)
+        if run.only_prepares:
+            return
+        await (review_set_up if run.is_frozen else begin_copying)(run)
         for _ in range(TRIES):
             await run.update(final_pass_began=file_time() / 10**9)
             result = await copy_pass(run, "Final pass")

@@ -8,6 +8,8 @@ from steps.common.target import destroying_commands, disabling_commands
 from steps.convert.essentials import essential_findings
 from steps.convert.restrictions import lift_restrictions
 from steps.convert.run import Conversion
+from steps.convert.switch.arming import check_loaders
+from steps.convert.switch.set_up import review_set_up
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
 from zinstall.model.finding import warning
@@ -77,7 +79,11 @@ async def begin_copying(run: Conversion) -> None:
     await run.mount_target()
     await run.recover_selection()
     await apply_decision(run, PROBLEMS)
-    await run.target.disable_loaders()
+    if run.origin.switches:
+        await review_set_up(run)
+        await check_loaders(run)
+    if run.set_up is None:
+        await run.target.disable_loaders()
     for name in ("install", "copied"):
         await run.target.destroy_snapshots(name)
     await lift_restrictions(run)
@@ -87,7 +93,11 @@ async def compare(run: Conversion) -> Verdict:
     """All that has not been compared since it was copied."""
     options = run.origin.run
     check = partial(
-        verify, workers=options.chosen_workers, holder=run.holder, accepted=run.private.accepted
+        verify,
+        workers=options.chosen_workers,
+        holder=run.holder,
+        accepted=run.private.accepted,
+        is_read_only=run.is_frozen,
     )
     content, volumes = options.verify == "content", await run.volumes()
     return await in_thread(
@@ -97,7 +107,8 @@ async def compare(run: Conversion) -> Verdict:
 
 async def copy_pass(run: Conversion, activity: str, limit: int | None = None) -> PassResult:
     volumes = await run.volumes()
-    if await is_more_open(run.host, run.state.folder, [volume.source for volume in volumes]):
+    sources = [volume.source for volume in volumes]
+    if not run.is_frozen and await is_more_open(run.host, run.state.folder, sources):
         run.state.keep_inventories_in_memory()
     copier = Copier(
         run.host,
@@ -108,6 +119,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         workers=run.origin.run.chosen_workers,
         bytes_per_second=limit,
         holder=run.holder,
+        is_read_only=run.is_frozen,
     )
     result = await copier.copy(volumes, activity)
     if result.target_full:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from steps.common.run import DiskNode
 from steps.convert.apt_lock import hold_apt_lock
 from steps.convert.run import Conversion
+from steps.convert.switch.shutdown import shut_down, shutdown_commands
 from steps.convert.writers import (
     apply_writers_answer,
     goes_past_writers,
@@ -18,8 +19,9 @@ from zinstall.model.journal import Choice, Question
 from zinstall.model.plan import Plan
 from zinstall.model.text import counted, some_of
 from zinstall.model.units import Unit
-from zinstall.planner.source.services import units_to_stop
+from zinstall.planner.source.services import takes_logins, units_to_stop
 from zinstall.system import processes, systemd
+from zinstall.system.ways_in import carrying_units
 
 _CONTAINER = re.compile(r"(docker|libpod|cri-containerd|crio|machine|lxc)[-.].*\.scope")
 _STOP = command("systemctl", "stop", "--", "WRITING_SERVICES")
@@ -50,6 +52,8 @@ class Quiesce(DiskNode[Conversion]):
     def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
         if job.origin.run.quiesce == "rescue" and not job.origin.rescue:
             yield _STOP
+        if job.origin.switches:
+            yield from shutdown_commands(job)
 
     async def is_present(self, run: Conversion) -> bool:
         journal = run.journal
@@ -67,6 +71,12 @@ class Quiesce(DiskNode[Conversion]):
         return True
 
     async def perform(self, run: Conversion) -> None:
+        if run.origin.switches:
+            if run.request.switch and run.set_up:
+                await shut_down(run, run.request.switch)
+            else:
+                run.note("Nothing is stopped until the switch.")
+            return
         if run.origin.rescue:
             # Nothing runs on the source. After a reboot it may have, so this is done again.
             await run.update(quiet_boot_id=run.host.boot_id)
@@ -89,13 +99,8 @@ async def _change_options(run: Conversion, **changes: str) -> None:
 
 async def _stop_services(run: Conversion, in_rescue: bool) -> None:
     host, journal = run.host, run.journal
-    members = processes.units_with_processes(host)
-    # A VPN that zinstall has never heard of may be carrying the user's own connection.
-    tunnels = [
-        unit
-        for unit, pids in members.items()
-        if any(processes.holds_tunnel(host, pid) for pid in pids)
-    ]
+    # One that zinstall has never heard of may be carrying the user's own connection.
+    tunnels = carrying_units(host, takes_logins)
     keep = (*run.origin.run.keep_running, run.request.caller_unit or "", *tunnels)
     units = [] if in_rescue else units_to_stop(await systemd.running_units(host), keep)
     earlier = journal.stopped_units if journal.quiet_boot_id == host.boot_id else ()

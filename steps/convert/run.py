@@ -22,6 +22,7 @@ from zinstall.model.journal import Choice, Journal, Private, Question
 from zinstall.model.machine import Machine
 from zinstall.model.nameless import with_names_again
 from zinstall.model.paths import TARGET_ROOT
+from zinstall.model.switch import SetUp
 from zinstall.model.transfer import Volume
 from zinstall.planner.checks.source import subvolume_findings
 from zinstall.planner.kernel_packages import headers_of
@@ -36,6 +37,7 @@ from zinstall.system.confined import remove_tree
 from zinstall.system.installation import Installation
 from zinstall.system.mounts import mounted
 from zinstall.system.threads import in_thread
+from zinstall.transfer.inventory import PassState, file_time
 
 MIRROR_SECONDS = 20
 _EXCLUSIONS_LOST = Question(
@@ -66,7 +68,14 @@ class Conversion(DiskRun):
     ) -> None:
         super().__init__(state, journal, request, events)
         self.new_system = Installation(self.host, TARGET_ROOT)
-        self.holds_apt_lock = False
+        self.apt_lock: int | None = None
+        self.scopes.callback(self.release_apt_lock)
+        self.set_up: SetUp | None = None
+        """Of a prepared copy, for as long as it fits the source."""
+        self.set_ups_made = 0
+        self.set_up_began = 0, PassState()
+        self.is_frozen = False
+        """The machine is shutting down for a switch, and the source is read-only."""
         self._views_bound = self._disk_lost = False
         self.holder = uuid.uuid4().hex
         """The same while only the passes write to the target, which only this worker can see."""
@@ -80,6 +89,20 @@ class Conversion(DiskRun):
         else:
             self._require_usable_kernel()
         await self.inhibit_sleep()
+
+    @property
+    def only_prepares(self) -> bool:
+        return self.origin.switches and not self.is_frozen
+
+    def release_apt_lock(self) -> None:
+        if self.apt_lock is not None:
+            os.close(self.apt_lock)
+            self.apt_lock = None
+
+    async def look_again(self) -> None:
+        """After a long wait, in which the running system may have been upgraded."""
+        self.machine = await self.probe()
+        self._require_usable_kernel()
 
     async def _open_source(self) -> None:
         self.source = await self.scopes.enter_async_context(
@@ -139,6 +162,10 @@ class Conversion(DiskRun):
         """Before other nodes write to the target, so that a later pass looks at all of it."""
         self.holder = uuid.uuid4().hex
 
+    def begin_set_up(self) -> None:
+        self.end_hold()
+        self.set_up_began = file_time(), PassState.now()
+
     async def mount_target(self) -> None:
         if not self.target.is_mounted:
             await self.target.import_pools(self.journal.pool_guids)
@@ -195,15 +222,17 @@ class Conversion(DiskRun):
                 )
             self._views_bound = True
             await self._check_new_mounts()
-        await self._update_omitted()
+        if not self.is_frozen:
+            await self._update_omitted()
         # An accepted folder is excused only for itself, so that its files are still copied.
         root = self.source.tree.root
         accepted = tuple(p for p in self.private.accepted if not os.path.isdir(f"{root}{p}"))
+        spared = (*accepted, *(self.set_up.kept if self.set_up else ()))
         return [
             volume.but(
                 source=str(self.host.path(volume.source)), target=str(self.host.path(volume.target))
             )
-            for volume in plan_volumes(self.job, self.private.selection, accepted)
+            for volume in plan_volumes(self.job, self.private.selection, spared)
         ]
 
     async def _update_omitted(self) -> None:

@@ -13,6 +13,7 @@ from steps.convert.writers import (
 )
 from zinstall.engine.node import GoBack, Waiting
 from zinstall.model.command import Command
+from zinstall.model.errors import Failure
 from zinstall.model.event import Event
 from zinstall.model.finding import note, warning
 from zinstall.model.job import Job
@@ -35,7 +36,8 @@ class Verify(DiskNode[Conversion]):
     needs = ("final-copy",)
 
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
-        return (commands.snapshot(pool, "copied") for pool in job.layout.pools)
+        pools = () if job.origin.switches else job.layout.pools
+        return (commands.snapshot(pool, "copied") for pool in pools)
 
     def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
         return destroying_commands(job.layout, "copied")
@@ -50,7 +52,10 @@ class Verify(DiskNode[Conversion]):
         answer = await apply_decision(run, _DIFFERENCES)
         if answer in ("retry", "exclude"):
             run.forget_inventories()
-            raise GoBack("final-copy")
+            raise GoBack("copy" if run.origin.switches else "final-copy")
+        if run.only_prepares:
+            run.note("The copy was verified after each pass.")
+            return
         if await apply_writers_answer(run):
             raise GoBack("quiesce")
         content = run.origin.run.verify == "content"
@@ -71,6 +76,12 @@ class Verify(DiskNode[Conversion]):
                 f"The {compared} of {counted(matched, 'entry', 'entries')} matched.",
             )
         ]
+        if run.is_frozen:
+            if verdict.left_behind:
+                changed = printable(verdict.left_behind[0])
+                raise Failure(f"{changed} has changed, although its filesystem is read-only.")
+            await run.remember(findings)
+            return
         await _settle_left_behind(run, verdict)
         await run.remember(findings)
         run.end_hold()

@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Any
 
 from steps.common.workflow import Say, SystemWorkflow, Wiping
 from zinstall.engine.state import State
-from zinstall.model.journal import Journal
+from zinstall.model.journal import Journal, RunStatus
+from zinstall.model.system_record import Known
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
@@ -24,6 +25,14 @@ class Convert(SystemWorkflow):
         from steps.convert.run import Conversion
 
         return Conversion
+
+    def first_journal(
+        self, state: State, new: Journal, known: Known, last: RunStatus | None
+    ) -> Journal:
+        from steps.convert.switch.old_system import restore_old_system
+
+        restore_old_system(state.host)
+        return super().first_journal(state, new, known, last)
 
     async def abort(self, state: State, journal: Journal, say: Say, wiping: Wiping) -> None:
         from steps.common.wipe import wipe

@@ -10,6 +10,7 @@ from steps.recover.system import RecoveredSystem
 from zinstall.model.backup import BEGUN, COMPLETE
 from zinstall.model.recovery import Fault
 from zinstall.model.text import some_of
+from zinstall.planner.boot.boot_modes import HELD
 from zinstall.planner.recovery import boot
 from zinstall.system import efi, zfs
 from zinstall.system.kernels import installed_kernels
@@ -24,6 +25,9 @@ async def audit(recovered: RecoveredSystem) -> list[Fault]:
         return [*faults, *await audit_chain(chain)]
     faults += [fault async for fault in _cache_faults(recovered)]
     faults += await audit_chain(chain)
+    if tree.exists(HELD):
+        message = "GRUB passes this system over, since another one is taken to be in use."
+        faults.append(Fault(part="grub", message=message, remedy="Have it start this one."))
     if chain.uses_grub:
         faults += [*_disk_faults(recovered), *_firmware_faults(recovered)]
     return faults

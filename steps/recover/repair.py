@@ -21,6 +21,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.finding import note
 from zinstall.model.recovery import Part, pool_of
 from zinstall.planner import commands
+from zinstall.planner.boot.boot_modes import HELD
 from zinstall.planner.kernel_packages import headers_of
 from zinstall.system import efi, zfs
 from zinstall.system.zfs import POOL_CACHE
@@ -138,6 +139,7 @@ class Grub(_Mending):
     parts = ("grub", "initramfs")  # its menu lists only the images that exist
 
     async def mend(self, run: Recovery, recovered: RecoveredSystem) -> None:
+        recovered.tree.remove(HELD)
         if recovered.uses_grub:
             await loaders.install_missing(run, recovered)
             await loaders.mend_menu(recovered)

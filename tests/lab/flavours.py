@@ -138,3 +138,8 @@ BEHIND_UEFI = FromTheMirror(
     trimmed=False,
     has_zfs=False,
 )
+SERVERS = ("postgresql", "docker.io", "docker-cli")
+BUSY_UEFI = Flavour("busy-uefi", True, ("grub-efi-amd64", "zfs-initramfs"), fetch=SERVERS)
+BUSY_BIOS = Flavour(
+    "busy-bios", False, ("grub-pc", "zfs-initramfs"), separate_home=True, fetch=SERVERS
+)

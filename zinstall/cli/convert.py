@@ -29,6 +29,7 @@ from zinstall.planner.text.wording import mount_text
 @click.option("--config", required=True, metavar="FILE", help="The answers file.")
 @click.option("--erase", multiple=True, metavar="DISK", help="Confirms a target; once for each.")
 @click.option("--install-missing", is_flag=True, help="Allow installing the missing packages.")
+@click.option("--prepare", is_flag=True, help="Stop nothing, and leave the rest to `switch`.")
 @until_option
 @passphrase_option
 @source_passphrase_option
@@ -37,6 +38,7 @@ def convert(
     config: str,
     erase: tuple[str, ...],
     install_missing: bool,
+    prepare: bool,
     until: str | None,
     passphrase_file: str | None,
     source_passphrase_files: tuple[str, ...],
@@ -46,6 +48,8 @@ def convert(
     answers = load_answers(config)
     if install_missing:
         answers = answers.but(prerequisites=Prerequisites(install=True))
+    if prepare:
+        answers = _for_a_switch(answers, config)
     _check_confirmation(answers, erase)
     if passphrase_file and answers.pool.encryption == "none":
         raise BadInput(f'--passphrase-file is given, but {config} sets pool.encryption to "none".')
@@ -75,6 +79,14 @@ def convert(
         await follow_to_the_end(control, as_json)
 
     asyncio.run(run())
+
+
+def _for_a_switch(answers: Answers, config: str) -> Answers:
+    if answers.source.root != "/":
+        raise BadInput("--prepare is for a running system. From a rescue shell, leave it out.")
+    if answers.run.quiesce == "rescue":
+        raise BadInput(f'--prepare is given, but {config} sets run.quiesce to "rescue".')
+    return answers.but(run=answers.run.but(quiesce="switch"))
 
 
 def _check_confirmation(answers: Answers, erase: tuple[str, ...]) -> None:

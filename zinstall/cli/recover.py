@@ -5,9 +5,9 @@ import sys
 
 import click
 
+from zinstall.cli.console.confirmation import confirm
 from zinstall.cli.console.output import json_option, say, say_findings, say_json, say_wrapped
 from zinstall.cli.console.recovery_dialogue import (
-    confirm,
     finish,
     mount_asking,
     passphrase_files_option,

@@ -50,7 +50,7 @@ def resume(
     """Go on with an unfinished run."""
     control = asyncio.run(control_in_charge(control_with(source_passphrase_files, passphrase_file)))
     status = asyncio.run(control.existing())
-    if status.state == "finished":
+    if status.state in ("finished", "prepared"):
         if as_json:
             say_json(
                 {"kind": "end", "outcome": "done", "services_stopped": status.services_stopped},

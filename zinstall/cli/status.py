@@ -8,6 +8,7 @@ from zinstall.cli.console.output import json_option, say, say_json, say_wrapped
 from zinstall.control.backups import BackupControl, control_in_charge
 from zinstall.control.runs import RunControl, require_root
 from zinstall.model.text import duration_text
+from zinstall.planner.text.switch import last_switch_text
 from zinstall.planner.text.wording import run_title, services_text
 
 
@@ -35,6 +36,7 @@ def status(backup: bool, as_json: bool) -> None:
                 "node": current and current.name,
                 "services_stopped": found.services_stopped,
                 "warnings": found.warnings,
+                "last_switch": found.last_switch and found.last_switch.model_dump(),
                 **left,
                 **journal.model_dump(),
             }
@@ -46,7 +48,12 @@ def status(backup: bool, as_json: bool) -> None:
         took = duration_text(node.seconds) if node.seconds else ""
         say(f"  {node.name:14}{node.state:12}{took}".rstrip())
     say()
-    if found.state == "finished":
+    if switch := last_switch_text(found):
+        say_wrapped(switch)
+    # The old system's journal ends where its disk was made read-only.
+    if found.last_switch and found.last_switch.stage != "cancelled" and not journal.finished:
+        return
+    if found.state in ("finished", "prepared"):
         say_finished(found)
     elif current and current.question and found.resumable:
         say_question(current.question)

@@ -7,13 +7,13 @@ from pydantic import SecretStr
 from steps.convert.left_behind import LeftBehind, with_left_behind, with_own_output
 from steps.convert.run import require_source
 from steps.convert.services import cancel_trial
-from steps.first_boot import commit, staleness
+from steps.first_boot import arrival, commit, staleness, undoing
 from steps.first_boot.disks import disks_of_run, require_exported
 from steps.first_boot.rehearse import rehearse
 from steps.first_boot.trial import arm_trial
 from zinstall.control.runs import RunControl, require_root
 from zinstall.engine import launch
-from zinstall.model.errors import Stale
+from zinstall.model.errors import Refused, Stale
 from zinstall.model.finding import Finding, blockers
 from zinstall.model.journal import Journal
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
@@ -50,6 +50,8 @@ class FirstBootControl:
         control = self._control
         journal = (await control.existing()).journal
         require_source(await probe_machine(self._host, quick=True), journal.job)
+        if journal.origin.switches and not journal.aborted:
+            raise Refused("This copy is prepared for `zinstall switch`, which also tries it once.")
         require_exported(journal)
         control.state.save(journal := with_own_output(self._host, journal))
         try:
@@ -82,6 +84,23 @@ class FirstBootControl:
             old.note(self._left_behind, self._is_unseen, consent)
         machine = await probe_machine(self._host, quick=True)
         return await commit.make_default(self._host, machine, system)
+
+    async def arrive(self) -> str:
+        if "zinstall.switch=" not in self._host.read("/proc/cmdline"):
+            raise Refused("Only the first boot of a switch does this. Use `zinstall commit`.")
+        system = await self._control.existing_system()
+        return await arrival.arrive(self._host, await probe_machine(self._host, quick=True), system)
+
+    async def written_since_commit(self) -> list[str] | None:
+        """What an undo leaves behind. None if ZFS cannot tell."""
+        system = await self._control.existing_system()
+        undoing.require_old_system(await probe_machine(self._host, quick=True), system)
+        changes = await undoing.written_since(self._host, system)
+        return None if changes is None else [*map(str, changes)]
+
+    async def undo_commit(self) -> str:
+        with launch.sole_control(self._control.state):
+            return await undoing.undo(self._host, await self._control.existing_system())
 
     async def _systems(self) -> tuple[SystemRecord, staleness.OldSystem]:
         control = self._control

@@ -15,6 +15,8 @@ from pydantic import SecretStr
 from steps.common import system_record
 from steps.common.workflow import Say, Wiping
 from steps.convert.services import start_services
+from steps.convert.switch.old_system import last_switch
+from steps.convert.switch.requests import for_a_switch
 from steps.workflows import WORKFLOWS, stages_of
 from zinstall.engine import launch
 from zinstall.engine.events import EventReader, EventWriter
@@ -134,11 +136,13 @@ class RunControl:
         if not running and (current := journal.current) and current.state == "running":
             cause = "The worker was killed, or the power was cut."
             journal = journal.with_node(current.but(state="interrupted", message=cause))
+        is_switching = journal.workflow == "convert" and journal.origin.switches
         return RunStatus(
             journal=journal,
             running=running,
             services_stopped=journal.services_stopped(self.host.boot_id),
             warnings=tuple(damage),
+            last_switch=last_switch(self.host) if is_switching else None,
         )
 
     def known_beside(self, last: RunStatus | None) -> Known:
@@ -244,7 +248,8 @@ class RunControl:
             if status.journal.finished and not request.sync_again:
                 raise Refused("The run is finished. `zinstall sync` brings its copy up to date.")
             require_live_pools(self.host, status.journal)
-            self.state.save(with_own_output(self.host, status.journal))
+            journal = for_a_switch(status) if request.switch else status.journal
+            self.state.save(with_own_output(self.host, journal.but(switch_at=0)))
             await self._start(request)
 
     async def _start(self, request: Request) -> None:
@@ -264,6 +269,13 @@ class RunControl:
 
     async def stop(self) -> None:
         await launch.stop_worker(self.state)
+
+    async def cancel_switch(self) -> None:
+        status = await self.existing()
+        if not (status.running and status.journal.switch_at):
+            raise Refused("No switch is waiting for its time.")
+        async with self._worker_stopped():
+            pass
 
     async def shell(self) -> int:
         return await hand_over_terminal(command("bash" if self.host.has_program("bash") else "sh"))

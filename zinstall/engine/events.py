@@ -29,17 +29,25 @@ def _require_plain(path: Path) -> None:
         raise Unreadable(f"The log {path} is damaged: it is not a plain file. Move it aside.")
 
 
+def _open_log(path: Path) -> int:
+    _require_plain(path)
+    return os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+
+
 def event_json(event: Event) -> str:
     return json.dumps(event.model_dump(exclude_defaults=True))
 
 
 class EventWriter:
     def __init__(self, path: Path, listener: Callable[[Event], None] = lambda _: None) -> None:
-        _require_plain(path)
-        self._listener = listener
-        self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        self.listener = listener
+        self._fd = _open_log(path)
         self._lost = 0
         self.node = ""
+
+    def go_on_in(self, path: Path) -> None:
+        previous, self._fd = self._fd, _open_log(path)
+        os.close(previous)
 
     def emit(self, event: Event) -> None:
         event = event.but(time=round(time.time(), 3), node=event.node or self.node)
@@ -48,7 +56,7 @@ class EventWriter:
             gap = f"The log lacks {counted(self._lost, 'event')} here, which could not be written."
             events.insert(0, Event(kind="warning", time=event.time, text=gap))
         self._lost = 0 if self._append(events) else self._lost + 1
-        self._listener(event)
+        self.listener(event)
         if event.kind in ("node", "end"):
             with contextlib.suppress(OSError):
                 os.fsync(self._fd)

@@ -16,6 +16,7 @@ from zinstall.model.journal import Journal, Private
 from zinstall.model.machine import Machine
 from zinstall.model.recovery import RecoveryJournal
 from zinstall.model.speed import Measurements
+from zinstall.model.switch import SetUp
 from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import shortened, size_text
 from zinstall.system.jsonfile import MAX_JSON_BYTES, parse_json
@@ -59,6 +60,7 @@ FORMATS: dict[type[Frozen], Format] = {
     Measurements: Format(
         "list of benchmarks", flaws.measurements_flaws, "Move it aside, and measure again."
     ),
+    SetUp: Format("record of the boot set-up", lambda _: iter(())),
     Machine: Format("machine file", flaws.machine_flaws),
     Event: Format("log", flaws.event_flaws),
 }

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import json
 import os
+import shlex
 import signal
 import sys
 import time
@@ -29,8 +30,17 @@ BUSY = "Another zinstall is running. `zinstall` or `zinstall log --follow` shows
 _PROPERTIES = (
     "IgnoreOnIsolate=yes",  # survives `systemctl rescue`
     "KillMode=mixed",  # however the worker ends, no rsync outlives it
-    "TimeoutStopSec=90",
     "LimitCORE=0",
+)
+# Units stop in the reverse of their order. So this one is asked to once the ordinary services and
+# the logins have ended, and while the filesystems, the swap and udev are still there.
+_FOR_A_SWITCH = (
+    "DefaultDependencies=no",
+    "Conflicts=shutdown.target",
+    "Before=shutdown.target sysinit.target",
+    "After=local-fs.target swap.target systemd-udevd.service systemd-journald.service",
+    "After=blk-availability.service lvm2-monitor.service",
+    "TimeoutStopSec=infinity",
 )
 
 
@@ -77,7 +87,7 @@ async def start_worker(state: State, request: Request) -> EventReader:
     reader = EventReader.from_now(state.events_path)
     try:
         await state.host.query(
-            *_detached(state),
+            *_detached(state, request),
             # Services with namespaces of their own would otherwise pin the target's mounts.
             *("unshare", "--mount", "--propagation=slave"),
             sys.executable.replace("$", "$$") if state.host.has_systemd else sys.executable,
@@ -103,13 +113,20 @@ async def protect_names(state: State) -> None:
         state.keep_names_in_memory()
 
 
-def _detached(state: State) -> tuple[str, ...]:
+def _properties(state: State, request: Request) -> tuple[str, ...]:
+    if not (request.switch and (journal := state.load())):
+        return *_PROPERTIES, "TimeoutStopSec=90"
+    mounts = shlex.join(journal.origin.copied_mounts)
+    return *_PROPERTIES, *_FOR_A_SWITCH, f"RequiresMountsFor={mounts}"
+
+
+def _detached(state: State, request: Request) -> tuple[str, ...]:
     libraries = f"PYTHONPATH={Path(zinstall.__file__).parents[1]}"
     if not state.host.has_systemd:
         return "setsid", "--fork", "env", libraries
     return (
         *("systemd-run", "--quiet", "--collect", f"--unit={UNIT}", "--description=zinstall"),
-        *(f"--property={setting}" for setting in _PROPERTIES),
+        *(f"--property={setting}" for setting in _properties(state, request)),
         f"--setenv={libraries}",
     )
 

@@ -41,7 +41,7 @@ class StateMachine(Generic[R]):
         self._active: tuple[str, float] | None = None
 
     def interrupt(self) -> None:
-        self.interrupted.set()
+        (self._run.awaited_stop or self.interrupted).set()
 
     async def execute(self) -> Event:
         """Run as far as possible. The result is the `end` event, which is also logged."""

@@ -40,6 +40,8 @@ class Run(Generic[J]):
         self.host = state.host
         self.nodes: Sequence[Node[Any]] = ()
         """Set by the state machine."""
+        self.awaited_stop: asyncio.Event | None = None
+        """While there is one, a request to stop sets it, and the run goes on."""
         asked = journal.current.question if journal.current else None
         self._answered = (asked, request.answer) if asked and request.answer else None
 

@@ -19,7 +19,6 @@ from zinstall.system.lock import is_locked
 
 J = TypeVar("J", bound=NodeJournal)
 _INVENTORIES = "inventories"
-_NAMES_IN_MEMORY = "names-in-memory"
 
 
 def read_as(kind: type[Record], path: Path, shown_as: str = "") -> Record | None:
@@ -48,7 +47,12 @@ class State:
 
     @property
     def folder(self) -> Path:
-        return self.host.path(STATE_FOLDER)
+        return self.aside if self.aside.exists() else self.host.path(STATE_FOLDER)
+
+    @property
+    def aside(self) -> Path:
+        """In memory. It stands in for the state folder while that has to be read-only."""
+        return self.runtime / "state"
 
     @property
     def runtime(self) -> Path:
@@ -63,14 +67,18 @@ class State:
         return (self.runtime if self.keeps_names_in_memory else self.folder) / "events.jsonl"
 
     @property
+    def names_in_memory_mark(self) -> Path:
+        return self.folder / "names-in-memory"
+
+    @property
     def keeps_names_in_memory(self) -> bool:
-        return os.path.lexists(self.folder / _NAMES_IN_MEMORY)
+        return os.path.lexists(self.names_in_memory_mark)
 
     def keep_names_in_memory(self) -> None:
         """From now on the log and the whole journal are in /run. The disk gets no found name."""
         if not self.keeps_names_in_memory:
             (self.runtime / self.journal_path.name).unlink(missing_ok=True)
-            write_atomically(self.folder / _NAMES_IN_MEMORY, b"")
+            write_atomically(self.names_in_memory_mark, b"")
 
     @property
     def inventories(self) -> Path:

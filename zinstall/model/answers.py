@@ -186,9 +186,10 @@ class Prerequisites(Frozen):
 
 
 class RunOptions(Frozen):
-    quiesce: Literal["services", "rescue"] = "services"
+    quiesce: Literal["services", "rescue", "switch"] = "services"
     """How writing is stopped for the final pass. `"rescue"` pauses, so that you can run `systemctl
-    rescue`."""
+    rescue`. `"switch"` stops nothing and leaves that pass to `zinstall switch`, as `--prepare`
+    does."""
     keep_running: Annotated[tuple[UnitName, ...], _at_most(MOST_ENTRIES)] = ()
     """Units not to stop, such as `"nginx.service"`. Each must exist, and not be an alias. This
     cannot be combined with `"rescue"`."""

@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from zinstall.model.base import Frozen
 from zinstall.model.journal import Question, State
+from zinstall.model.switch import Switch
 
 Outcome = Literal["done", "paused", "failed", "refused", "interrupted", "waiting"]
 EXIT_STATUS: dict[Outcome, int] = {
@@ -30,7 +31,17 @@ class Progress(Frozen):
 
 class Event(Frozen):
     kind: Literal[
-        "begin", "node", "command", "output", "exit", "note", "warning", "progress", "end"
+        "begin",
+        "node",
+        "command",
+        "output",
+        "exit",
+        "note",
+        "warning",
+        "progress",
+        "scheduled",
+        "rebooting",
+        "end",
     ]
     time: float = 0
     node: str = ""
@@ -60,5 +71,7 @@ class Request(Frozen):
     proxies: dict[str, SecretStr] = {}
     sync_again: bool = False
     overwrite_booted: bool = False
+    switch: Switch | None = None
+    """With `sync_again`: then reboot into the new system."""
     caller_unit: str | None = None
     """The service that the user's own terminal lives in, which must keep running."""

@@ -13,6 +13,7 @@ from zinstall.model.leftovers import Leftover
 from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
 from zinstall.model.origin import Origin
 from zinstall.model.plan import Selection
+from zinstall.model.switch import LastSwitch
 
 # Part of the format: a journal that lacks one of these is damaged. It may lack later additions.
 FIRST_STEPS: dict[Workflow, tuple[str, ...]] = {
@@ -126,6 +127,10 @@ class Journal(NodeJournal):
     goes_past_writers: bool = False
     """The user's answer, which holds until the copy is verified."""
     final_pass_began: float = 0
+    switch_at: Annotated[float, Field(ge=0, le=2**32, exclude_if=not_)] = 0
+    """The time that a running worker waits for."""
+    is_switched: Annotated[bool, Field(exclude_if=not_)] = False
+    """The copy had its final pass in a shutdown."""
     firmware_entry: Annotated[str, StringConstraints(pattern=r"^([0-9A-Fa-f]{4})?$")] = ""
     has_exclusions: bool = False
     consents: tuple[str, ...] = ()
@@ -141,11 +146,20 @@ class Journal(NodeJournal):
     def origin(self) -> Origin:
         return self.job.origin
 
+    @property
+    def boot_guid(self) -> str:
+        return self.pool_guids[self.layout.boot_pool.name]
+
     def services_stopped(self, boot_id: str) -> bool:
         return self.quiet_boot_id == boot_id and bool(self.stopped_units or self.in_rescue_mode)
 
     def with_consent(self, code: str) -> Self:
         return self.but(consents=tuple(sorted({*self.consents, code})))
+
+    @property
+    def is_prepared(self) -> bool:
+        is_conversion = self.workflow == "convert" and self.origin.switches
+        return is_conversion and self.finished and not self.is_switched
 
     @property
     def touched_disks(self) -> bool:
@@ -173,6 +187,7 @@ class RunStatus(Frozen):
     services_stopped: bool
     warnings: tuple[str, ...] = ()
     """What was found damaged on the way to this journal."""
+    last_switch: LastSwitch | None = None
 
     @property
     def state(self) -> str:
@@ -180,11 +195,13 @@ class RunStatus(Frozen):
             return "running"
         if self.journal.aborted:
             return "aborted"
+        if self.last_switch and self.last_switch.stage == "committed":
+            return "switched"
         current = self.journal.current
         if current is None:
-            return "finished"
+            return "prepared" if self.journal.is_prepared else "finished"
         return "paused" if current.state in ("pending", "stale") else current.state
 
     @property
     def resumable(self) -> bool:
-        return self.state not in ("running", "aborted", "finished")
+        return self.state not in ("running", "aborted", "finished", "prepared", "switched")

@@ -38,5 +38,10 @@ class Origin(Frozen):
         return f"/dev/disk/by-uuid/{self.source_uuid}", self.rescue.subvolume
 
     @property
+    def switches(self) -> bool:
+        """Whether the final pass runs in a shutdown. A source that is not running has none."""
+        return self.run.quiesce == "switch" and self.rescue is None
+
+    @property
     def root_uuids(self) -> set[str]:
         return set(filter(None, (self.source_uuid, *self.source_stack)))

@@ -6,6 +6,11 @@ STATE_FOLDER = "/var/lib/zinstall"
 RECOVERY_FOLDER = f"{STATE_FOLDER}/recovery"
 BACKUP_FOLDER = f"{STATE_FOLDER}/backup"
 RUNTIME_FOLDER = "/run/zinstall"
+# What a switch puts on the old system, and what would mislead the new one.
+OLD_UNIT = "/etc/systemd/system/zinstall-old-system.service"
+OLD_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/zinstall-old-system.service"
+OLD_MENU = "/boot/grub/zinstall-handover.cfg"
+ONLY_IN_OLD_SYSTEM = (OLD_UNIT, OLD_UNIT_LINK, OLD_MENU)
 SCRATCH_PARENT = "/var/tmp"
 OPENED_SYSTEM = f"{RUNTIME_FOLDER}/system"
 # These three are mounted only inside the worker's own namespace.

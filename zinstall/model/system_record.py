@@ -22,6 +22,10 @@ class SystemRecord(Frozen):
     """The UUIDs under each filesystem that was copied."""
 
     @property
+    def boot_guid(self) -> str:
+        return self.pool_guids[self.layout.boot_pool.name]
+
+    @property
     def old_uuids(self) -> set[str]:
         return self.origin.root_uuids.union(*self.sources.values())
 

@@ -16,6 +16,7 @@ class Writer(Frozen):
 
     name: str
     paths: tuple[str, ...]
+    pid: int | None = None
 
     def __str__(self) -> str:
         return f"{self.name} writes {some_of(self.paths, 2)}"

@@ -85,6 +85,11 @@ def put_first(host: Host, entries: Sequence[str]) -> None:
     _set(host, "BootOrder", list(dict.fromkeys((*entries, *boot_order(host)))))
 
 
+def put_last(host: Host, entries: Collection[str]) -> None:
+    if order := boot_order(host):
+        _set(host, "BootOrder", sorted(order, key=lambda entry: entry in entries))
+
+
 def set_boot_next(host: Host, entry: str) -> None:
     _set(host, "BootNext", [entry])
 

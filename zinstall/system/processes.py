@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from zinstall.model.paths import is_within
@@ -13,6 +13,7 @@ from zinstall.system.systemd import unit_of
 
 _DESCRIPTOR = re.compile(r"^flags:\s*(\d+)\nmnt_id:\s*(\d+)", re.M)
 _SHARED_WRITABLE = re.compile(r" rw.s \w+ (\w+):(\w+) (\d+) ")
+_DELETED = re.compile(r"(?m)^\S+ \S+ \w+ (\w+):(\w+) \d+ +/.* \(deleted\)$")
 
 FileKey = tuple[int, int, int]
 
@@ -25,6 +26,20 @@ def _read_each(host: Host, name: str) -> Iterator[tuple[int, str]]:
     for pid in pids(host):
         with contextlib.suppress(OSError):
             yield pid, host.read(f"/proc/{pid}/{name}")
+
+
+def process_name(host: Host, pid: int) -> str:
+    return f"{host.read(f'/proc/{pid}/comm').strip()} (process {pid})"
+
+
+def users_of_deleted_files(host: Host, devices: Collection[str]) -> set[int]:
+    """As after an upgrade. While such a file is mapped, its filesystem cannot become read-only."""
+    return {
+        pid
+        for pid, maps in _read_each(host, "maps")
+        for major, minor in set(_DELETED.findall(maps))
+        if f"{int(major, 16)}:{int(minor, 16)}" in devices
+    }
 
 
 def file_key(major: int, minor: int, inode: int) -> FileKey:
@@ -74,14 +89,6 @@ def control_groups(host: Host) -> list[str]:
     )
 
 
-def holds_tunnel(host: Host, pid: int) -> bool:
-    with contextlib.suppress(OSError):
-        return any(
-            os.readlink(fd) == "/dev/net/tun" for fd in host.path(f"/proc/{pid}/fd").iterdir()
-        )
-    return False
-
-
 def users_of(host: Host, folder: str, by_mount: bool = True) -> list[str]:
     """Other processes that use a file under `folder`, or have their own copy of a mount there."""
     found = []
@@ -98,7 +105,7 @@ def users_of(host: Host, folder: str, by_mount: bool = True) -> list[str]:
             and any(is_within(mount.target, folder) for mount in parse_mountinfo(table))
         )
         if mounts_it or any(is_within(link_of(host, pid, link), folder) for link in links):
-            found.append(f"{host.read(f'/proc/{pid}/comm').strip()} (process {pid})")
+            found.append(process_name(host, pid))
     return found
 
 

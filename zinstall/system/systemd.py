@@ -25,9 +25,16 @@ async def failed_units(host: Host) -> list[str]:
     return await _list_units(host, "service,mount,swap,socket,timer,path,automount", "failed")
 
 
+async def unended_units(host: Host) -> set[str]:
+    return set(await _list_units(host, "service", "active,activating,reloading,deactivating"))
+
+
+async def system_state(host: Host) -> str:
+    return (await host.attempt("systemctl", "is-system-running")).out.strip()
+
+
 async def is_starting(host: Host) -> bool:
-    answer = await host.attempt("systemctl", "is-system-running")
-    return answer.out.strip() in ("initializing", "starting")
+    return await system_state(host) in ("initializing", "starting")
 
 
 async def running_units(host: Host) -> list[Unit]:

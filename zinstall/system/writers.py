@@ -16,7 +16,7 @@ from zinstall.model.tables import unescape
 from zinstall.model.units import Writer
 from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountLine, read_lines
-from zinstall.system.processes import descriptors, link_of, pids
+from zinstall.system.processes import descriptors, link_of, pids, process_name
 
 _SHARED_WRITABLE = re.compile(r"^\S+ rw.s \w+ (\w+):(\w+) \d+ +(/.*)$", re.M)
 _DELETED = " (deleted)"
@@ -24,17 +24,20 @@ _DELETED = " (deleted)"
 
 def find_writers(host: Host, mounts: Sequence[Mount]) -> list[Writer]:
     """The processes and loop devices that can write to plain files in `mounts`."""
-    names, found = _Names(host, mounts), {}
+    names, found = _Names(host, mounts), []
     for pid in pids(host):
         with contextlib.suppress(OSError):
             if paths := {*names.open_in(pid), *names.mapped_in(pid)}:
-                found[f"{host.read(f'/proc/{pid}/comm').strip()} (process {pid})"] = paths
+                found.append(
+                    Writer(name=process_name(host, pid), paths=tuple(sorted(paths)), pid=pid)
+                )
     for device in sorted(path.name for path in host.path("/sys/block").glob("loop*")):
         with contextlib.suppress(OSError):
             image = host.read(f"/sys/block/{device}/loop/backing_file").removesuffix("\n")
             if image and host.read(f"/sys/block/{device}/ro").strip() == "0":
-                found[f"the loop device /dev/{device}"] = set(names.of_image(image))
-    return [Writer(name=name, paths=tuple(sorted(paths))) for name, paths in found.items() if paths]
+                images = tuple(sorted(set(names.of_image(image))))
+                found.append(Writer(name=f"the loop device /dev/{device}", paths=images))
+    return [writer for writer in found if writer.paths]
 
 
 class _Names:

@@ -8,7 +8,7 @@ from stat import S_ISFIFO, S_ISSOCK, S_ISVTX, S_IWOTH
 from zinstall.model.transfer import Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.inventory import Inventory, inventory_path, pass_has_ended
-from zinstall.transfer.listing import VANISHED, Folder, Listing, SourceAndTarget, child, unpack
+from zinstall.transfer.listing import VANISHED, Listing, SourceAndTarget, child, unpack
 from zinstall.transfer.record import CHANGED, MAPPED, Record
 
 _SHARED = S_ISVTX | S_IWOTH
@@ -37,7 +37,7 @@ def written_since(
             if not matters(shown(folder := pending.pop())):
                 continue
             try:
-                listing = _whole_listing(sides, folder)
+                listing = sides.read_whole(folder)
                 names = (
                     _unlike(listing, list(inventory.records(folder, 0, False).values()))
                     if path
@@ -50,15 +50,6 @@ def written_since(
                 continue
             yield from filter(matters, (shown(folder, name) for name in sorted(names)))
             pending += sorted((child(folder, name) for name in listing.folders), reverse=True)
-
-
-def _whole_listing(sides: SourceAndTarget, folder: bytes) -> Listing:
-    listing = sides.read(Folder(folder))
-    for number, names in enumerate(listing.parts, 1):
-        part = sides.read(Folder(folder, part=number, names=bytes(names)))
-        listing.names.extend(part.names)
-        listing.stats.extend(part.stats)
-    return listing
 
 
 def _holds_data(found: os.stat_result) -> bool:

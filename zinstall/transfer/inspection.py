@@ -1,6 +1,7 @@
 """Verification, folder by folder: tells faults in the copy from later changes to the source."""
 
 import os
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_IFDIR, S_IFREG
@@ -43,6 +44,8 @@ class Inspection:
     has_history: bool
     trusts_marks: bool
     keeps_marks: bool
+    only: Container[bytes] | None = None
+    """The folders to look at, if nothing can have changed in the others."""
 
 
 @dataclass
@@ -65,9 +68,13 @@ class Inspector:
 
     def turn(self, pending: list[Folder]) -> Observations:
         self._found = Observations()
-        take_turn(pending, self._visit)
+        take_turn(pending, self._visit_due)
         self._stop.rest()
         return self._found
+
+    def _visit_due(self, folder: Folder) -> list[Folder]:
+        only, found = self._inspection.only, self._visit(folder)
+        return found if only is None else [each for each in found if each.relative in only]
 
     def _visit(self, folder: Folder) -> list[Folder]:
         self._stop.at(folder.relative)

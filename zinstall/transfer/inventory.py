@@ -180,6 +180,13 @@ class Inventory(contextlib.AbstractContextManager["Inventory"]):
             return Copy(since, None if inode is None else (inode, ctime))
         return None
 
+    def marked_folders(self) -> Iterator[bytes]:
+        rows = self._rows("SELECT folder FROM records WHERE marks != zeroblob(length(marks))")
+        return (folder for (folder,) in rows)
+
+    def entry_count(self) -> int:
+        return sum(count or 0 for (count,) in self._rows("SELECT sum(length(marks)) FROM records"))
+
     def unsettled(self) -> Iterator[bytes]:
         rows = self._rows("SELECT folder FROM copies WHERE inode IS NULL ORDER BY folder")
         return (folder for (folder,) in rows)

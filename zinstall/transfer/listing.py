@@ -105,6 +105,15 @@ class SourceAndTarget:
             _add_stats(listing, names, partial(os.lstat, dir_fd=fd))
             return listing._replace(is_split=True) if folder.part or listing.parts else listing
 
+    def read_whole(self, relative: bytes) -> Listing:
+        """With all of its parts."""
+        listing = self.read(Folder(relative))
+        for number, names in enumerate(listing.parts, 1):
+            part = self.read(Folder(relative, part=number, names=bytes(names)))
+            listing.names.extend(part.names)
+            listing.stats.extend(part.stats)
+        return listing
+
     def _list(self, relative: bytes, fd: int, listing: Listing) -> list[bytes]:
         names: list[bytes] = []
         hidden = self._hidden.get(relative, ())

@@ -66,6 +66,8 @@ class Copier:
     bytes_per_second: int | None = None
     holder: str | None = None
     """Give the same one for as long as nothing but the passes can write to the target."""
+    is_read_only: bool = False
+    """Of the source, in which nothing can then be mapped for writing."""
 
     async def copy(self, volumes: list[Volume], activity: str = "Copying") -> PassResult:
         workers = self.workers or suitable_workers(self.host, [v.source for v in volumes])
@@ -107,7 +109,7 @@ class Copier:
         scan = partial(
             prepare, workers=workers, holder=self.holder, racy=racy_from(), warn=self.warn
         )
-        mapped = files_mapped_writable(self.host)
+        mapped = set() if self.is_read_only else files_mapped_writable(self.host)
         # Before any scan, since one volume's folder is made inside another's.
         for volume in volumes:
             is_direct = all(os.path.realpath(top) == top for top in (volume.source, volume.target))

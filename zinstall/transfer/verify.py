@@ -3,8 +3,8 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from zinstall.model.transfer import Difference, Volume
@@ -55,10 +55,12 @@ def verify(
     workers: int | None = None,
     holder: str | None = None,
     accepted: Collection[str] = (),
+    is_read_only: bool = False,
 ) -> Verdict:
     """With `inventories`, judge against the source as the last pass saw it.
 
     With that pass's `holder` too, skip what an earlier call has proven, and record what this does.
+    A source that `is_read_only` since before that pass is not searched for later changes.
     """
     verdict, now = Verdict(), PassState.now(holder)
     meter = Meter("Comparing contents" if content else "Comparing", report)
@@ -78,8 +80,14 @@ def verify(
         )
         if path and last and is_held:
             counted, listed = verdict.difference_count, len(verdict.differences)
+            entries = None
+            if is_read_only and inspection.trusts_marks and last.ended:
+                with Inventory(path) as known:
+                    inspection = replace(inspection, only=_with_parents(known.marked_folders()))
+                    entries = verdict.entries + known.entry_count()
             with new_draft(path) as draft:
                 _inspect(inspection, draft, verdict, meter, workers, stop, warn)
+            verdict.entries = entries or verdict.entries
             # One fault is reason to doubt the rest, so everything is compared again next time.
             excused = sum(fault.path in accepted for fault in verdict.differences[listed:])
             is_sound = verdict.difference_count == counted + excused
@@ -89,6 +97,15 @@ def verify(
             with contextlib.closing(connect(":memory:")) as scratch:
                 _inspect(inspection, scratch, verdict, meter, workers, stop, warn)
     return verdict
+
+
+def _with_parents(folders: Iterable[bytes]) -> set[bytes]:
+    found = {b""}
+    for folder in folders:
+        while folder not in found:
+            found.add(folder)
+            folder = os.path.dirname(folder)
+    return found
 
 
 def _inspect(

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 from tests.support.fakes.programs import PACKAGES, Programs
-from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT
+from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER, TARGET_ROOT
 from zinstall.system.host import Host
 from zinstall.system.runner import ENVIRONMENT, Result, Runner
 
@@ -113,6 +113,7 @@ class Computer(Runner):
         self.removable_option = "--force-extra-removable"
         self.guids = itertools.count(1000)
         self.on_command = lambda words: None
+        self.ask_worker_to_stop = self.on_shutdown = lambda: None
         self._programs, self._boots = Programs(self), itertools.count()
         self.reboot()
 
@@ -152,9 +153,17 @@ class Computer(Runner):
         for pool in self.pools.values():
             pool.imported = False
         self.running, self.is_converted = set(SERVICES), False
+        self.is_stopping = self.is_read_only = False
+        shutil.rmtree(self.host.path(f"{RUNTIME_FOLDER}/state"), ignore_errors=True)
         self._programs.restart_devices()
         write_files(self.root, {"proc/sys/kernel/random/boot_id": f"boot-{next(self._boots)}"})
         self.kill_worker()
+
+    def shut_down(self):
+        """As far as the worker's turn. `on_shutdown` is what the services do on their way out."""
+        self.is_stopping, self.running = True, set()
+        self.on_shutdown()
+        self.ask_worker_to_stop()
 
     def boot_converted(self):
         """Start the new system, whose files take the place of the old one's the first time."""
@@ -220,6 +229,12 @@ class Computer(Runner):
             "children": [root],
         }
         return json.dumps({"blockdevices": [old, *self.disks]})
+
+    @property
+    def old_files(self):
+        """Wherever they are mounted just now."""
+        places = (place for place, (_, files) in self.mounts.items() if files == self.source)
+        return next(map(self.host.path, places), self.source)
 
     def copy_of(self, name):
         if self.is_converted:

@@ -14,6 +14,7 @@ from zinstall.control.runs import RunControl
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import StateMachine
 from zinstall.model.event import Request
+from zinstall.model.switch import Switch
 from zinstall.model.system_record import Known
 from zinstall.planner.attach import plan_attach
 from zinstall.planner.backup.plan import plan_backup
@@ -46,6 +47,7 @@ class FakeControl(RunControl):
 
         run = Watched(self.state, self.state.load(), request, events)
         self._machine = StateMachine(workflow.nodes, run)
+        self.computer.ask_worker_to_stop = self._machine.interrupt
         self._worker = asyncio.create_task(self._work(try_lock(self.state.worker_lock), run))
 
     async def _work(self, lock, run):
@@ -75,6 +77,8 @@ class FakeControl(RunControl):
     async def ending(self):
         # A stalled rsync is restarted, so a run has not hung before that time is up.
         await asyncio.wait_for(self._worker, RESTART_SECONDS + 60)
+        if self.computer.is_stopping:
+            self._reader = None  # the log has moved, and no front end would be left
         return [event async for event in self.follow()][-1]
 
     async def convert(self, until=None, passphrase=None, **tables):
@@ -112,6 +116,9 @@ class FakeControl(RunControl):
     async def go_on(self, **request):
         await self.resume(Request(**request))
         return await self.ending()
+
+    async def switch(self, at=None, **request):
+        return await self.go_on(sync_again=True, switch=Switch(at=at), **request)
 
     def states(self):
         return {node.name: node.state for node in self.state.load().nodes}

@@ -15,7 +15,7 @@ from zinstall.system.runner import Result
 
 WITHOUT_EFFECT = (
     "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest loginctl "
-    "systemd-inhibit sh apt-get apt-cache zdb"
+    "systemd-inhibit sh apt-get apt-cache zdb journalctl plymouth swapoff"
 ).split()
 PACKAGES = (
     "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
@@ -95,6 +95,9 @@ class Programs(Devices):
 
     def mount(self, *words):
         computer, (source, place) = self.computer, words[-2:]
+        if source.startswith("remount,"):
+            computer.is_read_only = source == "remount,ro"
+            return
         files = computer.source if source == "/" else None
         if "vfat" in words:
             files = computer.efi_of(self._device(source)["name"][:-1])
@@ -108,6 +111,10 @@ class Programs(Devices):
 
     def systemctl(self, verb, *words):
         running, units = self.computer.running, [word for word in words if not word.startswith("-")]
+        if verb == "reboot":
+            return self.computer.shut_down()
+        if verb == "is-system-running":
+            return "stopping" if self.computer.is_stopping else "running"
         if verb == "list-units":
             return "\n".join(running)
         if verb == "show":

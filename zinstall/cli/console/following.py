@@ -31,6 +31,8 @@ async def follow_to_the_end(control: RunControl, as_json: bool) -> NoReturn:
         elif text := _headline(event, names):
             line.clear()
             say_wrapped(text[1], text[0])
+        if event.kind in ("scheduled", "rebooting"):
+            sys.exit(0)  # the worker goes on alone
     line.clear()
     status = await control.existing()
     lacking = status.journal.job.lacking if event.outcome == "done" else ()
@@ -75,6 +77,8 @@ def _headline(event: Event, names: list[str]) -> tuple[str, str] | None:
         return f"[{names.index(event.node) + 1}/{len(names)}] ", f"{event.node}: {event.text}"
     if event.kind == "node" and event.state == "done":
         return "  ", f"done in {duration_text(event.seconds or 0)}"
+    if event.kind in ("scheduled", "rebooting"):
+        return "", event.text
     if event.kind in ("note", "warning"):
         return "  warning: " if event.kind == "warning" else "  ", event.text
     return None
@@ -102,7 +106,7 @@ def _explain(end: Event, status: RunStatus) -> None:
 
 
 def say_finished(status: RunStatus) -> None:
-    say(finished_text(status.journal.job))
+    say(finished_text(status.journal))
     private = status.journal.private
     say_findings(
         finding for finding in (private.findings if private else ()) if finding.level != "note"

@@ -10,11 +10,12 @@ from typing import NoReturn, TypeVar
 import click
 from pydantic import SecretStr
 
+from zinstall.cli.console.confirmation import can_ask
 from zinstall.cli.console.output import say, say_findings, say_json, say_wrapped
 from zinstall.cli.console.passphrases import TRIES, read_passphrase
 from zinstall.control.recovery import RecoveryControl
 from zinstall.engine.events import event_json
-from zinstall.model.errors import BadInput, Refused, SourceLocked
+from zinstall.model.errors import BadInput, SourceLocked
 from zinstall.model.event import EXIT_STATUS, Event, Listener
 from zinstall.model.journal import PASSPHRASE, Question
 from zinstall.model.recovery import DAMAGE, LOG, REWIND, ROOT, MountOptions
@@ -37,20 +38,6 @@ def recovery_control_with(passphrase_files: tuple[str, ...]) -> RecoveryControl:
     for path in passphrase_files:
         recovery_control.add_passphrase(read_passphrase(path))
     return recovery_control
-
-
-def _can_ask(as_json: bool) -> bool:
-    return sys.stdin.isatty() and not as_json
-
-
-def confirm(phrase: str, yes: bool, as_json: bool) -> None:
-    if yes:
-        return
-    if not _can_ask(as_json):
-        raise BadInput("There is no terminal to confirm on. Add --yes.")
-    typed = click.prompt(f'To go ahead, type "{phrase}"', default="", show_default=False)
-    if typed.split() != phrase.split():
-        raise Refused("Not confirmed, so nothing was changed.")
 
 
 def perform(
@@ -96,12 +83,12 @@ def unlocking(
         try:
             end = perform(recovery_control, as_json, action)
         except SourceLocked as locked:
-            if not (_can_ask(as_json) and _ask_passphrase(recovery_control, str(locked))):
+            if not (can_ask(as_json) and _ask_passphrase(recovery_control, str(locked))):
                 raise SourceLocked(f"{locked} Use --passphrase-file.") from None
             continue
         is_locked = end and end.question and end.question.key == PASSPHRASE
         if not (
-            end and is_locked and _can_ask(as_json) and _ask_passphrase(recovery_control, end.text)
+            end and is_locked and can_ask(as_json) and _ask_passphrase(recovery_control, end.text)
         ):
             return end
 
@@ -124,7 +111,7 @@ def mount_asking(recovery_control: RecoveryControl, options: MountOptions, as_js
             journal = recovery_control.journal()
             locked = journal.locked if journal and end.outcome == "done" else ()
             reason = f"Still locked: {', '.join(locked)}."
-            if not (locked and _can_ask(as_json) and _ask_passphrase(recovery_control, reason)):
+            if not (locked and can_ask(as_json) and _ask_passphrase(recovery_control, reason)):
                 break
             end = attempt()
         return end
@@ -134,7 +121,7 @@ def mount_asking(recovery_control: RecoveryControl, options: MountOptions, as_js
 
 
 def _answer(question: Question, as_json: bool) -> dict[str, object]:
-    if question.key not in (ROOT, REWIND, LOG, DAMAGE) or not _can_ask(as_json):
+    if question.key not in (ROOT, REWIND, LOG, DAMAGE) or not can_ask(as_json):
         return {}
     say_wrapped("\n".join((question.text, *question.details)))
     if question.key != ROOT:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from zinstall.model.job import Job
 from zinstall.model.origin import Origin
 from zinstall.model.paths import (
+    ONLY_IN_OLD_SYSTEM,
     SOURCE_VIEWS,
     STATE_FOLDER,
     TARGET_ROOT,
@@ -23,10 +24,11 @@ def source_views(origin: Origin) -> dict[str, str]:
     return {mount: f"{SOURCE_VIEWS}/{number}" for number, mount in enumerate(origin.copied_mounts)}
 
 
-def plan_volumes(job: Job, selection: Selection, accepted: tuple[str, ...] = ()) -> list[Volume]:
-    """Parents first."""
+def plan_volumes(job: Job, selection: Selection, spared: Iterable[str] = ()) -> list[Volume]:
+    """Parents first. What is `spared` is neither read nor changed."""
     views = source_views(job.origin)
-    left_out = dict.fromkeys((*selection.exclude, *selection.swap_files, *selection.omitted))
+    own = ONLY_IN_OLD_SYSTEM if job.origin.switches else ()
+    left_out = dict.fromkeys((*selection.exclude, *selection.swap_files, *selection.omitted, *own))
     mounted = {*job.layout.mounted_datasets, *job.origin.copied_mounts}
     # A folder that is excluded mid-run cannot be removed if a dataset is mounted at or below it.
     leading_there = {above for place in mounted for above in lineage(place)}
@@ -37,7 +39,7 @@ def plan_volumes(job: Job, selection: Selection, accepted: tuple[str, ...] = ())
         return [above for above in lineage(path) if above in places and above != path][:1]
 
     removed = _shared_out((path for path in left_out if path not in emptied), owner)
-    untouched = _shared_out((*sorted(places), STATE_FOLDER, *accepted), owner)
+    untouched = _shared_out((*sorted(places), STATE_FOLDER, *spared), owner)
     volumes = []
     for place in sorted(places):
         holder = enclosing(place, views) or "/"

@@ -15,6 +15,7 @@ from zinstall.model.text import counted, duration_text, printable, size_text, so
 from zinstall.model.transfer import Survey
 from zinstall.planner.backup.other_data import lacking_advice
 from zinstall.planner.source.leftovers import left_on_old_disks
+from zinstall.planner.text.switch import PREPARED, PREPARED_STEPS
 
 TREATED = {"copy": "copied", "keep": "kept", "skip": "skipped"}
 _ROLES = {
@@ -114,7 +115,10 @@ def run_title(job: Job) -> str:
     return printable(f"{RUN_WORDS[job.workflow].title} {job.disks_text}")
 
 
-def finished_text(job: Job) -> str:
+def finished_text(journal: Journal) -> str:
+    job = journal.job
+    if journal.is_prepared:
+        return PREPARED
     if lacking := job.lacking:
         return (
             f"The backup is incomplete: it lacks {some_of(lacking, 12)}. The rest is on the disk."
@@ -206,6 +210,11 @@ def next_steps(status: RunStatus) -> list[str]:
         if replaced := job.attachment.replaces:
             steps.append(printable(f"The disk that it replaces ({replaced.description}) can go."))
         return [*steps, "The boot order is unchanged. Check that the firmware tries this disk too."]
+    if status.journal.is_prepared:
+        return [*PREPARED_STEPS]
+    if status.journal.is_switched:
+        undo = "`zinstall commit --undo` goes back to the old system."
+        return [undo, _old_disk_text(status.journal)]
     steps = ["`zinstall rehearse` tries the new disk in a virtual machine first."]
     if entry:
         steps.append(
@@ -258,7 +267,9 @@ def rehearsal_text(result: RehearsalResult) -> str:
     )
 
 
-def downtime_text(seconds: float) -> str:
+def downtime_text(seconds: float, switches: bool) -> str:
+    if switches:
+        return f"Expected downtime: one reboot, which takes about {duration_text(seconds)} longer."
     return (
         f"Expected downtime: about {duration_text(seconds)} for the last changes and their check, "
         "then a few minutes to set up the boot."

@@ -1,0 +1,1 @@
+"""Preparing a copy while everything runs, and moving over to it in one reboot."""

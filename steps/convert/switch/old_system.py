@@ -1,0 +1,81 @@
+"""What a switch leaves on the old system: a notice at login, and under a BIOS the handover."""
+
+import shlex
+from typing import get_args
+
+import assets
+from zinstall.model.journal import Journal
+from zinstall.model.paths import OLD_MENU, OLD_UNIT, OLD_UNIT_LINK, ONLY_IN_OLD_SYSTEM, STATE_FOLDER
+from zinstall.model.switch import LastSwitch, SwitchStage
+from zinstall.planner.boot import boot_modes
+from zinstall.planner.text.switch import NOTICES
+from zinstall.system.host import Host
+from zinstall.system.tree import Tree
+
+_SCRIPT, _RECORD = f"{STATE_FOLDER}/old-system.sh", f"{STATE_FOLDER}/last-switch"
+_NOTICES = ("/run/motd.d/zinstall", "/run/issue.d/zinstall.issue")
+_CUSTOM_MENU = "/boot/grub/custom.cfg"
+_IN_GRUB = f"$prefix/{OLD_MENU.rpartition('/')[2]}"
+_INCLUDE = f"if [ -f {_IN_GRUB} ]; then source {_IN_GRUB}; fi # zinstall\n"
+_GRUB_MODULES = ("part_gpt", "fat", "regexp", "chain", "loadenv")
+
+
+def handover_obstacle(tree: Tree) -> str | None:
+    if "custom.cfg" not in tree.read("/boot/grub/grub.cfg"):
+        return (
+            "its /boot/grub/grub.cfg does not read custom.cfg, as /etc/grub.d/41_custom has it do"
+        )
+    lacking = [n for n in _GRUB_MODULES if not tree.exists(f"/boot/grub/i386-pc/{n}.mod")]
+    return f"/boot/grub/i386-pc lacks {lacking[0]}.mod" if lacking else None
+
+
+def equip_old_system(host: Host, journal: Journal) -> None:
+    """None of it has any effect until a switch begins."""
+    tree, layout = Tree(host.root), journal.layout
+    flag = boot_modes.handover_flag(journal.boot_guid)
+    notices = (f"    {stage}) notice={shlex.quote(text)} ;;" for stage, text in NOTICES.items())
+    script = assets.render(
+        "zinstall-old-system.sh",
+        record=_RECORD,
+        partitions=shlex.join(disk.partition("efi").path for disk in layout.disks),
+        stage=boot_modes.SWITCH_STAGE,
+        trial=boot_modes.TRIAL_FLAG,
+        handover=flag,
+        notices="\n".join(notices),
+    )
+    tree.write(_SCRIPT, script)
+    tree.write(OLD_UNIT, assets.render("zinstall-old-system.service", script=_SCRIPT))
+    tree.link(OLD_UNIT_LINK, OLD_UNIT)
+    if layout.firmware == "bios":
+        label = layout.firmware_label
+        tree.write(OLD_MENU, assets.render("zinstall-handover.cfg", flag=flag, label=label))
+        if _INCLUDE not in (custom := tree.read(_CUSTOM_MENU)):
+            tree.write(_CUSTOM_MENU, _INCLUDE + custom)
+
+
+def restore_old_system(host: Host) -> None:
+    tree = Tree(host.root)
+    if not tree.exists(_SCRIPT):
+        return
+    if (custom := tree.read(_CUSTOM_MENU)) == _INCLUDE:
+        tree.remove(_CUSTOM_MENU)
+    elif _INCLUDE in custom:
+        tree.write(_CUSTOM_MENU, custom.replace(_INCLUDE, ""))
+    forget_last_switch(host)
+    for path in (*ONLY_IN_OLD_SYSTEM, _SCRIPT):
+        tree.remove(path)
+
+
+def note_stage(host: Host, stage: SwitchStage) -> None:
+    Tree(host.root).write(_RECORD, f"{stage}\n")
+
+
+def forget_last_switch(host: Host) -> None:
+    for path in (_RECORD, *_NOTICES):
+        host.path(path).unlink(missing_ok=True)
+
+
+def last_switch(host: Host) -> LastSwitch | None:
+    stage, _, cause = host.read(_RECORD).partition("\n")
+    known = next((each for each in get_args(SwitchStage) if each == stage), None)
+    return known and LastSwitch(stage=known, cause=cause.strip())
