@@ -1,12 +1,15 @@
 #!/bin/sh
 # Written by zinstall, and run when the old system starts. The source is read-only while a switch
 # ends, so only the new disk knows how that went.
+rm -f {{switching}}
 [ -f {{record}} ] || exit 0
 read -r stage <{{record}}
+reached=
 folder=$(mktemp -d /run/zinstall-efi.XXXXXX)
 for partition in {{partitions}}; do
     [ "$stage" != begun ] || udevadm wait --timeout=20 "$partition" 2>/dev/null
-    [ -b "$partition" ] && mount -t vfat -o umask=0077 "$partition" "$folder" || continue
+    [ -e "$partition" ] && mount -t vfat -o umask=0077 "$partition" "$folder" || continue
+    reached=yes
     if [ -s "$folder{{stage}}" ] && ! grep -qx committed "$folder.seen" 2>/dev/null; then
         head -c 2000 "$folder{{stage}}" >"$folder.seen"
     fi
@@ -16,7 +19,14 @@ for partition in {{partitions}}; do
     umount "$folder"
 done
 rmdir "$folder"
-[ ! -f "$folder.seen" ] || mv "$folder.seen" {{record}}
+if [ -f "$folder.seen" ]; then
+    mv "$folder.seen" {{record}}
+else
+    case $stage:$reached in
+        begun:) echo unknown >{{record}} ;;
+        unknown:yes) echo begun >{{record}} ;;
+    esac
+fi
 
 read -r stage <{{record}}
 case $stage in

@@ -3,6 +3,7 @@ from collections.abc import Iterable
 
 from steps.attach.run import Attaching
 from steps.boot.audit import grub_faults
+from steps.boot.handover import mark_committed
 from steps.boot.loaders import copy_sheet
 from steps.boot.new_disks import bootable_commands, make_bootable
 from steps.common.run import DiskNode
@@ -13,6 +14,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.job import AttachJob
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
+from zinstall.planner.boot.boot_modes import HELD
 from zinstall.system import efi, systemd
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
@@ -38,6 +40,9 @@ class Boot(DiskNode[Attaching]):
         if faults := [fault.message for fault in await grub_faults(await make_bootable(run))]:
             await run.target.disable_loaders()
             raise Failure("\n".join(["The new disk holds the pools, but would not boot.", *faults]))
+        if run.origin.switches and not run.host.path(HELD).exists():
+            # The old system looks for these on whichever disk is left.
+            mark_committed(run.host, [*run.target.efi_folders.values()], run.journal.boot_guid)
         await _renew_other_sheets(run)
         if replaced := run.job.attachment.replaces:
             if run.layout.firmware == "uefi":

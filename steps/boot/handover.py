@@ -1,7 +1,7 @@
 """The marks on the new disks that say which of the two systems is in use."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Literal
 
 from steps.common.target import EFI_OPTIONS
@@ -44,6 +44,12 @@ def hand_over(
     """Under a BIOS. `guid` is the boot pool's."""
     block = boot_modes.environment_block(zinstall_start=when)
     write_mark(host, folders, boot_modes.handover_flag(guid), block)
+
+
+def mark_committed(host: Host, folders: Sequence[str], guid: str) -> None:
+    if not efi.is_in_use(host):
+        hand_over(host, folders, guid, "always")
+    mark_stage(host, folders, "committed")
 
 
 async def withdraw(host: Host, layout: Layout, folders: Iterable[str], guid: str) -> None:

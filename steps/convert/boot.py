@@ -98,7 +98,7 @@ class Boot(DiskNode[Conversion]):
             if run.origin.switches:
                 install_arrival(tree, run.layout)
             await _build_images(run)
-            install_boot_modes(tree)
+            install_boot_modes(tree, run.layout, run.machine)
             tree.remove(grub.DROP_IN)  # one that came with the source is about other storage
             await make_bootable(run)
         if not install_zinstall(tree, was_copied=not run.origin.rescue):

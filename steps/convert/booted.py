@@ -16,7 +16,7 @@ from zinstall.model.layout import BOOTED_PROPERTY, Layout
 from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
 from zinstall.planner import commands
-from zinstall.planner.source.routine_files import is_routine
+from zinstall.planner.boot.boot_modes import is_work
 
 _MOST_DETAILS = 2000
 
@@ -58,7 +58,7 @@ async def _work_at_stake(run: Conversion) -> Question | None:
         return _question("may have been written to: its changes cannot be listed", [])
     if run.origin.switches:
         # A first boot that fell back before any service started has written nothing else.
-        changes = [change for change in changes if not is_routine(change.partition(" ")[2])]
+        changes = [change for change in changes if is_work(change.partition(" ")[2])]
     return _question("has been written to since the conversion", changes) if changes else None
 
 

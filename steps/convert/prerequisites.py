@@ -7,7 +7,7 @@ from steps.convert.run import Conversion
 from steps.convert.scan import examine_source
 from steps.convert.software import signing
 from steps.convert.software.provide import is_provided, provide
-from steps.convert.switch.arming import require_a_way_over
+from steps.convert.switch.arming import check_the_way
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import blockers, warning
@@ -44,13 +44,11 @@ class Prerequisites(DiskNode[Conversion]):
             yield commands.make_signing_key(secure_boot.DKMS_KEY, secure_boot.DKMS_CERTIFICATE)
 
     async def is_present(self, run: Conversion) -> bool:
-        if run.origin.switches:
-            require_a_way_over(run)
+        await check_the_way(run)
         return zfs.module_loaded(run.host) and await is_provided(run)
 
     async def perform(self, run: Conversion) -> None:
-        if run.origin.switches:
-            require_a_way_over(run)
+        await check_the_way(run)
         try:
             # The scan comes first: a disk that is too small should cost no installation.
             if not run.journal.touched_disks:

@@ -85,16 +85,10 @@ class Quiesce(DiskNode[Conversion]):
         if run.origin.run.quiesce == "rescue" and not in_rescue:
             if not run.take_answer(_RESCUE.key):
                 raise Waiting(_RESCUE)
-            await _change_options(run, quiesce="services")
+            await run.change_options(quiesce="services")
         await hold_apt_lock(run)
         await _stop_services(run, in_rescue)
         await _wait_for_writers(run)
-
-
-async def _change_options(run: Conversion, **changes: str) -> None:
-    """An answer that holds for the rest of the run, however often this node is repeated."""
-    origin = run.origin.but(run=run.origin.run.but(**changes))
-    await run.update(job=run.job.but(origin=origin))
 
 
 async def _stop_services(run: Conversion, in_rescue: bool) -> None:

@@ -14,12 +14,12 @@ from zinstall.engine.events import EventWriter
 from zinstall.engine.node import Waiting
 from zinstall.engine.state import State
 from zinstall.model.answers import Source
-from zinstall.model.errors import Damaged, Refused
+from zinstall.model.errors import Damaged, Failure, Refused
 from zinstall.model.event import Request
 from zinstall.model.finding import warning
 from zinstall.model.job import Job
 from zinstall.model.journal import Choice, Journal, Private, Question
-from zinstall.model.machine import Machine
+from zinstall.model.machine import Machine, Mount
 from zinstall.model.nameless import with_names_again
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.switch import SetUp
@@ -35,7 +35,7 @@ from zinstall.probe.initramfs import probe_boot_images
 from zinstall.probe.rescue.opening import open_system
 from zinstall.system.confined import remove_tree
 from zinstall.system.installation import Installation
-from zinstall.system.mounts import mounted
+from zinstall.system.mounts import list_mounts, mounted
 from zinstall.system.threads import in_thread
 from zinstall.transfer.inventory import PassState, file_time
 
@@ -76,7 +76,8 @@ class Conversion(DiskRun):
         self.set_up_began = 0, PassState()
         self.is_frozen = False
         """The machine is shutting down for a switch, and the source is read-only."""
-        self._views_bound = self._disk_lost = False
+        self._disk_lost = False
+        self._bound: dict[str, Mount] = {}
         self.holder = uuid.uuid4().hex
         """The same while only the passes write to the target, which only this worker can see."""
 
@@ -103,6 +104,15 @@ class Conversion(DiskRun):
         """After a long wait, in which the running system may have been upgraded."""
         self.machine = await self.probe()
         self._require_usable_kernel()
+        await self._check_new_mounts()
+
+    def require_same_mounts(self) -> None:
+        """The passes go on reading what was mounted when they first looked."""
+        now = self.machine.but(mounts=tuple(list_mounts(self.host)))
+        for place, then in self._bound.items():
+            mount = now.mount_at(place)
+            if not mount or (mount.number, mount.subtree) != (then.number, then.subtree):
+                raise Failure(f"What is mounted on {place} has changed meanwhile. Switch again.")
 
     async def _open_source(self) -> None:
         self.source = await self.scopes.enter_async_context(
@@ -145,6 +155,11 @@ class Conversion(DiskRun):
             self.warn(
                 f"The journal's copy on the target is behind: {error.strerror or 'no answer'}."
             )
+
+    async def change_options(self, **changes: str) -> None:
+        """For the rest of the run, however often a node is repeated."""
+        origin = self.origin.but(run=self.origin.run.but(**changes))
+        await self.update(job=self.job.but(origin=origin))
 
     async def exclude(self, paths: Iterable[str]) -> None:
         selection = self.private.selection
@@ -206,9 +221,10 @@ class Conversion(DiskRun):
         await self.update(private=Private(selection=selection))
 
     async def volumes(self) -> list[Volume]:
-        if not self._views_bound:
+        if not self._bound:
+            bound = {}
             for place, view in source_views(self.job.origin).items():
-                if self.machine.mount_at(place) is None:
+                if (mount := self.machine.mount_at(place)) is None:
                     rescue = self.machine.rescue
                     cause = rescue.unmounted.get(place) if rescue else None
                     raise Refused(
@@ -216,11 +232,11 @@ class Conversion(DiskRun):
                         if cause
                         else f"{place} is to be copied, but is not mounted. Mount it, then resume."
                     )
-                outside = self.source.outside(place)
+                outside, bound[place] = self.source.outside(place), mount
                 await self.scopes.enter_async_context(
                     mounted(self.host, outside, view, "--bind", "--make-private", "-o", "ro")
                 )
-            self._views_bound = True
+            self._bound = bound
             await self._check_new_mounts()
         if not self.is_frozen:
             await self._update_omitted()

@@ -1,5 +1,7 @@
 """The first boot of a switch, before the owner's services start: commit, or go back."""
 
+import time
+
 from steps.first_boot import commit
 from zinstall.model import zfs_commands
 from zinstall.model.errors import EXPLAINABLE, Failure, explain
@@ -8,15 +10,23 @@ from zinstall.model.layout import BOOTED_PROPERTY
 from zinstall.model.machine import Machine
 from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import some_of
-from zinstall.system import systemd
+from zinstall.system import systemd, zfs
 from zinstall.system.host import Host
 
+# The longest shutdown, and a slow firmware. A later boot may come after the old system has run.
+MOST_SECONDS_BETWEEN = 3600
 
-async def arrive(host: Host, machine: Machine, system: SystemRecord) -> str:
+
+async def arrive(host: Host, machine: Machine, system: SystemRecord, copied_at: float) -> str:
     """After a failure, its unit reboots the machine."""
     commit.require_new_system(machine, system.layout)
     pool = system.layout.root_pool.name
+    if await zfs.dataset_property(host, pool, BOOTED_PROPERTY) == "yes":
+        return "This system has been in use already."  # a soft reboot keeps the kernel line
     try:
+        uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
+        if time.time() - uptime > copied_at + MOST_SECONDS_BETWEEN:
+            raise Failure("It was started over an hour after the final pass, so it may be stale.")
         await _require_sound_storage(host, machine, system)
         # First, so that no system that is in use can be overwritten from the old one.
         await host.runner.run(zfs_commands.set_properties(pool, {BOOTED_PROPERTY: "yes"}))

@@ -89,9 +89,7 @@ async def make_default(host: Host, machine: Machine, system: SystemRecord) -> st
         )
     if switches:
         async with handover.efi_folders(host, layout) as folders:
-            if not efi.is_in_use(host):
-                handover.hand_over(host, folders, system.boot_guid, "always")
-            handover.mark_stage(host, folders, "committed")
+            handover.mark_committed(host, folders, system.boot_guid)
     for path in boot_modes.UNCOMMITTED:
         host.path(path).unlink(missing_ok=True)
     return result

@@ -5,12 +5,9 @@ from zinstall.model.errors import Refused
 from zinstall.model.machine import Machine
 from zinstall.model.system_record import SystemRecord
 from zinstall.planner.boot import boot_modes
-from zinstall.planner.source.routine_files import is_routine
 from zinstall.system import efi
 from zinstall.system.host import Host
 from zinstall.system.zfs_diff import Change, changes_since
-
-_OWN = (boot_modes.HELD, *boot_modes.UNCOMMITTED)
 
 
 def require_old_system(machine: Machine, system: SystemRecord) -> None:
@@ -23,7 +20,7 @@ async def written_since(host: Host, system: SystemRecord) -> list[Change] | None
     """What the old system lacks, without logs and caches. None if ZFS cannot tell."""
     snapshots = (f"{name}@install" for name in system.layout.mounted_datasets.values())
     changes = await changes_since(host, snapshots, "")
-    return changes and [c for c in changes if not is_routine(c.path) and c.path not in _OWN]
+    return changes and [change for change in changes if boot_modes.is_work(change.path)]
 
 
 async def undo(host: Host, system: SystemRecord) -> str:

@@ -84,7 +84,7 @@ def package(release, tmp_path_factory):
 def test_the_man_page_has_every_command_and_option(package):
     page = gzip.decompress((package / "usr/share/man/man8/zinstall.8.gz").read_bytes()).decode()
     page = page.replace("\\-", "-").replace("\\&", "")
-    assert set(re.findall(r"(?m)^\.SS (\S+)", page)) == set(COMMANDS) - {"worker"}
+    assert set(re.findall(r"(?m)^\.SS (\S+)", page)) == set(COMMANDS) - {"worker", "arrive"}
     assert ".SS recover rollback" in page
     assert "--source-passphrase-file FILE" in page
 

@@ -37,10 +37,12 @@ def source(scratch, mounts, monkeypatch):
         children[-1].stdout.readline()
         return children[-1]
 
+    view = mounts.mount(scratch / "view", "--bind", "-o", "ro", place)
     machine = Machine(mounts=tuple(list_mounts(host)))
     origin = SimpleNamespace(copied_mounts=(str(place),))
     run = SimpleNamespace(host=host, machine=machine, origin=origin, note=print)
-    yield SimpleNamespace(place=place, start=start, run=run)
+    views = {str(view): machine.mount_at(str(place))}
+    yield SimpleNamespace(place=place, start=start, run=run, views=views)
     for child in children:
         child.kill()
         child.communicate()
@@ -55,10 +57,10 @@ async def test_writers_get_their_last_word_and_then_end(source):
     source.start("sh", "-c", polite)
     deaf = source.start("sh", "-c", "exec 3>other; trap '' TERM; echo; exec sleep 60")
     idle = source.start("sh", "-c", "echo; exec sleep 60")
-    await freezing.freeze(source.run)
+    await freezing.freeze(source.run, source.views)
     assert (is_read_only(source.place), (source.place / "log").read_text()) == (True, "closed\n")
     assert (deaf.poll(), idle.poll()) == (-signal.SIGKILL, None)
-    await freezing.thaw(source.run)
+    await freezing.thaw(source.run, source.views)
     assert not is_read_only(source.place)
 
 
@@ -66,7 +68,7 @@ async def test_a_program_that_an_upgrade_has_replaced_does_not_keep_it_busy(sour
     program = shutil.copy("/bin/sh", source.place)
     source.start(program, "-c", "echo; read line", stdin=subprocess.PIPE)
     os.unlink(program)
-    await freezing.freeze(source.run)
+    await freezing.freeze(source.run, source.views)
     assert is_read_only(source.place)
 
 
@@ -74,5 +76,5 @@ async def test_a_storage_daemon_is_spared_and_named(source):
     script = "exec 3>log; echo; read line"
     daemon = source.start("@daemon", "-c", script, executable="/bin/sh", stdin=subprocess.PIPE)
     with pytest.raises(Failure, match=rf"cannot be made read-only.*process {daemon.pid}"):
-        await freezing.freeze(source.run)
+        await freezing.freeze(source.run, source.views)
     assert (daemon.poll(), is_read_only(source.place)) == (None, False)

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from steps.convert.switch import freezing
+from steps.convert.switch.old_system import last_switch
 from tests.support.fakes.computer import SERVICES, Crash, write_files
 from tests.workflows.test_conversion import THESIS, fail
 from zinstall.control.first_boot import FirstBootControl
@@ -193,6 +194,7 @@ async def test_a_power_cut_at_any_command_of_the_shutdown_arms_nothing(computer,
 
         def on_command(_, commands=commands, cut=cut):
             if computer.is_stopping and next(commands) == cut * 3:
+                assert last_switch(computer.host).stage == "begun"
                 computer.dead = True
                 raise Crash
 
@@ -202,7 +204,6 @@ async def test_a_power_cut_at_any_command_of_the_shutdown_arms_nothing(computer,
         if is_armed(computer):
             break
         computer.reboot()
-        assert (await prepared.status()).last_switch.stage == "begun"
     assert (cut > 3, computer.copy_of(THESIS).read_text()) == (True, str(cut))
 
 
@@ -279,3 +280,43 @@ async def test_abort_takes_everything_off_the_old_system(computer, prepared):
     assert [*computer.root.glob("etc/**/zinstall*")]
     await prepared.abort(print)
     assert not [*computer.root.glob("etc/**/zinstall*")]
+
+
+async def test_a_first_boot_that_comes_late_does_not_commit(computer, prepared, monkeypatch):
+    await switch(prepared)
+    first_boot(computer)
+    later = time.time() + 3700
+    monkeypatch.setattr(time, "time", lambda: later)
+    monkeypatch.setattr(time, "clock_gettime", lambda _: 20)
+    with pytest.raises(Failure, match="may be stale"):
+        await FirstBootControl(prepared).arrive()
+    assert (efi.boot_order(computer.host), computer.copy_of(HELD).exists()) == ([], True)
+
+
+async def test_a_committed_system_never_gives_way_and_marks_its_new_disks(computer, prepared):
+    await switch(prepared)
+    first_boot(computer)
+    await FirstBootControl(prepared).arrive()
+    computer.running.remove("local-fs.target")
+    assert "in use already" in await FirstBootControl(prepared).arrive()
+    computer.add_disk("/dev/vde")
+    assert (await prepared.attach("/dev/vde")).outcome == "done"
+    assert computer.on_efi("zinstall/switch", "/dev/vde").read_text() == "committed\n"
+
+
+async def test_a_refused_switch_leaves_an_ordinary_conversion_as_it_was(control, monkeypatch):
+    await control.convert(run={"restart_services": True})
+    monkeypatch.setattr("os.access", lambda *_: False)
+    assert "variables cannot be set" in (await control.switch()).text
+    status = await control.status()
+    assert (status.state, status.journal.origin.switches) == ("finished", False)
+
+
+async def test_a_filesystem_that_was_swapped_meanwhile_stops_the_switch(computer, prepared):
+    def on_command(words):
+        if words[0] == "rsync":
+            computer.is_converted = True  # its root is then another filesystem
+
+    write_files(computer.old_files, {THESIS: "more"})
+    computer.on_command = on_command
+    assert "mounted on / has changed" in (await prepared.switch()).text

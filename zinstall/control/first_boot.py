@@ -89,7 +89,9 @@ class FirstBootControl:
         if "zinstall.switch=" not in self._host.read("/proc/cmdline"):
             raise Refused("Only the first boot of a switch does this. Use `zinstall commit`.")
         system = await self._control.existing_system()
-        return await arrival.arrive(self._host, await probe_machine(self._host, quick=True), system)
+        copied_at = (await self._control.existing()).journal.final_pass_began
+        machine = await probe_machine(self._host, quick=True)
+        return await arrival.arrive(self._host, machine, system, copied_at)
 
     async def written_since_commit(self) -> list[str] | None:
         """What an undo leaves behind. None if ZFS cannot tell."""

@@ -16,7 +16,7 @@ from steps.common import system_record
 from steps.common.workflow import Say, Wiping
 from steps.convert.services import start_services
 from steps.convert.switch.old_system import last_switch
-from steps.convert.switch.requests import for_a_switch
+from steps.convert.switch.requests import require_switchable
 from steps.workflows import WORKFLOWS, stages_of
 from zinstall.engine import launch
 from zinstall.engine.events import EventReader, EventWriter
@@ -248,8 +248,9 @@ class RunControl:
             if status.journal.finished and not request.sync_again:
                 raise Refused("The run is finished. `zinstall sync` brings its copy up to date.")
             require_live_pools(self.host, status.journal)
-            journal = for_a_switch(status) if request.switch else status.journal
-            self.state.save(with_own_output(self.host, journal.but(switch_at=0)))
+            if request.switch:
+                require_switchable(status)
+            self.state.save(with_own_output(self.host, status.journal.but(switch_at=0)))
             await self._start(request)
 
     async def _start(self, request: Request) -> None:

@@ -39,7 +39,6 @@ _FOR_A_SWITCH = (
     "Conflicts=shutdown.target",
     "Before=shutdown.target sysinit.target",
     "After=local-fs.target swap.target systemd-udevd.service systemd-journald.service",
-    "After=blk-availability.service lvm2-monitor.service",
     "TimeoutStopSec=infinity",
 )
 

@@ -10,7 +10,8 @@ RUNTIME_FOLDER = "/run/zinstall"
 OLD_UNIT = "/etc/systemd/system/zinstall-old-system.service"
 OLD_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/zinstall-old-system.service"
 OLD_MENU = "/boot/grub/zinstall-handover.cfg"
-ONLY_IN_OLD_SYSTEM = (OLD_UNIT, OLD_UNIT_LINK, OLD_MENU)
+OLD_SWITCHING = "/boot/grub/zinstall-switching"
+ONLY_IN_OLD_SYSTEM = (OLD_UNIT, OLD_UNIT_LINK, OLD_MENU, OLD_SWITCHING)
 SCRATCH_PARENT = "/var/tmp"
 OPENED_SYSTEM = f"{RUNTIME_FOLDER}/system"
 # These three are mounted only inside the worker's own namespace.

@@ -7,7 +7,7 @@ from pydantic import Field
 from zinstall.model.base import Frozen
 
 UNLOCK_MINUTES, MOST_UNLOCK_MINUTES = 10, 24 * 60
-SwitchStage = Literal["begun", "cancelled", "armed", "refused", "committed", "undone"]
+SwitchStage = Literal["begun", "cancelled", "armed", "refused", "committed", "undone", "unknown"]
 
 
 class Switch(Frozen):

@@ -20,7 +20,15 @@ from zinstall.system.chroot import chroot_mounts
 _INSTEAD = 'Mend that, or convert with run.quiesce = "services".'
 
 
-def require_a_way_over(run: Conversion) -> None:
+async def check_the_way(run: Conversion) -> None:
+    """A conversion that was made in another way can end with a switch too."""
+    if run.origin.switches or run.request.switch:
+        _require_a_way_over(run)
+        if not run.origin.switches:
+            await run.change_options(quiesce="switch")
+
+
+def _require_a_way_over(run: Conversion) -> None:
     """All that is known before a disk is erased."""
     if run.layout.firmware == "bios":
         if cause := handover_obstacle(run.source.tree):

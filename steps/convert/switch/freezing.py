@@ -5,12 +5,14 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Mapping
 
 from steps.convert.run import Conversion
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.machine import Mount
 from zinstall.model.text import counted, some_of
+from zinstall.planner.source.volumes import source_views
 from zinstall.system import processes, systemd
 from zinstall.system.threads import in_thread
 from zinstall.system.writers import find_writers
@@ -25,19 +27,32 @@ def remount(place: str, mode: str) -> Command:
     return command("mount", "-o", f"remount,{mode}", place)
 
 
-def _writable_mounts(run: Conversion) -> list[Mount]:
-    mounts = filter(None, map(run.machine.mount_at, run.origin.copied_mounts))
-    return [mount for mount in mounts if "ro" not in mount.options]
+def _sources(run: Conversion) -> list[Mount]:
+    return [*filter(None, map(run.machine.mount_at, run.origin.copied_mounts))]
+
+
+def _is_writable(run: Conversion, mount: Mount) -> bool:
+    """Its filesystem, whatever this one mount of it allows."""
+    rows = (line.split(" ") for line in run.host.read("/proc/self/mountinfo").splitlines())
+    return any(row[2] == mount.number and row[-1].split(",")[0] == "rw" for row in rows)
+
+
+def writable_views(run: Conversion) -> dict[str, Mount]:
+    """By zinstall's own mounts, since LVM's tools unmount the others early in a shutdown."""
+    views = source_views(run.origin)
+    writable = {mount.number: mount for mount in _sources(run) if _is_writable(run, mount)}
+    return {views[mount.target]: mount for mount in writable.values()}
 
 
 def _users_of_deleted_files(run: Conversion) -> set[int]:
-    return processes.users_of_deleted_files(run.host, {m.number for m in _writable_mounts(run)})
+    return processes.users_of_deleted_files(run.host, {m.number for m in _sources(run)})
 
 
 async def clear_the_way(run: Conversion) -> None:
     """Before the reboot: what would keep the source busy, and could not be ended then."""
     host = run.host
-    writers = await in_thread(lambda _: find_writers(host, _writable_mounts(run)))
+    run.require_same_mounts()
+    writers = await in_thread(lambda _: find_writers(host, _sources(run)))
     if loops := [writer for writer in writers if writer.pid is None]:
         raise Failure(
             f"The source could not be made read-only, since {loops[0]}. Unmount that, detach it "
@@ -53,16 +68,19 @@ async def clear_the_way(run: Conversion) -> None:
         await run.execute(command("systemctl", "try-restart", *stale))
 
 
-async def freeze(run: Conversion) -> None:
+async def freeze(run: Conversion, views: Mapping[str, Mount]) -> None:
     """`thaw` undoes it, however far it came."""
-    host, mounts = run.host, _writable_mounts(run)
+    host, mounts = run.host, _sources(run)
     await _end(run, await _left_over(run))
     await host.attempt("journalctl", "--relinquish-var")
     for swap in (swap for swap in run.machine.swaps if swap.is_file):
         await host.runner.run(command("swapoff", swap.path), ok=None)
     deadline = time.monotonic() + SECONDS_TO_FREEZE
-    for mount in {mount.number: mount for mount in mounts}.values():
-        while not (result := await host.runner.run(remount(mount.target, "ro"), ok=None)).ok:
+    for view, mount in views.items():
+        while True:
+            result = await host.runner.run(remount(view, "ro"), ok=None)
+            if not _is_writable(run, mount):
+                break
             writers = await in_thread(lambda _: find_writers(host, mounts))
             holders = {w.pid for w in writers if w.pid} | _users_of_deleted_files(run)
             if time.monotonic() > deadline:
@@ -75,9 +93,9 @@ async def freeze(run: Conversion) -> None:
             await asyncio.sleep(0.2)
 
 
-async def thaw(run: Conversion) -> None:
-    for mount in _writable_mounts(run):
-        await run.host.runner.run(remount(mount.target, "rw"), ok=None)
+async def thaw(run: Conversion, views: Mapping[str, Mount]) -> None:
+    for view in (view for view, mount in views.items() if not _is_writable(run, mount)):
+        await run.host.runner.run(remount(view, "rw"), ok=None)
 
 
 async def _left_over(run: Conversion) -> set[int]:

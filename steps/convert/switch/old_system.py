@@ -5,7 +5,14 @@ from typing import get_args
 
 import assets
 from zinstall.model.journal import Journal
-from zinstall.model.paths import OLD_MENU, OLD_UNIT, OLD_UNIT_LINK, ONLY_IN_OLD_SYSTEM, STATE_FOLDER
+from zinstall.model.paths import (
+    OLD_MENU,
+    OLD_SWITCHING,
+    OLD_UNIT,
+    OLD_UNIT_LINK,
+    ONLY_IN_OLD_SYSTEM,
+    STATE_FOLDER,
+)
 from zinstall.model.switch import LastSwitch, SwitchStage
 from zinstall.planner.boot import boot_modes
 from zinstall.planner.text.switch import NOTICES
@@ -15,7 +22,7 @@ from zinstall.system.tree import Tree
 _SCRIPT, _RECORD = f"{STATE_FOLDER}/old-system.sh", f"{STATE_FOLDER}/last-switch"
 _NOTICES = ("/run/motd.d/zinstall", "/run/issue.d/zinstall.issue")
 _CUSTOM_MENU = "/boot/grub/custom.cfg"
-_IN_GRUB = f"$prefix/{OLD_MENU.rpartition('/')[2]}"
+_IN_GRUB, _SWITCHING = (p.replace("/boot/grub", "$prefix") for p in (OLD_MENU, OLD_SWITCHING))
 _INCLUDE = f"if [ -f {_IN_GRUB} ]; then source {_IN_GRUB}; fi # zinstall\n"
 _GRUB_MODULES = ("part_gpt", "fat", "regexp", "chain", "loadenv")
 
@@ -37,6 +44,7 @@ def equip_old_system(host: Host, journal: Journal) -> None:
     script = assets.render(
         "zinstall-old-system.sh",
         record=_RECORD,
+        switching=OLD_SWITCHING,
         partitions=shlex.join(disk.partition("efi").path for disk in layout.disks),
         stage=boot_modes.SWITCH_STAGE,
         trial=boot_modes.TRIAL_FLAG,
@@ -47,8 +55,8 @@ def equip_old_system(host: Host, journal: Journal) -> None:
     tree.write(OLD_UNIT, assets.render("zinstall-old-system.service", script=_SCRIPT))
     tree.link(OLD_UNIT_LINK, OLD_UNIT)
     if layout.firmware == "bios":
-        label = layout.firmware_label
-        tree.write(OLD_MENU, assets.render("zinstall-handover.cfg", flag=flag, label=label))
+        names = {"flag": flag, "label": layout.firmware_label, "switching": _SWITCHING}
+        tree.write(OLD_MENU, assets.render("zinstall-handover.cfg", **names))
         if _INCLUDE not in (custom := tree.read(_CUSTOM_MENU)):
             tree.write(_CUSTOM_MENU, _INCLUDE + custom)
 
@@ -64,6 +72,13 @@ def restore_old_system(host: Host) -> None:
     forget_last_switch(host)
     for path in (*ONLY_IN_OLD_SYSTEM, _SCRIPT):
         tree.remove(path)
+
+
+def note_beginning(host: Host) -> None:
+    """The old GRUB hands over once only if the old system has not run since."""
+    note_stage(host, "begun")
+    if host.path(OLD_MENU).exists():
+        Tree(host.root).write(OLD_SWITCHING, "A switch to ZFS is under way.\n")
 
 
 def note_stage(host: Host, stage: SwitchStage) -> None:

@@ -2,7 +2,7 @@
 
 from zinstall.engine import launch
 from zinstall.model.errors import Refused
-from zinstall.model.journal import Journal, RunStatus
+from zinstall.model.journal import RunStatus
 
 
 def require_switchable(status: RunStatus) -> None:
@@ -22,11 +22,3 @@ def require_switchable(status: RunStatus) -> None:
         )
     if journal.node("datasets").state != "done":
         raise Refused("The new disk is not set up yet. `zinstall resume` goes on.")
-
-
-def for_a_switch(status: RunStatus) -> Journal:
-    """A conversion that was made in another way can end with a switch too."""
-    require_switchable(status)
-    journal = status.journal
-    origin = journal.origin.but(run=journal.origin.run.but(quiesce="switch"))
-    return journal.but(job=journal.job.but(origin=origin))

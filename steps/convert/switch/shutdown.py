@@ -9,7 +9,7 @@ from steps.convert.leftovers import record_leftovers
 from steps.convert.run import Conversion
 from steps.convert.switch import freezing
 from steps.convert.switch.arming import get_ready_to_arm
-from steps.convert.switch.old_system import note_stage
+from steps.convert.switch.old_system import note_beginning, note_stage
 from steps.convert.switch.set_up import review_set_up
 from zinstall.engine import aside
 from zinstall.engine.node import GoBack
@@ -17,9 +17,11 @@ from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.event import Event
 from zinstall.model.job import Job
+from zinstall.model.machine import Mount
 from zinstall.model.switch import Switch
 from zinstall.model.text import printable
 from zinstall.planner.boot.boot_modes import FAILED_BEFORE
+from zinstall.planner.source.volumes import source_views
 from zinstall.planner.text.switch import scheduled_text
 from zinstall.planner.text.wording import progress_text
 from zinstall.system import systemd
@@ -35,7 +37,7 @@ _PROGRESS_SECONDS = 2
 
 
 def shutdown_commands(job: Job) -> list[Command]:
-    remounts = (freezing.remount(place, "ro") for place in job.origin.copied_mounts)
+    remounts = (freezing.remount(view, "ro") for view in source_views(job.origin).values())
     return [REBOOT, command("swapoff", "SWAP_FILE"), *remounts]
 
 
@@ -53,14 +55,15 @@ async def shut_down(run: Conversion, switch: Switch) -> None:
     if run.set_up is None:
         raise GoBack("copy")
     aside.copy_to_memory(run.state)
-    note_stage(run.host, "begun")
-    run.scopes.push_async_callback(_unless_armed, run)
+    note_beginning(run.host)
+    views = freezing.writable_views(run)
+    run.scopes.push_async_callback(_unless_armed, run, views)
     await _reboot(run)
     run.release_apt_lock()
     await run.host.attempt("plymouth", "hide-splash")
     run.events.listener = _Console(run.host).show
     run.note("Copying the last changes onto ZFS. The machine restarts by itself.")
-    await freezing.freeze(run)
+    await freezing.freeze(run, views)
     run.is_frozen = True
 
 
@@ -95,11 +98,11 @@ async def _reboot(run: Conversion) -> None:
         run.awaited_stop = None
 
 
-async def _unless_armed(run: Conversion) -> None:
+async def _unless_armed(run: Conversion, views: dict[str, Mount]) -> None:
     """The old system goes on, so it has to know why."""
     if not run.journal.is_switched:
         run.note("The switch is cancelled, and the old system goes on.")
-        await freezing.thaw(run)
+        await freezing.thaw(run, views)
         aside.move_back(run)
         note_stage(run.host, "cancelled")
 

@@ -191,7 +191,7 @@ class Computer(Runner):
         """Show the state where the kernel would."""
         old, new = "254:1 / / rw - ext4 /dev/vda1", "0:8 / / rw - zfs rpool/ROOT/debian"
         table = [
-            f"1 0 {new if self.is_converted else old} rw",
+            f"1 0 {new if self.is_converted else old} {'ro' if self.is_read_only else 'rw'}",
             "2 1 0:2 / /run rw - tmpfs tmpfs rw",
             *self.other_mounts,
         ]

@@ -1,6 +1,7 @@
 """What GRUB's script in the new system looks for, to tell a special boot from any other."""
 
 from zinstall.model.paths import STATE_FOLDER
+from zinstall.planner.source.routine_files import is_routine
 
 REHEARSAL_PRODUCT = "zinstall-rehearsal"
 TRIAL_FLAG = "/zinstall/trial"
@@ -39,3 +40,8 @@ def trial_flag(switch_seconds: int | None = None) -> bytes:
 def handover_flag(boot_pool_guid: str) -> str:
     """On an EFI partition, for the old GRUB under a BIOS. No other conversion has this name."""
     return f"/zinstall/handover-{boot_pool_guid}"
+
+
+def is_work(path: str) -> bool:
+    """As opposed to what a boot, a commit and its undoing write by themselves."""
+    return not is_routine(path) and path not in (HELD, *UNCOMMITTED)

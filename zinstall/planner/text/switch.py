@@ -30,6 +30,11 @@ NOTICES: dict[SwitchStage, str] = {
         "THIS IS THE OLD SYSTEM. The machine was switched to ZFS. The files here are\n"
         "those from before the switch, and what you change stays on the old disk."
     ),
+    "unknown": (
+        "THIS IS THE OLD SYSTEM, and the new disk is missing. If the switch to ZFS\n"
+        "went through, the files here lack all that was written since. Attach that\n"
+        "disk, and reboot."
+    ),
     "undone": (
         "The switch to ZFS was undone, and this is the old system. What was written\n"
         "since the switch is only on the new disk."
