@@ -11,7 +11,9 @@ from steps.boot.guards import write_files
 from zinstall.system.tree import Tree
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="chroot takes root")
-TOOLS = "sh cat cut sort uniq stat grep sed od tr ln rm mkdir mv sync head tail id cp tee timeout".split()
+TOOLS = """
+    sh cat cut sort uniq stat grep sed od tr ln rm mkdir mv sync head tail id cp tee timeout
+""".split()
 
 
 @functools.cache

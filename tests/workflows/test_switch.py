@@ -316,6 +316,7 @@ async def test_a_filesystem_that_was_swapped_meanwhile_stops_the_switch(computer
     def on_command(words):
         if words[0] == "rsync":
             computer.is_converted = True  # its root is then another filesystem
+            computer.publish()
 
     write_files(computer.old_files, {THESIS: "more"})
     computer.on_command = on_command
