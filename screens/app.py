@@ -1,4 +1,4 @@
-"""The application: the order of the pages, and leaving the terminal in good shape."""
+"""The application: turning the pages, and leaving the terminal in good shape."""
 
 import asyncio
 import signal
@@ -10,29 +10,16 @@ from typing import ClassVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.events import Event, Key, Paste
 from textual.filter import LineFilter
 
 from screens.backend import Backend, BackupBackend, FirstBootBackend, RecoveryBackend, SpeedBackend
-from screens.convert.ashift import AshiftPage
-from screens.convert.console import ConsolePage
-from screens.convert.containers import ContainersPage
-from screens.convert.datasets import DatasetsPage
-from screens.convert.disk import DiskPage
-from screens.convert.downtime import DowntimePage
-from screens.convert.exclusions import ExclusionsPage
-from screens.convert.filesystems import FilesystemsPage
-from screens.convert.memory import MemoryPage
-from screens.convert.mount_options import MountOptionsPage
-from screens.convert.pool import PoolPage
-from screens.convert.prerequisites import PrerequisitesPage
-from screens.convert.review import ReviewPage
-from screens.convert.systems import ChosenSystemPage, SystemsPage
-from screens.convert.topology import TopologyPage
-from screens.convert.upkeep import UpkeepPage
+from screens.convert.route import CONVERT_PAGES, Pages, redirected
 from screens.home import HomePage
 from screens.kit.glyphs import PlainGlyphs, shows_only_ascii
+from screens.kit.keyboard import Keyboard
 from screens.kit.page import Page
-from screens.kit.passphrase import PassphrasePage, UnlockPage
+from screens.kit.passphrase import UnlockPage
 from screens.kit.terminal import tolerate_line_noise
 from screens.manage.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
 from screens.manage.backup import (
@@ -44,33 +31,13 @@ from screens.manage.backup import (
 )
 from screens.run.progress import RunPage
 from screens.session import Session, Start
+from zinstall.model.answers import Answers
 from zinstall.model.event import Request
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 
-CONVERT_PAGES: tuple[type[Page], ...] = (
-    SystemsPage,
-    ChosenSystemPage,
-    DiskPage,
-    TopologyPage,
-    AshiftPage,
-    # What is copied decides what the next pages preselect.
-    FilesystemsPage,
-    ExclusionsPage,
-    PoolPage,
-    ConsolePage,
-    PassphrasePage,
-    MemoryPage,
-    ContainersPage,
-    DatasetsPage,
-    MountOptionsPage,
-    UpkeepPage,
-    DowntimePage,
-    PrerequisitesPage,
-    ReviewPage,
-)
-ATTACH_PAGES: tuple[type[Page], ...] = (AttachDiskPage, AttachPassphrasePage, AttachReviewPage)
-BACKUP_PAGES: tuple[type[Page], ...] = (
+ATTACH_PAGES: Pages = (AttachDiskPage, AttachPassphrasePage, AttachReviewPage)
+BACKUP_PAGES: Pages = (
     BackupDiskPage,
     OtherDataPage,
     BackupPassphrasePage,
@@ -94,6 +61,7 @@ class WizardApp(App[str]):
         first_boot: FirstBootBackend | None = None,
         backups: BackupBackend | None = None,
         speed: SpeedBackend | None = None,
+        saved: Answers | None = None,
     ) -> None:
         self._glyphs = PlainGlyphs(shows_only_ascii())
         tolerate_line_noise()
@@ -102,8 +70,9 @@ class WizardApp(App[str]):
         self.theme = "ansi-dark"
         self.animation_level = "none"
         self.session = Session(
-            backend, self, dry_run, recorded, recovery, first_boot, backups, speed
+            backend, self, dry_run, recorded, recovery, first_boot, backups, speed, saved
         )
+        self.keyboard = Keyboard(self, super().on_event)
         self.crash: BaseException | None = None
 
     def on_mount(self) -> None:
@@ -112,7 +81,18 @@ class WizardApp(App[str]):
                 asyncio.get_running_loop().add_signal_handler(
                     number, partial(self.exit, return_code=1)
                 )
-        self.push_screen(HomePage(self.session))
+        self.push_screen(HomePage(self.session, opens_saved_answers=True))
+        self.run_worker(self.keyboard.serve())
+
+    async def on_event(self, event: Event) -> None:
+        if isinstance(event, Key | Paste) and not event.is_forwarded:
+            self.keyboard.typed.put_nowait(event)
+        else:
+            await super().on_event(event)
+
+    def post_display_hook(self) -> None:
+        if not self._batch_count and self.screen_stack and isinstance(self.screen, Page):
+            self.screen.note_drawing()
 
     def go_home(self) -> None:
         self.session.run_id = str(uuid.uuid4())
@@ -124,13 +104,18 @@ class WizardApp(App[str]):
         position = next((index for index, page in enumerate(pages) if page is current), -1)
         ahead = pages[position + 1 :] if step > 0 else pages[: max(position, 0)][::-1]
         shown = [page for page in pages if page.applies(self.session)]
-        kind = next((page for page in ahead if page in shown), None)
+        in_order = next((page for page in ahead if page in shown), None)
+        kind = redirected(self.session, current, step, in_order)
         if kind is None:
             self.go_home()
             return
         page = kind(self.session)
         page.place = f"{shown.index(kind) + 1}/{len(shown)}  "
         self.switch_screen(page)
+
+    def open_from_summary(self, page: type[Page]) -> None:
+        self.session.detour = page
+        self.switch_screen(page(self.session))
 
     def watch_run(self, start: Start | None) -> None:
         self.switch_screen(RunPage(self.session, start))

@@ -13,6 +13,7 @@ from screens.recover.opening import Opening
 from screens.run.abort import AbortPage
 from screens.run.done import DonePage
 from screens.run.question import QuestionPage
+from screens.run.switch import SwitchGuide, can_switch
 from screens.session import Attaching, BackingUp, Session
 from zinstall.model.backup import Replica
 from zinstall.model.errors import EXPLAINABLE, Unreadable, explain
@@ -23,6 +24,7 @@ from zinstall.planner.backup.other_data import summaries
 from zinstall.planner.checks.machine import is_rescue_system
 from zinstall.planner.health.wording import backup_text
 from zinstall.planner.storage.identity import runs_on
+from zinstall.planner.text.switch import last_switch_text
 from zinstall.planner.text.wording import run_title, services_text
 
 _SLOW_SECONDS = 8
@@ -48,8 +50,9 @@ class HomePage(MenuPage):
     HEADING = "Move this system onto ZFS"
     KEYS = "Up/Down choose   Enter select   PgUp/PgDn scroll   Ctrl+C quit"
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, opens_saved_answers: bool = False) -> None:
         super().__init__(session)
+        self._saved = session.saved if opens_saved_answers else None
         self._looked = False
         self._status: RunStatus | None = None
         self._backup: RunStatus | None = None
@@ -64,6 +67,7 @@ class HomePage(MenuPage):
 
     async def _look(self) -> None:
         session = self.session
+        await self.drawn()
         if not session.recorded and not session.dry_run:
             with self._reading("convert", "other"):
                 self._status = await session.backend.status()
@@ -82,6 +86,28 @@ class HomePage(MenuPage):
         self._looked = True
         self._slow.stop()
         await self.redraw()
+        if way := self._way_to_saved_answers():
+            await self.choose(way)
+        elif self._saved:
+            self.hint("The saved answers are used if you begin a new conversion.")
+
+    def _way_to_saved_answers(self) -> str | None:
+        """Unless this page has something to say first."""
+        if not self._saved or (self._status and not self._status.journal.aborted):
+            return None
+        way = "convert" if self._saved.source.root == "/" or self.session.recorded else "other"
+        return way if way in self.ways() else None
+
+    @property
+    def _switching(self) -> SwitchGuide | None:
+        if self._status and can_switch(self._status) and not self._is_converted:
+            return SwitchGuide(self.app, self.session, self._status, self.session.navigator.go_home)
+        return None
+
+    @property
+    def _is_left_behind(self) -> bool:
+        """This is the old system, and the machine has moved on to the new one."""
+        return bool(self._status and self._status.state == "switched" and not self._is_converted)
 
     @contextlib.contextmanager
     def _reading(self, *needed_by: str) -> Iterator[None]:
@@ -130,15 +156,22 @@ class HomePage(MenuPage):
 
     def _situation(self) -> Iterator[Content | str]:
         status = self._status
+        if status and not self._is_converted and (news := last_switch_text(status)):
+            yield text((news, BAD if self._is_left_behind else CAUTION))
+            if not status.resumable:
+                return
         if not (status and status.resumable):
             status = self._unfinished_backup or status
         if status and status.resumable and (current := status.journal.current):
-            yield text((f"{run_title(status.journal.job)} is unfinished.", CAUTION))
+            how = "was prepared, and has to catch up" if can_switch(status) else "is unfinished"
+            yield text((f"{run_title(status.journal.job)} {how}.", CAUTION))
             yield f'It stopped at "{current.title}" ({status.state}). {current.message}'
         elif self._is_converted:
             yield _ATTACH
             for summary in summaries(self.session.machine, self._replicas):
                 yield backup_text(summary, time.time())
+        elif status and status.state == "prepared":
+            yield f"{run_title(status.journal.job)} is prepared. This system goes on as before."
         elif status and status.state == "finished":
             yield f"{run_title(status.journal.job)} is finished."
         elif "convert" in self._unreadable:
@@ -153,7 +186,7 @@ class HomePage(MenuPage):
         for warning in self._status.warnings if self._status else ():
             yield text(("Warning: ", CAUTION), warning)
         # What speaks against converting the running system matters only if that is on offer.
-        converts_itself = not (self._is_rescue or self._is_converted)
+        converts_itself = not (self._is_rescue or self._is_converted or self._is_left_behind)
         if converts_itself and (reason := session.look_only_reason):
             yield text(("Look only: ", CAUTION), f"{reason}, so the wizard only shows a plan.")
         if session.machine.session.is_root:  # others cannot read the stored files at all
@@ -164,15 +197,17 @@ class HomePage(MenuPage):
             yield from (finding_text(f) for f in session.machine_findings if f.code != "not-root")
 
     def ways(self) -> Mapping[str, Content | str]:
-        status, ways = self._status, {}
+        status, ways = self._status, dict[str, str]()
         if not self._looked:
-            return {"quit": "Quit"}
+            return {"wait": "Please wait", "quit": "Quit"}  # an early Enter must not quit
         noun = run_noun(status.journal.job if status else None)
-        if status and status.resumable:
+        if switching := self._switching:
+            ways |= switching.ways()
+        elif status and status.resumable:
             ways["resume"] = f"Resume the {noun}"
         if self._unfinished_backup:
             ways |= {"backup-resume": "Resume the backup", "backup-abort": "Abort the backup..."}
-        if status and status.state == "finished" and not self._is_converted:
+        if status and status.state == "finished" and not (self._is_converted or switching):
             ways["summary"] = "Show what to do next"
             original = "the installed system" if status.journal.origin.rescue else "this system"
             ways["sync"] = f"Sync again: bring the copy up to date with {original}"
@@ -190,7 +225,10 @@ class HomePage(MenuPage):
             ways["recover"] = "Recover a ZFS pool: read its files, or repair its boot"
         if status and (status.resumable if self._is_converted else not status.journal.aborted):
             ways["abort"] = f"Abort the {noun}..."
-        usable = {key: way for key, way in ways.items() if key not in self._unreadable}
+        barred = self._unreadable | (
+            {"convert", "other", "abort"} if self._is_left_behind else set()
+        )
+        usable = {key: way for key, way in ways.items() if key not in barred}
         return usable | {"quit": "Quit"}
 
     def _new_runs(self) -> dict[str, str]:
@@ -204,6 +242,11 @@ class HomePage(MenuPage):
 
     async def choose(self, key: str) -> None:
         session, status = self.session, self._status
+        if key == "wait":
+            return
+        if (switching := self._switching) and key in switching.ways():
+            switching.choose(key)
+            return
         if key.startswith("backup"):
             self._turn_to_backups()
             key, status = key.removeprefix("backup-"), self._backup
@@ -212,6 +255,7 @@ class HomePage(MenuPage):
         elif key == "speed":
             BenchGuide(self.app, session).start()
         elif key in ("convert", "other"):
+            session.passphrase = None  # one that unlocked other pools is no choice for the new ones
             session.discovery = Discovery() if key == "other" else None
             session.navigator.turn_page(None, 1)
         elif key == "recover":

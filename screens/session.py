@@ -39,6 +39,7 @@ Start = Callable[[], Awaitable[None]]
 class Navigator(Protocol):
     def go_home(self) -> None: ...
     def turn_page(self, current: type | None, step: int) -> None: ...
+    def open_from_summary(self, page: type[Any]) -> None: ...
     def watch_run(self, start: Start | None) -> None: ...
     def resume_run(self, status: RunStatus, request: Request) -> None: ...
 
@@ -71,6 +72,8 @@ class Session:
     first_boot: FirstBootBackend | None = None
     backups: BackupBackend | None = None
     speed: SpeedBackend | None = None
+    saved: Answers | None = None
+    """The answers file that was opened."""
     machine: Machine = field(default_factory=Machine)
     answers: Answers = field(
         default_factory=lambda: Answers(version=ANSWERS_VERSION, target=Target(disks=()))
@@ -84,6 +87,21 @@ class Session:
     backing_up: BackingUp | None = None
     suggested: set[str] = field(default_factory=set)
     """Suggestions are filled in once, so that one that was turned down stays so."""
+    detour: type | None = None
+    """The page that was opened from the summary, until that is shown again."""
+
+    def __post_init__(self) -> None:
+        self.answers = self.saved or self.answers
+        self.return_to_running_system()
+
+    @property
+    def has_saved_answers(self) -> bool:
+        return self.saved is not None and _is_same_system(self.saved.source, self.answers.source)
+
+    @property
+    def has_saved_disks(self) -> bool:
+        is_unchanged = self.saved is not None and self.saved.target == self.answers.target
+        return is_unchanged and bool(self.disks)
 
     @property
     def runs(self) -> RunBackend:
@@ -103,18 +121,21 @@ class Session:
         self._change_source(source)
 
     def return_to_running_system(self) -> None:
-        self.discovery = self.attaching = self.backing_up = None
+        self.discovery = self.attaching = self.backing_up = self.detour = None
         if not self.recorded:
             self._change_source(Source())
 
     def _change_source(self, source: Source) -> None:
         """Answers that name one system's folders and units mean nothing for another."""
-        present = self.answers.source
-        if (present.root, present.subvolume) != (source.root, source.subvolume):
-            self.answers = self.answers.but(source=source, datasets=Datasets(), run=RunOptions())
-            if self.answers.pool.encryption == "none":
-                self.answer("pool", encryption=None)  # no consent to decrypt this one
-            self.suggested.clear()
+        if _is_same_system(self.answers.source, source):
+            return
+        self.suggested.clear()
+        if self.saved and _is_same_system(self.saved.source, source):
+            self.answers = self.saved
+            return
+        self.answers = self.answers.but(source=source, datasets=Datasets(), run=RunOptions())
+        if self.answers.pool.encryption == "none":
+            self.answer("pool", encryption=None)  # no consent to decrypt this one
 
     @property
     def look_only_reason(self) -> str | None:
@@ -147,3 +168,7 @@ class Session:
 
     def answer(self, table: str, **values: Any) -> None:
         self.answers = self.answers.but(**{table: getattr(self.answers, table).but(**values)})
+
+
+def _is_same_system(one: Source, other: Source) -> bool:
+    return (one.root, one.subvolume) == (other.root, other.subvolume)

@@ -2,6 +2,7 @@ from collections.abc import Mapping
 
 from textual.content import Content
 
+from screens.convert.pool import PoolPage
 from screens.kit.page import MenuPage
 from screens.kit.text import CAUTION, lines, text
 from screens.session import Session
@@ -41,4 +42,4 @@ class ConsolePage(MenuPage):
         if key == "yes":
             self.go_on()
         else:
-            self.action_back()
+            self.session.navigator.open_from_summary(PoolPage)

@@ -42,13 +42,12 @@ class DatasetsPage(Form):
         self._suggested = suggested_record_sizes(machine, answers, self._mounts)
         self._added = {*chosen.add, *self._suggested}
         # A suggestion that was turned down stays in the list, ready to be taken after all.
-        offered = self._suggested.keys() & session.suggested
-        declined = offered - self._standard.keys() - set(chosen.add)
+        declined = self._suggested.keys() - self._standard.keys() - set(chosen.add)
         self._dropped = {*chosen.drop, *declined}
         self._tunings = {
             place: Tuning(recordsize=size)
             for place, (_, size) in self._suggested.items()
-            if place not in offered or place in self._dropped
+            if place in self._dropped
         } | chosen.tune
 
     def _datasets(self) -> dict[str, Dataset]:
@@ -95,7 +94,8 @@ class DatasetsPage(Form):
     async def _redraw(self, place: str) -> None:
         await self.recompose()
         row = next(row for row in self.query(Picker) if row.name == place)
-        self.call_after_refresh(row.focus)
+        self.set_focus(row)
+        self.call_after_refresh(row.scroll_visible, animate=False)
 
     def action_add(self) -> None:
         self._note_drops()
@@ -154,9 +154,10 @@ class DatasetsPage(Form):
 
     def keep(self) -> None:
         """Only what is listed is kept, so that no answer names a folder that was since left out."""
+        if not self.query(Picker):  # nothing is laid out, which says nothing about these answers
+            return
         self._note_drops()
         created = [row.name or "" for row in self.query(Picker) if row.value == "create"]
-        self.session.suggested.update(self._suggested)
         self.session.answer(
             "datasets",
             drop=tuple(place for place in self._standard if place in self._dropped),

@@ -9,11 +9,12 @@ from screens.kit.text import CAUTION, STRONG, hanging, lines, text
 from screens.kit.widgets import Menu
 from screens.session import Session
 from zinstall.model.disk import Disk
+from zinstall.model.finding import Finding
 from zinstall.model.text import some_of
 from zinstall.planner.storage.disks import obstacles, other_systems
 from zinstall.planner.storage.erasing import is_failing, leftovers_on
 from zinstall.planner.storage.pools import free_pool_name, taken_pool_names
-from zinstall.planner.storage.topology import topologies_for
+from zinstall.planner.storage.topology import find_targets, topologies_for
 from zinstall.planner.text.advice import no_disk_options
 
 
@@ -36,7 +37,10 @@ class DiskPage(DiskListPage):
         return obstacles(self.session.machine, disk)
 
     def words(self) -> Content:
+        answers = self.session.answers
+        found = find_targets(self.session.machine, answers) if answers.target.disks else ()
         return lines(
+            *([text((found.message, CAUTION))] if isinstance(found, Finding) else []),
             "The system is copied to this disk, the target. Everything on it is lost.",
             "For a mirror or raidz (ZFS's kinds of RAID), mark several disks with Space.",
         )

@@ -7,11 +7,16 @@ from textual.widgets import Static
 from screens.kit.page import Form
 from screens.kit.text import text
 from screens.kit.widgets import Entry, Field, Picker
+from zinstall.model.answers import RunOptions
 from zinstall.model.names import UNIT_NAME
 from zinstall.model.sizes import is_size_or_empty
 from zinstall.model.transfer import WORKERS
 from zinstall.planner.checks.choices import rescue_obstacle
 
+_SWITCH = (
+    "Nothing is stopped while the new system is prepared. The final pass runs during one reboot, "
+    "at a moment that you choose afterwards."
+)
 _SERVICES = "zinstall stops the services that write. SSH, the network and your login stay up."
 _RESCUE = (
     "zinstall pauses, so that you can enter systemd's rescue mode with `systemctl rescue` and "
@@ -86,7 +91,7 @@ class DowntimePage(Form):
             ),
             classes="intro",
         )
-        ways = (
+        ways = {"switch": _SWITCH} | (
             {"services": f"{_SERVICES} Rescue mode is not offered: {obstacle}."}
             if obstacle
             else {"services": _SERVICES, "rescue": _RESCUE}
@@ -94,7 +99,7 @@ class DowntimePage(Form):
         yield Picker(
             "Make it quiet by",
             ways,
-            options.quiesce if options.quiesce in ways else "services",
+            options.quiesce if options.quiesce in ways else "switch",
             "quiesce",
         )
         yield Field(
@@ -112,6 +117,22 @@ class DowntimePage(Form):
         yield Picker(
             "Restart services", _RESTART, "yes" if options.restart_services else "no", "restart"
         )
+
+    def on_mount(self) -> None:
+        self._show_what_applies()
+
+    def on_picker_changed(self, event: Picker.Changed) -> None:
+        self._show_what_applies()
+
+    def _show_what_applies(self) -> None:
+        """A switch stops no services. An answer about them stays in sight once it is given."""
+        if self.session.machine.rescue:
+            return
+        stops, pickers = self.value("quiesce") != "switch", {p.name: p for p in self.query(Picker)}
+        self.query(Field).first().display = stops or bool(self.value("keep"))
+        for name, default in (("writers", RunOptions().writers), ("restart", "no")):
+            picker = pickers[name]
+            picker.display = stops or picker.value != default or picker.has_focus
 
     def keep(self) -> str | None:
         problems = self._keep_quiet(), self._keep_workers(), self._keep_limit()

@@ -4,6 +4,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
+from screens.convert.suggestions import change_what_is_copied
 from screens.kit.page import Form, Scroller
 from screens.kit.text import heading, lines, text
 from screens.kit.widgets import Entry, Field
@@ -15,7 +16,7 @@ from zinstall.planner.source.essentials import exclusion_findings
 
 class ExclusionsPage(Form):
     HEADING = "Paths to leave out"
-    KEYS = "Enter add the path, or continue when the line is empty   Esc back"
+    KEYS = "Enter add the path, or go back when the line is empty   Esc back"
 
     def body(self) -> Iterable[Widget]:
         yield Static(
@@ -66,6 +67,6 @@ class ExclusionsPage(Form):
             for m, how in source.mounts.items()
             if how != "copy" or not is_within_any(m, paths)
         }
-        self.session.answer("source", exclude=paths, mounts=mounts)
+        change_what_is_copied(self.session, exclude=paths, mounts=mounts)
         entry.clear()
         self.query_one("#listing", Static).update(self._listing())

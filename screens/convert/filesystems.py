@@ -3,15 +3,18 @@ from collections.abc import Iterable
 from textual.widget import Widget
 from textual.widgets import Static
 
+from screens.convert.suggestions import change_what_is_copied
 from screens.kit.page import Form, Scroller
 from screens.kit.text import CAUTION, text
 from screens.kit.widgets import Picker
+from screens.session import Session
 from zinstall.model.paths import is_within_any
 from zinstall.model.plan import MountPlan
 from zinstall.model.systems import SYSTEM_MOUNTS
 from zinstall.model.text import size_text, some_of
 from zinstall.planner.source.mounts import plan_mounts
 
+_MOST_FIXED = 5
 _MEANINGS = {
     "copy": "Its files are copied into the pool.",
     "keep": "It stays where it is, and the new system mounts it as before.",
@@ -22,22 +25,26 @@ _MEANINGS = {
 class FilesystemsPage(Form):
     HEADING = "Filesystems"
 
-    @property
-    def _unmounted(self) -> set[str]:
-        rescue = self.session.machine.rescue
-        return set(rescue.unmounted if rescue else ()) - set(SYSTEM_MOUNTS)
-
     def body(self) -> Iterable[Widget]:
         mounts = plan_mounts(self.session.machine, self.session.answers.source)
         stored = [mount for mount in mounts if not mount.virtual]
+        fixed = [m.target for m in stored if m.treatment == "skip" and not m.choices]
+        counted_only = set(fixed if len(fixed) > _MOST_FIXED else ()) - _unmounted(self.session)
+        stored = [mount for mount in stored if mount.target not in counted_only]
         width = min(max((len(mount.target) for mount in stored), default=0) + 4, 34)
         places = {mount.target for mount in mounts if mount.virtual}
-        virtual = ", ".join(p for p in sorted(places) if not is_within_any(p, places - {p}))
+        virtual = [p for p in sorted(places) if not is_within_any(p, places - {p})]
+        skipped = {
+            "These are on no disk, and so are skipped": virtual,
+            "These cannot be copied or kept, and so are skipped": sorted(counted_only),
+        }
         yield Static(
             text("Each filesystem is copied to the pool, kept where it is, or skipped."),
             classes="intro",
         )
-        if unopened := [m.target for m in stored if m.target in self._unmounted and m.choices]:
+        if unopened := [
+            m.target for m in stored if m.target in _unmounted(self.session) and m.choices
+        ]:
             caution = (
                 f"These could not be opened, and so are not copied: {some_of(unopened)}. "
                 "Choose keep or skip for each."
@@ -45,8 +52,10 @@ class FilesystemsPage(Form):
             yield Static(text((caution, CAUTION)), classes="intro")
         yield Scroller(
             *(_row(mount, width) for mount in stored),
-            Static(
-                text(f"\nThese are on no disk, and so are skipped: {virtual}" if virtual else "")
+            *(
+                Static(text(f"\n{why}: {some_of(named, 2)}"))
+                for why, named in skipped.items()
+                if named
             ),
         )
 
@@ -59,14 +68,27 @@ class FilesystemsPage(Form):
             planned = next(m for m in plan_mounts(session.machine, source) if m.target == target)
             departs = treatment != planned.treatment and treatment in planned.choices
             # What could not be opened is left behind only on the user's word, default or not.
-            if departs or target in self._unmounted:
+            if departs or target in _unmounted(session):
                 source = source.but(mounts={**source.mounts, target: treatment})
             elif treatment != planned.treatment:
                 return (
                     f"{target} cannot be copied, since the filesystem that it is mounted in is not."
                 )
-        session.answer("source", mounts=source.mounts)
+        change_what_is_copied(session, mounts=source.mounts)
         return None
+
+
+class UnopenedFilesystemsPage(FilesystemsPage):
+    """On the way to the summary, when no default may be taken for granted."""
+
+    @classmethod
+    def applies(cls, session: Session) -> bool:
+        return bool(_unmounted(session))
+
+
+def _unmounted(session: Session) -> set[str]:
+    rescue = session.machine.rescue
+    return set(rescue.unmounted if rescue else ()) - set(SYSTEM_MOUNTS)
 
 
 def _row(mount: MountPlan, width: int) -> Picker:

@@ -12,7 +12,7 @@ from zinstall.model.finding import blockers
 from zinstall.model.sizes import is_size_or_empty, short_size
 from zinstall.model.text import size_text
 from zinstall.planner.defaults import settled
-from zinstall.planner.storage.memory import suggested_arc_limit, swap_size
+from zinstall.planner.storage.memory import swap_size
 
 _SWAP = {
     "none": "Having no swap saves room, but programs are killed sooner when the memory runs out.",
@@ -30,7 +30,6 @@ _ARC = (
     "programs, but makes reading slower. It can be changed later."
 )
 _OLD_SWAP = "What you choose replaces the old swap space."
-_ARC_LIMIT = "arc-limit"
 
 
 class MemoryPage(Form):
@@ -39,8 +38,6 @@ class MemoryPage(Form):
     def body(self) -> Iterable[Widget]:
         session = self.session
         machine, swap, limit = session.machine, session.answers.swap, session.answers.pool.arc_max
-        if _ARC_LIMIT not in session.suggested and (suggested := suggested_arc_limit(machine)):
-            limit = limit or short_size(suggested)
         self._followed = settled(machine, session.answers.but(swap=SwapOptions())).swap
         memory = f"This machine has {size_text(machine.memory)} of memory. " * bool(machine.memory)
         yield Static(
@@ -89,10 +86,7 @@ class MemoryPage(Form):
         limit = self.value("arc").strip()
         if not is_size_or_empty(limit):
             return "The ARC limit needs its unit, such as 512M or 2G."
-        problem = self._answer_unless("arc-limit", "pool", arc_max=limit or None)
-        if problem is None:
-            self.session.suggested.add(_ARC_LIMIT)
-        return problem
+        return self._answer_unless("arc-limit", "pool", arc_max=limit or None)
 
     def _answer_unless(self, code: str, table: str, **values: Any) -> str | None:
         """Takes the values, unless they lead to the blocker with this code."""

@@ -1,54 +1,62 @@
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from screens.convert.saving import offer_to_save
 from screens.kit.confirmation import ConfirmationPage
+from screens.kit.page import Scroller
 from screens.kit.pictures import dataset_tree
-from screens.kit.prompt import Prompt
-from screens.kit.text import GOOD, heading, lines, text
+from screens.kit.text import heading, lines
 from screens.session import Session
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Progress
-from zinstall.model.finding import blocker
-from zinstall.model.text import counted, printable
+from zinstall.model.finding import blocker, blockers
+from zinstall.model.text import counted, printable, size_text
 from zinstall.planner.boot.changes import change_lines
 from zinstall.planner.checks.target import with_survey
+from zinstall.planner.storage.partitions import root_pool_room
 from zinstall.planner.text.wording import downtime_text, mount_text, storage_lines, survey_text
 from zinstall.planner.upkeep import upkeep_text
 
 _SCANNING = "Scanning the files for the room that they need"
 _LEAST_PASS_SECONDS = 5
+_MOST_LISTED, _MOST_DATASET_ROWS = 8, 24
 
 
 class ReviewPage(ConfirmationPage):
-    KEYS = "Up/Down, PgUp/PgDn scroll   F2 save the answers   Esc back"
+    KEYS = "PgUp/PgDn scroll   F2 save the answers   F3 all commands   Esc back"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f2,ctrl+s", "save")]
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, session.plan(), session.disks)
-        scans = self.plan.layout and not session.look_only_reason
-        self._scan = f"{_SCANNING}..." if scans else ""
-        self._saved_as = ""
+        self._is_scanning = bool(self.plan.layout and not session.look_only_reason)
+        self._scan = f"{_SCANNING}..." if self._is_scanning else ""
         self._sizes: dict[str, int] = {}
 
     def on_mount(self) -> None:
-        if self._scan:
+        if self._is_scanning:
             self.run_worker(self._survey())
+
+    def outlook(self) -> str:
+        return self._scan
+
+    def reason_to_wait(self) -> str | None:
+        return "The erase can be confirmed once the scan has ended." if self._is_scanning else None
 
     async def _survey(self) -> None:
         # The scan reports from another thread.
         latest: deque[Progress] = deque(maxlen=1)
 
         def show_count() -> None:
-            if latest:
+            if latest and self._is_scanning:
                 self._scan = (
                     f"{_SCANNING}: {counted(latest[0].files, 'entry', 'entries')} so far..."
                 )
-                self.show_details()
+                self.show_prompt()
 
         began, counter = time.monotonic(), self.set_interval(1, show_count)
         try:
@@ -61,55 +69,59 @@ class ReviewPage(ConfirmationPage):
             )
             self.plan, self._scan = self.plan.but(findings=(failure, *self.plan.findings)), ""
         else:
-            self.plan, self._scan = with_survey(self.plan, survey), survey_text(survey)
-            self._sizes = survey.sizes
-            if not self.session.machine.rescue:
-                # The final pass and its check together do less than this scan did.
-                seconds = max(time.monotonic() - began, _LEAST_PASS_SECONDS)
-                self._scan += f"\n{downtime_text(seconds)}"
+            self.plan, self._sizes = with_survey(self.plan, survey), survey.sizes
+            self._scan = (
+                f"{survey_text(survey)} {self._room_and_downtime(time.monotonic() - began)}"
+            )
         counter.stop()
+        self._is_scanning = False
         self.show_details()
+        self.show_prompt()
+        self.hint("")
+        if blockers(self.plan.findings):
+            self.query_one(Scroller).scroll_home(animate=False)
+
+    def _room_and_downtime(self, scan_seconds: float) -> str:
+        job = self.plan.job
+        assert job
+        # The final pass and its check together do less than this scan did.
+        downtime = (
+            "The system is not running, so it is down until you start the new one."
+            if job.origin.rescue
+            else downtime_text(max(scan_seconds, _LEAST_PASS_SECONDS), job.origin.switches)
+        )
+        return f"The pool holds {size_text(root_pool_room(job.layout))}.\n{downtime}"
 
     def plan_rows(self) -> Iterator[Content | str]:
-        layout, selection = self.plan.layout, self.plan.selection
-        if self._scan:
-            yield self._scan
-        if layout:
+        if layout := self.plan.layout:
             title = "Each new disk" if len(layout.disks) > 1 else "The new disk"
             yield lines("", heading(title), *storage_lines(layout), upkeep_text(layout.upkeep))
-            yield lines("", heading("Datasets"), *dataset_tree(layout, self._sizes))
-        yield lines("", heading("Filesystems"))
-        yield from (mount_text(mount) for mount in selection.mounts if not mount.virtual)
-        yield from (f"skipped {printable(path)}" for path in selection.omitted)
-        yield from (f"excluded {printable(path)}" for path in selection.exclude)
+            tree = list(dataset_tree(layout, self._sizes))
+            yield lines("", heading("Datasets"), *_first(tree, _MOST_DATASET_ROWS))
+        yield lines("", heading("Filesystems"), *_first(self._filesystems(), _MOST_LISTED))
+        if changes := self.plan.changes:
+            yield f"\nF3 shows the {counted(len(changes), 'setting')} that will differ in the copy."
+
+    def long_rows(self) -> Iterator[Content | str]:
         if self.plan.changes:
             yield lines("", heading("Changes in the copy"), *change_lines(self.plan.changes))
+        if layout := self.plan.layout:
+            yield lines("", heading("Datasets"), *dataset_tree(layout, self._sizes))
+        yield lines("", heading("Filesystems"), *self._filesystems())
+
+    def _filesystems(self) -> list[str]:
+        selection = self.plan.selection
+        return [
+            *(mount_text(mount) for mount in selection.mounts if not mount.virtual),
+            *(f"excluded {printable(path)}" for path in selection.exclude),
+            *(f"skipped {printable(path)}" for path in selection.omitted),
+        ]
 
     def action_save(self) -> None:
-        words = text(
-            "`zinstall convert --config FILE` repeats these answers unattended. "
-            "The passphrase is not saved."
-        )
+        offer_to_save(self)
 
-        def saved() -> None:
-            self.hint(text((f"Saved as {self._saved_as}.", GOOD)))
 
-        self.app.push_screen(
-            Prompt(
-                self.session,
-                "Save the answers",
-                words,
-                "Save as",
-                self._save,
-                saved,
-                "zinstall.toml",
-            )
-        )
-
-    def _save(self, path: str) -> str | None:
-        try:
-            self.session.backend.save_answers(self.session.answers, path)
-        except EXPLAINABLE as error:
-            return explain(error)
-        self._saved_as = path
-        return None
+def _first(rows: Sequence[str], most: int) -> Sequence[str]:
+    if len(rows) <= most:
+        return rows
+    return [*rows[: most - 1], f"F3 shows {len(rows) - most + 1:,} more."]

@@ -12,7 +12,7 @@ from screens.session import Session
 from zinstall.model.answers import Source
 from zinstall.model.errors import EXPLAINABLE, SourceLocked, explain
 from zinstall.model.finding import blockers
-from zinstall.model.systems import Discovery, InstalledSystem
+from zinstall.model.systems import Discovery
 from zinstall.model.text import printable, some_of
 
 
@@ -35,7 +35,13 @@ class SystemsPage(MenuPage):
 
     def on_mount(self) -> None:
         if self._searching:
-            self.work_on(self._search)
+            self.work_on(self._begin)
+
+    async def _begin(self) -> None:
+        await self.drawn()
+        await self._search()
+        if (saved := self.session.saved) and saved.source.root != "/":
+            await self._open(saved.source, saved.source.root)
 
     async def _search(self) -> None:
         self._searching, self._trouble = True, ""
@@ -87,7 +93,8 @@ class SystemsPage(MenuPage):
         elif key == "unlock":
             self._ask_to_unlock(f"Locked: {some_of(self._found.locked)}.")
         elif key.isdigit():
-            await self._open(self._found.systems[int(key)])
+            system = self._found.systems[int(key)]
+            await self._open(Source(root=system.root, subvolume=system.subvolume), system.device)
 
     def _ask_to_unlock(self, reason: str) -> None:
         self.app.push_screen(
@@ -100,15 +107,17 @@ class SystemsPage(MenuPage):
         if not self._trouble and set(locked) <= set(self._found.locked):
             self._ask_to_unlock(f"That passphrase does not unlock {some_of(locked)}.")
 
-    async def _open(self, system: InstalledSystem) -> None:
-        self.hint(printable(f"Opening {system.device}..."))
+    async def _open(self, source: Source, device: str) -> None:
+        self.hint(printable(f"Opening {device}..."))
         try:
-            await self.session.open_system(Source(root=system.root, subvolume=system.subvolume))
+            await self.session.open_system(source)
         except SourceLocked as error:
             self.hint("")
             self.app.push_screen(
                 SourcePassphrasePage(
-                    self.session, str(error), lambda: self.work_on(partial(self._open, system))
+                    self.session,
+                    str(error),
+                    lambda: self.work_on(partial(self._open, source, device)),
                 )
             )
         except EXPLAINABLE as error:

@@ -1,5 +1,6 @@
-"""What both reviews share: the disks to be erased, the plan, and the phrase that starts it."""
+"""What the reviews share: the disks to be erased, the plan, and the phrase that starts it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
@@ -14,7 +15,7 @@ from screens.kit.text import BAD, CAUTION, finding_text, heading, lines, text
 from screens.kit.widgets import Entry
 from screens.session import Session
 from zinstall.model.disk import Disk
-from zinstall.model.finding import blockers
+from zinstall.model.finding import Finding, blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import printable, size_text
 from zinstall.planner.storage.disks import contents
@@ -23,14 +24,16 @@ from zinstall.planner.text.wording import stage_lines
 # What fits above the plan on 24 lines.
 _MOST_IN_FULL, _MOST_IN_TABLE = 2, 8
 _MODEL_WIDTH = 18
+_MOST_ALIKE = 3
 
 
 class ConfirmationPage(Page):
     HEADING = "Review"
-    KEYS = "Up/Down, PgUp/PgDn scroll   Esc back"
+    KEYS = "Up/Down, PgUp/PgDn scroll   F3 all commands   Esc back"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "scroll_line(-1)", priority=True),
         Binding("down", "scroll_line(1)", priority=True),
+        Binding("f3,ctrl+o", "show_everything"),
     ]
 
     def __init__(self, session: Session, plan: Plan, disks: Sequence[Disk]) -> None:
@@ -39,8 +42,19 @@ class ConfirmationPage(Page):
         self._phrase = " ".join(["erase", *map(_short_name, disks)])
 
     def plan_rows(self) -> Iterable[Content | str]:
-        """What is shown between the findings and the commands."""
+        """What is shown after the findings."""
         raise NotImplementedError
+
+    def long_rows(self) -> Iterable[Content | str]:
+        """What is shown only with the commands."""
+        return ()
+
+    def outlook(self) -> str:
+        """What stands beside the prompt."""
+        return ""
+
+    def reason_to_wait(self) -> str | None:
+        return None
 
     def body(self) -> Iterable[Widget]:
         disks = self._disks
@@ -55,7 +69,7 @@ class ConfirmationPage(Page):
         if reason := self.session.look_only_reason:
             yield Static(text((f"The tour ends here, since {reason}.", CAUTION)), classes="last")
         else:
-            yield Static(text(f'To begin, type "{self._phrase}":'), classes="last")
+            yield Static(self._prompt(), id="prompt", classes="last")
             entry = Entry()
             entry.id = "phrase"
             yield entry
@@ -63,16 +77,33 @@ class ConfirmationPage(Page):
     def show_details(self) -> None:
         self.query_one("#details", Static).update(self._details())
 
+    def show_prompt(self) -> None:
+        self.query_one("#prompt", Static).update(self._prompt())
+
+    def _prompt(self) -> Content:
+        if blockers(self.plan.findings):
+            prompt = text(('It cannot begin until each "Stop" above is mended.', BAD))
+        else:
+            prompt = text(self.reason_to_wait() or f'To begin, type "{self._phrase}":')
+        return lines(*self.outlook().splitlines(), prompt)
+
     def _details(self) -> Content:
-        grave = [finding_text(f) for f in self.plan.findings if f.level != "note"]
-        notes = [finding_text(f) for f in self.plan.findings if f.level == "note"]
+        grave = _counted([f for f in self.plan.findings if f.level != "note"])
+        notes = _counted([f for f in self.plan.findings if f.level == "note"])
         rows = [*grave, *[""] * bool(grave), *self._bars(), *notes, *self.plan_rows()]
         if len(self._disks) > _MOST_IN_FULL:
             rows += ["", heading("The disks to erase"), *_in_full(self._disks)]
+        return lines(*rows)
+
+    def action_show_everything(self) -> None:
+        rows: list[Content | str] = []
         for stage in self.session.backend.stages(self.plan):
             if listed := stage_lines(stage, "$ "):
                 rows += ["", heading(f"Commands: {stage.node}"), *listed]
-        return lines(*rows)
+        rows += self.long_rows()
+        if self.plan.findings:
+            rows += ["", heading("Findings"), *map(finding_text, self.plan.findings)]
+        self.app.push_screen(WholePlanPage(self.session, lines(*rows[1:])))
 
     def _bars(self) -> Iterator[Content | str]:
         if job := self.plan.job:
@@ -88,10 +119,40 @@ class ConfirmationPage(Page):
             return
         if obstacles := blockers(self.plan.findings):
             self.complain(f"It cannot begin. {obstacles[0].message}")
+        elif reason := self.reason_to_wait():
+            self.complain(f"Nothing was erased. {reason}")
         elif event.value.split() != self._phrase.split():
             self.complain(f'Nothing is erased until you type "{self._phrase}".')
         else:
             self.session.begin(self.plan)
+
+
+class WholePlanPage(Page):
+    HEADING = "The whole plan"
+    KEYS = "Up/Down, PgUp/PgDn, Home/End scroll   Esc back"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f3,ctrl+o", "escape")]
+
+    def __init__(self, session: Session, words: Content) -> None:
+        super().__init__(session)
+        self._words = words
+
+    def body(self) -> Iterable[Widget]:
+        yield Scroller(Static(self._words), can_focus=True)
+
+    def action_back(self) -> None:
+        self.app.pop_screen()
+
+
+def _counted(findings: Sequence[Finding]) -> list[Content]:
+    """Of many findings of one kind, the first few."""
+    totals, seen, rows = Counter((f.level, f.code) for f in findings), Counter[object](), []
+    for finding in findings:
+        seen[kind := (finding.level, finding.code)] += 1
+        if seen[kind] <= _MOST_ALIKE:
+            rows.append(finding_text(finding))
+        elif seen[kind] == _MOST_ALIKE + 1:
+            rows.append(text(f"F3 shows {totals[kind] - _MOST_ALIKE:,} more of this kind."))
+    return rows
 
 
 def _short_name(disk: Disk) -> str:
@@ -100,8 +161,7 @@ def _short_name(disk: Disk) -> str:
 
 def _in_full(disks: Sequence[Disk]) -> Iterator[str]:
     for disk in disks:
-        yield printable(f"{_short_name(disk)}: {disk.description}")
-        yield f"  Present contents: {contents(disk)}"
+        yield printable(f"{_short_name(disk)}: {disk.description}. Contents: ") + contents(disk)
 
 
 def _table(disks: Sequence[Disk]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """The frame that every screen shares, and its two kinds: forms and menus."""
 
+import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import ClassVar
@@ -17,6 +19,8 @@ from textual.worker import Worker
 from screens.kit.text import BAD, CAUTION, text
 from screens.kit.widgets import Entry, Menu, Picker
 from screens.session import Session
+
+_DRAWING_SECONDS = 10
 
 
 class Scroller(VerticalScroll, can_focus=False):
@@ -53,6 +57,7 @@ class Page(Screen[None]):
         self.unfinished = ""
         """Work that leaving the page would cut short."""
         self._way_out: Callable[[], object] | None = None
+        self._is_drawn = asyncio.Event()
 
     @classmethod
     def applies(cls, session: Session) -> bool:
@@ -72,6 +77,15 @@ class Page(Screen[None]):
         yield Vertical(*self.body(), id="body")
         yield Static(id="hint")
         yield Static(text(self.KEYS), id="keys")
+
+    def note_drawing(self) -> None:
+        if not self._is_drawn.is_set() and any(keys.region for keys in self.query("#keys")):
+            self._is_drawn.set()
+
+    async def drawn(self) -> None:
+        """Work that begins earlier can hold up the page that says what is going on."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._is_drawn.wait(), _DRAWING_SECONDS)
 
     def hint(self, words: str | Content) -> None:
         self.query_one("#hint", Static).update(text(words) if isinstance(words, str) else words)
@@ -189,4 +203,4 @@ class MenuPage(Page):
 
     async def redraw(self) -> None:
         await self.recompose()
-        self.query_one(Menu).focus()
+        self.set_focus(self.query_one(Menu))

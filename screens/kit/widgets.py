@@ -40,6 +40,8 @@ class Picker(Static, can_focus=True):
         width: int = LABEL_WIDTH,
     ) -> None:
         super().__init__(name=name)
+        if value not in choices:  # an answers file has more values than the pages offer
+            choices = {**choices, value: "This value is from the saved answers."}
         self._label, self._choices, self._width = label, choices, width
         self.value, self.detail = value, detail
 
@@ -75,8 +77,9 @@ class Entry(Input):
         secret: bool = False,
         when_empty: str = "",
     ) -> None:
+        # Nobody could see that a passphrase was added to an earlier one, so it replaces that.
         super().__init__(
-            value, when_empty, password=secret, compact=True, select_on_focus=False, name=name
+            value, when_empty, password=secret, compact=True, select_on_focus=secret, name=name
         )
         self.explanation = explanation
 

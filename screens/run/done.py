@@ -22,8 +22,8 @@ class DonePage(EndingPage):
         findings = gravest_first(private.findings) if private else ()
         job = self.job
         result = (
-            finished_text(job)
-            if job and job.workflow != "convert"
+            finished_text(self.status.journal)
+            if self.status and job and job.workflow != "convert"
             else "The copy and its boot set-up are verified. Its pools are exported (closed)."
         )
         return lines(
@@ -61,4 +61,5 @@ class DonePage(EndingPage):
             proving = FirstBootGuide(app, session)
             (proving.try_once if key == "trial" else proving.check_copy)(sync, come_back)
         else:
-            self.leave(finished_text(job) if job else "", *(f"- {step}" for step in self._steps()))
+            result = finished_text(self.status.journal) if self.status else ""
+            self.leave(result, *(f"- {step}" for step in self._steps()))

@@ -14,18 +14,22 @@ from screens.kit.pictures import speed_graph
 from screens.kit.source_passphrase import SourcePassphrasePage
 from screens.kit.text import BAD, CAUTION, GOOD, STRONG, lines, text
 from screens.run.done import DonePage
+from screens.run.narration import Narration
+from screens.run.prepared import PreparedPage
 from screens.run.question import QuestionPage
 from screens.run.stopped import StoppedPage
+from screens.run.switch import ScheduledPage, can_switch
 from screens.session import Session, Start
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord
-from zinstall.model.text import duration_text
+from zinstall.model.text import duration_text, printable
 from zinstall.planner.text.wording import RUN_WORDS, log_lines, progress_text
 
 LOG_LINES = 5000
 _NODE_WIDTH = 32
 _GRAPHED = 400
+_AFTER_THE_REBOOT = "Log in again after the reboot. `zinstall status` then says how it went."
 _MARKS = {
     "done": ("ok", GOOD),
     "running": (">>", STRONG),
@@ -56,9 +60,12 @@ class RunPage(Page):
         self._workflow = session.workflow
         self._has_started = asyncio.Event()
         self._noted_in: str | None = None
+        self._narration = Narration()
+        self._is_scheduled = False
+        self._switches = self._request.switch is not None
 
     def title_words(self) -> str:
-        return RUN_WORDS[self._workflow].doing
+        return "Switching" if self._switches else RUN_WORDS[self._workflow].doing
 
     def body(self) -> Iterable[Widget]:
         yield Static(id="nodes")
@@ -81,7 +88,11 @@ class RunPage(Page):
                 self._records = {record.name: record for record in status.journal.nodes}
                 self._show_nodes()
             async for event in backend.follow():
+                if event.kind == "rebooting":  # no end follows, and the worker must be left alone
+                    self.app.exit(printable(f"{event.text}\n{_AFTER_THE_REBOOT}", keep_lines=True))
+                    return
                 self._show(event)
+                await self._mind_the_schedule(event)
             status = await backend.status()
         except EXPLAINABLE as error:
             event, status = Event(kind="end", outcome="refused", text=explain(error)), None
@@ -93,8 +104,11 @@ class RunPage(Page):
                 SourcePassphrasePage(session, event.text, resume, session.navigator.go_home)
             )
             return
-        if status and event.outcome == "done":
-            page: Page = DonePage(session, status)
+        is_called_off = self._is_scheduled and event.outcome == "interrupted"
+        if status and can_switch(status) and (event.outcome == "done" or is_called_off):
+            page: Page = PreparedPage(session, status, is_called_off)
+        elif status and event.outcome == "done":
+            page = DonePage(session, status)
         elif status and event.question and event.question.key == PASSPHRASE:
             session.passphrase, found = None, status
             page = UnlockPage(
@@ -108,6 +122,17 @@ class RunPage(Page):
         else:
             page = StoppedPage(session, status, event, list(self._last_lines))
         self.app.switch_screen(page)
+
+    async def _mind_the_schedule(self, event: Event) -> None:
+        if event.kind == "scheduled":
+            self._is_scheduled = self._switches = True
+            self.query_one("#title", Static).update(self.title_text())
+            self._show_progress(Progress(activity="Waiting for the time of the switch..."))
+            await self._close_dialogs()
+            await self.app.push_screen(ScheduledPage(self.session, event.text))
+        elif self._is_scheduled and (event.kind, event.state) == ("node", "running"):
+            self._is_scheduled = False
+            await self._close_dialogs()
 
     async def _close_dialogs(self) -> None:
         while self.app.screen is not self:
@@ -129,8 +154,8 @@ class RunPage(Page):
         elif event.kind in ("note", "warning"):
             self._noted_in = event.node if event.kind == "note" else None
             self.hint(text((event.text, CAUTION if event.kind == "warning" else "")))
-        if shown := log_lines(event):
-            self._last_lines += shown
+        self._last_lines += log_lines(event)
+        if shown := self._narration.lines(event):
             self.query_one(SearchableLog).write_lines(shown)
 
     def _show_nodes(self) -> None:
@@ -159,20 +184,21 @@ class RunPage(Page):
         self.action_back()
 
     def action_back(self) -> None:
-        self.app.push_screen(LeavePage(self.session, self._has_started))
+        self.app.push_screen(LeavePage(self.session, self._has_started, self._switches))
 
 
 class LeavePage(MenuPage):
     HEADING = "The run is under way"
 
-    def __init__(self, session: Session, has_started: asyncio.Event) -> None:
+    def __init__(self, session: Session, has_started: asyncio.Event, switches: bool) -> None:
         super().__init__(session)
-        self._has_started = has_started
+        self._has_started, self._switches = has_started, switches
 
     def words(self) -> Content:
         return text(
             "The run goes on even if you close this window. If it is stopped, in whatever way, "
-            "nothing is lost, and you can start `zinstall` again to resume it."
+            "nothing is lost, and you can start `zinstall` again to resume it.",
+            ("\n\nUnless it is stopped, it reboots this machine." * self._switches, CAUTION),
         )
 
     def ways(self) -> Mapping[str, Content | str]:

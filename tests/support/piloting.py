@@ -6,6 +6,7 @@ import re
 from unittest import mock
 
 from textual._compositor import Compositor
+from textual._xterm_parser import XTermParser
 
 from screens.app import WizardApp
 from steps.common.system_record import described_by
@@ -17,23 +18,34 @@ from zinstall.model.system_record import Known
 from zinstall.model.transfer import Survey
 
 _DRAW = Compositor.render_update
-TO_THE_REVIEW = (
-    "Convert this system",
-    "disk to erase",
-    "ashift",
-    "Filesystems",
-    "leave out",
-    "Pool options",
-    "Swap and memory",
-    "Datasets",
-    "Upkeep",
-    "final pass",
-)
+TO_THE_REVIEW = ("Convert this system", "disk to erase", "Continue with these answers")
+PREPARED = "Switch now, at a time, or later"
 
 
 class User:
     def __init__(self, app, pilot):
-        self.app, self.press, self.settle = app, pilot.press, pilot.pause
+        self.app, self._pilot = app, pilot
+
+    async def press(self, *keys):
+        for key in keys:
+            await self._pilot.press(key)
+            await self._keys_are_handled()
+
+    async def settle(self):
+        await self._pilot.pause()
+        await self._keys_are_handled()
+
+    async def _keys_are_handled(self):
+        handled = asyncio.ensure_future(self.app.keyboard.typed.join())
+        await asyncio.wait((handled, self.app.task), return_when="FIRST_COMPLETED")
+        handled.cancel()
+        await self._pilot.pause(0)
+
+    async def types_ahead(self, burst):
+        """As a terminal sends it, all at once."""
+        for event in XTermParser().feed(burst):
+            self.app.post_message(event)
+        await self.settle()
 
     @property
     def answers(self):
@@ -66,10 +78,20 @@ class User:
     async def accepts_until(self, page):
         """Takes the defaults up to the page with this heading."""
         for _ in range(20):
-            if page in self.screen.partition("\n")[0]:
+            title = self.screen.partition("\n")[0]
+            if page in title:
                 return
-            await self.press("enter")
+            await self.press(*["home"] * ("Summary" in title), "enter")
         raise AssertionError(f"{page} is not reached from:\n{self.screen}")
+
+    async def opens(self, topic):
+        """From the summary, after taking the defaults up to that."""
+        await self.accepts_until("Summary")
+        await self.picks(topic)
+
+    async def confirms(self, phrase):
+        await self.sees("To begin, type")
+        await self.types(phrase)
 
     async def scrolls_to(self, phrase):
         for _ in range(80):
@@ -80,7 +102,7 @@ class User:
 
     async def picks(self, row):
         await self.sees(row)
-        for _ in range(8):
+        for _ in range(20):
             if f"> {row}" in re.sub(r"> \[.\] ", "> ", self.screen):
                 return await self.press("enter")
             await self.press("down")

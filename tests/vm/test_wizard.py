@@ -1,4 +1,4 @@
-"""The whole job by keystrokes: a busy stock system, default options, UEFI with the shim."""
+"""The whole job by keystrokes: a busy stock system whose services are stopped, under the shim."""
 
 import re
 
@@ -19,23 +19,22 @@ def firmware(guest):
 
 
 def walk_to_the_review(terminal):
-    pages = (
-        ("Convert this system",),
-        ("/dev/nvme0n1", "serial NEW, health ok", "cannot be chosen: it holds the running system"),
-        ("Detected for /dev/nvme0n1: 12", "smartctl"),
-        ("Filesystems", "/boot/efi"),
-        ("Paths to leave out",),
-        ("Pool options", "zstd"),
-        ("Swap and memory", "Hibernation is turned off"),
-        ("Datasets", "rpool/var/log"),
-        ("Upkeep",),
-        ("The final pass",),
-        ("on this system: gdisk", "in the copy only: zfs-initramfs"),
+    terminal.wait_for("Convert this system")
+    terminal.press("enter")
+    terminal.wait_for(
+        "/dev/nvme0n1", "serial NEW, health ok", "cannot be chosen: it holds the running system"
     )
-    for phrases in pages:
-        terminal.wait_for(*phrases)
-        terminal.press("enter")
+    terminal.press("enter")
+    terminal.wait_for("ashift 12", "smartctl", "compression zstd", "during one reboot")
+    terminal.press("up", "up", "enter")  # around the top, and past the packages
+    terminal.wait_for("The final pass", "< switch >")
+    terminal.press("right", "enter")
+    terminal.wait_for("with the services stopped")
+    terminal.press("down", "down", "enter")
+    terminal.wait_for("on this system: gdisk", "in the copy only: zfs-initramfs")
+    terminal.press("enter")
     terminal.wait_for("Everything on /dev/nvme0n1 will be erased", "serial NEW")
+    terminal.wait_for("entries to copy", "Expected downtime", "To begin, type", timeout=600)
 
 
 def test_wizard_conversion_boots(make_bench):

@@ -18,6 +18,7 @@ from tests.unit.test_health import mirror_report
 from tests.wizard.test_attach import OLD_DISK, converted
 from tests.wizard.test_recovery import Doctor, StubProver
 from tests.wizard.test_rescue import OLD_SECRET, OTHER, RescueBackend
+from tests.wizard.test_switch import Switching
 from tests.wizard.test_upkeep import StubSpeed, with_a_backup_disk
 from zinstall.engine.machine import new_records
 from zinstall.model.errors import Refused
@@ -26,11 +27,13 @@ from zinstall.model.finding import note
 from zinstall.model.journal import Choice, Question
 from zinstall.model.machine import ContainerStore, Session
 from zinstall.model.rehearsal import RehearsalResult
+from zinstall.model.switch import LastSwitch
 from zinstall.model.transfer import Survey
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 SCREENSHOTS = Path(__file__).parents[2] / "docs/screenshots"
-IN_THE_README = ("review", "run", "recover-pool")
+NOON = 1_936_785_600
+IN_THE_README = ("summary", "review", "run", "recover-pool")
 SURROUNDINGS = {"TZ": "UTC", "TERM": "xterm", "LANG": "C.UTF-8", "LC_ALL": ""}
 
 
@@ -53,11 +56,12 @@ class Staged(StubBackend):
 
     async def follow(self):
         yield Event(kind="node", node="copy", state="running", text="Copy while running")
-        yield Event(kind="command", text="rsync -aHAXXS --numeric-ids --delete-during ...")
+        argv = ("rsync", "-aHAXXS", "--numeric-ids", "/home/", "/run/zinstall/target/home/")
+        yield Event(kind="command", text=" ".join(argv), argv=argv)
         for n in range(70):
             speed = (90 + n * 37 % 60 - 70 * (20 < n < 32)) * MIB
             sizes = {"done": n * 300 * MIB, "total": 51 * GIB, "files": n * 2500, "speed": speed}
-            yield Event(kind="progress", progress=Progress(activity="Live pass 1", **sizes))
+            yield Event(kind="progress", time=n, progress=Progress(activity="Live pass 1", **sizes))
         yield await self.ending.get()
 
 
@@ -86,32 +90,42 @@ async def converting(take):
         await user.press("space", "down", "space")
         await take(user, "disks", "what is marked", "enter")
         await take(user, "topology", "work together", "enter")
+        await take(user, "summary", "Continue with")
+        await user.opens("ashift")
         await take(user, "ashift", "Detected", "enter")
-        await take(user, "filesystems", "Filesystems", "enter")
-        await take(user, "exclusions", "leave out", "enter", "right")
+        await user.opens("Pools")
+        await user.press("right")
         await take(user, "pool", "own encryption", "enter")
+        await user.opens("Filesystems")
+        await take(user, "filesystems", "Each filesystem", "enter")
+        await user.opens("Left out")
+        await take(user, "exclusions", "leave out", "enter")
+        await user.opens("Memory")
+        await take(user, "memory", "Swap and memory", "enter")
+        await user.opens("Datasets")
+        await take(user, "datasets", "Each dataset", "a")
+        await take(user, "datasets-add", "Add a dataset", "escape", "t")
+        await take(user, "tuning", "Tune", "escape", "enter")
+        await user.opens("Upkeep")
+        await take(user, "upkeep", "Scrubs", "enter")
+        await user.opens("Final pass")
+        await take(user, "downtime", "Nothing is stopped", "right")
+        await take(user, "downtime-services", "Restart services", "enter", "home", "enter")
         await take(user, "console", "reach the console")
         await user.picks("Yes")
         await take(user, "passphrase", "The same again")
         await user.types("tangerine dream")
         await user.types("tangerine dream")
-        await take(user, "memory", "Swap and memory", "enter")
         await take(user, "containers", "Container stores")
         await user.picks("Go on")
-        await take(user, "datasets", "Datasets", "a")
-        await take(user, "datasets-add", "Add a dataset", "escape", "t")
-        await take(user, "tuning", "Tune", "escape", "enter")
-        await take(user, "upkeep", "Scrubs", "enter")
-        await take(user, "downtime", "final pass", "enter")
         await take(user, "packages", "Missing packages", "enter")
-        await take(user, "review-findings", "will be erased")
-        await user.scrolls_to("412,000 entries")
-        await take(user, "review", "after")
+        await take(user, "review-findings", "To begin", "pagedown")
         await user.scrolls_to("debian 180 MiB")
-        await take(user, "review-datasets", "41.0 GiB", "f2")
+        await take(user, "review-datasets", "41.0 GiB", "f3")
+        await take(user, "review-commands", "Commands:", "escape", "f2")
         await take(user, "review-save", "Save as", "escape")
-        await user.types("erase sdb sdc")
-        await take(user, "run", "39%", "slash", *"rsync", "enter")
+        await user.confirms("erase sdb sdc")
+        await take(user, "run", "39%", "slash", *"home", "enter")
         await take(user, "run-search", "1/1", "escape", "ctrl+c")
         await take(user, "leave", "under way", "escape")
         question = Question(
@@ -144,6 +158,32 @@ async def converting(take):
         await take(user, "trouble", "did not work", "escape")
         await user.picks("Try the new system")
         await take(user, "trial", "Reboot now")
+
+
+async def switching(take):
+    machine = server().but(container_stores=(), packages=PACKAGES)
+    backend = Switching(machine)
+    backend.survey = Staged(machine).survey
+    async with wizard(backend, first_boot=StubProver()) as user:
+        user.app.session.run_id = RUN_ID
+        await user.accepts("Convert this system")
+        await user.press("space", "down", "space")
+        await user.accepts_until("Review")
+        await take(user, "review", "To begin")
+        await user.confirms("erase sdb sdc")
+        await take(user, "prepared", "Switch now...", "enter")
+        await take(user, "switch", "Type yes", "escape", "escape")
+        await take(user, "home-prepared", "is prepared")
+        with mock.patch("screens.run.switch.time", time=lambda: NOON):
+            await user.picks("Switch at a time")
+            await take(user, "switch-time", "Give an hour")
+            await user.types("03:00")
+            await user.types("yes")
+        await take(user, "switch-scheduled", "Call it off")
+    for stage in ("armed", "committed"):
+        backend.last_run = backend.last_run.but(running=False, last_switch=LastSwitch(stage=stage))
+        async with wizard(backend, first_boot=StubProver()) as user:
+            await take(user, f"home-{stage}", "booted by")
 
 
 async def rescuing(take):
@@ -219,7 +259,7 @@ async def keeping_up(take):
         await take(user, "backup-done", "can be unplugged")
 
 
-TOURS = (converting, rescuing, attaching, recovering, keeping_up)
+TOURS = (converting, switching, rescuing, attaching, recovering, keeping_up)
 
 
 async def pictures(tour):

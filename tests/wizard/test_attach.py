@@ -52,7 +52,9 @@ async def test_the_old_disk_becomes_a_mirror(encryption):
         await user.sees("from before the conversion", "part of the imported pool")
         await user.picks("/dev/sda")
         await user.sees("Everything on /dev/sda will be erased", "no going back", "mirrors of 2")
+        await user.press("f3")
         await user.scrolls_to("$ zpool attach")
+        await user.press("escape")
         await user.types("erase sdb")
         await user.sees("Nothing is erased until")
         assert backend.plan is None

@@ -12,7 +12,7 @@ from screens.kit.choices import ChoicesPage
 from screens.kit.text import lines
 from tests.support.fakes.computer import SERVICES
 from tests.support.machines import debian, disk, mount, part, plan_for
-from tests.support.piloting import TO_THE_REVIEW, StubBackend, run_status, wizard
+from tests.support.piloting import PREPARED, TO_THE_REVIEW, StubBackend, run_status, wizard
 from tests.workflows.test_conversion import SECRET, THESIS, fail, unreadable
 from zinstall.control.documents import load_answers
 from zinstall.engine.formats import encode
@@ -33,6 +33,20 @@ async def test_enter_through_the_defaults_then_a_typed_confirmation(computer, co
             await user.sees("Nothing is erased until")
         assert control.state.load() is None
         await user.types("erase vdb")
+        await user.sees(PREPARED, "Nothing was stopped")
+        await user.picks("Later")
+    assert "`zinstall switch`" in user.app.return_value
+    assert ((await control.status()).state, computer.running) == ("prepared", set(SERVICES))
+
+
+async def test_the_services_can_be_stopped_instead(computer, control):
+    async with wizard(control) as user:
+        await user.accepts("Convert this system")
+        await user.opens("Final pass")
+        await user.press("right")
+        await user.accepts_until("Review")
+        await user.sees("Expected downtime: about")
+        await user.confirms("erase vdb")
         await user.sees(
             "What to do next",
             "Services are still stopped",
@@ -49,9 +63,10 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
     saved = tmp_path / "answers.toml"
     async with wizard(control) as user:
         await user.accepts(*TO_THE_REVIEW[:2])
+        await user.opens("ashift")
         await user.sees("Detected for /dev/vdb: 12")
         await user.press("left", "enter")
-        await user.accepts("Filesystems")
+        await user.opens("Left out")
         for line, reply in (
             ("relative", "absolute"),
             ("/usr", "the system needs"),
@@ -59,16 +74,20 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
         ):
             await user.types(line)
             await user.sees(reply)
-        await user.press("enter", "escape")
-        await user.sees("Excluded /home/owner/scratch")
-        await user.press("enter", "right", "down", "right", "down")
+        await user.press("enter")
+        await user.sees("Left out /home/owner/scratch", "16, your choice; 12 was detected")
+        await user.opens("Pools")
+        await user.press("right", "down", "right", "down")
         await user.types("mirror1")
         await user.sees("ZFS reserves")
         await user.types("tank")
+        await user.opens("Datasets")
+        await user.press("down", "down", "space")
+        await user.accepts_until("Passphrase")
         for first, second, problem in (
             ("short", "short", "8 to 512"),
             (SECRET, SECRET + "!", "differ"),
-            (SECRET, SECRET, "Swap and memory"),
+            (SECRET, SECRET, "To begin"),
         ):
             await user.sees("The same again")
             await user.types(first)
@@ -76,9 +95,6 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
             await user.sees(problem)
             assert SECRET not in user.screen
             await user.press("up")
-        await user.accepts("Swap and memory")
-        await user.press("down", "down", "space", "enter", "escape")
-        await user.accepts("< drop >", "Upkeep", "final pass")
         await user.press("f2", "ctrl+u")
         assert user.app.focused.value == ""
         await user.types(str(tmp_path))
@@ -86,7 +102,7 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
         await user.types(str(saved))
         await user.sees("Saved as")
         await user.types("erase vdb")
-        await user.sees("asks for the passphrase at every boot")
+        await user.sees(PREPARED)
     answers = load_answers(str(saved))
     assert answers.pool.model_dump() == {
         "name": "tank",
@@ -159,11 +175,11 @@ async def test_reattaching_and_quitting_mid_run_asks(computer, control, monkeypa
         await user.picks("Leave it running")
     assert (await control.status()).running
     async with wizard(control) as user:
-        await user.sees("[ok] Create the pools", "[>>] Copy while running", "$ rsync")
+        await user.sees("[ok] Create the pools", "[>>] Copy while running", "Copying /")
         user.app.screen.hint("a note\nthat takes\nfour\nlines")
-        await user.sees("four lines", "$ rsync")
+        await user.sees("four lines", "Copying /")
         await user.press("pageup")
-        assert "$ rsync" not in user.screen
+        assert "Copying /" not in user.screen
         await user.press("ctrl+q")
         await user.picks("Stop it for now")
         await user.sees("Stopped on request")
@@ -198,11 +214,12 @@ async def test_a_recorded_machine_is_look_only_and_its_text_stays_text(computer,
         await user.picks("/dev/sdb")
         await user.sees("holds Windows")
         await user.types("yes")
-        await user.accepts("ashift")
+        await user.opens("Filesystems")
         await user.sees("data on another disk")
         await user.press("down", "down", "left", "enter")
-        await user.accepts("leave out", "Pool options", "Swap and memory", "rpool/data")
-        await user.accepts("Upkeep", "final pass", "on this system: gdisk")
+        await user.sees("your choice: copy /data", "another system may be erased")
+        await user.accepts_until("Missing packages")
+        await user.accepts("on this system: gdisk")
         await user.sees("The tour ends here")
         await user.press("enter")
         answers = user.app.session.answers
@@ -263,11 +280,9 @@ def test_the_terminal_is_restored_and_no_crash_report_holds_the_passphrase(tmp_p
     for page, keys in (
         ("Convert this", "\r"),
         ("/dev/sdb", "\r"),
-        ("Detected", "\r"),
-        ("Each filesystem", "\r"),
-        ("leave out", "\r"),
+        ("Continue with", "\x1b[B" * 3 + "\r"),
         ("Anyone who", " "),
-        ("own encryption", "\r"),
+        ("own encryption", "\r\x1b[H\r"),
     ):
         child.expect(page)
         child.send(keys)
@@ -301,7 +316,7 @@ async def test_a_note_does_not_outlast_the_next_node(computer, control, monkeypa
     monkeypatch.setattr(computer, "_execute", slow)
     async with wizard(control) as user:
         await user.picks("Resume the conversion")
-        await user.sees("[>>] Copy while running", "$ rsync")
+        await user.sees("[>>] Copy while running", "Copying /")
         assert "Erasing" not in user.screen
         await user.press("ctrl+c")
         await user.picks("Stop it for now")
@@ -311,13 +326,13 @@ async def test_a_note_does_not_outlast_the_next_node(computer, control, monkeypa
 async def test_workers_and_speed_limit_are_checked_and_kept(control):
     async with wizard(control) as user:
         await user.picks("Convert this system")
-        await user.accepts_until("The final pass")
-        await user.press(*["down"] * 5)
+        await user.opens("Final pass")
+        await user.press("down", "down")
         await user.types("99")
         await user.sees("from 1 to 16, or empty")
         await user.press("ctrl+u", "3", "down")
         await user.types("fast")
         await user.sees("needs its unit")
         await user.types("20M")
-        await user.sees("To begin")
+        await user.sees("3 workers; at most 20M a second")
         assert (user.answers.run.workers, user.answers.run.bandwidth_limit) == (3, "20M")

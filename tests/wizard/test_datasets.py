@@ -13,11 +13,13 @@ DOCKER = ContainerStore(engine="Docker", path="/var/lib/docker", driver="btrfs")
 
 
 @contextlib.asynccontextmanager
-async def wizard_at(page, machine):
+async def wizard_at(page, machine, topic=None):
     """However the page is used, the answers must stay valid."""
     async with wizard(StubBackend(machine)) as user:
         await user.accepts("Convert this system")
         await user.accepts_until(page)
+        if topic:
+            await user.opens(topic)
         yield user
         assert Answers.model_validate(user.answers.model_dump()) == user.answers
         assert blockers(user.app.session.plan().findings) == []
@@ -28,7 +30,7 @@ async def moves_to(user, place):
 
 
 async def test_a_dataset_is_added_and_tuned():
-    async with wizard_at("Datasets", debian()) as user:
+    async with wizard_at("Summary", debian(), "Datasets") as user:
         await moves_to(user, "/root")
         await user.press("space", "a")
         for line, problem in (
@@ -47,8 +49,9 @@ async def test_a_dataset_is_added_and_tuned():
         await user.sees("at least 1M")
         await user.press("ctrl+u", "5", "G", "down", "left", "enter")
         await user.sees("> /srv/[b]", "1M records, compression zstd, quota 5G, no auto-snapshots")
-        await user.press("enter", "escape")
-        await user.accepts("quota 5G")
+        await user.press("enter")
+        await user.accepts("added /srv/[b]; dropped /root; tuned /srv/[b] (recordsize 1M,")
+        await user.accepts("no auto-snapshots")
     tuning = Tuning(recordsize="1M", compression="zstd", quota="5G", snapshots=False)
     assert user.answers.datasets == Datasets(
         drop=("/root",), add=("/srv/[b]",), tune={"/srv/[b]": tuning}
@@ -56,7 +59,7 @@ async def test_a_dataset_is_added_and_tuned():
 
 
 async def test_what_cannot_be_tuned_and_a_cancelled_tuning():
-    async with wizard_at("Datasets", debian()) as user:
+    async with wizard_at("Summary", debian(), "Datasets") as user:
         await user.press("t", "right", "escape", "down", "t")
         await user.sees("/boot has to stay as GRUB needs it")
         await user.press("down", "t", "right", "enter")
@@ -69,13 +72,13 @@ async def test_what_cannot_be_tuned_and_a_cancelled_tuning():
 
 async def test_a_suggested_recordsize_is_preselected_and_can_be_declined():
     suggested = Datasets(add=(DATABASE,), tune={DATABASE: Tuning(recordsize="16K")})
-    async with wizard_at("Datasets", debian(workloads={DATABASE: "PostgreSQL"})) as user:
-        await user.accepts("16K records")
+    async with wizard_at("Summary", debian(workloads={DATABASE: "PostgreSQL"})) as user:
+        await user.sees("(recordsize 16K)")
         assert user.answers.datasets == suggested
-        await user.press("escape")
+        await user.opens("Datasets")
         await moves_to(user, DATABASE)
         await user.sees("It holds PostgreSQL")
-        await user.press("space", "enter", "escape")
+        await user.press("space", "enter", "enter")
         await user.sees(f"{DATABASE} < drop >")
         assert user.answers.datasets == Datasets()
         await moves_to(user, DATABASE)
@@ -84,11 +87,11 @@ async def test_a_suggested_recordsize_is_preselected_and_can_be_declined():
 
 
 async def test_an_exclusion_takes_the_datasets_inside_it_along():
-    async with wizard_at("Datasets", debian(workloads={DATABASE: "PostgreSQL"})) as user:
-        await user.press("escape", "escape", "escape")
-        await user.sees("Paths to leave out")
+    async with wizard_at("Summary", debian(workloads={DATABASE: "PostgreSQL"})) as user:
+        await user.opens("Left out")
         await user.types(DATABASE)
-        await user.accepts_until("Datasets")
+        assert user.answers.datasets == Datasets()
+        await user.opens("Datasets")
         await user.press("a")
         await user.types(f"{DATABASE}/main")
         await user.sees("it is excluded")
@@ -99,10 +102,11 @@ async def test_an_exclusion_takes_the_datasets_inside_it_along():
 async def test_a_stranded_container_store_needs_a_decision():
     async with wizard_at("Container stores", debian(container_stores=(DOCKER,))) as user:
         await user.sees("/var/lib/docker uses the btrfs driver", "will be hidden")
-        await user.accepts("> Go back", "Swap and memory")
+        await user.accepts("> Go back", "Containers you are asked next")
         assert user.answers.source.containers == "ask"
         await user.picks("Go on")
         await user.press("escape")
+        await user.opens("Containers")
         await user.sees("> Go on")
     assert user.answers.source.containers == "continue"
 
@@ -113,20 +117,20 @@ async def test_enter_alone_drops_no_mount_option():
     )
     async with wizard_at("Mount options and quotas", machine) as user:
         await user.sees("/usr: ro")
-        await user.accepts("> Go back", "Each dataset")
+        await user.accepts("> Go back", "Continue with")
         assert user.answers.source.mount_options == "ask"
         await user.accepts_until("Mount options and quotas")
         await user.picks("Go on")
-        await user.sees("Scrubs")
+        await user.sees("will be erased")
     assert user.answers.source.mount_options == "continue"
 
 
 async def test_an_excluded_store_needs_none():
-    async with wizard_at("leave out", debian(container_stores=(DOCKER,))) as user:
+    async with wizard_at("Summary", debian(container_stores=(DOCKER,)), "Left out") as user:
         await user.types(DOCKER.path)
         await user.press("enter")
-        await user.accepts("Pool options", "Swap and memory")
-        await user.sees("Each dataset")
+        await user.picks("Continue with")
+        await user.sees("will be erased")
 
 
 async def test_the_review_lists_skipped_snapshots():

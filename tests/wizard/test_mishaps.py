@@ -58,7 +58,7 @@ async def test_a_repeated_enter_begins_once():
     backend.gate.set()
     async with wizard(backend) as user:
         await user.accepts(*TO_THE_REVIEW)
-        await user.sees("7 entries to copy", "Expected downtime: about 5 s")
+        await user.sees("7 entries to copy", "Expected downtime: one reboot")
         await types_with_a_repeated_enter(user, "erase sdb")
         await user.sees("Converting")
     assert backend.calls == ["start"]

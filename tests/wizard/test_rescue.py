@@ -74,14 +74,15 @@ async def test_enter_through_the_defaults_converts_the_installed_system():
         await user.accepts(OTHER, "subvolume @rootfs)", "Nothing stands in the way")
         await user.sees("holds the system to be converted")
         await user.press("r")
-        await user.accepts_until("The final pass")
+        await user.opens("Final pass")
         await user.sees("nothing has to be stopped")
         assert "Restart services" not in user.screen
-        await user.press("enter")
-        await user.types("erase sdb")
+        await user.accepts_until("Review")
+        await user.confirms("erase sdb")
         await user.sees("What to do next", "from a rescue shell")
     origin = backend.plan.job.origin
     assert (origin.rescue.subvolume, origin.run.verify) == ("@rootfs", "content")
+    assert origin.run.quiesce == "services"
     assert backend.probed == ["/", SYSTEM.root, SYSTEM.root]
 
 
@@ -90,9 +91,9 @@ async def test_going_home_returns_to_the_running_system():
     async with wizard(backend) as user:
         await user.sees("> Convert this system")
         await opens_the_system(user)
-        await user.accepts_until("leave out")
+        await user.opens("Left out")
         await user.types("/srv/junk")
-        await user.press(*["escape"] * 5)
+        await user.press(*["escape"] * 4)
         await user.accepts("> Debian 13")
         assert user.answers.source.exclude == ("/srv/junk",)
         await user.press("escape", "escape")
@@ -188,7 +189,7 @@ async def test_what_could_not_be_mounted_gets_an_explicit_choice():
         await user.press("up", "right")
         await user.accepts_until("Review")
         assert user.answers.source.mounts == {"/boot/efi": "skip", "/home": "keep", "/srv": "skip"}
-        await user.types("erase sdb")
+        await user.confirms("erase sdb")
         await user.sees("What to do next")
 
 

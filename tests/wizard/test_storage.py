@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.machines import GIB, debian, disk, part
-from tests.support.piloting import StubBackend, wizard
+from tests.support.piloting import PREPARED, StubBackend, wizard
 from tests.workflows.test_conversion import SECRET
 from zinstall.model.answers import SwapOptions
 from zinstall.model.errors import Failure
@@ -38,11 +38,11 @@ async def test_marked_disks_become_a_raidz_and_back_keeps_them():
         await user.press("escape")
         await user.sees("[x] /dev/sdb", "what is marked: /dev/sdb, /dev/sdc, /dev/sdd")
         await user.accepts_until("Review")
-        await user.types("erase sdb")
+        await user.confirms("erase sdb")
         await user.sees('Nothing is erased until you type "erase sdb sdc sdd"')
         assert backend.plan is None
-        await user.types("erase sdb sdc sdd")
-        await user.sees("What to do next")
+        await user.confirms("erase sdb sdc sdd")
+        await user.sees(PREPARED)
     layout = backend.plan.layout
     assert (layout.topology, [d.device for d in layout.disks]) == (
         "raidz1",
@@ -55,7 +55,7 @@ async def test_without_marks_enter_takes_one_disk_again():
         await marks(user, 2)
         await user.press("enter", "escape", "space", "down", "space")
         await user.picks("/dev/sdd")
-        await user.sees("Detected for /dev/sdd")
+        await user.sees("Disks sdd:")
         assert (user.answers.target.disks, user.answers.target.topology) == (
             ("/dev/sdd",),
             "single",
@@ -71,6 +71,8 @@ async def test_unlike_disks_get_their_warnings_and_the_largest_ashift():
         await user.sees("/dev/sdd holds Windows")
         await user.types("yes")
         await user.accepts("The disks differ in size")
+        await user.sees("ashift 13, reported: the kernel reports 8192-byte physical sectors")
+        await user.opens("ashift")
         await user.sees("Detected for /dev/sdc: 13", "12 for /dev/sdb, 12 for /dev/sdd")
         await user.press("right")
         await user.sees("< 12 >", "slow for good")
@@ -97,10 +99,10 @@ async def test_the_review_of_eight_disks_fits():
             for n in range(8)
         )
         await user.sees("these 8 disks will be erased", *rows, f'"{phrase}"')
-        await user.scrolls_to("entries to copy")
+        await user.sees("entries to copy")
         await user.scrolls_to("nvme7n1: Samsung SSD 990 PRO with Heatsink 2TB")
         await user.types(phrase)
-        await user.sees("What to do next")
+        await user.sees(PREPARED)
     assert len(backend.plan.layout.disks) == 8
 
 
@@ -112,28 +114,29 @@ async def test_without_an_eligible_disk_the_options_are_named():
         backend.machine = debian()
         await user.press("r")
         await user.accepts("[ ] /dev/sdb")
-        await user.sees("Detected for /dev/sdb")
+        await user.sees("Disks sdb:")
 
 
 async def test_luks_over_the_network_needs_the_console_confirmed():
     backend = StubBackend(debian(session=Session(is_root=True, remote=True), has_aes=False))
     async with wizard(backend) as user:
         await user.accepts("Convert this system", "disk to erase")
-        await user.accepts_until("Pool options")
+        await user.opens("Pools")
         await user.press("left")
         await user.sees("< luks > permanent", "LUKS hides", "no AES instructions")
-        await user.press("enter")
+        await user.accepts_until("reach the console")
         await user.accepts("> No: go back")
         assert not user.answers.pool.console_access
         await user.accepts("< luks >")
+        await user.accepts_until("reach the console")
         await user.picks("Yes, I can type")
         await user.sees("The same again")
         await user.types(SECRET)
         await user.types(SECRET)
         await user.accepts_until("Review")
         await user.sees("You will need this machine's console")
-        await user.types("erase sdb")
-        await user.sees("asks for the passphrase at every boot")
+        await user.confirms("erase sdb")
+        await user.sees(PREPARED)
     assert backend.plan.layout.luks
     assert backend.requests[0].passphrase.get_secret_value() == SECRET
 
@@ -142,7 +145,7 @@ async def test_swap_is_checked_and_reaches_the_plan():
     backend = StubBackend(debian(memory=8 * GIB))
     async with wizard(backend) as user:
         await user.accepts("Convert this system")
-        await user.accepts_until("Swap and memory")
+        await user.opens("Memory")
         await user.sees("Hibernation is turned off", "< none >", "ARC limit left to ZFS")
         await user.press("right", "down")
         await user.sees("< partition > permanent", "Swap size 4G")
@@ -151,22 +154,22 @@ async def test_swap_is_checked_and_reaches_the_plan():
             await user.sees(problem)
             assert user.answers.swap == SwapOptions()
         await user.types("2G")
-        await user.press("escape")
+        await user.accepts("swap partition, 2G")
         await user.sees("< partition >", "Swap size 2G")
         await user.press("right")
         await user.accepts_until("Missing packages")
         await user.accepts("systemd-zram-generator")
-        await user.types("erase sdb")
-        await user.sees("What to do next")
+        await user.confirms("erase sdb")
+        await user.sees(PREPARED)
     assert (backend.plan.layout.swap.kind, backend.plan.layout.swap.size) == ("zram", 2 * GIB)
 
 
 async def test_a_size_is_forgotten_with_the_swap():
     async with wizard(StubBackend(debian())) as user:
         await user.accepts("Convert this system")
-        await user.accepts_until("Swap and memory")
+        await user.opens("Memory")
         await user.press("right", "down", "1", "G", "up", "left", "enter")
-        await user.sees("Datasets")
+        await user.sees("no swap")
         assert user.answers.swap == SwapOptions()
 
 
@@ -176,14 +179,14 @@ async def test_a_size_is_forgotten_with_the_swap():
 async def test_the_arc_limit_is_suggested_once(limit, problem):
     async with wizard(StubBackend(debian(memory=2 * GIB))) as user:
         await user.accepts("Convert this system")
-        await user.accepts_until("Swap and memory")
-        await user.accepts("ARC limit 512M")
-        await user.press("escape", "down")
+        await user.opens("Memory")
+        await user.sees("ARC limit 512M")
+        await user.press("down")
         await user.types(limit)
         await user.sees(problem)
         assert user.answers.pool.arc_max == "512M"
         await user.types("")
-        await user.press("escape")
+        await user.accepts("> Memory")
         await user.accepts("ARC limit left to ZFS")
         assert user.answers.pool.arc_max is None
 

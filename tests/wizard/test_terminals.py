@@ -79,3 +79,25 @@ async def test_a_shipped_machine_is_toured_to_the_review(name):
         await user.sees("Tour the wizard")
         await user.accepts_until("Review")
         await user.sees("will be erased", "The tour ends here")
+
+
+HELD_UP_WIZARD = """
+import time, zinstall.cli
+from screens.session import Session
+
+async def look(session):
+    time.sleep(600)
+
+Session.look = look
+zinstall.cli.main()
+"""
+
+
+def test_it_says_what_it_is_doing_before_a_probe_can_hold_it_up():
+    argv = ["-c", HELD_UP_WIZARD, "--machine", "md-raid"]
+    child = pexpect.spawn(sys.executable, argv, env={**os.environ, "TERM": "linux"}, timeout=60)
+    try:
+        child.expect_exact("Starting the wizard...")
+        child.expect_exact("Looking at this machine and its disks...")
+    finally:
+        child.close(force=True)

@@ -115,12 +115,12 @@ async def test_two_measurements_are_shown_side_by_side():
 async def test_upkeep_is_chosen_and_a_bad_address_is_named():
     async with wizard(StubBackend(debian())) as user:
         await user.sees("Convert this system")
-        await user.accepts_until("Upkeep")
+        await user.opens("Upkeep")
         await user.press("right", "down", "right", "down")
         await user.types("me@example.org;")
         await user.sees("must be one address")
         await user.press("backspace", "enter")
-        await user.sees("final pass")
+        await user.sees("weekly scrubs, automatic snapshots, mail to me@example.org")
         upkeep = user.app.session.answers.upkeep
     assert (upkeep.scrub, upkeep.snapshots, upkeep.mail) == ("weekly", True, "me@example.org")
 

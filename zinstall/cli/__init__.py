@@ -1,12 +1,14 @@
 """The command line: one module per command, loaded only when it is used."""
 
 import atexit
+import contextlib
 import gc
 import importlib
 import io
 import os
 import resource
 import sys
+from collections.abc import Iterator
 
 import click
 
@@ -15,8 +17,8 @@ from zinstall.model.errors import UserError, explain_os_error
 from zinstall.model.text import printable
 
 COMMANDS = (
-    "disks systems inspect probe plan convert status log resume sync start-services abort attach "
-    "rehearse trial commit health guard backup bench recover copy verify worker"
+    "disks systems inspect probe plan convert status log resume sync switch start-services abort "
+    "attach rehearse trial commit health guard backup bench recover copy verify worker arrive"
 ).split()
 
 
@@ -37,6 +39,7 @@ class _Commands(click.Group):
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+@click.option("--config", metavar="FILE", help="Open saved answers in the wizard.")
 @click.option("--dry-run", is_flag=True, help="Only look: needs no root, and ends at the review.")
 @click.option(
     "--machine",
@@ -45,7 +48,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="zinstall")
 @click.pass_context
-def cli(context: click.Context, dry_run: bool, machine: str | None) -> None:
+def cli(context: click.Context, config: str | None, dry_run: bool, machine: str | None) -> None:
     """Move a Debian system onto ZFS-on-root. Without a command, opens the wizard.
 
     \b
@@ -53,15 +56,35 @@ def cli(context: click.Context, dry_run: bool, machine: str | None) -> None:
     3 refused with nothing written, 4 waiting for an answer.
     """
     if context.invoked_subcommand is None:
-        from zinstall.cli.wizard import open_wizard
+        with _saying("Starting the wizard..."):
+            from zinstall.cli.wizard import load_wizard
 
-        open_wizard(dry_run, machine)
+            wizard = load_wizard(dry_run, machine, config)
+        wizard()
     elif dry_run or machine:
         # Ignoring them would let `--dry-run convert` erase a disk.
         raise click.UsageError(
             "--dry-run and --machine are for the wizard. `zinstall plan` is the dry run of "
             "`convert`."
         )
+    elif config is not None:
+        raise click.UsageError(
+            "Before a command, --config is for the wizard. A command takes it after its name, as "
+            "in `zinstall plan --config FILE`."
+        )
+
+
+@contextlib.contextmanager
+def _saying(words: str) -> Iterator[None]:
+    """On a slow machine, loading the wizard takes long enough to look like a hang."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    click.echo(words, err=True, nl=False)
+    try:
+        yield
+    finally:
+        click.echo(f"\r{' ' * len(words)}\r", err=True, nl=False)
 
 
 def main() -> None:

@@ -1,13 +1,16 @@
 import asyncio
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
 from zinstall.cli.console.output import say_wrapped
 from zinstall.control.backups import BackupControl
 from zinstall.control.bench import BenchControl
-from zinstall.control.documents import load_machine
+from zinstall.control.documents import load_answers, load_machine
 from zinstall.control.first_boot import FirstBootControl
 from zinstall.control.health import check_health
 from zinstall.control.recovery import RecoveryControl
@@ -19,6 +22,9 @@ from zinstall.model.health import HealthReport
 from zinstall.model.machine import Machine
 from zinstall.planner.recovery.wording import opened_text, release_advice
 from zinstall.system.threads import in_thread
+
+if TYPE_CHECKING:
+    from screens.app import WizardApp
 
 
 class _WizardControl(RunControl):
@@ -36,7 +42,11 @@ class _WizardControl(RunControl):
         return await check_health(self.host)
 
 
-def open_wizard(dry_run: bool, machine_file: str | None) -> None:
+def load_wizard(
+    dry_run: bool, machine_file: str | None, answers_file: str | None
+) -> Callable[[], None]:
+    """Returns what opens it."""
+    saved = None if answers_file is None else load_answers(answers_file)
     recorded = load_machine(machine_file) if machine_file else None
     streams = sys.stdin, sys.stdout, sys.stderr  # Textual draws on the last
     if not all(stream.isatty() for stream in streams) or os.environ.get("TERM") == "dumb":
@@ -48,8 +58,18 @@ def open_wizard(dry_run: bool, machine_file: str | None) -> None:
 
     control, looks_only = _WizardControl(), dry_run or recorded or os.geteuid() != 0
     recovery_control = None if looks_only else RecoveryControl()
-    tasks = () if looks_only else (FirstBootControl(control), BackupControl(), BenchControl())
-    app = WizardApp(control, dry_run, recorded, recovery_control, *tasks)
+    first_boot, backups, speed = (
+        (None, None, None)
+        if looks_only
+        else (FirstBootControl(control), BackupControl(), BenchControl())
+    )
+    app = WizardApp(
+        control, dry_run, recorded, recovery_control, first_boot, backups, speed, saved=saved
+    )
+    return partial(_open, app, recovery_control)
+
+
+def _open(app: "WizardApp", recovery_control: RecoveryControl | None) -> None:
     farewell = app.run()
     if app.crash:
         raise Failure(
