@@ -42,7 +42,7 @@ _RESCUE = Question(
 
 class Quiesce(DiskNode[Conversion]):
     name = "quiesce"
-    title = "Stop writing services"
+    title = "Get ready for the last changes"
     needs = ("copy",)
 
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:

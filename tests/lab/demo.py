@@ -29,18 +29,21 @@ def main():
             zinstall = f"{SHARE}/bin/zinstall"
             guest.console.sendline(
                 f"stty rows {rows} cols {columns}; clear; TERM=xterm {zinstall}; "
-                f"{zinstall} status --json >{SHARE}/status.json; systemctl poweroff"
+                f"{zinstall} status --json >{SHARE}/status.json; "
+                f"grep -q '^  .state.: .running' {SHARE}/status.json || systemctl poweroff"
             )
             hand_over(guest)
             status = guest.share / "status.json"
-            if (
-                not status.exists()
-                or json.loads(status.read_text() or "{}").get("state") != "finished"
-            ):
+            state = json.loads((status.exists() and status.read_text()) or "{}").get("state")
+            # A switch's reboot can end the shell before that is written.
+            if guest.console.isalive() or state not in ("finished", "running", None):
                 print("\nThe conversion was not finished, so there is nothing new to boot.")
                 return
-            print("\nBooting the new disk alone. Try `zfs list`; `poweroff` ends the demo.")
-            hand_over(bench.start(bench.new, fresh_firmware=True))
+            print("\nBooting the result. Try `zfs list`; `poweroff` ends the demo.")
+            if state == "finished":
+                hand_over(bench.start(bench.new, fresh_firmware=True))
+            else:
+                hand_over(bench.start(bench.old, bench.new))
         finally:
             bench.stop()
 

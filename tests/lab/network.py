@@ -7,7 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.lab.guest import BOOT_SECONDS, PASSPHRASE_PROMPT
+import pexpect
+
+from tests.lab.guest import BOOT_SECONDS, PASSPHRASE_PROMPT, SHARE
+from tests.lab.terminal import Terminal
 
 SSH_OPTIONS = """
     BatchMode=yes IdentitiesOnly=yes IdentityAgent=none StrictHostKeyChecking=no
@@ -38,12 +41,32 @@ class Network:
             time.sleep(3)
         raise AssertionError(f"dropbear does not answer: {result.stderr}")
 
+    def admit(self, guest):
+        """Returns the key with which root can then log in to the running guest."""
+        key = guest.share / "ssh-key"
+        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", key], check=True)
+        guest.run(f"""
+            install -Dm 600 {SHARE}/ssh-key.pub /root/.ssh/authorized_keys
+            card=$(ls /sys/class/net | grep ^e)
+            ip address add 10.0.2.15/24 dev "$card"; ip link set "$card" up
+        """)
+        return key
+
+    def terminal(self, key, command):
+        """The connection, and the screen at this end of it."""
+        ssh, *words = self._ssh_command(key, f"TERM=linux {command}")
+        child = pexpect.spawn(ssh, ["-tt", *words], encoding="utf-8", dimensions=(24, 80))
+        return child, Terminal(child)
+
+    def _ssh_command(self, key, command):
+        argv = ["ssh", "-F", "none", "-i", str(key), "-p", str(self.port)]
+        return [*argv, *(f"-o{option}" for option in SSH_OPTIONS), "root@127.0.0.1", command]
+
     def _ssh(self, key, command, text):
         with tempfile.TemporaryDirectory() as folder:
             private = Path(shutil.copy(key, folder))
             private.chmod(0o600)
-            argv = ["ssh", "-F", "none", "-i", private, "-p", str(self.port)]
-            argv += [*(f"-o{option}" for option in SSH_OPTIONS), "root@127.0.0.1", command]
+            argv = self._ssh_command(private, command)
             result = subprocess.run(
                 argv, input=text, text=True, capture_output=True, timeout=180, check=False
             )

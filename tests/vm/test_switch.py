@@ -1,0 +1,200 @@
+"""The switch: on busy machines, through power cuts and an upgrade, and falling back."""
+
+import dataclasses
+import signal
+from functools import partial
+
+import pytest
+
+from tests.lab.flavours import BUSY_BIOS, BUSY_UEFI, SMALL_UEFI
+from tests.lab.guest import BOOT_SECONDS, PASSPHRASE_PROMPT, SHARE
+from tests.lab.network import Network
+from tests.vm import checks, switching
+
+pytestmark = pytest.mark.vm
+SECRET = "tangerine dream 47"
+UNLOCK = f"--passphrase-file {SHARE}/secret"
+LAST_WORDS = """
+    printf '[Service]\\nType=oneshot\\nRemainAfterExit=yes\\nExecStart=true\\nExecStop=%s\\n' \
+        'dd if=/dev/urandom of=/srv/last bs=1M count=80' >/run/systemd/system/last.service
+    systemctl start last
+"""
+NO_HOME_ON_ZFS = """
+    mkdir /etc/systemd/system/home.mount.d
+    printf '[Unit]\\nAssertPathExists=/absent\\n' >/etc/systemd/system/home.mount.d/fail.conf
+"""
+
+
+def prepare_under_bios(bench, reports):
+    guest = bench.boot(bench.old, bench.new, extra=reports.port)
+    checks.write_secret(guest, "secret", SECRET)
+    switching.prepare(guest, bench, UNLOCK, encryption="native", console_access=True)
+    guest.run("systemd-run --wait --unit=sore false", expect=1)
+    return guest
+
+
+def switch_under_bios(bench, reports, guest):
+    begin = partial(switching.begin, guest, UNLOCK)
+    tokens = switching.switch_while_busy(guest, reports, begin)
+    guest = bench.boot(bench.old, bench.new, passphrase=SECRET, extra=reports.port)
+    checks.assert_new_system(guest)
+    switching.assert_committed(guest)
+    reports.assert_stored(guest, tokens)
+    for unit in ("sore", "newly-sore"):
+        guest.run(f"systemd-run --wait --unit={unit} false", expect=1)
+    assert switching.notice(guest).endswith("before the switch: newly-sore.service")
+    guest.power_off()
+
+
+def stay_and_undo(bench, reports):
+    guest = bench.boot(bench.old, bench.new, passphrase=SECRET, extra=reports.port)
+    assert "zinstall.switch" not in guest.output("cat /proc/cmdline")
+    assert guest.output("findmnt -no SOURCE /") == "rpool/ROOT/debian"
+    said = guest.output("echo new >/home/owner/since; zinstall commit --undo --yes")
+    assert "added /home/owner/since" in said
+    guest.power_off()
+
+    # The new disk comes first here, and has to pass on to the old one.
+    guest = bench.boot(bench.new, bench.old, extra=reports.port)
+    switching.assert_old_system(guest, "was undone")
+    return guest
+
+
+def leave_the_prompt_unanswered(bench, reports, guest):
+    guest.run(f"zinstall sync --overwrite-booted --until pools {UNLOCK}")
+    switching.switch(guest, f"{UNLOCK} --unlock-within 1")
+    guest = bench.start(bench.old, bench.new)
+    guest.console.expect(PASSPHRASE_PROMPT, timeout=BOOT_SECONDS)
+    assert "got no further" in switching.await_reset(guest)
+    switching.assert_old_system(bench.boot(bench.old, bench.new), "not given in time")
+
+
+def test_a_busy_encrypted_switch_under_bios(make_bench):
+    bench = make_bench(BUSY_BIOS)
+    reports = switching.Acknowledgements(bench)
+    switch_under_bios(bench, reports, prepare_under_bios(bench, reports))
+    leave_the_prompt_unanswered(bench, reports, stay_and_undo(bench, reports))
+
+
+def prepare_in_the_wizard(bench, guest):
+    """Returns the screen of a second connection, since the first is dropped during the copy."""
+    connect = partial(bench.network.terminal, bench.network.admit(guest), f"{SHARE}/bin/zinstall")
+    connection, screen = connect()
+    for phrase in ("Convert this system", "Choose the disk to erase", "Continue with these answers"):
+        screen.wait_for(phrase)
+        screen.press("enter")
+    screen.wait_for('To begin, type "erase vdb"')
+    screen.press("erase vdb", "enter")
+    screen.wait_for("Converting", "Live pass 1", timeout=600)
+    connection.kill(signal.SIGKILL)
+    connection.close()
+    screen = connect()[1]
+    screen.wait_for("Converting")
+    screen.wait_for("> Switch now", timeout=1500)
+    return screen
+
+
+def switch_in_the_wizard(bench, reports, guest, screen):
+    def begin():
+        screen.press("enter")
+        screen.wait_for("Type yes to switch")
+        screen.press("yes", "enter")
+        screen.wait_for("Rebooting.", timeout=900)
+
+    tokens = switching.switch_while_busy(guest, reports, begin)
+    guest = bench.boot(bench.old, bench.new, extra=reports.port)
+    checks.assert_running(guest)
+    assert guest.output("findmnt -no SOURCE /") == "rpool/ROOT/debian"
+    switching.assert_committed(guest)
+    reports.assert_stored(guest, tokens)
+    guest.power_off()
+    assert bench.boot(bench.old, bench.new).output("findmnt -no FSTYPE /") == "zfs"
+
+
+def test_a_busy_switch_in_the_wizard_over_ssh(make_bench):
+    bench = make_bench(BUSY_UEFI)
+    bench.network, reports = Network(), switching.Acknowledgements(bench)
+    guest = bench.boot(bench.old, bench.new, extra=reports.port)
+    switch_in_the_wizard(bench, reports, guest, prepare_in_the_wizard(bench, guest))
+
+
+def with_caches(bench):
+    return [dataclasses.replace(disk, volatile=True) for disk in (bench.old, bench.new)]
+
+
+def after_a_cut(bench, expected, phrase):
+    guest = bench.boot(*with_caches(bench))
+    if phrase:
+        switching.assert_old_system(guest, phrase)
+    assert guest.output("findmnt -no FSTYPE /") == "ext4"
+    checks.assert_matches(guest, expected, "/home /var/lib/ledger")
+    return guest
+
+
+def owners_files(guest):
+    ledger = guest.output("cat /var/lib/ledger/entries; sync")
+    return checks.manifest(guest, "/home /var/lib/ledger"), ledger
+
+
+def cut_before_and_in_the_final_pass(bench, guest):
+    # The firmware then tries the new disk first, which has to pass on to the old one.
+    guest.run(f"efibootmgr --bootnext {checks.journal(guest)['firmware_entry']}")
+    expected = owners_files(guest)
+    checks.run_until_event(guest, "zinstall switch --yes", node="copy", kind="progress")
+    guest.cut_power()
+
+    guest = after_a_cut(bench, expected, None)
+    guest.run(LAST_WORDS)
+    assert "set up again" not in switching.begin(guest)
+    guest.console.expect(r"Final pass: [^\n]* of ", timeout=switching.SHUTDOWN_SECONDS)
+    guest.cut_power()
+    guest = after_a_cut(bench, expected, "did not finish")
+    assert guest.output("stat -c %s /srv/last; rm /srv/last") == str(80 * 2**20)
+    return guest
+
+
+def upgrade_and_cut_after_the_final_pass(bench, guest):
+    kernel, package = switching.offer_next_kernel(guest)
+    guest.run(f"dpkg --force-depends --install {package}")
+    expected = owners_files(guest)
+    assert "so the boot is set up again" in switching.begin(guest)
+    guest.console.expect(r"Final pass: \d+ file", timeout=switching.SHUTDOWN_SECONDS)
+    guest.cut_power()
+    return after_a_cut(bench, expected, "did not finish"), kernel
+
+
+def fall_back(bench, guest):
+    guest.run(NO_HOME_ON_ZFS)
+    expected = owners_files(guest)
+    switching.switch(guest)
+    assert "Not all filesystems" in switching.await_reset(bench.start(bench.old, bench.new))
+    guest = after_a_cut(bench, expected, "failed its checks")
+    guest.run("rm -r /etc/systemd/system/home.mount.d")
+    return guest
+
+
+def succeed(bench, guest, kernel):
+    expected = owners_files(guest)
+    switching.begin(guest)
+    guest.console.expect("The new system starts next", timeout=switching.SHUTDOWN_SECONDS)
+    guest.cut_power()
+    guest = bench.boot(bench.old, bench.new)
+    checks.assert_new_system(guest)
+    switching.assert_committed(guest)
+    checks.assert_matches(guest, expected, "/home /var/lib/ledger")
+    assert guest.output("uname -r") == kernel
+    assert "closed" in guest.output("cat /var/lib/ledger/entries").removeprefix(expected[1])
+    guest.run(
+        "efibootmgr --bootnext \"$(efibootmgr | sed -nE 's/^Boot(....). debian\\b.*/\\1/p')\""
+    )
+    guest.power_off()
+    switching.assert_old_system(bench.boot(bench.old, bench.new), "THIS IS THE OLD SYSTEM")
+
+
+def test_a_switch_through_cuts_an_upgrade_and_a_failed_boot(make_bench):
+    bench = make_bench(SMALL_UEFI)
+    guest = bench.boot(*with_caches(bench))
+    switching.prepare(guest, bench)
+    guest = cut_before_and_in_the_final_pass(bench, guest)
+    guest, kernel = upgrade_and_cut_after_the_final_pass(bench, guest)
+    succeed(bench, fall_back(bench, guest), kernel)
