@@ -13,6 +13,7 @@ from steps.convert.passes import (
     problem_question,
 )
 from steps.convert.run import Conversion
+from steps.convert.switch.arming import open_attempt
 from steps.convert.switch.old_system import equip_old_system
 from steps.convert.switch.set_up import review_set_up
 from zinstall.engine.node import Waiting
@@ -54,6 +55,8 @@ class Copy(DiskNode[Conversion]):
     async def perform(self, run: Conversion) -> None:
         if run.origin.switches:
             equip_old_system(run.host, run.journal)
+        if run.request.switch and not run.is_attempt_open:
+            await open_attempt(run)
         await begin_copying(run)
         if run.origin.rescue:
             # The source stands still, and nobody is using the machine.

@@ -74,6 +74,7 @@ class Conversion(DiskRun):
         """Of a prepared copy, for as long as it fits the source."""
         self.set_ups_made = 0
         self.set_up_began = 0, PassState()
+        self.is_attempt_open = False
         self.is_frozen = False
         """The machine is shutting down for a switch, and the source is read-only."""
         self._disk_lost = False

@@ -167,14 +167,12 @@ async def test_enter_through_the_wizard_keeps_encryption_and_swap(tmp_path):
     backend = StubBackend(debian(own=own, mounts=HOME["mounts"], fstab="UUID=uuid-sda4 none swap"))
     async with wizard(backend) as user:
         await user.accepts("Convert this system")
-        await user.accepts_until("Pool options")
-        await user.accepts("< native >")
+        await user.accepts_until("Passphrase")
         await user.types(SECRET)
         await user.types(SECRET)
-        await user.sees("Swap and memory", "< partition >")
         await user.accepts_until("Review")
         save_answers(user.answers, str(tmp_path / "saved.toml"))
-        await user.types("erase sdb")
+        await user.confirms("erase sdb")
         await user.sees("What to do next")
     layout, saved = backend.plan.layout, tomllib.loads((tmp_path / "saved.toml").read_text())
     assert (layout.encryption, layout.swap.kind, layout.swap.size) == ("native", "partition", GIB)
@@ -185,8 +183,9 @@ async def test_enter_through_the_wizard_keeps_encryption_and_swap(tmp_path):
 async def test_the_wizard_decrypts_only_by_a_choice():
     async with wizard(StubBackend(debian(**HOME))) as user:
         await user.accepts("Convert this system")
-        await user.accepts_until("Pool options")
+        await user.opens("Pools")
+        await user.sees("< native >")
         await user.press("left")
         await user.accepts("the pool will not be")
-        await user.sees("Swap and memory")
+        await user.sees("Summary", "not encrypted")
         assert user.app.session.plan().job.origin.may_decrypt

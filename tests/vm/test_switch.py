@@ -80,7 +80,11 @@ def prepare_in_the_wizard(bench, guest):
     """Returns the screen of a second connection, since the first is dropped during the copy."""
     connect = partial(bench.network.terminal, bench.network.admit(guest), f"{SHARE}/bin/zinstall")
     connection, screen = connect()
-    for phrase in ("Convert this system", "Choose the disk to erase", "Continue with these answers"):
+    for phrase in (
+        "Convert this system",
+        "Choose the disk to erase",
+        "Continue with these answers",
+    ):
         screen.wait_for(phrase)
         screen.press("enter")
     screen.wait_for('To begin, type "erase vdb"')
@@ -124,9 +128,7 @@ def with_caches(bench):
 
 def after_a_cut(bench, expected, phrase):
     guest = bench.boot(*with_caches(bench))
-    if phrase:
-        switching.assert_old_system(guest, phrase)
-    assert guest.output("findmnt -no FSTYPE /") == "ext4"
+    switching.assert_old_system(guest, phrase)
     checks.assert_matches(guest, expected, "/home /var/lib/ledger")
     return guest
 
@@ -137,13 +139,12 @@ def owners_files(guest):
 
 
 def cut_before_and_in_the_final_pass(bench, guest):
+    expected, entry = owners_files(guest), checks.journal(guest)["firmware_entry"]
     # The firmware then tries the new disk first, which has to pass on to the old one.
-    guest.run(f"efibootmgr --bootnext {checks.journal(guest)['firmware_entry']}")
-    expected = owners_files(guest)
-    checks.run_until_event(guest, "zinstall switch --yes", node="copy", kind="progress")
+    guest.run(f"zinstall switch --yes --at $(date -d '1 hour' +%H:%M); efibootmgr -n {entry}")
     guest.cut_power()
 
-    guest = after_a_cut(bench, expected, None)
+    guest = after_a_cut(bench, expected, "did not take place")
     guest.run(LAST_WORDS)
     assert "set up again" not in switching.begin(guest)
     guest.console.expect(r"Final pass: [^\n]* of ", timeout=switching.SHUTDOWN_SECONDS)

@@ -193,7 +193,8 @@ async def test_the_review_lists_the_changed_lines(computer, control):
     async with wizard(control) as user:
         await user.accepts(*TO_THE_REVIEW)
         await user.sees("entries to copy")
-        seen = ""
+        await user.press("f3")
+        seen = user.screen
         for _ in range(8):
             await user.press("pagedown")
             seen += user.screen

@@ -125,6 +125,7 @@ async def test_a_set_up_that_never_fits_ends_with_the_cause(computer, prepared):
     end = await prepared.switch()
     assert (end.outcome, computer.count("reboot")) == ("failed", 0)
     assert "/etc/passwd has changed each time" in end.text
+    assert "was cancelled" in computer.host.read("/run/motd.d/zinstall")
 
 
 async def test_the_switch_has_the_last_write_and_leaves_the_source_alone(computer, prepared):
@@ -219,8 +220,16 @@ async def test_a_switch_waits_for_its_time_with_apt_free_and_can_be_called_off(c
     assert not is_locked(computer.host.path(DPKG_LOCK))
     await prepared.cancel_switch()
     assert (computer.count("reboot"), (await prepared.status()).running) == (0, False)
+    assert last_switch(computer.host) is None
     with pytest.raises(Refused, match="No switch is waiting"):
         await prepared.cancel_switch()
+
+
+async def test_an_ordinary_reboot_calls_it_off_and_the_old_system_says_so(computer, prepared):
+    await scheduled(prepared, 3600)
+    computer.shut_down()
+    assert ((await prepared.ending()).outcome, is_armed(computer)) == ("interrupted", False)
+    assert last_switch(computer.host).stage == "planned"
 
 
 async def test_at_its_time_it_catches_up_once_more(computer, prepared, monkeypatch):

@@ -51,7 +51,8 @@ def status(backup: bool, as_json: bool) -> None:
     if switch := last_switch_text(found):
         say_wrapped(switch)
     # The old system's journal ends where its disk was made read-only.
-    if found.last_switch and found.last_switch.stage != "cancelled" and not journal.finished:
+    stage = found.last_switch and found.last_switch.stage
+    if stage not in (None, "planned", "cancelled") and not journal.finished:
         return
     if found.state in ("finished", "prepared"):
         say_finished(found)

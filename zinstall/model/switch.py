@@ -7,7 +7,9 @@ from pydantic import Field
 from zinstall.model.base import Frozen
 
 UNLOCK_MINUTES, MOST_UNLOCK_MINUTES = 10, 24 * 60
-SwitchStage = Literal["begun", "cancelled", "armed", "refused", "committed", "undone", "unknown"]
+SwitchStage = Literal[
+    "planned", "begun", "cancelled", "armed", "refused", "committed", "undone", "unknown"
+]
 
 
 class Switch(Frozen):

@@ -8,13 +8,18 @@ from steps.boot.firmware import ensure_entry
 from steps.boot.new_disks import chain_of
 from steps.common.install_self import place_to_copy
 from steps.convert.run import Conversion
-from steps.convert.switch.old_system import forget_last_switch, handover_obstacle
+from steps.convert.switch.old_system import (
+    forget_last_switch,
+    handover_obstacle,
+    note_cancellation,
+    note_stage,
+)
 from steps.convert.switch.set_up import give_up_set_up
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.paths import TARGET_ROOT, enclosing
 from zinstall.model.switch import Switch
 from zinstall.planner.boot import boot_modes
-from zinstall.system import efi
+from zinstall.system import efi, systemd
 from zinstall.system.chroot import chroot_mounts
 
 _INSTEAD = 'Mend that, or convert with run.quiesce = "services".'
@@ -56,6 +61,24 @@ async def stand_down(run: Conversion) -> None:
     await run.update(is_switched=False)
 
 
+async def open_attempt(run: Conversion) -> None:
+    """From here on, the old system says at login if the switch does not go through."""
+    run.is_attempt_open = True
+    await stand_down(run)
+    note_stage(run.host, "planned")
+    run.scopes.push_async_callback(_close_attempt, run)
+
+
+async def _close_attempt(run: Conversion) -> None:
+    current = run.journal.current
+    if run.journal.is_switched:
+        return
+    if not current or current.state != "interrupted":
+        note_cancellation(run.host)
+    elif await systemd.system_state(run.host) != "stopping":
+        forget_last_switch(run.host)  # the user has called it off
+
+
 async def check_loaders(run: Conversion) -> None:
     """A set-up is kept only with its loaders, which lie outside the pools."""
     if run.set_up and (faults := await loader_faults(await chain_of(run))):
@@ -65,7 +88,6 @@ async def check_loaders(run: Conversion) -> None:
 
 async def get_ready_to_arm(run: Conversion) -> None:
     """Before the shutdown, so that nothing is left for it that could well fail."""
-    await stand_down(run)
     if run.layout.firmware != "uefi":
         return
     first = run.layout.disks[0].partition("efi").guid

@@ -85,6 +85,12 @@ def note_stage(host: Host, stage: SwitchStage) -> None:
     Tree(host.root).write(_RECORD, f"{stage}\n")
 
 
+def note_cancellation(host: Host) -> None:
+    """At login from now on, since nobody may have been watching."""
+    note_stage(host, "cancelled")
+    Tree(host.root).write(_NOTICES[0], f"\n{NOTICES['cancelled']}\n\n")
+
+
 def forget_last_switch(host: Host) -> None:
     for path in (_RECORD, *_NOTICES):
         host.path(path).unlink(missing_ok=True)

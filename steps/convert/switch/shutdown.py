@@ -9,7 +9,7 @@ from steps.convert.leftovers import record_leftovers
 from steps.convert.run import Conversion
 from steps.convert.switch import freezing
 from steps.convert.switch.arming import get_ready_to_arm
-from steps.convert.switch.old_system import note_beginning, note_stage
+from steps.convert.switch.old_system import note_beginning
 from steps.convert.switch.set_up import review_set_up
 from zinstall.engine import aside
 from zinstall.engine.node import GoBack
@@ -99,12 +99,11 @@ async def _reboot(run: Conversion) -> None:
 
 
 async def _unless_armed(run: Conversion, views: dict[str, Mount]) -> None:
-    """The old system goes on, so it has to know why."""
+    """The old system goes on, and gets its journal back."""
     if not run.journal.is_switched:
         run.note("The switch is cancelled, and the old system goes on.")
         await freezing.thaw(run, views)
         aside.move_back(run)
-        note_stage(run.host, "cancelled")
 
 
 class _Console:

@@ -13,6 +13,10 @@ from zinstall.model.text import counted, printable, shortened
 MOST_DAYS_AHEAD = 31
 _AGAIN = "This is the old system, with all its data.\n`sudo zinstall switch` tries again."
 NOTICES: dict[SwitchStage, str] = {
+    "planned": (
+        "The switch to ZFS did not take place: the power went, or the machine was\n"
+        f"restarted, before it was ready. {_AGAIN}"
+    ),
     "begun": (
         "The switch to ZFS did not finish: the power went, or the shutdown ran out\n"
         f"of time. {_AGAIN}"

@@ -269,7 +269,8 @@ def rehearsal_text(result: RehearsalResult) -> str:
 
 def downtime_text(seconds: float, switches: bool) -> str:
     if switches:
-        return f"Expected downtime: one reboot, and about {duration_text(max(seconds, 5))} for the last changes."
+        more = duration_text(max(seconds, 5))
+        return f"Expected downtime: one reboot, and about {more} for the last changes."
     return (
         f"Expected downtime: about {duration_text(seconds)} for the last changes and their check, "
         "then a few minutes to set up the boot."
