@@ -173,7 +173,7 @@ async def test_enter_through_the_wizard_keeps_encryption_and_swap(tmp_path):
         await user.accepts_until("Review")
         save_answers(user.answers, str(tmp_path / "saved.toml"))
         await user.confirms("erase sdb")
-        await user.sees("What to do next")
+        await user.sees("Switch now, at a time, or later")
     layout, saved = backend.plan.layout, tomllib.loads((tmp_path / "saved.toml").read_text())
     assert (layout.encryption, layout.swap.kind, layout.swap.size) == ("native", "partition", GIB)
     # On another machine, these answers follow that one.

@@ -57,8 +57,6 @@ def test_the_downtime_of_a_switch(make_bench):
 
     guest = bench.boot(bench.old, bench.new)
     convert = checks.write_answers(guest, bench.new.by_id, pool={"compression": "lz4"})
-    # The first release cannot unpack itself into the lab's read-only folder.
-    guest.run("umount /dev/shm/zinstall-app-0")
     released = f"{convert.replace('zinstall', 'released', 1)} && systemctl reboot"
     seconds["first release"] = downtime(guest, released)
 
