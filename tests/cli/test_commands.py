@@ -186,3 +186,28 @@ def test_a_command_loads_only_what_it_needs(zinstall, command, unneeded):
     loaded = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
     assert "zinstall.cli.console.output" in loaded
     assert loaded & {"textual", *unneeded} == set()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("switch", "--at", "tonight"), "is not a time"),
+        (("switch", "--cancel", "--at", "03:00"), "does not go with"),
+        (("switch", "--unlock-within", "0"), "not in the range"),
+        (("commit", "--yes"), "goes with --undo"),
+        (("commit", "--undo", "--force"), "goes with --undo"),
+    ],
+)
+def test_a_switch_or_an_undo_that_makes_no_sense_is_refused(zinstall, words, cause):
+    assert cause in zinstall(*words, expect=2)
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ('[source]\nroot = "/dev/sda2"', "for a running system"),
+        ('[run]\nquiesce = "rescue"', "rescue"),
+    ],
+)
+def test_prepare_does_not_go_with_a_rescue(zinstall, answers, more, cause):
+    assert cause in zinstall("convert", "--prepare", "--config", answers(NO_DISK, more), expect=2)
