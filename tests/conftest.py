@@ -90,7 +90,8 @@ def computer(scratch, monkeypatch):
 
 
 @pytest.fixture
-def control(computer):
+def control(computer, monkeypatch):
+    monkeypatch.setattr("steps.convert.switch.shutdown.SECONDS_TO_SAY_SO", 0)
     return FakeControl(computer)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import signal
+import time
 from functools import partial
 
 import pytest
@@ -147,7 +148,8 @@ def cut_before_and_in_the_final_pass(bench, guest):
     guest = after_a_cut(bench, expected, "did not take place")
     guest.run(LAST_WORDS)
     assert "set up again" not in switching.begin(guest)
-    guest.console.expect(r"Final pass: [^\n]* of ", timeout=switching.SHUTDOWN_SECONDS)
+    guest.console.expect("zinstall: Looking for changes: ", timeout=switching.SHUTDOWN_SECONDS)
+    time.sleep(2)
     guest.cut_power()
     guest = after_a_cut(bench, expected, "did not finish")
     assert guest.output("stat -c %s /srv/last; rm /srv/last") == str(80 * 2**20)

@@ -182,10 +182,17 @@ async def test_a_failure_in_the_shutdown_cancels_the_switch(
     assert computer.copy_of(THESIS).read_text() == "the last word"
 
 
-async def test_a_reboot_that_is_refused_changes_nothing(computer, prepared):
-    fail(computer, "reboot", Result(1, err="Operation inhibited by fwupd"))
+@pytest.mark.parametrize(
+    ("word", "result", "cause"),
+    [
+        ("reboot", Result(1, err="Access denied"), "Access denied"),
+        ("busctl", Result(0, 's "shutdown:sleep"'), "forbids a reboot"),
+    ],
+)
+async def test_a_reboot_that_is_refused_changes_nothing(computer, prepared, word, result, cause):
+    fail(computer, word, result)
     end = await prepared.switch()
-    assert (end.outcome, "fwupd" in end.text, is_armed(computer)) == ("failed", True, False)
+    assert (end.outcome, cause in end.text, is_armed(computer)) == ("failed", True, False)
     await switch(prepared)
 
 

@@ -33,6 +33,17 @@ async def system_state(host: Host) -> str:
     return (await host.attempt("systemctl", "is-system-running")).out.strip()
 
 
+async def is_shutdown_blocked(host: Host) -> bool:
+    manager = (
+        "org.freedesktop.login1",
+        "/org/freedesktop/login1",
+        "org.freedesktop.login1.Manager",
+    )
+    return (
+        "shutdown" in (await host.attempt("busctl", "get-property", *manager, "BlockInhibited")).out
+    )
+
+
 async def is_starting(host: Host) -> bool:
     return await system_state(host) in ("initializing", "starting")
 

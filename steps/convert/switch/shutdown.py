@@ -33,6 +33,8 @@ REBOOT = command(
     *("systemctl", "reboot"),
 )
 SECONDS_TO_BEGIN = 120
+# The shutdown ends the front end at once.
+SECONDS_TO_SAY_SO = 3
 _PROGRESS_SECONDS = 2
 
 
@@ -46,6 +48,8 @@ async def shut_down(run: Conversion, switch: Switch) -> None:
     if switch.at and switch.at > time.time():
         await _wait_until(run, switch.at)
         raise GoBack("prerequisites")
+    if await systemd.is_shutdown_blocked(run.host):
+        raise Failure("A program forbids a reboot just now. `systemd-inhibit --list` names it.")
     await freezing.clear_the_way(run)
     await record_leftovers(run)
     await get_ready_to_arm(run)
@@ -83,9 +87,10 @@ async def _reboot(run: Conversion) -> None:
     """systemd asks the worker to stop when its turn in the shutdown has come."""
     turn = run.awaited_stop = asyncio.Event()
     try:
-        await run.execute(REBOOT)
         text = "Rebooting. The last changes are copied during the shutdown, as the console shows."
         run.events.emit(Event(kind="rebooting", text=text))
+        await asyncio.sleep(SECONDS_TO_SAY_SO)
+        await run.execute(REBOOT)
         aside.move_to_memory(run)
         while True:
             with contextlib.suppress(TimeoutError):

@@ -15,7 +15,7 @@ from zinstall.system.runner import Result
 
 WITHOUT_EFFECT = (
     "udevadm fsck.vfat modprobe sync blockdev debconf-set-selections grub-fstest loginctl "
-    "systemd-inhibit sh apt-get apt-cache zdb journalctl plymouth swapoff"
+    "systemd-inhibit sh apt-get apt-cache zdb journalctl plymouth swapoff busctl"
 ).split()
 PACKAGES = (
     "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
