@@ -21,9 +21,9 @@ def begin(guest, options=""):
     return " ".join(guest.console.before.split())
 
 
-def await_reset(guest):
+def await_reset(guest, seconds=SHUTDOWN_SECONDS):
     """Returns what the console showed."""
-    guest.console.expect(pexpect.EOF, timeout=SHUTDOWN_SECONDS)
+    guest.console.expect(pexpect.EOF, timeout=seconds)
     shown = guest.console.before
     guest.cut_power()
     return shown

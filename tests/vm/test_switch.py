@@ -1,5 +1,6 @@
 """The switch: on busy machines, through power cuts and an upgrade, and falling back."""
 
+import contextlib
 import dataclasses
 import signal
 import time
@@ -20,10 +21,21 @@ LAST_WORDS = """
         'dd if=/dev/urandom of=/srv/last bs=1M count=80' >/run/systemd/system/last.service
     systemctl start last
 """
-NO_HOME_ON_ZFS = """
-    mkdir /etc/systemd/system/home.mount.d
-    printf '[Unit]\\nAssertPathExists=/absent\\n' >/etc/systemd/system/home.mount.d/fail.conf
+DATA_DISK = """
+    mkfs.ext4 -qL data /dev/disk/by-id/virtio-DATA
+    echo 'LABEL=data /data ext4 x-systemd.device-timeout=20' >>/etc/fstab
+    systemctl daemon-reload; udevadm settle; mount /data
 """
+
+
+@contextlib.contextmanager
+def what_if(bench):
+    """Gives copies of the old and the new disk, and afterwards the firmware is as it was."""
+    variables = bench.variables and bench.variables.read_bytes()
+    yield bench.throwaway(bench.old), bench.throwaway(bench.new)
+    bench.stop()
+    if variables:
+        bench.variables.write_bytes(variables)
 
 
 def prepare_under_bios(bench, reports):
@@ -35,8 +47,11 @@ def prepare_under_bios(bench, reports):
 
 
 def switch_under_bios(bench, reports, guest):
-    begin = partial(switching.begin, guest, UNLOCK)
-    tokens = switching.switch_while_busy(guest, reports, begin)
+    begin = partial(switching.begin, guest, f"{UNLOCK} --unlock-within 1")
+    return switching.switch_while_busy(guest, reports, begin)
+
+
+def arrive_under_bios(bench, reports, tokens):
     guest = bench.boot(bench.old, bench.new, passphrase=SECRET, extra=reports.port)
     checks.assert_new_system(guest)
     switching.assert_committed(guest)
@@ -58,23 +73,23 @@ def stay_and_undo(bench, reports):
     # The new disk comes first here, and has to pass on to the old one.
     guest = bench.boot(bench.new, bench.old, extra=reports.port)
     switching.assert_old_system(guest, "was undone")
-    return guest
 
 
-def leave_the_prompt_unanswered(bench, reports, guest):
-    guest.run(f"zinstall sync --overwrite-booted --until pools {UNLOCK}")
-    switching.switch(guest, f"{UNLOCK} --unlock-within 1")
-    guest = bench.start(bench.old, bench.new)
-    guest.console.expect(PASSPHRASE_PROMPT, timeout=BOOT_SECONDS)
-    assert "got no further" in switching.await_reset(guest)
-    switching.assert_old_system(bench.boot(bench.old, bench.new), "not given in time")
+def leave_the_prompt_unanswered(bench):
+    with what_if(bench) as disks:
+        guest = bench.start(*disks)
+        guest.console.expect(PASSPHRASE_PROMPT, timeout=BOOT_SECONDS)
+        assert "got no further" in switching.await_reset(guest, 200)
+        switching.assert_old_system(bench.boot(*disks), "not given in time")
 
 
 def test_a_busy_encrypted_switch_under_bios(make_bench):
     bench = make_bench(BUSY_BIOS)
     reports = switching.Acknowledgements(bench)
-    switch_under_bios(bench, reports, prepare_under_bios(bench, reports))
-    leave_the_prompt_unanswered(bench, reports, stay_and_undo(bench, reports))
+    tokens = switch_under_bios(bench, reports, prepare_under_bios(bench, reports))
+    leave_the_prompt_unanswered(bench)
+    arrive_under_bios(bench, reports, tokens)
+    stay_and_undo(bench, reports)
 
 
 def prepare_in_the_wizard(bench, guest):
@@ -99,28 +114,43 @@ def prepare_in_the_wizard(bench, guest):
     return screen
 
 
-def switch_in_the_wizard(bench, reports, guest, screen):
+def switch_in_the_wizard(reports, guest, screen):
     def begin():
         screen.press("enter")
         screen.wait_for("Type yes to switch")
         screen.press("yes", "enter")
         screen.wait_for("Rebooting.", timeout=900)
 
-    tokens = switching.switch_while_busy(guest, reports, begin)
-    guest = bench.boot(bench.old, bench.new, extra=reports.port)
+    return switching.switch_while_busy(guest, reports, begin)
+
+
+def start_without_the_data_disk(bench, data):
+    with what_if(bench) as disks:
+        assert "Not all filesystems" in switching.await_reset(bench.start(*disks), 240)
+        guest = bench.boot(*disks, bench.throwaway(data))
+        switching.assert_old_system(guest, "failed its checks")
+        # That boot has written nothing that a second attempt would have to ask about.
+        guest.run("zinstall sync --until pools")
+
+
+def arrive_under_uefi(bench, reports, tokens, data):
+    guest = bench.boot(bench.old, bench.new, data, extra=reports.port)
     checks.assert_running(guest)
     assert guest.output("findmnt -no SOURCE /") == "rpool/ROOT/debian"
     switching.assert_committed(guest)
     reports.assert_stored(guest, tokens)
     guest.power_off()
-    assert bench.boot(bench.old, bench.new).output("findmnt -no FSTYPE /") == "zfs"
 
 
 def test_a_busy_switch_in_the_wizard_over_ssh(make_bench):
     bench = make_bench(BUSY_UEFI)
     bench.network, reports = Network(), switching.Acknowledgements(bench)
-    guest = bench.boot(bench.old, bench.new, extra=reports.port)
-    switch_in_the_wizard(bench, reports, guest, prepare_in_the_wizard(bench, guest))
+    data = bench.blank_disk("DATA", "64M")
+    guest = bench.boot(bench.old, bench.new, data, extra=reports.port)
+    guest.run(DATA_DISK)
+    tokens = switch_in_the_wizard(reports, guest, prepare_in_the_wizard(bench, guest))
+    start_without_the_data_disk(bench, data)
+    arrive_under_uefi(bench, reports, tokens, data)
 
 
 def with_caches(bench):
@@ -166,24 +196,18 @@ def upgrade_and_cut_after_the_final_pass(bench, guest):
     return after_a_cut(bench, expected, "did not finish"), kernel
 
 
-def fall_back(bench, guest):
-    guest.run(NO_HOME_ON_ZFS)
-    expected = owners_files(guest)
-    switching.switch(guest)
-    assert "Not all filesystems" in switching.await_reset(bench.start(bench.old, bench.new))
-    guest = after_a_cut(bench, expected, "failed its checks")
-    guest.run("rm -r /etc/systemd/system/home.mount.d")
-    return guest
-
-
 def succeed(bench, guest, kernel):
     expected = owners_files(guest)
-    switching.begin(guest)
-    guest.console.expect("The new system starts next", timeout=switching.SHUTDOWN_SECONDS)
+    switching.switch(guest)
+    guest = bench.boot(bench.old, bench.new)
+    switching.assert_committed(guest)
+    assert_it_stays(bench, guest, expected, kernel)
+
+
+def assert_it_stays(bench, guest, expected, kernel):
     guest.cut_power()
     guest = bench.boot(bench.old, bench.new)
     checks.assert_new_system(guest)
-    switching.assert_committed(guest)
     checks.assert_matches(guest, expected, "/home /var/lib/ledger")
     assert guest.output("uname -r") == kernel
     assert "closed" in guest.output("cat /var/lib/ledger/entries").removeprefix(expected[1])
@@ -194,10 +218,10 @@ def succeed(bench, guest, kernel):
     switching.assert_old_system(bench.boot(bench.old, bench.new), "THIS IS THE OLD SYSTEM")
 
 
-def test_a_switch_through_cuts_an_upgrade_and_a_failed_boot(make_bench):
+def test_a_switch_through_power_cuts_and_a_kernel_upgrade(make_bench):
     bench = make_bench(SMALL_UEFI)
     guest = bench.boot(*with_caches(bench))
     switching.prepare(guest, bench)
     guest = cut_before_and_in_the_final_pass(bench, guest)
     guest, kernel = upgrade_and_cut_after_the_final_pass(bench, guest)
-    succeed(bench, fall_back(bench, guest), kernel)
+    succeed(bench, guest, kernel)
