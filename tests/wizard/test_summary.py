@@ -234,7 +234,7 @@ async def test_the_erase_cannot_be_confirmed_before_the_scan_has_ended():
         await user.sees(
             "7 entries to copy, needing up to",
             "The pool holds",
-            'one reboot, which takes about 5 s longer. To begin, type "erase sdb"',
+            'one reboot, and about 5 s for the last changes. To begin, type "erase sdb"',
         )
         assert backend.plan is None
         await user.press("enter")
