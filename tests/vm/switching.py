@@ -38,7 +38,9 @@ def switch(guest, options=""):
 
 def notice(guest):
     """All that a login shows."""
-    return " ".join(guest.output("run-parts /etc/update-motd.d; cat /run/motd.d/* || true").split())
+    return " ".join(
+        guest.output("run-parts /etc/update-motd.d; cat /run/motd.d/* 2>&- || true").split()
+    )
 
 
 def assert_old_system(guest, phrase):
