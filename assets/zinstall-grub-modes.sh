@@ -40,8 +40,13 @@ elif [ "$grub_platform" = efi -o -f "$prefix/{{held}}" ]; then
     set default=1
   elif [ -f "$prefix/{{held}}" ]; then
     menuentry "This copy is not in use: go on to the old system" {
-      # UEFI firmware may take a loader that exits for the end of its search.
-      if [ "$grub_platform" = efi ]; then
+      # After an exit, firmware does not always try another disk.
+      if [ "$grub_platform" = pc ]; then
+        if search --no-floppy --fs-uuid --set=zinstall_old {{old_boot}}; then
+          regexp --set=1:root '^([^,]*)' "$zinstall_old"
+          if chainloader +1; then boot; fi
+        fi
+      else
         if search --no-floppy --fs-uuid --set=root {{old_efi}}; then
           for zinstall_loader in {{efi_name}}/shimx64.efi {{efi_name}}/grubx64.efi BOOT/BOOTX64.EFI; do
             if [ -f "/EFI/$zinstall_loader" ]; then

@@ -8,19 +8,20 @@ from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
 from zinstall.planner.boot import boot_modes
 from zinstall.planner.source.old_storage import EFI_MOUNTS
-from zinstall.planner.storage.disks import stack_under
 from zinstall.system.tree import Tree
 
 
-def _old_efi_volume(machine: Machine) -> str:
-    devices = (device for place in EFI_MOUNTS for device in stack_under(machine, place))
-    volumes = (device.uuid or "" for device in devices if device.filesystem == "vfat")
-    return next((name for name in volumes if re.fullmatch(r"\w{4}-\w{4}", name)), "none")
+def _filesystem_on(machine: Machine, *places: str) -> str:
+    """The UUID of the first of these that is mounted."""
+    mounts = filter(None, map(machine.mount_at, places))
+    uuids = (device.uuid or "" for mount in mounts for _, device in machine.devices_of(mount))
+    return next((uuid for uuid in uuids if re.fullmatch(r"[0-9A-Fa-f-]+", uuid)), "none")
 
 
 def install_boot_modes(tree: Tree, layout: Layout, old: Machine) -> None:
     values = {
-        "old_efi": _old_efi_volume(old),
+        "old_efi": _filesystem_on(old, *EFI_MOUNTS),
+        "old_boot": _filesystem_on(old, "/boot", "/"),
         "efi_name": layout.efi_name,
         "product": boot_modes.REHEARSAL_PRODUCT,
         "flag": boot_modes.TRIAL_FLAG,
