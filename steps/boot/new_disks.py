@@ -18,7 +18,7 @@ from zinstall.system import block
 
 
 async def chain_of(run: DiskRun, attached: tuple[Disk, ...] | None = None) -> BootChain:
-    layout, guid = run.layout, run.journal.pool_guids[run.layout.boot_pool.name]
+    layout, guid = run.layout, run.journal.boot_guid
     disks = run.target.all_among(attached or await block.list_disks(run.host))
     chain = own_chain(run.new_system, run.machine, layout, guid, disks)
     folders = {plan.partition("efi").guid: path for plan, path in run.target.efi_folders.items()}

@@ -40,8 +40,7 @@ def running_layout(machine: Machine, system: SystemRecord) -> Layout:
 
 def running_chain(host: Host, machine: Machine, system: SystemRecord, disks: Disks) -> BootChain:
     layout = running_layout(machine, system).but(disks=tuple(disks))
-    guid = system.pool_guids[layout.boot_pool.name]
-    chain = own_chain(Installation(host), machine, layout, guid, disks)
+    chain = own_chain(Installation(host), machine, layout, system.boot_guid, disks)
     mounts = {p.path: place for _, p in chain.efi_partitions for place in p.mountpoints}
     return replace(chain, efi_mounts=mounts, is_writable=False, follows_menu=True)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from steps.boot.chain import own_chain
 from steps.boot.firmware import NoEntry, ensure_entry
+from steps.boot.handover import write_mark
 from steps.common.target import Disks, Target
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal
@@ -11,7 +12,6 @@ from zinstall.planner.boot import boot_modes
 from zinstall.planner.text.wording import bios_trial_text
 from zinstall.probe.machine import probe_machine
 from zinstall.system import efi
-from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 
@@ -30,9 +30,7 @@ async def arm_trial(host: Host, journal: Journal) -> None:
         if not host.path(f"{folder}/EFI/{layout.efi_name}").is_dir():
             raise Refused("The new disk has no boot loader. `zinstall sync` sets it up again.")
         entry = entries[0] if entries else await _entry_again(host, journal, disks, folder)
-        flag = host.path(folder + boot_modes.TRIAL_FLAG)
-        flag.parent.mkdir(exist_ok=True)
-        write_atomically(flag, boot_modes.trial_flag())
+        write_mark(host, [folder], boot_modes.TRIAL_FLAG, boot_modes.trial_flag())
     finally:
         await target.close_efi()
     efi.set_boot_next(host, entry)
@@ -42,8 +40,7 @@ async def _entry_again(host: Host, journal: Journal, disks: Disks, efi_folder: s
     """Some firmware drops an entry that is not in its boot order."""
     layout = journal.layout.but(loaders=("uefi",))
     machine = await probe_machine(host, quick=True)
-    guid = journal.pool_guids[layout.boot_pool.name]
-    chain = own_chain(Installation(host), machine, layout, guid, disks)
+    chain = own_chain(Installation(host), machine, layout, journal.boot_guid, disks)
     ((disk, partition),) = chain.efi_partitions
     chain = replace(chain, efi_mounts={partition.path: efi_folder})
     try:
