@@ -87,6 +87,7 @@ class Session:
     backing_up: BackingUp | None = None
     suggested: set[str] = field(default_factory=set)
     """Suggestions are filled in once, so that one that was turned down stays so."""
+    declines_packages: bool = False
     detour: type | None = None
     """The page that was opened from the summary, until that is shown again."""
 
@@ -101,7 +102,7 @@ class Session:
     @property
     def has_saved_disks(self) -> bool:
         is_unchanged = self.saved is not None and self.saved.target == self.answers.target
-        return is_unchanged and bool(self.disks)
+        return self.has_saved_answers and is_unchanged and bool(self.disks)
 
     @property
     def runs(self) -> RunBackend:

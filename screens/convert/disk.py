@@ -81,7 +81,7 @@ class DiskPage(DiskListPage):
 
     def take(self, disks: Sequence[Disk]) -> None:
         session = self.session
-        if tuple(disks) != session.disks:
+        if session.disks and tuple(disks) != session.disks:
             session.answer("pool", ashift="auto")
         topology, suitable = session.answers.target.topology, topologies_for(len(disks))
         session.answer(

@@ -39,7 +39,11 @@ class PrerequisitesPage(MenuPage):
     def ways(self) -> Mapping[str, Content | str]:
         return {"yes": "Install them when the conversion starts", "no": "Do not install anything"}
 
+    def present_way(self) -> str:
+        return "no" if self.session.declines_packages else "yes"
+
     async def choose(self, key: str) -> None:
+        self.session.declines_packages = key == "no"
         self.session.answer("prerequisites", install=key == "yes")
         self.go_on()
 

@@ -24,7 +24,7 @@ from screens.convert.topology import TopologyPage
 from screens.convert.upkeep import UpkeepPage
 from screens.kit.page import MenuPage, Page
 from screens.kit.passphrase import PassphrasePage
-from screens.kit.text import STRONG, finding_text, hanging, lines, text
+from screens.kit.text import CAUTION, STRONG, finding_text, hanging, lines, text
 from screens.session import Session
 from zinstall.model.finding import blockers
 from zinstall.model.text import counted
@@ -33,6 +33,10 @@ from zinstall.planner.text import summary
 
 _LABEL_WIDTH = 14
 _ASKED_NEXT = "you are asked next"
+_OTHER_SYSTEM = (
+    "The answers were saved for another system, so those about its folders, its datasets and the "
+    "final pass are not taken."
+)
 
 
 class _Topic(NamedTuple):
@@ -75,12 +79,14 @@ class SummaryPage(MenuPage):
         has_passphrase = PassphrasePage.applies(session) and session.passphrase is not None
         drops_stores = answers.source.containers == "continue"
         drops_options = answers.source.mount_options == "continue"
+        packages = "none may be installed" if session.declines_packages else "may be installed"
+        has_decided = answers.prerequisites.install or session.declines_packages
         for label, page, is_given, words in (
             ("Console", ConsolePage, answers.pool.console_access, "you can type there at boot"),
             ("Passphrase", PassphrasePage, has_passphrase, "given"),
             ("Containers", ContainersPage, drops_stores, "stores that ZFS hides are given up"),
             ("Mount options", MountOptionsPage, drops_options, "those that do not fit are dropped"),
-            ("Packages", PrerequisitesPage, answers.prerequisites.install, "may be installed"),
+            ("Packages", PrerequisitesPage, has_decided, packages),
         ):
             if is_given or page.applies(session):
                 yield _Topic(label, page, words if is_given else _ASKED_NEXT)
@@ -88,10 +94,12 @@ class SummaryPage(MenuPage):
     def words(self) -> Content:
         asked = ("remote-encryption", "packages-missing", "mount-options", "containers")
         obstacles = [f for f in blockers(self._plan.findings) if f.code not in asked]
+        is_partial = self.session.saved is not None and not self.session.has_saved_answers
+        caution = [text((_OTHER_SYSTEM, CAUTION))] * is_partial
         if not obstacles:
-            return text("Choose a line to change it. Nothing is erased yet.")
+            return lines(*caution, "Choose a line to change it. Nothing is erased yet.")
         more = f"The review shows {counted(len(obstacles) - 1, 'more obstacle')}."
-        return lines(finding_text(obstacles[0]), *[more] * (len(obstacles) > 1))
+        return lines(*caution, finding_text(obstacles[0]), *[more] * (len(obstacles) > 1))
 
     def ways(self) -> Mapping[str, Content | str]:
         rows = {label: _row(topic) for label, topic in self._topics.items()}

@@ -40,16 +40,29 @@ class PassphrasePage(Form):
     def action_submit(self) -> None:
         if self.is_new and self.focused and self.focused.name == "first":
             self.focus_next()
+        elif problem := self.keep():
+            self._start_afresh(problem)
         else:
-            super().action_submit()
+            self.go_on()
+
+    def _start_afresh(self, problem: str) -> None:
+        """What cannot be seen cannot be corrected."""
+        for entry in self.query(Entry):
+            entry.value = ""
+        first = self.query(Entry).first()
+        first.explanation = problem
+        self.set_focus(first)
+        self.complain(problem)
 
     def keep(self) -> str | None:
+        # An earlier one must not stay in force for somebody who believes it replaced.
+        self.session.passphrase = None
         try:
             passphrase = check_passphrase(self.value("first"))
         except ValueError as error:
             return f"That cannot be used: {error}."
         if self.is_new and passphrase != self.value("second"):
-            return "The two passphrases differ."
+            return "The two passphrases differ. Type both again."
         self.session.passphrase = SecretStr(passphrase)
         return None
 
@@ -64,7 +77,8 @@ class UnlockPage(PassphrasePage):
         self.is_new, self._then, self._problem = is_new, then, problem
 
     def on_descendant_focus(self) -> None:
-        self.call_after_refresh(self.complain, self._problem)
+        if self._problem:
+            self.call_after_refresh(self.complain, self._problem)
 
     def go_on(self) -> None:
         self._then()

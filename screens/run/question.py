@@ -5,6 +5,7 @@ from textual.content import Content
 from screens.kit.page import MenuPage
 from screens.kit.prompt import Prompt
 from screens.kit.text import CAUTION, lines, text
+from screens.run.switch import postponement_rows
 from screens.session import Session
 from zinstall.model.backup import CHANGED, NO_ROOM
 from zinstall.model.event import Request
@@ -27,7 +28,11 @@ class QuestionPage(MenuPage):
         services = services_text(self._status)
         details = (f"  {printable(detail)}" for detail in self._question.details)
         return lines(
-            self._question.text, *([text((services, CAUTION))] if services else []), "", *details
+            self._question.text,
+            *([text((services, CAUTION))] if services else []),
+            *postponement_rows(self._status),
+            "",
+            *details,
         )
 
     def ways(self) -> Mapping[str, Content | str]:

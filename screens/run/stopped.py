@@ -9,6 +9,7 @@ from screens.kit.terminal import in_the_terminal
 from screens.kit.text import BAD, lines, run_noun, text
 from screens.run.abort import AbortPage
 from screens.run.ending import EndingPage
+from screens.run.switch import postponement_rows
 from screens.session import Session
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import EXIT_STATUS, Event, Request
@@ -34,7 +35,11 @@ class StoppedPage(EndingPage):
         else:
             safe = "The system is intact."
         return lines(
-            text((f"Stopped{where}.", BAD), f" {safe}"), *self.services_rows(), "", self._end.text
+            text((f"Stopped{where}.", BAD), f" {safe}"),
+            *self.services_rows(),
+            *postponement_rows(self.status),
+            "",
+            self._end.text,
         )
 
     def ways(self) -> Mapping[str, Content | str]:

@@ -33,6 +33,12 @@ def can_switch(status: RunStatus) -> bool:
     return status.last_switch is not None or (was_prepared and not journal.is_switched)
 
 
+def postponement_rows(status: RunStatus | None) -> list[Content]:
+    """For a run that has stopped. Hours may have passed, so a reboot takes a new yes."""
+    words = "No switch follows by itself. It is offered again once the copy has caught up."
+    return [text((words, CAUTION))] if status and can_switch(status) else []
+
+
 class SwitchGuide(Guide):
     def __init__(self, app: App[Any], session: Session, status: RunStatus, back: Way) -> None:
         super().__init__(app, session)

@@ -94,7 +94,6 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
             await user.types(second)
             await user.sees(problem)
             assert SECRET not in user.screen
-            await user.press("up")
         await user.press("f2", "ctrl+u")
         assert user.app.focused.value == ""
         await user.types(str(tmp_path))

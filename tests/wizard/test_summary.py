@@ -147,10 +147,19 @@ async def test_a_file_takes_the_switch_unless_it_says_otherwise(tmp_path, line, 
 
 
 async def test_a_saved_disk_that_is_missing_is_chosen_again():
-    answers = saved(target={"disks": ["/dev/[gone]"]}, pool={"name": "tank"})
+    answers = saved(target={"disks": ["/dev/[gone]"]}, pool={"name": "tank", "ashift": 13})
     async with wizard(StubBackend(debian()), saved=answers) as user:
         await user.accepts("There is no disk /dev/[gone].")
         await user.sees("Disks sdb:", "tank and bpool")
+        assert user.answers.pool.ashift == 13
+
+
+async def test_a_no_to_packages_is_remembered():
+    async with wizard(StubBackend(server()), saved=saved()) as user:
+        await user.picks("Packages")
+        await user.picks("Do not install anything")
+        await user.accepts("Packages none may be installed")
+        await user.sees("> Do not install anything")
 
 
 async def test_saved_answers_do_not_hide_a_run():
@@ -168,6 +177,12 @@ async def test_a_saved_system_is_opened_from_a_rescue_shell():
         await user.accepts("Nothing stands in the way")
         await user.sees(f"from {SYSTEM.root}", "subvolume @rootfs", "Left out /srv/old")
         assert user.answers.run.quiesce == "services"
+
+
+async def test_answers_that_were_saved_for_another_system_are_not_passed_off_as_taken():
+    async with wizard(RescueBackend(), saved=saved(source={"exclude": ["/srv/old"]})) as user:
+        await user.accepts_until("Summary")
+        await user.sees("saved for another system", "Left out nothing")
 
 
 def test_the_option_opens_the_summary_and_a_bad_file_is_named(tmp_path):

@@ -196,3 +196,13 @@ async def test_the_old_system_offers_nothing_that_would_touch_the_new_one(state)
         await user.sees("THIS IS THE OLD SYSTEM", "> Quit")
         for way in ("Resume", "Sync", "Catch up", "Switch now", "Abort", "Convert"):
             assert way not in user.screen
+
+
+async def test_a_switch_that_stops_says_that_it_does_not_follow_by_itself(computer, control):
+    await control.convert(**PREPARE)
+    write_files(computer.old_files, {THESIS: "more"})
+    fail(computer, "rsync", Result(12, err="no luck"), times=100)
+    async with wizard(control) as user:
+        await user.accepts("> Switch now")
+        await user.types("yes")
+        await user.sees("No switch follows by itself")

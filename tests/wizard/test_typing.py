@@ -50,3 +50,24 @@ async def test_a_paste_of_several_lines_is_refused_and_one_of_a_single_line_is_t
         assert user.app.focused.value == ""
         await user.types_ahead(f"{pasted(f'{ending}tangerine{ending}')}\rtangerine\r")
         assert passphrase(user) == "tangerine"
+
+
+async def test_after_a_typing_error_both_fields_start_afresh():
+    async with wizard(StubBackend(debian())) as user:
+        await user.sees("Convert this system")
+        await user.types_ahead(f"{TO_THE_PASSPHRASE}tangerine\rtangerinx\r")
+        await user.sees("differ. Type both again")
+        await user.types_ahead("mandarine\rmandarine\r")
+        assert passphrase(user) == "mandarine"
+
+
+async def test_a_passphrase_that_is_half_replaced_is_asked_for_again():
+    async with wizard(StubBackend(debian())) as user:
+        await user.sees("Convert this system")
+        await user.types_ahead(f"{TO_THE_PASSPHRASE}tangerine\rtangerine\r")
+        await user.press("escape")
+        await user.picks("Passphrase")
+        await user.types_ahead("clementine\r")
+        await user.press("escape")
+        await user.sees("Passphrase you are asked next")
+        assert user.app.session.passphrase is None
