@@ -14,7 +14,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.job import AttachJob
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
-from zinstall.planner.boot.boot_modes import HELD
+from zinstall.planner.boot.boot_modes import UNCOMMITTED
 from zinstall.system import efi, systemd
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
@@ -40,7 +40,7 @@ class Boot(DiskNode[Attaching]):
         if faults := [fault.message for fault in await grub_faults(await make_bootable(run))]:
             await run.target.disable_loaders()
             raise Failure("\n".join(["The new disk holds the pools, but would not boot.", *faults]))
-        if run.origin.switches and not run.host.path(HELD).exists():
+        if run.origin.hands_over and not any(run.host.path(p).exists() for p in UNCOMMITTED):
             # The old system looks for these on whichever disk is left.
             mark_committed(run.host, [*run.target.efi_folders.values()], run.journal.boot_guid)
         await _renew_other_sheets(run)

@@ -52,6 +52,11 @@ def mark_committed(host: Host, folders: Sequence[str], guid: str) -> None:
     mark_stage(host, folders, "committed")
 
 
+def cancel_trial(host: Host, layout: Layout) -> None:
+    for disk in layout.disks:
+        efi.cancel_boot_next(host, disk.partition("efi").guid)
+
+
 async def withdraw(host: Host, layout: Layout, folders: Iterable[str], guid: str) -> None:
     """Has the old system start by default."""
     if efi.is_in_use(host):
@@ -59,8 +64,7 @@ async def withdraw(host: Host, layout: Layout, folders: Iterable[str], guid: str
         own = [n for each in guids for n in efi.entries_on(host, each, layout.loader_folders)]
         if not set(own).isdisjoint(efi.boot_order(host)):
             efi.put_last(host, own)
-        for each in guids:
-            efi.cancel_boot_next(host, each)
+        cancel_trial(host, layout)
     marks = (boot_modes.handover_flag(guid), boot_modes.TRIAL_FLAG, boot_modes.SWITCH_STAGE)
     for folder in folders:
         for name in marks:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+from steps.boot.handover import cancel_trial
 from steps.common.target import Target
 from steps.common.watch import require_live_pools
 from steps.convert import journal_copies
 from steps.convert.run import require_source
-from steps.convert.services import cancel_trial, start_services
+from steps.convert.services import start_services
 from steps.convert.switch.old_system import restore_old_system
 from zinstall.engine.state import State
 from zinstall.model.command import command
@@ -34,7 +35,7 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
         say(complaint or "The stopped services are running again.")
     restore_old_system(host)
     if journal.layout.firmware == "uefi":
-        cancel_trial(host, journal)
+        cancel_trial(host, journal.layout)
         guids = [plan.partition("efi").guid for plan in journal.layout.disks]
         folders = journal.layout.loader_folders
         if any([await efi.remove_entries_on(host, guid, folders) for guid in guids]):

@@ -3,7 +3,7 @@
 import time
 
 from steps.common.target import disabling_commands
-from steps.convert.later_work import SHOWN_CHANGES, written_since_install
+from steps.convert.later_work import changes_text, written_since_install
 from steps.convert.run import Conversion
 from steps.convert.switch.arming import stand_down
 from steps.convert.switch.set_up import give_up_set_up
@@ -14,14 +14,14 @@ from zinstall.model.finding import note
 from zinstall.model.journal import BOOTED, Choice, Question
 from zinstall.model.layout import BOOTED_PROPERTY, Layout
 from zinstall.model.plan import Plan
-from zinstall.model.text import some_of
 from zinstall.planner import commands
 from zinstall.planner.boot.boot_modes import is_work
+from zinstall.system.zfs_diff import Change
 
 _MOST_DETAILS = 2000
 
 
-def _question(cause: str, changes: list[str]) -> Question:
+def _question(cause: str, changes: list[Change]) -> Question:
     return Question(
         key=BOOTED,
         text=(
@@ -29,7 +29,7 @@ def _question(cause: str, changes: list[str]) -> Question:
             "the state of this old system. `zinstall sync --overwrite-booted` does that, and keeps "
             "the new system's present state in a snapshot."
         ),
-        details=tuple(changes[:_MOST_DETAILS]),
+        details=tuple(map(str, changes[:_MOST_DETAILS])),
         choices=(Choice(key="overwrite", text="Snapshot the new system, then overwrite it"),),
     )
 
@@ -58,11 +58,11 @@ async def _work_at_stake(run: Conversion) -> Question | None:
         return _question("may have been written to: its changes cannot be listed", [])
     if run.origin.switches:
         # A first boot that fell back before any service started has written nothing else.
-        changes = [change for change in changes if is_work(change.partition(" ")[2])]
+        changes = [change for change in changes if is_work(change.path)]
     return _question("has been written to since the conversion", changes) if changes else None
 
 
-async def _changes(run: Conversion) -> list[str] | None:
+async def _changes(run: Conversion) -> list[Change] | None:
     await run.mount_target()
     return await written_since_install(run.host, run.target, run.layout)
 
@@ -71,7 +71,7 @@ async def _set_aside(run: Conversion) -> None:
     changes = await _changes(run)
     name = time.strftime("before-sync-%Y%m%d-%H%M%S")
     await run.execute(*(commands.snapshot(pool, name) for pool in run.layout.pools))
-    named = f" ({some_of(changes, SHOWN_CHANGES)})" if changes else ""
+    named = f" ({changes_text(changes)})" if changes else ""
     message = f"What the new system held before the sync{named} is kept in the snapshots @{name}."
     await run.remember(
         [note(name, message, f"Its files are under .zfs/snapshot/{name} in each dataset.")]
@@ -83,7 +83,7 @@ async def _set_aside(run: Conversion) -> None:
         consents=run.journal.with_consent("overwrite-booted").consents,
     )
     await run.target.disable_loaders()
-    if run.origin.switches:
+    if run.origin.hands_over:
         give_up_set_up(run)
         await stand_down(run)
     await run.execute(zfs_commands.inherit(run.layout.root_pool.name, BOOTED_PROPERTY))

@@ -13,8 +13,7 @@ from steps.convert.passes import (
     problem_question,
 )
 from steps.convert.run import Conversion
-from steps.convert.switch.arming import open_attempt
-from steps.convert.switch.old_system import equip_old_system
+from steps.convert.switch.arming import equip_old_system, open_attempt
 from steps.convert.switch.set_up import review_set_up
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
@@ -53,8 +52,7 @@ class Copy(DiskNode[Conversion]):
         return all(is_proven(run.state.inventories, volume) for volume in volumes)
 
     async def perform(self, run: Conversion) -> None:
-        if run.origin.switches:
-            equip_old_system(run.host, run.journal)
+        await equip_old_system(run)
         if run.request.switch and not run.is_attempt_open:
             await open_attempt(run)
         await begin_copying(run)

@@ -11,14 +11,14 @@ from zinstall.model.text import some_of
 from zinstall.probe.machine import probe_machine
 from zinstall.system import zfs
 from zinstall.system.host import Host
-from zinstall.system.zfs_diff import changes_since
+from zinstall.system.zfs_diff import Change, changes_since
 
-SHOWN_CHANGES = 20
+_SHOWN = 20
 _OWN_SNAPSHOTS = ("", "copied", "install")
 _HIDDEN = "cannot be examined"
 
 
-async def written_since_install(host: Host, target: Target, layout: Layout) -> list[str] | None:
+async def written_since_install(host: Host, target: Target, layout: Layout) -> list[Change] | None:
     """Of a mounted target. None if that cannot be told."""
     taken = await target.snapshots("install")
     mounted = (s for s in taken if s.partition("@")[0] in layout.mounted_datasets.values())
@@ -27,7 +27,11 @@ async def written_since_install(host: Host, target: Target, layout: Layout) -> l
         return None
     # The run itself leaves its records there after the snapshot.
     own = f"/{target.tree.path(STATE_FOLDER).relative_to(target.tree.root)}"
-    return [str(change) for change in changes if not is_within(change.path, own)]
+    return [change for change in changes if not is_within(change.path, own)]
+
+
+def changes_text(changes: list[Change]) -> str:
+    return some_of([*map(str, changes)], _SHOWN)
 
 
 async def refuse_wiping_work(host: Host, journal: Journal) -> None:
@@ -60,7 +64,7 @@ async def sign_of_work(host: Host, target: Target, journal: Journal) -> str | No
         if name.partition("@")[0] not in planned or name.partition("@")[2] not in _OWN_SNAPSHOTS
     ]
     if added:
-        return f"has gained datasets or snapshots ({some_of(added, SHOWN_CHANGES)})"
+        return f"has gained datasets or snapshots ({some_of(added, _SHOWN)})"
     if not await target.snapshots("install"):
         return None
     if await zfs.dataset_property(host, layout.root_pool.name, "keystatus") == "unavailable":
@@ -69,4 +73,4 @@ async def sign_of_work(host: Host, target: Target, journal: Journal) -> str | No
     changes = await written_since_install(host, target, layout)
     if changes is None:
         return _HIDDEN
-    return f"has been written to ({some_of(changes, SHOWN_CHANGES)})" if changes else None
+    return f"has been written to ({changes_text(changes)})" if changes else None

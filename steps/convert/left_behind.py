@@ -54,9 +54,7 @@ def with_own_output(host: Host, journal: Journal) -> Journal:
 
 def would_be_missed(journal: Journal) -> Callable[[str], bool]:
     private = journal.private or Private()
-    selection = private.selection
-    not_copied = {*selection.exclude, *selection.omitted, *selection.swap_files}
-    own = set(private.own_output)
+    own, not_copied = set(private.own_output), set(private.selection.left_out)
     return lambda path: not (is_routine(path) or path in own or enclosing(path, not_copied))
 
 

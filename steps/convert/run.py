@@ -145,7 +145,9 @@ class Conversion(DiskRun):
         return f"The target disk ({disks}) was unplugged or stopped answering. {REBOOT_ADVICE}"
 
     async def mirror(self) -> None:
-        if self._disk_lost or not self.target.efi_open:
+        # Each copy costs several flushes, for which a machine that serves nothing would wait.
+        can_wait = self.is_frozen and not self.journal.is_switched
+        if self._disk_lost or can_wait or not self.target.efi_open:
             return
         try:
             async with asyncio.timeout(MIRROR_SECONDS):

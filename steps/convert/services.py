@@ -1,16 +1,12 @@
 """Giving the user their services back."""
 
+from steps.boot.handover import cancel_trial
 from zinstall.model.command import command
 from zinstall.model.journal import Journal
-from zinstall.system import efi, systemd
+from zinstall.system import systemd
 from zinstall.system.host import Host
 
 LEAVE_RESCUE_MODE = command("systemctl", "--no-block", "default")
-
-
-def cancel_trial(host: Host, journal: Journal) -> None:
-    for disk in journal.layout.disks:
-        efi.cancel_boot_next(host, disk.partition("efi").guid)
 
 
 async def start_services(host: Host, journal: Journal) -> tuple[Journal, str]:
@@ -18,7 +14,7 @@ async def start_services(host: Host, journal: Journal) -> tuple[Journal, str]:
     complaint = ""
     if journal.services_stopped(host.boot_id):
         # They would write past the copy that the next boot is to start.
-        cancel_trial(host, journal)
+        cancel_trial(host, journal.layout)
         if journal.in_rescue_mode:
             await host.runner.run(LEAVE_RESCUE_MODE, ok=None)
         else:

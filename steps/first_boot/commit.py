@@ -29,7 +29,6 @@ def require_new_system(machine: Machine, layout: Layout) -> None:
 
 
 async def storage_findings(host: Host, machine: Machine, layout: Layout) -> list[Finding]:
-    require_new_system(machine, layout)
     states = zfs.pool_states(host)
     findings = [
         blocker("pool", f"{name} is {states.get(name, 'not imported')}.", "See `zpool status`.")
@@ -46,6 +45,7 @@ async def storage_findings(host: Host, machine: Machine, layout: Layout) -> list
 
 
 async def check_new_system(host: Host, machine: Machine, layout: Layout) -> list[Finding]:
+    require_new_system(machine, layout)
     findings = [*await storage_findings(host, machine, layout), *_fstab_findings(machine)]
     if await systemd.is_starting(host):
         findings.append(blocker("starting", "The system is still starting.", "Wait for that."))
@@ -71,7 +71,7 @@ def _fstab_findings(machine: Machine) -> Iterator[Finding]:
 
 async def make_default(host: Host, machine: Machine, system: SystemRecord) -> str:
     """The result says what was done, or what is left to the user."""
-    layout, switches = system.layout, system.origin.switches
+    layout, origin = system.layout, system.origin
     if host.path(boot_modes.HELD).exists():
         host.path(boot_modes.HELD).unlink()
         await settle_boot_pool(host, layout)
@@ -80,14 +80,14 @@ async def make_default(host: Host, machine: Machine, system: SystemRecord) -> st
         efi.put_first(host, entries)
         result = f'"{layout.firmware_label}" is now first in the firmware\'s boot order.'
         result = " ".join([result, *troubles])
-    elif switches:
+    elif origin.has_handover_menu:
         result = "The old disk's GRUB now starts the new system, and keeps the old one in its menu."
     else:
         result = (
             "A BIOS starts the first disk in its own list, which no program can change. In its "
             f"set-up, put the new disk first ({disks_text(layout.disks)}), or take the old one out."
         )
-    if switches:
+    if origin.hands_over:
         async with handover.efi_folders(host, layout) as folders:
             handover.mark_committed(host, folders, system.boot_guid)
     for path in boot_modes.UNCOMMITTED:

@@ -25,6 +25,6 @@ async def written_since(host: Host, system: SystemRecord) -> list[Change] | None
 
 async def undo(host: Host, system: SystemRecord) -> str:
     await commit.give_way(host, system, "undone")
-    if not efi.is_in_use(host) and not system.origin.switches:
+    if not efi.is_in_use(host) and not system.origin.has_handover_menu:
         return "Put the old disk first in the BIOS's set-up again, and reboot."
     return "The next boot starts the old system. Reboot now, since all that you write stays here."

@@ -38,7 +38,7 @@ LAYOUT_KEYS = """
     os_name firmware boot_id source_uuid disks boot_pool root_pool datasets copied_mounts retired
     loaders packages run topology luks may_decrypt swap arc_max initramfs signed_folder
     removable_by_default retired_arrays staying_names source_stack uncopied rescue attachment
-    replica_of upkeep
+    replica_of upkeep has_handover_menu
 """.split()
 
 

@@ -27,7 +27,8 @@ async def journal(control):
 @pytest.fixture
 def old(computer, journal):
     write_files(computer.root, {"boot/grub/custom.cfg": "menuentry mine { halt }"})
-    old_system.equip_old_system(computer.host, journal)
+    old_system.install_notices(computer.host, journal)
+    old_system.install_handover_menu(computer.host, journal)
     old_system.note_beginning(computer.host)
     return ShellRoot(computer.root).furnish(STAND_INS)
 
@@ -65,7 +66,8 @@ def test_it_remembers_a_commit(computer, journal, old):
 
 
 def test_the_owners_own_menu_entries_stay(computer, journal, old):
-    old_system.equip_old_system(computer.host, journal)
+    old_system.install_notices(computer.host, journal)
+    old_system.install_handover_menu(computer.host, journal)
     assert old.read("/boot/grub/custom.cfg").count("\n") == 1
     old_system.restore_old_system(computer.host)
     assert old.names("/boot/grub") == ["custom.cfg"]

@@ -111,6 +111,12 @@ def test_encrypted_conversion_boots(make_bench):
     assert_later_work_stops_an_erase(guest)
     guest.power_off()
 
+    # The BIOS starts the old disk, whose GRUB hands over since the commit.
+    guest = bench.boot(bench.old, bench.new, data, passphrase=PASSPHRASE)
+    assert guest.output("findmnt -no SOURCE /") == "rpool/ROOT/debian"
+    guest.run("zinstall commit --undo --yes")
+    guest.power_off()
+
     guest = bench.boot(bench.old, bench.new, data)
     checks.assert_old_system(guest)
     guest.power_off()

@@ -12,8 +12,10 @@ from tests.support.fakes.computer import SERVICES, Crash, write_files
 from tests.workflows.test_conversion import THESIS, fail
 from zinstall.control.first_boot import FirstBootControl
 from zinstall.engine.events import EventReader
+from zinstall.engine.state import read_as
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.event import Request
+from zinstall.model.journal import Journal
 from zinstall.model.layout import BOOTED_PROPERTY
 from zinstall.model.switch import Switch
 from zinstall.system import efi
@@ -150,6 +152,7 @@ async def test_the_switch_has_the_last_write_and_leaves_the_source_alone(compute
     assert not any(pool.imported for pool in computer.pools.values())
     assert "zinstall: Final pass: 1 file" in computer.host.read("/dev/console")
     assert b"zinstall_switch=600" in computer.on_efi("zinstall/trial").read_bytes()
+    assert read_as(Journal, computer.on_efi("zinstall/journal.json")).finished
 
 
 @pytest.mark.parametrize(

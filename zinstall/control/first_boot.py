@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from pydantic import SecretStr
 
+from steps.boot.handover import cancel_trial
 from steps.convert.left_behind import LeftBehind, with_left_behind, with_own_output
 from steps.convert.run import require_source
-from steps.convert.services import cancel_trial
 from steps.first_boot import arrival, commit, staleness, undoing
 from steps.first_boot.disks import disks_of_run, require_exported
 from steps.first_boot.rehearse import rehearse
@@ -59,7 +59,7 @@ class FirstBootControl:
                 control.state, journal, control.source_passphrases, even_if_stale
             )
         except Stale:
-            cancel_trial(self._host, journal)
+            cancel_trial(self._host, journal.layout)
             raise
         if even_if_stale:
             control.state.save(with_left_behind(journal, left).with_consent("even-if-stale"))

@@ -29,6 +29,8 @@ class Origin(Frozen):
     """Volumes on the old disk that the old system did not mount."""
     rescue: RescueSource | None = None
     """Set when the source is not running, and is opened read-only."""
+    has_handover_menu: bool = False
+    """Whether the old system's GRUB can start the new one, which a BIOS cannot be told to do."""
 
     @property
     def source(self) -> tuple[str, str]:
@@ -41,6 +43,11 @@ class Origin(Frozen):
     def switches(self) -> bool:
         """Whether the final pass runs in a shutdown. A source that is not running has none."""
         return self.run.quiesce == "switch" and self.rescue is None
+
+    @property
+    def hands_over(self) -> bool:
+        """Whether marks on the new disks tell the old system which of the two is in use."""
+        return self.switches or self.has_handover_menu
 
     @property
     def root_uuids(self) -> set[str]:

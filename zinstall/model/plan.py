@@ -52,6 +52,10 @@ class Selection(Frozen):
     hidden_stores: tuple[str, ...] = ()
     """Container stores that the user agreed to go on with, although they will not work."""
 
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return (*self.exclude, *self.swap_files, *self.omitted)
+
 
 class Stage(Frozen):
     node: str

@@ -23,7 +23,12 @@ class MountLine(NamedTuple):
     target: str
     filesystem: str
     source: str
-    options: tuple[str, ...]
+    mount_options: tuple[str, ...]
+    filesystem_options: tuple[str, ...]
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return self.mount_options + self.filesystem_options
 
 
 def read_lines(mountinfo: str) -> list[MountLine]:
@@ -31,9 +36,9 @@ def read_lines(mountinfo: str) -> list[MountLine]:
     for line in filter(None, mountinfo.split("\n")):
         head, _, tail = (part.split(" ") for part in line.partition(" - "))
         places = unescape(head[3]), unescape(head[4])
-        options = (*head[5].split(","), *tail[2].split(","))
+        options = tuple(head[5].split(",")), tuple(tail[2].split(","))
         ids = int(head[0]), int(head[1])
-        lines.append(MountLine(*ids, head[2], *places, tail[0], unescape(tail[1]), options))
+        lines.append(MountLine(*ids, head[2], *places, tail[0], unescape(tail[1]), *options))
     return lines
 
 

@@ -11,12 +11,14 @@ from steps.convert.run import Conversion
 from steps.convert.switch.old_system import (
     forget_last_switch,
     handover_obstacle,
+    install_handover_menu,
+    install_notices,
     note_cancellation,
     note_stage,
 )
 from steps.convert.switch.set_up import give_up_set_up
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.paths import TARGET_ROOT, enclosing
+from zinstall.model.paths import OLD_MENU, TARGET_ROOT, enclosing
 from zinstall.model.switch import Switch
 from zinstall.planner.boot import boot_modes
 from zinstall.system import efi, systemd
@@ -49,6 +51,18 @@ def _require_a_way_over(run: Conversion) -> None:
                 f"The new system needs zinstall to commit itself, and {place} is not copied. "
                 "Run the zipapp instead."
             )
+
+
+async def equip_old_system(run: Conversion) -> None:
+    """Without a switch the handover is optional, since the owner can reorder the disks instead."""
+    host, origin = run.host, run.origin
+    if origin.switches:
+        install_notices(host, run.journal)
+    if run.layout.firmware != "bios" or origin.rescue or handover_obstacle(run.source.tree):
+        return
+    if origin.switches or os.access(host.path(os.path.dirname(OLD_MENU)), os.W_OK):
+        install_handover_menu(host, run.journal)
+        await run.update(job=run.job.but(origin=origin.but(has_handover_menu=True)))
 
 
 async def stand_down(run: Conversion) -> None:

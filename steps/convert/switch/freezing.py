@@ -14,6 +14,7 @@ from zinstall.model.machine import Mount
 from zinstall.model.text import counted, some_of
 from zinstall.planner.source.volumes import source_views
 from zinstall.system import processes, systemd
+from zinstall.system.mount_tree import read_lines
 from zinstall.system.threads import in_thread
 from zinstall.system.writers import find_writers
 
@@ -33,8 +34,8 @@ def _sources(run: Conversion) -> list[Mount]:
 
 def _is_writable(run: Conversion, mount: Mount) -> bool:
     """Its filesystem, whatever this one mount of it allows."""
-    rows = (line.split(" ") for line in run.host.read("/proc/self/mountinfo").splitlines())
-    return any(row[2] == mount.number and row[-1].split(",")[0] == "rw" for row in rows)
+    lines = read_lines(run.host.read("/proc/self/mountinfo"))
+    return any(x.number == mount.number and "rw" in x.filesystem_options for x in lines)
 
 
 def writable_views(run: Conversion) -> dict[str, Mount]:

@@ -1,4 +1,4 @@
-"""What a switch leaves on the old system: a notice at login, and under a BIOS the handover."""
+"""What the old system gets: a switch's notices at login, and under a BIOS the handover."""
 
 import shlex
 from typing import get_args
@@ -36,10 +36,9 @@ def handover_obstacle(tree: Tree) -> str | None:
     return f"/boot/grub/i386-pc lacks {lacking[0]}.mod" if lacking else None
 
 
-def equip_old_system(host: Host, journal: Journal) -> None:
-    """None of it has any effect until a switch begins."""
+def install_notices(host: Host, journal: Journal) -> None:
+    """They have no effect until a switch begins."""
     tree, layout = Tree(host.root), journal.layout
-    flag = boot_modes.handover_flag(journal.boot_guid)
     notices = (f"    {stage}) notice={shlex.quote(text)} ;;" for stage, text in NOTICES.items())
     script = assets.render(
         "zinstall-old-system.sh",
@@ -48,22 +47,26 @@ def equip_old_system(host: Host, journal: Journal) -> None:
         partitions=shlex.join(disk.partition("efi").path for disk in layout.disks),
         stage=boot_modes.SWITCH_STAGE,
         trial=boot_modes.TRIAL_FLAG,
-        handover=flag,
+        handover=boot_modes.handover_flag(journal.boot_guid),
         notices="\n".join(notices),
     )
     tree.write(_SCRIPT, script)
     tree.write(OLD_UNIT, assets.render("zinstall-old-system.service", script=_SCRIPT))
     tree.link(OLD_UNIT_LINK, OLD_UNIT)
-    if layout.firmware == "bios":
-        names = {"flag": flag, "label": layout.firmware_label, "switching": _SWITCHING}
-        tree.write(OLD_MENU, assets.render("zinstall-handover.cfg", **names))
-        if _INCLUDE not in (custom := tree.read(_CUSTOM_MENU)):
-            tree.write(_CUSTOM_MENU, _INCLUDE + custom)
+
+
+def install_handover_menu(host: Host, journal: Journal) -> None:
+    """It has no effect until a switch or a commit sets its flag."""
+    tree, flag = Tree(host.root), boot_modes.handover_flag(journal.boot_guid)
+    names = {"flag": flag, "label": journal.layout.firmware_label, "switching": _SWITCHING}
+    tree.write(OLD_MENU, assets.render("zinstall-handover.cfg", **names))
+    if _INCLUDE not in (custom := tree.read(_CUSTOM_MENU)):
+        tree.write(_CUSTOM_MENU, _INCLUDE + custom)
 
 
 def restore_old_system(host: Host) -> None:
     tree = Tree(host.root)
-    if not tree.exists(_SCRIPT):
+    if not tree.exists(_SCRIPT) and not tree.exists(OLD_MENU):
         return
     if (custom := tree.read(_CUSTOM_MENU)) == _INCLUDE:
         tree.remove(_CUSTOM_MENU)

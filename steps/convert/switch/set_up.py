@@ -66,8 +66,7 @@ async def _misfit(run: Conversion, set_up: SetUp) -> str | None:
 
 
 def _not_copied(run: Conversion) -> set[str]:
-    selection = run.private.selection
-    return {*selection.exclude, *selection.omitted, *selection.swap_files, *run.private.accepted}
+    return {*run.private.selection.left_out, *run.private.accepted}
 
 
 def _inputs(run: Conversion, volumes: dict[str, Volume], in_copy: bool = False) -> Iterator[str]:

@@ -77,7 +77,7 @@ def plan_backup(
     else:
         job = BackupJob(
             layout=_replica_layout(machine, system, replicas, disk, run_id),
-            origin=record.origin.but(rescue=None),
+            origin=record.origin.but(rescue=None, has_handover_menu=False),
             boot_id=machine.boot_id,
             replica_of=original,
         )

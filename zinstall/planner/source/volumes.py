@@ -27,8 +27,8 @@ def source_views(origin: Origin) -> dict[str, str]:
 def plan_volumes(job: Job, selection: Selection, spared: Iterable[str] = ()) -> list[Volume]:
     """Parents first. What is `spared` is neither read nor changed."""
     views = source_views(job.origin)
-    own = ONLY_IN_OLD_SYSTEM if job.origin.switches else ()
-    left_out = dict.fromkeys((*selection.exclude, *selection.swap_files, *selection.omitted, *own))
+    own = ONLY_IN_OLD_SYSTEM if job.origin.hands_over else ()
+    left_out = dict.fromkeys((*selection.left_out, *own))
     mounted = {*job.layout.mounted_datasets, *job.origin.copied_mounts}
     # A folder that is excluded mid-run cannot be removed if a dataset is mounted at or below it.
     leading_there = {above for place in mounted for above in lineage(place)}
