@@ -36,7 +36,7 @@ def downtime(guest, command_line):
 
 
 def last_scan(log):
-    """That of the last live pass, which finds nothing new but the system's logs."""
+    """How long the log's last pass looked for changes."""
     events = map(json.loads, log.read_text().splitlines())
     seconds = began = None
     for event in (event for event in events if "progress" in event):
@@ -64,10 +64,12 @@ def test_the_downtime_of_a_switch(make_bench):
     seconds["switch"] = downtime(guest, f"zinstall switch --yes --json >{SHARE}/events")
     seconds["scan"] = last_scan(guest.share / "events")
     seconds["goal"] = round(seconds["ordinary shutdown"] + 1.5 * seconds["scan"], 1)
-    (bench.folder / "seconds.json").write_text(json.dumps(seconds))
-    print(seconds)
 
     guest = bench.boot(bench.old, bench.new)
+    guest.run(f"cp /var/lib/zinstall/events.jsonl {SHARE}/")
+    seconds["scan once read-only"] = last_scan(guest.share / "events.jsonl")
+    (bench.folder / "seconds.json").write_text(json.dumps(seconds))
+    print(seconds)
     checks.assert_new_system(guest)
     switching.assert_committed(guest)
     assert seconds["switch"] < seconds["first release"]
