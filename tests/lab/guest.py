@@ -245,6 +245,12 @@ class Guest:
                 reply = next(r for r in map(json.loads, stream) if "return" in r or "error" in r)
                 assert "error" not in reply, reply
 
+    def slow_down(self, disk, **bytes_per_second):
+        """Of a virtio disk: `bps_rd` or `bps_wr`."""
+        limits = dict.fromkeys(("bps", "bps_rd", "bps_wr", "iops", "iops_rd", "iops_wr"), 0)
+        device = f"{disk.device['id']}/virtio-backend"
+        self.monitor("block_set_io_throttle", id=device, **limits | bytes_per_second)
+
     def unplug(self, disk):
         self.monitor("device_del", id=disk.device["id"])
 

@@ -26,7 +26,6 @@ CHANGES = """
     zfs create -o mountpoint=/mnt/remade rpool/remade; echo anew >/mnt/remade/file
     zfs set recordsize=16K rpool/vault; zpool sync
 """
-UNLIMITED = {"bps": 0, "bps_rd": 0, "iops": 0, "iops_rd": 0, "iops_wr": 0}
 
 
 def convert(bench, guest, *disks, **tables):
@@ -73,7 +72,7 @@ def assert_compared(guest):
 
 def back_up_through_a_power_cut(bench, guest, disks, backup):
     guest.run(CHANGES)
-    guest.monitor("block_set_io_throttle", id="vault/virtio-backend", bps_wr=2_000_000, **UNLIMITED)
+    guest.slow_down(disks[-1], bps_wr=2_000_000)
     checks.run_until_event(
         guest, backup, kind="command", text=lambda text: "syncoid" in text and "/home " in text
     )

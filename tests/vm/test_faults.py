@@ -114,8 +114,7 @@ def test_faults_then_sync(make_bench):
         guest, "/dev/sda", source={"exclude": ["/home/owner/scratch"]}, pool={"compression": "lz4"}
     )
     # Slow enough that the copy outlasts everything that is done to it.
-    limits = {"bps": 0, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": 0}
-    guest.monitor("block_set_io_throttle", id="old/virtio-backend", bps_rd=2_000_000, **limits)
+    guest.slow_down(bench.old, bps_rd=2_000_000)
     interrupt_the_worker(guest, convert)
     unplug_after_a_closed_terminal(bench, guest)
     whole = int(

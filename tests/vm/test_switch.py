@@ -3,9 +3,9 @@
 import contextlib
 import dataclasses
 import signal
-import time
 from functools import partial
 
+import pexpect
 import pytest
 
 from tests.lab.flavours import BUSY_BIOS, BUSY_UEFI, SMALL_UEFI
@@ -178,8 +178,9 @@ def cut_before_and_in_the_final_pass(bench, guest):
     guest = after_a_cut(bench, expected, "did not take place")
     guest.run(LAST_WORDS)
     assert "set up again" not in switching.begin(guest)
-    guest.console.expect("zinstall: Looking for changes: ", timeout=switching.SHUTDOWN_SECONDS)
-    time.sleep(2)
+    guest.slow_down(bench.new, bps_wr=2_000_000)  # so that the pass is under way on any host
+    guest.console.expect("zinstall: Looking for changes", timeout=switching.SHUTDOWN_SECONDS)
+    assert guest.console.expect([pexpect.TIMEOUT, r"Final pass: \d+ file"], timeout=15) == 0
     guest.cut_power()
     guest = after_a_cut(bench, expected, "did not finish")
     assert guest.output("stat -c %s /srv/last; rm /srv/last") == str(80 * 2**20)
