@@ -25,7 +25,9 @@ def walk_to_the_review(terminal):
         "/dev/nvme0n1", "serial NEW, health ok", "cannot be chosen: it holds the running system"
     )
     terminal.press("enter")
-    terminal.wait_for("ashift 12", "smartctl", "compression zstd", "during one reboot")
+    terminal.wait_for(
+        "ashift 12", "512-byte physical sectors", "compression zstd", "during one reboot"
+    )
     terminal.press("up", "up", "enter")  # around the top, and past the packages
     terminal.wait_for("The final pass", "< switch >")
     terminal.press("right", "enter")
