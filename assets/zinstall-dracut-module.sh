@@ -22,6 +22,10 @@ install() {
     printf '%s\n' '[Service]' 'ExecStartPre=-/usr/bin/zinstall-wait' 'ExecStart=' \
         'ExecStart=/sbin/zpool import -N -o cachefile=none $ZPOOL_IMPORT_OPTS {{pool}}' \
         > "$settings/zinstall.conf"
+    if [[ -f $moddir/clone-root.sh ]]; then
+        inst_script "$moddir/clone-root.sh" /usr/bin/zinstall-clone-root
+        echo 'ExecStartPost=-/usr/bin/zinstall-clone-root' >> "$settings/zinstall.conf"
+    fi
     if [[ -f /etc/crypttab ]]; then
         sed -nE '/^zinstall-[0-9a-f]{8}\s/s/noauto/x-systemd.device-timeout={{seconds}}/p' /etc/crypttab \
             > "$initdir/etc/crypttab"

@@ -239,6 +239,7 @@ Install a newer zfs-dkms, as from backports, or run \`apt-get purge linux-image-
 case $#:$1 in
     2:mend) mend "$2" ;;
     1:report) choose; report; [ -z "$complaints" ] ;;
+    1:chosen) choose; echo "$chosen" ;;
     1:default)
         choose
         protect_from_autoremove

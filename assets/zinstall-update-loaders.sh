@@ -16,10 +16,30 @@ force=${1-}
 folder=$(mktemp -d /run/zinstall-efi.XXXXXX)
 trap 'umount --quiet "$folder" || true; rmdir "$folder"' EXIT
 
+# With boot environments, /boot/grub is a dataset of its own.
+shared=
+! mountpoint -q /boot/grub || [ ! -f /boot/grub/zinstall-start ] || shared=yes
+
+# After a rollback the disk keeps its newer loaders, since Secure Boot may have revoked the older.
+is_ahead() {
+    while read -r package version; do
+        installed=$(echo "$versions" | awk -v name="$package" '$1 == name { print $2 }')
+        ! dpkg --compare-versions "$version" gt "${installed:-$version}" 2>/dev/null || return 0
+    done <"$folder/{{stamp}}"
+    return 1
+}
+
+is_due() {
+    [ -z "$force" ] && [ -f "$folder/{{stamp}}" ] || return 0
+    # Without the count of boots, its GRUB is from before /boot/grub moved.
+    [ -z "$shared" ] || [ -f "$folder{{flag}}" ] || return 0
+    [ "$(cat "$folder/{{stamp}}")" != "$versions" ] && { [ -z "$shared" ] || ! is_ahead; }
+}
+
 update() {
     efi=$(lsblk -nrpo NAME,PARTLABEL "$1" | awk '$2 == "zinstall-efi" { print $1 }')
     mount -t vfat -o umask=0077 "$efi" "$folder" || return
-    if [ -n "$force" ] || [ "$(cat "$folder/{{stamp}}" 2>/dev/null)" != "$versions" ]; then
+    if is_due; then
         echo "zinstall: updating GRUB on $1"
         for loader in {{loaders}}; do
             case $loader in
@@ -30,6 +50,7 @@ update() {
         done
         mkdir -p "$folder/zinstall"
         echo "$versions" > "$folder/{{stamp}}"
+        [ -z "$shared" ] || [ -f "$folder{{flag}}" ] || grub-editenv "$folder{{flag}}" create
     fi
     # Debian's packages put it back. It would add a firmware entry of its own, and put that first.
     rm -f "$folder/EFI/BOOT/fbx64.efi"

@@ -13,7 +13,14 @@ from textual.binding import Binding, BindingType
 from textual.events import Event, Key, Paste
 from textual.filter import LineFilter
 
-from screens.backend import Backend, BackupBackend, FirstBootBackend, RecoveryBackend, SpeedBackend
+from screens.backend import (
+    Backend,
+    BackupBackend,
+    EnvironmentBackend,
+    FirstBootBackend,
+    RecoveryBackend,
+    SpeedBackend,
+)
 from screens.convert.route import CONVERT_PAGES, Pages, redirected
 from screens.home import HomePage
 from screens.kit.glyphs import PlainGlyphs, shows_only_ascii
@@ -62,6 +69,7 @@ class WizardApp(App[str]):
         backups: BackupBackend | None = None,
         speed: SpeedBackend | None = None,
         saved: Answers | None = None,
+        environments: EnvironmentBackend | None = None,
     ) -> None:
         self._glyphs = PlainGlyphs(shows_only_ascii())
         tolerate_line_noise()
@@ -70,7 +78,16 @@ class WizardApp(App[str]):
         self.theme = "ansi-dark"
         self.animation_level = "none"
         self.session = Session(
-            backend, self, dry_run, recorded, recovery, first_boot, backups, speed, saved
+            backend,
+            self,
+            dry_run,
+            recorded,
+            recovery,
+            first_boot,
+            backups,
+            speed,
+            saved,
+            environments,
         )
         self.keyboard = Keyboard(self, super().on_event)
         self.crash: BaseException | None = None

@@ -7,6 +7,7 @@ from textual.content import Content
 from screens.kit.page import MenuPage
 from screens.kit.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
 from screens.manage.bench import BenchGuide
+from screens.manage.environments import EnvironmentGuide
 from screens.manage.first_boot import FirstBootGuide
 from screens.manage.health import Checkup
 from screens.recover.opening import Opening
@@ -217,6 +218,8 @@ class HomePage(MenuPage):
             ways["commit"] = "Check this system, and make it the one that starts (commit)"
         if self.session.machine.zfs.imported and not self.session.recorded:
             ways["health"] = "See how the pools and their disks are doing"
+        if self.session.environments and self._is_converted:
+            ways["environments"] = "Snapshots: undo an upgrade, or get a file back"
         if self.session.backups and self._is_converted:
             ways["backup"] = "Back up to another disk"
         if self.session.speed and not self._is_rescue:
@@ -260,6 +263,8 @@ class HomePage(MenuPage):
             session.navigator.turn_page(None, 1)
         elif key == "recover":
             Opening(self.app, session).start()
+        elif key == "environments":
+            EnvironmentGuide(self.app, session).start()
         elif key == "health":
             Checkup(self.app, session).start()
         elif key == "commit":

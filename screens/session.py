@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from screens.backend import (
     Backend,
     BackupBackend,
+    EnvironmentBackend,
     FirstBootBackend,
     RecoveryBackend,
     RunBackend,
@@ -74,6 +75,7 @@ class Session:
     speed: SpeedBackend | None = None
     saved: Answers | None = None
     """The answers file that was opened."""
+    environments: EnvironmentBackend | None = None
     machine: Machine = field(default_factory=Machine)
     answers: Answers = field(
         default_factory=lambda: Answers(version=ANSWERS_VERSION, target=Target(disks=()))

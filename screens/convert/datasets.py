@@ -40,10 +40,8 @@ class DatasetsPage(Form):
         self._mounts = plan_mounts(machine, answers.source)
         self._standard = optional_places(machine, answers.but(datasets=Datasets()), self._mounts)
         self._suggested = suggested_record_sizes(machine, answers, self._mounts)
-        self._added = {*chosen.add, *self._suggested}
-        # A suggestion that was turned down stays in the list, ready to be taken after all.
-        declined = self._suggested.keys() - self._standard.keys() - set(chosen.add)
-        self._dropped = {*chosen.drop, *declined}
+        self._added, self._dropped = set(chosen.add), set(chosen.drop)
+        # A suggestion that was turned down is ready to be taken after all.
         self._tunings = {
             place: Tuning(recordsize=size)
             for place, (_, size) in self._suggested.items()

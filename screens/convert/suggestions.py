@@ -21,6 +21,8 @@ def take_suggestions(session: Session) -> None:
         return
     if _ARC_LIMIT not in session.suggested and (limit := suggested_arc_limit(machine)):
         session.answer("pool", arc_max=answers.pool.arc_max or short_size(limit))
+    unanswered = {"snapshots", "boot_environments"} - answers.upkeep.model_fields_set
+    session.answer("upkeep", **dict.fromkeys(unanswered, True))
     mounts = plan_mounts(machine, answers.source)
     suggested = suggested_record_sizes(machine, answers, mounts)
     tunings = {
@@ -28,12 +30,7 @@ def take_suggestions(session: Session) -> None:
         for place, (_, size) in suggested.items()
         if place not in session.suggested and place not in answers.datasets.drop
     }
-    present = _dataset_places(session)
-    session.answer(
-        "datasets",
-        add=(*answers.datasets.add, *(place for place in tunings if place not in present)),
-        tune=tunings | answers.datasets.tune,
-    )
+    session.answer("datasets", tune=tunings | answers.datasets.tune)
     session.suggested |= {_ARC_LIMIT, *suggested}
 
 

@@ -22,6 +22,13 @@ _SNAPSHOTS = {
         "expire."
     ),
 }
+_ENVIRONMENTS = {
+    "no": "Nothing is saved before an upgrade. `zinstall snapshots enable` turns that on later.",
+    "yes": (
+        "The system is saved before each run of apt, as a boot environment that GRUB's menu "
+        "offers. If an upgrade fails to boot twice, the machine goes back by itself."
+    ),
+}
 _MAIL = (
     "ZFS's event daemon, zed, mails reports of failing disks to this address. The system needs a "
     "working `mail` program for that."
@@ -42,11 +49,14 @@ class UpkeepPage(Form):
         )
         yield Picker("Scrubs", _SCRUB, upkeep.scrub, "scrub")
         yield Picker("Snapshots", _SNAPSHOTS, "yes" if upkeep.snapshots else "no", "snapshots")
+        undoing = "yes" if upkeep.boot_environments else "no"
+        yield Picker("Undo upgrades", _ENVIRONMENTS, undoing, "environments")
         yield Field("Mail to", Entry(upkeep.mail or "", _MAIL, "mail", when_empty="root"))
 
     def keep(self) -> str | None:
         snapshots, mail = self.value("snapshots") == "yes", self.value("mail").strip()
         self.session.answer("upkeep", scrub=self.value("scrub"), snapshots=snapshots)
+        self.session.answer("upkeep", boot_environments=self.value("environments") == "yes")
         try:
             self.session.answer("upkeep", mail=check_mail_address(mail) if mail else None)
         except ValueError as error:

@@ -15,9 +15,15 @@ from zinstall.model.job import AttachJob
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
 from zinstall.planner.boot.boot_modes import UNCOMMITTED
+from zinstall.planner.boot.guards import LOADER_UPDATER
+from zinstall.planner.environments.places import SCRIPT
 from zinstall.system import efi, systemd
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
+
+# After a rollback the other disks can have a newer GRUB than the modules that all of them now
+# share. And a new LUKS volume takes the earlier states out of the menu.
+_FOR_ENVIRONMENTS = (command(LOADER_UPDATER, "--force"), command(SCRIPT, "refresh"))
 
 
 class Boot(DiskNode[Attaching]):
@@ -27,6 +33,7 @@ class Boot(DiskNode[Attaching]):
 
     def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
         yield from bootable_commands(job, plan, None)
+        yield from _FOR_ENVIRONMENTS if job.layout.has_environments else ()
         if job.attachment.replaces:
             if job.layout.firmware == "uefi":
                 yield efi.removing_command("ENTRY_OF_REPLACED_DISK")
@@ -43,6 +50,8 @@ class Boot(DiskNode[Attaching]):
         if run.origin.hands_over and not any(run.host.path(p).exists() for p in UNCOMMITTED):
             # The old system looks for these on whichever disk is left.
             mark_committed(run.host, [*run.target.efi_folders.values()], run.journal.boot_guid)
+        if run.layout.has_environments:
+            await run.execute(*_FOR_ENVIRONMENTS)
         await _renew_other_sheets(run)
         if replaced := run.job.attachment.replaces:
             if run.layout.firmware == "uefi":

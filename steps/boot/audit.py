@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 
 from steps.boot.chain import BootChain, BootPool
+from steps.boot.guards import is_ahead
 from steps.boot.images import image_of
 from steps.boot.kernels import kernel_faults, started_kernel
 from steps.boot.loaders import REMOVABLE_LOADER, has_boot_code
@@ -12,6 +13,7 @@ from zinstall.model.disk import BlockDevice
 from zinstall.model.recovery import Fault, Part, pool_of
 from zinstall.planner.boot import menu
 from zinstall.planner.boot.guards import LOADER_STAMP
+from zinstall.planner.environments.places import START
 from zinstall.system import zfs
 from zinstall.system.kernels import installed_kernels
 
@@ -24,7 +26,7 @@ async def audit(chain: BootChain) -> list[Fault]:
         advice = (
             "Mount its boot pool with --boot-pool, or install a kernel from `recover shell`."
             if chain.system.root
-            else "If /boot is not mounted, `zfs mount -a` does that."
+            else f"If /boot is not mounted, `zfs mount {chain.environment.boot}` does that."
         )
         return [beyond_repair("initramfs", "There is no kernel in /boot.", advice)]
     faults = []
@@ -92,12 +94,19 @@ async def efi_trouble(chain: BootChain, partition: BlockDevice) -> str | None:
         if chain.needs_shim and not chain.on_efi(folder, "shimx64.efi"):
             return "lacks the signed shim, although Secure Boot is on"
         stamp = chain.system.host.read(f"{folder}/{LOADER_STAMP}")
-        if stamp and chain.loader_versions not in (None, stamp):
+        if stamp and await _is_behind(chain, stamp):
             return "has missed an upgrade of GRUB or shim"
         stubs = "".join(p.read_text(errors="replace") for p in chain.on_efi(folder, "grub.cfg"))
     searches = bool(stubs) if chain.has_own_layout else "search.fs_uuid" in stubs
     is_astray = searches and (chain.boot_uuid or "") not in stubs
     return "has a GRUB that looks for another /boot" if is_astray else None
+
+
+async def _is_behind(chain: BootChain, stamp: str) -> bool:
+    if chain.loader_versions is None or chain.loader_versions == stamp:
+        return False
+    may_be_ahead = chain.system.tree.exists(START)
+    return not (may_be_ahead and await is_ahead(chain.system, stamp, chain.loader_versions))
 
 
 async def loader_faults(chain: BootChain) -> list[Fault]:
@@ -123,8 +132,8 @@ async def _reading_faults(chain: BootChain) -> AsyncIterator[Fault]:
         await system.host.query("blockdev", "--flushbufs", *devices)
         # Given several disks, it would look for an md array on them.
         disks = ("--root=loop0", f"--diskcount={len(devices)}", *devices)
-        for name in _loaded_files(chain):
-            paths = (f"{chain.environment.grub_prefix}/{name}", f"/boot/{name}")
+        for name, in_pool in _loaded_files(chain):
+            paths = (in_pool, f"/boot/{name}")
             compare = command("grub-fstest", *disks, "cmp", *paths, root=system.root)
             if not (result := await system.host.runner.run(compare, ok=None)).ok:
                 yield beyond_repair(
@@ -142,11 +151,12 @@ def _views(chain: BootChain, pool: BootPool) -> list[list[str]]:
     return [[member] for member in pool.members] if chain.has_own_layout else [[*pool.members]]
 
 
-def _loaded_files(chain: BootChain) -> Iterator[str]:
-    """One that is missing is another part's fault."""
+def _loaded_files(chain: BootChain) -> Iterator[tuple[str, str]]:
+    """By their names in /boot, and GRUB's. One that is missing is another part's fault."""
     tree = chain.system.tree
     for kernel in started_kernel(chain):
-        names = [f"vmlinuz-{kernel.version}", f"initrd.img-{kernel.version}"]
-        # Others give /boot/grub a filesystem of its own.
-        names += ["grub/grub.cfg"] * chain.has_own_layout
-        yield from (name for name in names if tree.exists(f"/boot/{name}"))
+        names = (f"vmlinuz-{kernel.version}", f"initrd.img-{kernel.version}")
+        paths = {name: f"{chain.environment.grub_prefix}/{name}" for name in names}
+        if chain.grub_path:
+            paths["grub/grub.cfg"] = f"{chain.grub_path}/grub.cfg"
+        yield from (item for item in paths.items() if tree.exists(f"/boot/{item[0]}"))

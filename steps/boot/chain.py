@@ -53,6 +53,8 @@ class BootChain:
     """What each EFI partition's stamp has to say, if it has one."""
     has_own_layout: bool = False
     """Then GRUB lies under `efi_name`, and each disk has to start the system alone."""
+    grub_path: str = ""
+    """In such a layout: where GRUB has its own files in the boot pool."""
     is_new: bool = False
     """Then nobody has added to GRUB's menu, and all that is generated has to start the system."""
 
@@ -103,4 +105,5 @@ def own_chain(
         needs_shim=bool(machine.secure_boot),
         checks_modules=machine.checks_modules,
         has_own_layout=True,
+        grub_path=layout.grub_path,
     )

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 
 import assets
+from steps.boot.environment_files import environment_files
 from zinstall.model.layout import Layout
 from zinstall.planner import commands
 from zinstall.planner.boot import guards
 from zinstall.planner.boot.guards import KERNEL_GUARD, LOADER_UPDATER
+from zinstall.planner.environments.places import BOOT_COUNT
 from zinstall.system.apt import installed_packages
 from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
@@ -41,6 +43,7 @@ def guard_files(layout: Layout) -> dict[str, str]:
         efi_name=layout.efi_name,
         removable=" ".join(commands.removable_options(layout.removable_by_default)),
         stamp=guards.LOADER_STAMP,
+        flag=BOOT_COUNT,
     )
     return {
         KERNEL_GUARD: kernel_guard,
@@ -60,6 +63,7 @@ def guard_files(layout: Layout) -> dict[str, str]:
             f'// Written by zinstall.\nDPkg::Post-Invoke {{ "{KERNEL_GUARD} refresh || true"; }};\n'
         ),
         guards.LOADER_HOOK: f"post-invoke={LOADER_UPDATER} || true\n",
+        **(environment_files(layout) if layout.has_environments else {}),
     }
 
 
@@ -72,3 +76,13 @@ async def loader_versions(system: Installation) -> str:
     """As the updater's script writes them."""
     packages = await installed_packages(system.host, guards.LOADER_PATTERNS, system.root)
     return "".join(f"{name} {version}\n" for name, version in packages.items())
+
+
+async def is_ahead(system: Installation, stamp: str, installed: str) -> bool:
+    """Whether a disk has newer loaders than the system, as it does after a rollback."""
+    versions = dict(line.partition(" ")[::2] for line in installed.splitlines())
+    for name, _, version in (line.partition(" ") for line in stamp.splitlines()):
+        newer = ("dpkg", "--compare-versions", version, "gt", versions.get(name, version))
+        if (await system.host.attempt(*newer, root=system.root)).ok:
+            return True
+    return False

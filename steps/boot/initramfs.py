@@ -1,6 +1,7 @@
 """Setting up and building the new system's initramfs."""
 
 import assets
+from steps.boot.environment_files import clone_script
 from steps.boot.guards import write_files
 from steps.boot.image_keys import after_a_build, build_image
 from steps.boot.keys import Keys
@@ -22,6 +23,7 @@ def settings_files(tree: Tree, layout: Layout) -> dict[str, str]:
         for_all=str(guards.SECONDS_FOR_ALL_DISKS),
         for_enough=str(guards.SECONDS_FOR_ENOUGH_DISKS),
     )
+    cloning = [clone_script()] * layout.has_environments
     if layout.initramfs == "dracut":
         module = assets.render(
             "zinstall-dracut-module.sh",
@@ -30,6 +32,7 @@ def settings_files(tree: Tree, layout: Layout) -> dict[str, str]:
         )
         return {
             f"{_DRACUT_MODULE}/wait.sh": wait,
+            **{f"{_DRACUT_MODULE}/clone-root.sh": script for script in cloning},
             f"{_DRACUT_MODULE}/module-setup.sh": module,
             "/etc/dracut.conf.d/zz-zinstall.conf": bootfiles.dracut_settings(layout),
         }
@@ -37,6 +40,7 @@ def settings_files(tree: Tree, layout: Layout) -> dict[str, str]:
     files = {
         f"{_TOOLS}/conf.d/zz-zinstall": bootfiles.initramfs_settings(with_keymap),
         f"{_TOOLS}/scripts/init-premount/zinstall-wait": wait,
+        **{f"{_TOOLS}/scripts/local-premount/zinstall-clone-root": script for script in cloning},
     }
     if layout.encryption == "native":
         files[f"{_TOOLS}/hooks/zinstall-unlock"] = assets.render("zinstall-unlock-hook.sh")

@@ -11,8 +11,10 @@ from zinstall.model.layout import LABEL_PREFIX, Layout
 from zinstall.model.origin import Origin
 from zinstall.planner import commands
 from zinstall.planner.boot import bootfiles
+from zinstall.planner.boot.boot_modes import environment_block
 from zinstall.planner.boot.guards import LOADER_STAMP
 from zinstall.planner.commands import BOOT_CODE_BYTES
+from zinstall.planner.environments.places import BOOT_COUNT, START
 from zinstall.planner.storage.identity import partitioned_disk
 from zinstall.planner.text.sheet import KEPT_SHEET, SHEET
 from zinstall.system import block, grub
@@ -78,7 +80,10 @@ async def stamp_loaders(system: Installation, efi_folders: Iterable[str]) -> Non
     """So that the next run of dpkg leaves them alone, and a disk that misses an upgrade shows."""
     versions = await loader_versions(system)
     for folder in efi_folders:
-        Tree(system.host.path(folder)).write(f"/{LOADER_STAMP}", versions)
+        efi = Tree(system.host.path(folder))
+        efi.write(f"/{LOADER_STAMP}", versions)
+        if system.tree.exists(START):
+            efi.write(BOOT_COUNT, environment_block())
 
 
 def copy_sheet(system: Installation, efi_folder: str) -> None:

@@ -9,6 +9,7 @@ from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
 from zinstall.model.text import size_text, some_of
 from zinstall.planner.checks.boot import other_loader_findings
+from zinstall.planner.environments import places
 from zinstall.planner.kernel_packages import headers_metapackages, image_of_headers
 from zinstall.system import apt, zfs
 from zinstall.system.apt_sources import OWN_SOURCES
@@ -22,6 +23,7 @@ _GUARD = "`zinstall guard` mends that."
 async def upgrade_findings(host: Host, machine: Machine, layout: Layout) -> list[Finding]:
     return [
         *_guard_findings(Tree(host.root), layout),
+        *_environment_findings(Tree(host.root), layout),
         *(finding.but(level="warning") for finding in other_loader_findings(machine)),
         *[finding async for finding in _package_findings(host, machine)],
         *[finding async for finding in _boot_pool_findings(host, layout)],
@@ -36,6 +38,20 @@ def _guard_findings(tree: Tree, layout: Layout) -> Iterator[Finding]:
     elif changed := [path for path, text in files.items() if tree.read(path) != text]:
         message = f"This zinstall would write {some_of(changed)} differently."
         yield note("guards-differ", message, "`zinstall guard` does so.")
+
+
+def _environment_findings(tree: Tree, layout: Layout) -> Iterator[Finding]:
+    if not layout.has_environments:
+        return
+    start, running = places.parse_start(tree.read(places.START)), places.name_of(layout.environment)
+    if news := " ".join(tree.read(places.NEWS).split()):
+        yield warning("fell-back", news, "")
+    if (coming := start.once or start.start) not in ("", running):
+        yield note(
+            "other-environment",
+            f"The next boot starts {coming}. What is running, and is audited here, is {running}.",
+            f"`zinstall rollback {running}` keeps this one.",
+        )
 
 
 async def lacks_zfs_source(host: Host) -> bool:
@@ -72,7 +88,7 @@ async def _boot_pool_findings(host: Host, layout: Layout) -> AsyncIterator[Findi
             "boot-room",
             f"{pool} has {size_text(free)} free, and the next kernel needs {size_text(needed)}.",
             "`apt-get autoremove --purge` removes old kernels, and "
-            f"`zfs list -rt snapshot {pool}` lists the snapshots that still hold them.",
+            f"`zfs list -rt all {pool}` lists the snapshots and boot environments that hold them.",
         )
     planned = layout.boot_pool.options.get("compatibility")
     if planned and await zfs.pool_property(host, pool, "compatibility") == "off":

@@ -12,6 +12,7 @@ from zinstall.model.paths import STATE_FOLDER
 from zinstall.model.recovery import pool_of
 from zinstall.model.system_record import Known, SystemRecord
 from zinstall.planner.boot.boot_modes import UNCOMMITTED
+from zinstall.planner.environments.places import as_mounted
 from zinstall.planner.source.leftovers import left_on_old_disks
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
@@ -55,6 +56,11 @@ def has_own_record(host: Host) -> bool:
     return stored is not None and _is_running(host, stored.layout)
 
 
+def _as_it_runs(host: Host, record: SystemRecord) -> SystemRecord:
+    sources = {mount.target: mount.source for mount in list_mounts(host)}
+    return record.but(layout=as_mounted(record.layout, sources))
+
+
 def known(host: Host, last: Journal | None) -> Known:
     """A run on the system's own pools is ahead of its record, which the first release lacks."""
     records = [described_by(last)] if last else []
@@ -62,7 +68,7 @@ def known(host: Host, last: Journal | None) -> Known:
         stored = read_as(SystemRecord, host.path(RECORD))
         records = [stored, *records] if stored else records
     return Known(
-        system=records[0] if records else None,
+        system=_as_it_runs(host, records[0]) if records else None,
         leftovers=tuple(dict.fromkeys(each for record in records for each in record.leftovers)),
         awaits_commit=any(os.path.exists(host.path(path)) for path in UNCOMMITTED),
     )
@@ -71,4 +77,4 @@ def known(host: Host, last: Journal | None) -> Known:
 def keep_record(host: Host, journal: Journal | None) -> None:
     """Call when a run ends, and before another takes the place of its journal."""
     if journal and _is_running(host, journal.layout):
-        save_own_record(host, described_by(journal))
+        save_own_record(host, _as_it_runs(host, described_by(journal)))

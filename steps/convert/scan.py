@@ -1,12 +1,14 @@
 """The look at the source's files before any disk is touched."""
 
 from functools import partial
+from os.path import dirname
 
 from steps.convert.exclusions import check_exclusions
 from steps.convert.exposure import fscrypt_findings
 from zinstall.model.finding import Finding, blocker
 from zinstall.model.job import Job
 from zinstall.model.layout import Layout
+from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER
 from zinstall.model.plan import Selection
 from zinstall.model.transfer import Survey, Volume
 from zinstall.probe.filesystems import real_folder
@@ -52,9 +54,11 @@ async def _unit_findings(system: Installation, units: tuple[str, ...]) -> list[F
 
 
 async def scan(source: Tree, layout: Layout, volumes: list[Volume], report: Report) -> Survey:
+    # zinstall's own folder need not be there, but has to be where its dataset is mounted.
+    around_own = [dirname(STATE_FOLDER)] * layout.has_environments
     misplaced = {
         place: real
-        for place in layout.mounted_datasets
+        for place in (*layout.copied_places, *around_own)
         if (real := real_folder(source, place)) != place
     }
     real_volumes = [volume for volume in volumes if volume.name not in misplaced]
@@ -64,8 +68,14 @@ async def scan(source: Tree, layout: Layout, volumes: list[Volume], report: Repo
             "no-directory",
             f"{place} cannot have a dataset: it "
             f"{'leads through a symlink' if real else 'is not a folder'}.",
-            f"Name {real} instead." if real else "Make the folder first, or do not add it.",
+            _advice(real, is_chosen=place not in (GRUB_FOLDER, *around_own)),
         )
         for place, real in misplaced.items()
     )
     return result.but(findings=(*findings, *result.findings))
+
+
+def _advice(real: str | None, is_chosen: bool) -> str:
+    if not is_chosen:
+        return "Boot environments need it as a plain folder. Make it one, or do without them."
+    return f"Name {real} instead." if real else "Make the folder first, or do not add it."

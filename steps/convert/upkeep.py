@@ -1,5 +1,7 @@
 from steps.convert.run import Conversion
+from zinstall.model.environments import Start
 from zinstall.model.finding import warning
+from zinstall.planner.environments import places
 from zinstall.planner.upkeep import (
     SANOID,
     SCRUB_DROP_IN,
@@ -26,6 +28,9 @@ async def set_up_upkeep(run: Conversion) -> None:
         tree.write(ZED, with_mail_address(tree.read(ZED), upkeep.mail), 0o600)
     if upkeep.snapshots:
         tree.write(SANOID, with_snapshot_policy(tree.read(SANOID), run.layout))
+    if upkeep.boot_environments:
+        tree.write(places.START, places.start_text(Start(start=run.layout.os_name)))
+        tree.write(places.BEFORE_APT, places.BEFORE_APT_TEXT)
     await run.execute(*upkeep_commands(run.layout))
     is_mute = upkeep.mail and not tree.exists("/usr/bin/mail")
     await run.remember([_NO_MAILER] if is_mute else [], replacing=(_NO_MAILER.code,))

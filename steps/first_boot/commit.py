@@ -40,7 +40,7 @@ async def storage_findings(host: Host, machine: Machine, layout: Layout) -> list
     for place, dataset in layout.mounted_datasets.items():
         if (mount := machine.mount_at(place)) is None or mount.filesystem != "zfs":
             message = f"{dataset} is not mounted on {place}."
-            findings.append(blocker("mount", message, "Run `zfs mount -a`."))
+            findings.append(blocker("mount", message, f"Run `zfs mount {dataset}`."))
     return findings
 
 

@@ -13,7 +13,7 @@ from steps.recover.repair import (
     Safeguard,
     TakeOver,
 )
-from steps.recover.rollback import RollBack
+from steps.recover.rollback import RollBack, StartOther
 from steps.recover.root import Root
 from steps.recover.run import Recovery
 from steps.recover.unmount import Unmount
@@ -35,6 +35,6 @@ ACTIONS: dict[Action, tuple[Node[Recovery], ...]] = {
     ),
     # A rollback can detach what is mounted below a dataset. A clone that takes the place of an
     # encryption root needs its key loaded anew.
-    "rollback": (Unmount(), RollBack(), Keys(), Mount()),
+    "rollback": (StartOther(), Unmount(), RollBack(), Keys(), Mount()),
     "release": (Unmount(), Export(), Lock()),
 }

@@ -124,7 +124,20 @@ def _as_in(view: View, wanted: Placement, snapshots: dict[str, dict[str, str]]) 
     if not view.snapshot or wanted.filesystem != "zfs":
         return wanted
     name = snapshots.get(wanted.source, {}).get(view.snapshot)
+    if name is None and wanted.place in ("/", "/boot"):
+        name = _in_other_environment(wanted.source, view.snapshot, snapshots)
     return wanted.but(source=name, options=()) if name else None
+
+
+def _in_other_environment(
+    dataset: str, state: str, snapshots: dict[str, dict[str, str]]
+) -> str | None:
+    parent = dataset.rpartition("/")[0]
+    if parent.rpartition("/")[2] not in ("ROOT", "BOOT"):
+        return None
+    beside = (taken for name, taken in snapshots.items() if name.rpartition("/")[0] == parent)
+    fulls = (full for taken in beside for full in taken.values())
+    return next((full for full in fulls if full.endswith((f"@{state}", f"/{state}"))), None)
 
 
 async def _mount(run: Recovery, view: View, wanted: Placement) -> str:

@@ -1,5 +1,7 @@
 import time
 
+from steps.environments import going_back
+from steps.recover.environments import store_of
 from steps.recover.run import Recovery
 from steps.recover.swapping import go_back
 from zinstall.engine.node import Node
@@ -12,12 +14,28 @@ from zinstall.planner.recovery.left_states import (
 )
 
 
+class StartOther(Node[Recovery]):
+    name = "environment"
+    title = "Choose the boot environment"
+
+    async def perform(self, run: Recovery) -> None:
+        if run.journal.going_to and (store := store_of(run.opened, run.journal)):
+            rollback = await going_back.weigh(store, run.journal.going_to)
+            await going_back.go_to(store, rollback, run.note)
+            root = run.opening.at_home(store.pair(rollback.becomes)[0])
+            await run.update(opening=run.opening.but(root=root), going_to="")
+            advice = f"`zinstall recover rollback {rollback.leaves}` returns to it."
+            kept = note("left-state", f"The state that was left is {rollback.leaves}.", advice)
+            await run.remember(kept, replacing=kept.code)
+
+
 class RollBack(Node[Recovery]):
     name = "rollback"
     title = "Roll back"
 
     async def perform(self, run: Recovery) -> None:
-        targets = run.journal.rolling_back
+        if not (targets := run.journal.rolling_back):
+            return
         unfinished = warning(
             "half-way",
             f"The rollback to @{targets[0].partition('@')[2]} was begun and not finished.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from steps.recover import environments
 from steps.recover.opened import Opened
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.paths import is_within
@@ -40,7 +41,17 @@ async def list_snapshots(opened: Opened, journal: RecoveryJournal) -> list[Syste
         )
         for name, times in holders.items()
     )
-    return sorted(snapshots, key=lambda snapshot: snapshot.created)
+    found = {snapshot.name: snapshot for snapshot in snapshots}
+    if store := environments.store_of(opened, journal):
+        unpaired = "It is not one of this system's saved states."
+        found = {
+            name: other.but(can_roll_back=False, why_not=other.why_not or unpaired)
+            for name, other in found.items()
+        }
+        for state in await environments.saved_states(opened, store):
+            others = found[state.name].datasets if state.name in found else ()
+            found[state.name] = state.but(datasets=tuple(sorted({*state.datasets, *others})))
+    return sorted(found.values(), key=lambda snapshot: snapshot.created)
 
 
 def _obstacle(opened: Opened, journal: RecoveryJournal, name: str, holders: Container[str]) -> str:
@@ -61,9 +72,9 @@ def _obstacle(opened: Opened, journal: RecoveryJournal, name: str, holders: Cont
 
 
 async def find_snapshot(opened: Opened, journal: RecoveryJournal, name: str) -> SystemSnapshot:
-    name = name.rpartition("@")[2]
-    if found := [s for s in await list_snapshots(opened, journal) if s.name == name]:
-        return found[0]
+    listed = {snapshot.name: snapshot for snapshot in await list_snapshots(opened, journal)}
+    if found := listed.get(name.rpartition("/")[2]) or listed.get(name := name.rpartition("@")[2]):
+        return found
     raise BadInput(f"There is no snapshot {name}. `zinstall recover snapshots` lists them.")
 
 
@@ -72,6 +83,8 @@ async def losses(opened: Opened, journal: RecoveryJournal, name: str, destroying
     if not snapshot.can_roll_back:
         advice = f"`zinstall recover browse {snapshot.name}` can fetch files from it."
         raise Refused(f"{snapshot.why_not} {advice}")
+    if store := environments.store_of(opened, journal):
+        return await environments.losses(opened, store, snapshot, destroying)
     going = [d for d in snapshot.datasets if d in essential or is_within(d, essential[0])]
     everything = {
         full: _keeper(opened, full, clones, holds)

@@ -16,6 +16,7 @@ from steps.recover.system import RecoveredSystem
 from zinstall.engine.state import read_as
 from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT, KEPT_KEY, Replica
+from zinstall.model.environments import Start
 from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.finding import warning
 from zinstall.model.journal import Journal
@@ -27,6 +28,7 @@ from zinstall.model.text import some_of
 from zinstall.planner.backup import takeover
 from zinstall.planner.backup.properties import NO_DEVICES, kept_properties
 from zinstall.planner.boot import tables
+from zinstall.planner.environments import places
 from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.planner.upkeep import SANOID
 from zinstall.probe.datasets import probe_datasets
@@ -71,6 +73,10 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     await swap.create_swap(run.host, layout, run.opening.at)
     initramfs.configure(tree, layout)
     tree.remove(ROOT_DROP_IN)
+    if layout.has_environments:
+        # The other states are set up for the original's pools.
+        tree.write(places.START, places.start_text(Start(start=places.name_of(layout.environment))))
+        tree.remove(places.MENU)
     write_grub_defaults(tree, layout, record.origin)
     await prepare_upgrades(recovered.system, layout, await block.list_disks(recovered.system.host))
     if not tree.exists(RECORD):
@@ -135,9 +141,10 @@ def _record_of(recovered: RecoveredSystem, replica: Replica) -> SystemRecord:
         last = read_as(Journal, tree.path(_JOURNAL))
         if last and last.origin.source_uuid == origin.source_uuid:
             earlier = described_by(last)
+    sources = {found.place: found.source for found in recovered.journal.mounted}
     unknown = Leftover(kind="unknown", names=(), uuids=tuple(sorted(origin.root_uuids)))
     return SystemRecord(
-        layout=replica.layout.with_environment(recovered.environment),
+        layout=places.as_mounted(replica.layout.with_environment(recovered.environment), sources),
         origin=origin,
         pool_guids=replica.pool_guids,
         leftovers=earlier.leftovers if earlier else (unknown,),

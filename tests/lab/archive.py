@@ -1,5 +1,6 @@
-"""Debian 13 repositories that a guest reads from its share, for upgrades and for a first ZFS."""
+"""Repositories that a guest reads from its share, for upgrades and for a first ZFS."""
 
+from functools import partial
 from pathlib import Path
 
 from tests.lab import host, repository
@@ -22,9 +23,9 @@ def current_archive():
     return _cached("archive", _download_installed)
 
 
-def next_kernel():
+def next_kernel(suite=SUITE):
     """The kernel of the security archive, with its modules in `prebuilt`."""
-    return _cached("next-kernel", _install_next_kernel)
+    return _cached("next-kernel", partial(_install_next_kernel, suite), suite)
 
 
 def offer(bench, name, archive):
@@ -39,11 +40,11 @@ def _download_installed(tree):
     return kernel_version(tree)
 
 
-def _install_next_kernel(tree):
+def _install_next_kernel(suite, tree):
     current = kernel_version(tree)
     host.run("rm", *(tree / "spare").glob("*.deb"))
     with (tree / "etc/apt/sources.list").open("a") as sources:
-        print(f"deb {host.mirror()}-security {SUITE}-security main", file=sources)
+        print(f"deb {host.mirror()}-security {suite}-security main", file=sources)
     in_tree(tree, "apt-get", "update")
     wanted = ("--no-install-recommends", "linux-image-amd64", "linux-headers-amd64")
     in_tree(tree, "env", "INITRD=No", *APT, "install", *wanted)
@@ -52,8 +53,8 @@ def _install_next_kernel(tree):
     return newer[0]
 
 
-def _cached(name, fill):
-    base = base_tree()
+def _cached(name, fill, suite=SUITE):
+    base = base_tree(suite)
     final = host.cache_path(name, base, RECOMPRESS)
     if not final.exists():
         with host.building(final) as folder:
@@ -61,7 +62,7 @@ def _cached(name, fill):
             in_tree(tree, "bash", "-c", repository.KEEP_MODULES, "bash", fill(tree))
             in_tree(tree, "sh", "-ec", RECOMPRESS)
             (tree / "srv/repo/pool/contrib").mkdir(parents=True)
-            repository.make_repository(tree, SUITE, with_contrib=True)
+            repository.make_repository(tree, suite, with_contrib=True)
             (tree / "srv/repo").rename(folder / "repo")
             Path(tree, repository.PREBUILT).rename(folder / "repo/prebuilt")
             host.run("rm", "-rf", "--one-file-system", tree)

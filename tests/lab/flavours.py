@@ -56,6 +56,7 @@ STOCK_UEFI = Flavour(
     remove=("gdisk",),
     trimmed=False,
     swap_partition=True,
+    spare=("sanoid",),
 )
 SMALL_BIOS = Flavour(
     "small-bios", False, ("grub-pc", "zfs-initramfs"), separate_home=True, spare=FOR_LUKS
@@ -113,6 +114,14 @@ KEPT_UEFI = Flavour(
     fetch=("cryptsetup", "systemd-cryptsetup"),
     spare=("sanoid", "fio"),
 )
+KEPT_SECURE = Flavour(
+    "kept-secure",
+    uefi=True,
+    install=("grub-efi-amd64", "grub-efi-amd64-signed", "shim-signed"),
+    fetch=("dracut", "mokutil", "openssl"),
+    spare=("zfs-dracut", "sanoid"),
+    secure_boot=True,
+)
 KEPT_OLD = Flavour(
     "kept-old",
     uefi=False,
@@ -139,7 +148,9 @@ BEHIND_UEFI = FromTheMirror(
     has_zfs=False,
 )
 SERVERS = ("postgresql", "docker.io", "docker-cli")
-BUSY_UEFI = Flavour("busy-uefi", True, ("grub-efi-amd64", "zfs-initramfs"), fetch=SERVERS)
+BUSY_UEFI = Flavour(
+    "busy-uefi", True, ("grub-efi-amd64", "zfs-initramfs"), fetch=SERVERS, spare=("sanoid",)
+)
 BUSY_BIOS = Flavour(
     "busy-bios", False, ("grub-pc", "zfs-initramfs"), separate_home=True, fetch=SERVERS
 )

@@ -1,11 +1,9 @@
 """What the scenarios of the switch share."""
 
 import re
-from pathlib import Path
 
 import pexpect
 
-from tests.lab import archive, host
 from tests.lab.guest import SHARE
 from tests.vm import checks
 
@@ -98,25 +96,6 @@ def switch_while_busy(guest, reports, begin_switch):
     assert any(token.startswith("note") for token in reports.tokens()[before:])
     assert any(token.startswith("row") for token in reports.tokens()[before - 6 :])
     return reports.tokens()
-
-
-def offer_next_kernel(guest):
-    """Debian's package, with only the drivers that this guest has, and ZFS's modules added."""
-    repo, tree = archive.next_kernel(), guest.share / "kernel"
-    (modules,) = (repo / "prebuilt").iterdir()
-    (package,) = repo.glob(f"pool/main/linux-image-{modules.name}_*.deb")
-    host.run("dpkg-deb", "--raw-extract", package, tree)
-    used = {Path(path).name for path in guest.output("find /lib/modules/ -name '*.ko'").split()}
-    for path in [*tree.rglob("*.ko.xz")]:
-        if path.stem not in used:
-            path.unlink()
-    host.run("unxz", *tree.rglob("*.ko.xz"))
-    host.run("cp", "-r", modules / "module", tree / f"usr/lib/modules/{modules.name}/updates")
-    host.run("strip", "--strip-unneeded", "-R.BTF", *tree.rglob("*.ko"))
-    (tree / "DEBIAN/md5sums").unlink()
-    host.run("dpkg-deb", "-Znone", "--build", tree, guest.share / "kernel.deb")
-    host.run("rm", "-r", tree)
-    return modules.name, f"{SHARE}/kernel.deb"
 
 
 def prepare(guest, bench, options="", **pool):

@@ -11,7 +11,7 @@ import pytest
 from tests.lab.flavours import BUSY_BIOS, BUSY_UEFI, SMALL_UEFI
 from tests.lab.guest import BOOT_SECONDS, PASSPHRASE_PROMPT, SHARE
 from tests.lab.network import Network
-from tests.vm import checks, switching
+from tests.vm import checks, packages, switching
 
 pytestmark = pytest.mark.vm
 SECRET = "tangerine dream 47"
@@ -188,7 +188,7 @@ def cut_before_and_in_the_final_pass(bench, guest):
 
 
 def upgrade_and_cut_after_the_final_pass(bench, guest):
-    kernel, package = switching.offer_next_kernel(guest)
+    kernel, package = packages.offer_next_kernel(guest)
     guest.run(f"dpkg --force-depends --install {package}")
     expected = owners_files(guest)
     assert "so the boot is set up again" in switching.begin(guest)

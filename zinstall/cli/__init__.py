@@ -18,7 +18,8 @@ from zinstall.model.text import printable
 
 COMMANDS = (
     "disks systems inspect probe plan convert status log resume sync switch start-services abort "
-    "attach rehearse trial commit health guard backup bench recover copy verify worker arrive"
+    "attach rehearse trial commit health guard snapshot snapshots rollback versions backup bench "
+    "recover copy verify worker arrive"
 ).split()
 
 

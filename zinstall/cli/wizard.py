@@ -11,6 +11,7 @@ from zinstall.cli.console.output import say_wrapped
 from zinstall.control.backups import BackupControl
 from zinstall.control.bench import BenchControl
 from zinstall.control.documents import load_answers, load_machine
+from zinstall.control.environments import EnvironmentControl
 from zinstall.control.first_boot import FirstBootControl
 from zinstall.control.health import check_health
 from zinstall.control.recovery import RecoveryControl
@@ -63,8 +64,17 @@ def load_wizard(
         if looks_only
         else (FirstBootControl(control), BackupControl(), BenchControl())
     )
+    environments = None if looks_only else EnvironmentControl(control)
     app = WizardApp(
-        control, dry_run, recorded, recovery_control, first_boot, backups, speed, saved=saved
+        control,
+        dry_run,
+        recorded,
+        recovery_control,
+        first_boot,
+        backups,
+        speed,
+        saved,
+        environments,
     )
     return partial(_open, app, recovery_control)
 

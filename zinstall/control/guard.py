@@ -7,9 +7,13 @@ from steps.boot.renewal import Say, renew
 from steps.boot.running import running_layout
 from steps.common.install_self import INSTALLED_AS, install_zinstall
 from steps.common.system_record import keep_record
-from zinstall.control.runs import RunControl, require_root
+from zinstall.control.runs import RunControl
 from zinstall.engine import launch
 from zinstall.model.errors import Refused
+from zinstall.model.layout import Layout
+from zinstall.model.machine import Machine
+from zinstall.model.paths import GRUB_FOLDER
+from zinstall.model.system_record import SystemRecord
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.machine import probe_machine
 from zinstall.system.host import Host
@@ -17,30 +21,45 @@ from zinstall.system.tree import Tree
 
 
 async def guard_system(control: RunControl, say: Say) -> None:
-    require_root()
-    host, tree = control.host, Tree(control.host.root)
+    system, machine = await renewable_system(control)
+    last = await control.status()
+    with launch.sole_control(control.state):
+        await renew(control.host, system, running_layout(machine, system), say)
+        keep_record(control.host, last.journal if last else None)
+        renew_own_copy(control.host, say)
+
+
+async def renewable_system(control: RunControl) -> tuple[SystemRecord, Machine]:
     system, last = await control.existing_system(), await control.status()
-    machine = await probe_machine(host, quick=True)
+    machine = await probe_machine(control.host, quick=True)
     if not runs_on(machine, system.layout):
-        raise Refused(
-            "This is not the converted system. Boot that, and run `zinstall guard` there."
-        )
-    if (boot := machine.mount_at("/boot")) is None or boot.filesystem != "zfs":
-        pool = system.layout.boot_pool.name
-        raise Refused(f"/boot is not mounted. Run `zpool import {pool}` and `zfs mount -a`.")
+        raise Refused("This is not the converted system. Boot that, and run the command there.")
+    for place in ("/boot", *[GRUB_FOLDER] * system.layout.has_environments):
+        if (mount := machine.mount_at(place)) is None or mount.filesystem != "zfs":
+            raise Refused(unmounted_boot_text(system.layout))
     if last and last.journal.workflow == "attach" and last.resumable:
         raise Refused(
             "An attachment is unfinished. Run `zinstall resume` or `zinstall abort` first."
         )
-    await _refuse_downgrade(host)
-    with launch.sole_control(control.state):
-        await renew(host, system, running_layout(machine, system), say)
-        keep_record(host, last.journal if last else None)
-        is_copy = tree.exists(INSTALLED_AS) and not tree.entry(INSTALLED_AS).is_symlink()
-        if install_zinstall(tree, was_copied=not is_copy):
-            say(f"This system has zinstall {zinstall.__version__}.")
-        else:
-            say(f"{INSTALLED_AS} stays as it is. Only the zipapp and the .deb can replace it.")
+    await _refuse_downgrade(control.host)
+    return system, machine
+
+
+def unmounted_boot_text(layout: Layout) -> str:
+    mounting = f"`zfs mount {layout.environment.boot}` and " * layout.has_environments
+    importing = f"`zpool import -N {layout.boot_pool.name}`"
+    return (
+        f"/boot is not mounted, or not all of it. Run {importing}, then {mounting}`zfs mount -a`."
+    )
+
+
+def renew_own_copy(host: Host, say: Say) -> None:
+    tree = Tree(host.root)
+    is_copy = tree.exists(INSTALLED_AS) and not tree.entry(INSTALLED_AS).is_symlink()
+    if install_zinstall(tree, was_copied=not is_copy):
+        say(f"This system has zinstall {zinstall.__version__}.")
+    else:
+        say(f"{INSTALLED_AS} stays as it is. Only the zipapp and the .deb can replace it.")
 
 
 def _release(text: str) -> tuple[int, ...]:

@@ -184,6 +184,12 @@ class RecoveryControl:
                 await snapshots.find_snapshot(opened, journal, snapshot),
                 opened.opening,
             )
+            root = f"{(opening.root or '').rpartition('/')[0]}/{found.name}"
+            if root in found.datasets:
+                raise BadInput(
+                    f"{found.name} is a boot environment. Release the pool, and mount it with "
+                    f"--root {root}."
+                )
             at = os.path.realpath(at)
             if any(is_within(at, view.at) or is_within(view.at, at) for view in opening.views):
                 raise BadInput(f"{at} overlaps with what is mounted already. Name another folder.")
@@ -196,9 +202,11 @@ class RecoveryControl:
 
     async def roll_back(self, losses: Losses, listener: Listener) -> Event:
         async with self._opened(for_writing=True) as (_, journal):
+            swapped = {} if losses.environment else losses.targets
             journal = journal.but(
-                rolling_back=tuple(losses.targets.values()),
-                going_back=tuple(losses.targets),
+                going_to=losses.environment.state.path if losses.environment else "",
+                rolling_back=tuple(swapped.values()),
+                going_back=tuple(swapped),
                 destroys_later=losses.destroys,
             )
             return await self._perform(journal, "rollback", listener)

@@ -216,7 +216,10 @@ class Upkeep(Frozen):
     mail: MailAddress | None = None
     """One address or user name for reports of failing disks. If unset, they go to `root`."""
     snapshots: StrictBool = False
-    """Has sanoid take automatic snapshots."""
+    """Has sanoid take automatic snapshots, in which `zinstall versions` finds earlier files."""
+    boot_environments: StrictBool = False
+    """Saves the system before each run of apt, offers those states in GRUB's menu, and falls back
+    to one if an upgrade does not boot."""
 
 
 class Answers(Frozen):

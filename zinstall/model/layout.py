@@ -9,6 +9,7 @@ from zinstall.model.answers import Encryption, Topology, Upkeep
 from zinstall.model.base import Frozen
 from zinstall.model.machine import EfiFolder, Firmware
 from zinstall.model.names import AbsolutePath, DatasetName, Guid, PoolName
+from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER
 
 Role = Literal["bios", "efi", "bpool", "swap", "rpool", "preserved"]
 """A preserved partition is the owner's. Nothing of zinstall's writes to it."""
@@ -156,6 +157,22 @@ class Layout(Frozen):
     @property
     def environment(self) -> BootEnvironment:
         return BootEnvironment(self.mounted_datasets["/"], self.mounted_datasets["/boot"])
+
+    @property
+    def has_environments(self) -> bool:
+        """Then GRUB's files and zinstall's own lie outside the root and /boot."""
+        return STATE_FOLDER in self.mounted_datasets
+
+    @property
+    def copied_places(self) -> list[str]:
+        """The mount points of the datasets that a conversion fills."""
+        return [place for place in self.mounted_datasets if place != STATE_FOLDER]
+
+    @property
+    def grub_path(self) -> str:
+        """How GRUB spells the path of /boot/grub within its pool."""
+        own = self.mounted_datasets.get(GRUB_FOLDER)
+        return f"/{own.partition('/')[2]}@" if own else f"{self.environment.grub_prefix}/grub"
 
     def with_environment(self, environment: BootEnvironment) -> Self:
         names: dict[str | None, str | None] = {"/": environment.root, "/boot": environment.boot}

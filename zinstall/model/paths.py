@@ -6,6 +6,7 @@ STATE_FOLDER = "/var/lib/zinstall"
 RECOVERY_FOLDER = f"{STATE_FOLDER}/recovery"
 BACKUP_FOLDER = f"{STATE_FOLDER}/backup"
 RUNTIME_FOLDER = "/run/zinstall"
+GRUB_FOLDER = "/boot/grub"
 # What a switch puts on the old system, and what would mislead the new one.
 OLD_UNIT = "/etc/systemd/system/zinstall-old-system.service"
 OLD_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/zinstall-old-system.service"

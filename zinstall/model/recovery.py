@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from zinstall.model.base import Frozen
+from zinstall.model.environments import Rollback
 from zinstall.model.finding import Finding
 from zinstall.model.journal import NodeJournal
 from zinstall.model.names import AbsolutePath, PoolGuid
@@ -140,6 +141,8 @@ class Losses(Frozen):
     untouched: tuple[str, ...] = ()
     boot_stays: bool = False
     """/boot is not on ZFS."""
+    environment: Rollback | None = None
+    """In a system with boot environments, this says what happens."""
 
 
 class RecoveryJournal(NodeJournal):
@@ -158,6 +161,9 @@ class RecoveryJournal(NodeJournal):
     """The dataset for each of them."""
     destroys_later: bool = False
     """The user has given up the present state and the later snapshots."""
+
+    going_to: Annotated[str, Field(exclude_if=not_)] = ""
+    """The saved state, in a system with boot environments."""
 
     @property
     def is_mounted(self) -> bool:

@@ -42,16 +42,25 @@ def revert(dataset: str, name: str) -> Command:
     return command("zfs", "inherit", "-S", name, dataset)
 
 
-def snapshot(*names: str, recursive: bool = False) -> Command:
-    return command("zfs", "snapshot", *["-r"] * recursive, *names)
+def snapshot(*names: str, recursive: bool = False, properties: Settings | None = None) -> Command:
+    settings = _each("-o", _pairs(properties or {}))
+    return command("zfs", "snapshot", *["-r"] * recursive, *settings, *names)
+
+
+def hold(tag: str, snapshot: str) -> Command:
+    return command("zfs", "hold", tag, snapshot)
+
+
+def release(tag: str, snapshot: str) -> Command:
+    return command("zfs", "release", tag, snapshot)
 
 
 def roll_back(snapshot: str, destroying_later: bool = False) -> Command:
     return command("zfs", "rollback", *["-r"] * destroying_later, snapshot)
 
 
-def destroy(name: str, along_with: Literal["descendants", "clones"]) -> Command:
-    return command("zfs", "destroy", _ALONG_WITH[along_with], name)
+def destroy(name: str, along_with: Literal["descendants", "clones"] | None = None) -> Command:
+    return command("zfs", "destroy", *([_ALONG_WITH[along_with]] if along_with else []), name)
 
 
 def destroy_when_free(snapshots: str) -> Command:

@@ -20,6 +20,7 @@ from zinstall.planner.checks.machine import machine_findings, unread_findings, u
 from zinstall.planner.checks.source import selection_findings, stranded_stores
 from zinstall.planner.checks.target import disk_findings, layout_findings, pool_name_findings
 from zinstall.planner.defaults import settled
+from zinstall.planner.environments.places import with_environments
 from zinstall.planner.packages import (
     LOADER_PACKAGES,
     Storage,
@@ -100,6 +101,8 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         signed_folder=machine.boot_setup.signed_folder if machine.boot_setup else None,
         removable_by_default=removable_by_default(machine),
     )
+    if answers.upkeep.boot_environments:
+        layout = with_environments(layout)
     origin = Origin(
         source_uuid=root_uuid(machine),
         copied_mounts=tuple(

@@ -81,6 +81,7 @@ def _snapshotted(layout: Layout) -> Iterator[tuple[str, bool]]:
 def upkeep_text(upkeep: Upkeep) -> str:
     parts = (
         "no scrubs" if upkeep.scrub == "none" else f"{upkeep.scrub} scrubs",
+        upkeep.boot_environments and "boot environments",
         upkeep.snapshots and "automatic snapshots",
         upkeep.mail and f"mail to {upkeep.mail}",
     )

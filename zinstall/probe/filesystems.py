@@ -4,7 +4,10 @@ import contextlib
 import json
 import os
 
+from zinstall.model.data_places import DATA_PLACES
 from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
+from zinstall.model.paths import enclosing
+from zinstall.model.systems import COPYABLE
 from zinstall.model.tables import (
     FstabEntry,
     array_entry,
@@ -25,13 +28,6 @@ _FOLDERS = (
     *(DOCKER_STORE, "/var/lib/containerd", "/var/lib/containers"),
 )
 _UNITS = "/etc/systemd/system"
-_WORKLOADS = {
-    "/var/lib/postgresql": "PostgreSQL",
-    "/var/lib/mysql": "MySQL or MariaDB",
-    "/var/lib/mariadb": "MySQL or MariaDB",
-    "/var/lib/libvirt/images": "disk images",
-    "/var/lib/vz/images": "disk images",
-}
 
 
 def probe_mounts(system: Installation) -> tuple[Mount, ...]:
@@ -73,11 +69,15 @@ def real_folder(tree: Tree, place: str) -> str | None:
     return None
 
 
-def probe_workloads(tree: Tree) -> dict[str, str]:
-    found = {}
-    for place, kind in _WORKLOADS.items():
+def probe_workloads(system: Installation) -> dict[str, str]:
+    tree, found = system.tree, {}
+    filesystems = {mount.target: mount.filesystem for mount in system.mounts()}
+    # Looking into a folder on a dead server would never return.
+    elsewhere = {p for p, kind in filesystems.items() if p != "/" and kind not in COPYABLE}
+    for place, kind in DATA_PLACES.items():
         with contextlib.suppress(PermissionError):
-            if (real := real_folder(tree, place)) and tree.names(real):
+            real = None if enclosing(place, elsewhere) else real_folder(tree, place)
+            if real and not enclosing(real, elsewhere) and tree.names(real):
                 found[real] = kind
     return found
 

@@ -63,7 +63,7 @@ async def probe_machine(
         ),
         "crypttab": lambda: crypttab_entries(tree.read("/etc/crypttab")),
         "folders": lambda: filesystems.probe_folders(tree),
-        "workloads": lambda: filesystems.probe_workloads(tree),
+        "workloads": lambda: filesystems.probe_workloads(system),
         "container_stores": lambda: probe_container_stores(system),
         "subvolumes": lambda: filesystems.probe_subvolumes(system),
         "boot_used": lambda: filesystems.probe_boot_size(tree),

@@ -149,6 +149,16 @@ async def exists(host: Host, dataset: str) -> bool:
     return (await host.attempt("zfs", "list", dataset)).ok
 
 
+async def holds(host: Host, snapshot: str) -> list[str]:
+    return [row[1] for row in table_rows(await host.query("zfs", "holds", "-H", snapshot))]
+
+
+async def enabled_features(host: Host, pool: str) -> list[str]:
+    rows = table_rows(await host.query("zpool", "get", "-H", "-o", "property,value", "all", pool))
+    features = (row for row in rows if row[0].startswith("feature@"))
+    return [name.removeprefix("feature@") for name, state in features if state != "disabled"]
+
+
 async def overridden(host: Host, pool: str, *properties: str) -> set[tuple[str, str]]:
     """The datasets and properties for which a mount option is in force."""
     options = ("-Hr", "-t", "filesystem", "-s", "temporary", "-o", "name,property")

@@ -8,6 +8,7 @@ from zinstall.model.backup import Pair, Snapshot, StoredDataset
 from zinstall.model.paths import lineage
 from zinstall.model.text import counted, size_text, some_of
 from zinstall.planner.backup.replication import is_backup, last_common, parent_of, to_replicate
+from zinstall.planner.environments.states import is_before_apt
 
 BACKUPS_KEPT = 4
 
@@ -43,14 +44,18 @@ def _spare(pair: Pair) -> Iterator[tuple[StoredDataset, list[Snapshot]]]:
 
 
 def expired(pair: Pair, prefix: str, latest: str, kept: int = BACKUPS_KEPT) -> Removal:
-    """All but `kept` backups up to `latest`, the last whole one, and those for other disks."""
+    """All but `kept` backups up to `latest`, the last whole one, and those for other disks.
+
+    What was taken before apt follows the system's pruning, or old kernels would fill the disk.
+    """
     found = {}
     for copy, spare in _spare(pair):
         # By their order on the disk: the times in their names follow a clock that can go back.
         own = [s.name for s in copy.snapshots if is_backup(s, prefix)]
         own = own[: own.index(latest) + 1] if latest in own else []
         foreign = [s.name for s in spare if is_backup(s) and not is_backup(s, prefix)]
-        if names := frozenset(s.name for s in spare).intersection(own[:-kept] + foreign):
+        pruned = [s.name for s in spare if is_before_apt(s.name)]
+        if names := frozenset(s.name for s in spare).intersection(own[:-kept] + foreign + pruned):
             found[copy.path] = names
     return Removal(found)
 
@@ -58,7 +63,7 @@ def expired(pair: Pair, prefix: str, latest: str, kept: int = BACKUPS_KEPT) -> R
 def lost_snapshots(pair: Pair) -> Removal:
     """The owner's own, of which the disk has the last copy."""
     names = {
-        copy.path: frozenset(s.name for s in spare if not is_backup(s))
+        copy.path: frozenset(s.name for s in spare if not (is_backup(s) or is_before_apt(s.name)))
         for copy, spare in _spare(pair)
     }
     return Removal({path: found for path, found in names.items() if found})

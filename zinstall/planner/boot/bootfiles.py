@@ -7,10 +7,18 @@ from zinstall.model.layout import Layout
 from zinstall.model.origin import Origin
 from zinstall.model.sizes import MIB
 from zinstall.planner.boot.kernel_line import removal_lines, stale_arguments
+from zinstall.planner.environments.places import parents
 
 
 def root_argument(layout: Layout) -> str:
     return f"root=ZFS={layout.environment.root}"
+
+
+def _root_setting(layout: Layout) -> str:
+    """Each boot environment has a copy of this, and has to name itself."""
+    if not layout.has_environments:
+        return root_argument(layout)
+    return f'root=ZFS={parents(layout.environment)[0]}/$(basename "$(findmnt -no SOURCE /)")'
 
 
 def grub_defaults(layout: Layout, origin: Origin, present_settings: str, earlier: str = "") -> str:
@@ -27,7 +35,7 @@ def grub_defaults(layout: Layout, origin: Origin, present_settings: str, earlier
         *["# These arguments were about the old storage."] * bool(removals),
         *removals,
         "# GRUB's own root= lacks the pool's name if it cannot read the pool. The last one counts.",
-        f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {root_argument(layout)}"',
+        f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {_root_setting(layout)}"',
         "# GRUB cannot write to ZFS.",
         "GRUB_SAVEDEFAULT=false",
         "# The boot pool is not encrypted.",

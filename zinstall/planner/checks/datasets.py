@@ -73,7 +73,7 @@ def dataset_findings(machine: Machine, answers: Answers, selection: Selection) -
             yield note(
                 "recordsize",
                 f"{place} holds {kind}, and would write faster with a recordsize of {size}.",
-                "Add a dataset for it, and tune that.",
+                "Set that for its dataset, under datasets.tune.",
             )
     yield from _option_findings(answers, selection)
 

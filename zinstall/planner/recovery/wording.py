@@ -5,6 +5,7 @@ import time
 from zinstall.model.pools import FoundPool
 from zinstall.model.recovery import Losses, RecoveryJournal, SystemSnapshot
 from zinstall.model.text import counted, size_text, some_of
+from zinstall.planner.environments.wording import rollback_lines
 
 
 def pool_lines(pool: FoundPool) -> list[str]:
@@ -36,6 +37,8 @@ def snapshot_text(snapshot: SystemSnapshot) -> str:
 
 
 def loss_lines(losses: Losses) -> list[str]:
+    if losses.environment:
+        return [*rollback_lines(losses.environment)]
     later = some_of(losses.later_snapshots, 12)
     if losses.destroys:
         lines = [

@@ -8,7 +8,7 @@ from zinstall.model.command import Command
 from zinstall.model.job import Job
 from zinstall.model.layout import Dataset
 from zinstall.model.machine import Machine
-from zinstall.model.paths import enclosing
+from zinstall.model.paths import enclosing, is_within
 from zinstall.model.plan import Selection
 from zinstall.model.quotas import QUOTA_KINDS, Limit, QuotaKind, Quotas, unreadable_text
 from zinstall.model.systems import SYSTEM_MOUNTS
@@ -98,7 +98,8 @@ def early_properties(dataset: Dataset) -> dict[str, str]:
 def limited_places(job: Job, selection: Selection) -> dict[str, tuple[str, tuple[Limit, ...]]]:
     """For each dataset's mount point, the filesystem that it came from and that one's limits."""
     copied = set(job.origin.copied_mounts)
-    holders = {p: enclosing(p, copied) or "/" for p in job.layout.mounted_datasets if p != "/boot"}
+    places = (place for place in job.layout.copied_places if not is_within(place, "/boot"))
+    holders = {place: enclosing(place, copied) or "/" for place in places}
     return {p: (h, selection.quotas[h]) for p, h in holders.items() if selection.quotas.get(h)}
 
 

@@ -38,6 +38,7 @@ _OF_EACH_BOOT = """
     /var/spool/postfix/etc /var/spool/postfix/lib /var/spool/postfix/usr /var/spool/postfix/dev
     ~/.Xauthority ~/.ICEauthority ~/.gnupg/random_seed ~/.config/pulse/*.tdb ~/.dbus
     ~/.local/state/wireplumber /etc/.updated /var/.updated
+    /boot/zinstall-entry /boot/grub/zinstall-start /boot/grub/zinstall-states.cfg
 """
 
 

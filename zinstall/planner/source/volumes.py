@@ -29,7 +29,7 @@ def plan_volumes(job: Job, selection: Selection, spared: Iterable[str] = ()) -> 
     views = source_views(job.origin)
     own = ONLY_IN_OLD_SYSTEM if job.origin.hands_over else ()
     left_out = dict.fromkeys((*selection.left_out, *own))
-    mounted = {*job.layout.mounted_datasets, *job.origin.copied_mounts}
+    mounted = {*job.layout.copied_places, *job.origin.copied_mounts}
     # A folder that is excluded mid-run cannot be removed if a dataset is mounted at or below it.
     leading_there = {above for place in mounted for above in lineage(place)}
     emptied = {place for place in leading_there if enclosing(place, left_out)}

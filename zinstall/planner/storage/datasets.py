@@ -67,7 +67,9 @@ def optional_places(
     options = options_by_place(machine)
     for folder, real in machine.folders.items():
         places[real] = {} if folder in _WORTH_SNAPSHOTS else dict(_NO_SNAPSHOTS)
-    for place in (machine.folders.get(path, path) for path in answers.datasets.add):
+    added = (machine.folders.get(path, path) for path in answers.datasets.add)
+    # A database in the root dataset would go back with the system.
+    for place in (*machine.workloads, *added):
         if not rules.obstacle_to_adding(place):
             places.setdefault(place, {})
     for place, properties in places.items():

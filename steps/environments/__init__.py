@@ -1,0 +1,1 @@
+"""Saving a system, and starting a state that was saved, from itself or from another."""

@@ -1,0 +1,1 @@
+"""Boot environments: their names, their files' contents, and their words."""
