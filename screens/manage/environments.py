@@ -40,7 +40,7 @@ class EnvironmentGuide(Guide):
             ways["Stop saving the system before apt runs"] = self._disable
         else:
             ways["Turn on boot environments..."] = self._offer_enabling
-        words = lines(_INTRO, *([] if is_on else ["", text((_IS_OFF, CAUTION))]))
+        words = text(_INTRO) if is_on else lines(_INTRO, "", text((_IS_OFF, CAUTION)))
         self.offer(_TITLE, words, ways | {"Home": home}, home)
 
     def _change(self, work: Callable[[WaitPage], Awaitable[object]], result: str) -> None:
@@ -117,8 +117,8 @@ class EnvironmentGuide(Guide):
         )
         if not (state.running or state.default or state.kept):
             ways["Destroy it..."] = partial(self._destroy, state)
-        details = (*wording.state_details(state), text((state.why_not, CAUTION)))
-        words = lines(heading(state.name), *details)
+        obstacle = text((state.why_not, CAUTION))
+        words = lines(heading(state.name), *wording.state_details(state), obstacle)
         self.offer(_TITLE, words, ways | {"Back": self._list}, self._list)
 
     def _weigh(self, state: SavedState, once: bool) -> None:

@@ -144,4 +144,4 @@ async def test_a_link_to_the_efi_partition_is_followed_inside_the_system(recover
 def test_a_foreign_systems_menu_need_not_be_on_its_boot_dataset(recovered):
     files = ("boot/vmlinuz-6.1", "lib/modules/6.1/modules.dep", "boot/grub/grub.cfg")
     write_files(recovered.tree.root, dict.fromkeys(files, ""))
-    assert list(audit._loaded_files(recovered.chain)) == ["vmlinuz-6.1"]
+    assert [*dict(audit._loaded_files(recovered.chain))] == ["vmlinuz-6.1"]
