@@ -17,14 +17,20 @@ has_repair_shell() {
 
 has_booted() {
     ! has_session || return 0
-    case $1 in running | degraded) ;; *) return 1 ;; esac
+    case $1 in
+        running | degraded) ;;
+        # A long job that a timer has started keeps that from ending.
+        starting) systemctl is-active --quiet multi-user.target || return 1 ;;
+        *) return 1 ;;
+    esac
     mountpoint -q /boot && { [ -z "$zinstall_remote" ] || is_reachable; }
 }
 
 # Fails if the boot has, and nobody is seeing to it.
 await_boot() {
     left={{boot_seconds}}
-    until state=$(systemctl is-system-running); has_booted "$state"; do
+    # At first, the file is not mounted.
+    until load_start; state=$(systemctl is-system-running); has_booted "$state"; do
         if [ "$state" = maintenance ] && [ -z "$1" ]; then
             ! has_repair_shell || return 0
             if [ $left -gt {{grace_seconds}} ]; then
@@ -34,8 +40,9 @@ await_boot() {
         fi
         [ $left -gt 0 ] || [ -n "$1" ] || return 1
         sleep 2
-        # The wait for a passphrase does not count.
-        ls /run/systemd/ask-password/ask.* >/dev/null 2>&1 || left=$((left - 2))
+        # The wait for a passphrase does not count, nor an update that runs during the boot.
+        ls /run/systemd/ask-password/ask.* >/dev/null 2>&1 ||
+            grep -qsx dpkg /proc/[0-9]*/comm || left=$((left - 2))
     done
 }
 
@@ -60,7 +67,8 @@ newer_data() (
     # ZFS gives the time in whole seconds.
     newer="-newerct @$((since + 1)) -print -quit"
     { [ $# != 0 ] && find "$@" $newer | grep .; } ||
-        find ./var/lib ./opt \( -name '*.sqlite' -o -name '*.sqlite3' \) $newer 2>/dev/null
+        find ./var/lib ./opt -path ./var/lib/fail2ban -prune -o \
+            \( -name '*.sqlite' -o -name '*.sqlite3' \) $newer 2>/dev/null
     exit 0
 )
 
@@ -75,6 +83,11 @@ look_for_data() {
     fi
     data=$(printf %s "${data#.}" | tr -c '[:print:]' '?')
     [ -n "$data" ]
+}
+
+# An owner who has removed the SSH server does not want it back.
+forget_remote() {
+    [ -z "$zinstall_remote" ] || [ -e /usr/sbin/sshd ] || { zinstall_remote=; save_start; }
 }
 
 spare_data() {

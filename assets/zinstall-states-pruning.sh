@@ -9,8 +9,10 @@ spare_snapshots() {
             END { printf "%s", later }'
 }
 
-# ZFS refuses a half that is held or cloned.
+# A half that is held or cloned keeps the other too.
 drop() {
+    ! zfs get -Hpo value userrefs,clones "$BOOTS/$1" "$ROOTS/$1" 2>/dev/null |
+        grep -qvxE '0|-|' || return 0
     say "Removing the snapshot ${1#*@}$2."
     for parent in $BOOTS $ROOTS; do zfs destroy "$parent/$1" 2>/dev/null; done
 }
@@ -32,6 +34,15 @@ drop_until_room() {
         ! has_room "$short" "$wanted" || return 0
     done
     return 1
+}
+
+# PARENT BYTES: whether giving up all that is saved would make that much room.
+can_free() {
+    zfs list -Hp -d 1 -o name,available,used,usedbysnapshots "$1" |
+        awk -v wanted="$2" -v present="$1/$running" '
+            NR == 1 { sum = $2; next }
+            { sum += $1 == present ? $4 : $3 }
+            END { exit sum < wanted }'
 }
 
 # An upgrade can bring a kernel, build its initramfs twice, and build each of the others anew.
@@ -63,13 +74,22 @@ drop_kernels_of() {
 make_room() {
     needed=$(room_for_an_upgrade)
     [ "$(available $BOOTS)" -lt "$needed" ] && ! has_room $BOOTS "$needed" || return 0
+    ! drop_until_room $BOOTS "$needed" $(spare_snapshots $BOOTS) || return 0
+    # If even that is out of reach, what the kernel alone needs is worth as much.
+    can_free $BOOTS "$needed" || needed=$((needed / 2))
+    [ "$(available $BOOTS)" -lt "$needed" ] || return 0
+    ! { can_free $BOOTS "$needed" && give_up_more; } || return 0
+    say "${BOOTS%/*} is short of room for a new kernel. \`zinstall health\` says what holds it."
+    return 1
+}
+
+give_up_more() {
     ! drop_until_room $BOOTS "$needed" $(spare_snapshots $BOOTS all) || return 0
     for left in $(zfs list -H -d 1 -s createtxg -o name $BOOTS | sed 1d); do
         drop_kernels_of "${left##*/}" || continue
         has_room $BOOTS "$needed" || drop_until_room $BOOTS "$needed" $(spare_snapshots $BOOTS) &&
             return 0
     done
-    say "${BOOTS%/*} is short of room for a new kernel. \`zinstall health\` says what holds it."
     return 1
 }
 
@@ -82,6 +102,8 @@ prune() {
     [ $needed -le {{ample_room}} ] || needed={{ample_room}}
     [ "$1" -lt $needed ] || return 0
     read -r last 2>/dev/null <$RUN.last
-    drop_until_room $ROOTS $needed $(spare_snapshots $ROOTS all | grep -vxF "${last:-none}")
+    # The owner's own go only if that can help.
+    all=$(can_free $ROOTS $needed && echo all)
+    drop_until_room $ROOTS $needed $(spare_snapshots $ROOTS $all | grep -vxF "${last:-none}")
     return 0
 }

@@ -127,8 +127,8 @@ running=${running##*/}
 ! grep -qsx SUSPENDED "/proc/spl/kstat/zfs/${BOOTS%/*}/state" || exit 0
 case $1 in
     mount-boot) mount_boot; exit ;;
-    watch) load_start; await_boot; exit ;;
-    confirm) load_start; await_boot patiently ;;
+    watch) await_boot; exit ;;
+    confirm) await_boot patiently ;;
 esac
 if ! mountpoint -q /boot/grub; then
     say "/boot/grub is not mounted, so boot environments are not kept up."
@@ -142,7 +142,7 @@ case $1 in
     make-room) make_room ;;
     refresh) shift; refresh "$@"; zpool sync "${BOOTS%/*}" ;;
     start) settle_in; refresh; prune ;;
-    stop) refresh; spare_data; zpool sync "${BOOTS%/*}" ;;
+    stop) refresh; forget_remote; spare_data; zpool sync "${BOOTS%/*}" ;;
     confirm) confirm ;;
     fall-back) fall_back ;;
     notice) notice ;;

@@ -33,14 +33,17 @@ is_due() {
     [ -z "$force" ] && [ -f "$folder/{{stamp}}" ] || return 0
     # Without the count of boots, its GRUB is from before /boot/grub moved.
     [ -z "$shared" ] || [ -f "$folder{{flag}}" ] || return 0
-    [ "$(cat "$folder/{{stamp}}")" != "$versions" ] && { [ -z "$shared" ] || ! is_ahead; }
+    [ "$(cat "$folder/{{stamp}}")" != "$versions" ] && { [ -z "$shared" ] || ! is_ahead; } && return
+    [ "$(cat "$folder/{{stamp}}")" = "$versions" ] || ahead="$ahead $1"
+    return 1
 }
 
 update() {
     efi=$(lsblk -nrpo NAME,PARTLABEL "$1" | awk '$2 == "zinstall-efi" { print $1 }')
     mount -t vfat -o umask=0077 "$efi" "$folder" || return
-    if is_due; then
+    if is_due "$1"; then
         echo "zinstall: updating GRUB on $1"
+        updated=yes
         for loader in {{loaders}}; do
             case $loader in
                 uefi) grub-install --target=x86_64-efi --efi-directory="$folder" \
@@ -56,10 +59,14 @@ update() {
     rm -f "$folder/EFI/BOOT/fbx64.efi"
 }
 
-status=0
+status=0 updated= ahead=
 for member in $(zpool status -PL {{pool}} | awk '$1 ~ "^/dev/" && $2 == "ONLINE" { print $1 }'); do
     disk=$(lsblk -ndpo PKNAME "$member")
     update "$disk" || { echo "zinstall: GRUB on $disk is out of date, and may not boot" >&2; status=1; }
     umount --quiet "$folder" || true
 done
+# Under a BIOS, each disk's GRUB has to match the modules that all of them share.
+case "$updated {{loaders}}" in
+    yes*bios*) for disk in $ahead; do grub-install --target=i386-pc "$disk" || status=1; done ;;
+esac
 exit $status

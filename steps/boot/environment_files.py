@@ -68,7 +68,9 @@ def environment_files(layout: Layout) -> dict[str, str]:
         ),
         "/etc/apt/apt.conf.d/90zinstall-states": _BEFORE_APT,
         # For a kernel that dpkg installs without apt.
-        "/etc/kernel/preinst.d/zinstall": _hook(f"{SCRIPT} make-room </dev/null >&2"),
+        "/etc/kernel/preinst.d/zinstall": _hook(
+            f"timeout -k 5 300 {SCRIPT} make-room </dev/null >&2"
+        ),
         "/etc/update-motd.d/96-zinstall-states": _hook(f"timeout 30 {SCRIPT} notice 2>&1"),
     }
 
