@@ -14,7 +14,8 @@ fi
 versions=$(echo "$packages" | sed -n 's/^installed //p')
 force=${1-}
 folder=$(mktemp -d /run/zinstall-efi.XXXXXX)
-trap 'umount --quiet "$folder" || true; rmdir "$folder"' EXIT
+newer=$folder.newer
+trap 'umount --quiet "$folder" || true; rmdir "$folder"; rm -rf "$newer"' EXIT
 
 # With boot environments, /boot/grub is a dataset of its own.
 shared=
@@ -38,30 +39,51 @@ is_due() {
     return 1
 }
 
-update() {
+mount_efi() {
     efi=$(lsblk -nrpo NAME,PARTLABEL "$1" | awk '$2 == "zinstall-efi" { print $1 }')
-    mount -t vfat -o umask=0077 "$efi" "$folder" || return
+    mount -t vfat -o umask=0077 "$efi" "$folder"
+}
+
+# Signed loaders need no modules, so --force gives every disk the newer ones instead.
+keep_newer() {
+    mount_efi "$1" && [ -f "$folder{{flag}}" ] && [ -f "$folder/{{stamp}}" ] && is_ahead &&
+        [ -f "$folder/EFI/{{efi_name}}/shimx64.efi" ] || return
+    mkdir "$newer" && cp -r "$folder/EFI/{{efi_name}}" "$folder/EFI/BOOT" "$newer" &&
+        versions_kept=$(cat "$folder/{{stamp}}")
+}
+
+update() {
+    mount_efi "$1" || return
     if is_due "$1"; then
         echo "zinstall: updating GRUB on $1"
         updated=yes
         for loader in {{loaders}}; do
-            case $loader in
+            case $loader${versions_kept:+-kept} in
+                uefi-kept) mkdir -p "$folder/EFI" && cp -r "$newer/." "$folder/EFI" || return ;;
                 uefi) grub-install --target=x86_64-efi --efi-directory="$folder" \
                     --bootloader-id={{efi_name}} --no-nvram {{removable}} || return ;;
-                bios) grub-install --target=i386-pc "$1" || return ;;
+                bios*) grub-install --target=i386-pc "$1" || return ;;
             esac
         done
         mkdir -p "$folder/zinstall"
-        echo "$versions" > "$folder/{{stamp}}"
+        echo "${versions_kept:-$versions}" > "$folder/{{stamp}}"
         [ -z "$shared" ] || [ -f "$folder{{flag}}" ] || grub-editenv "$folder{{flag}}" create
     fi
     # Debian's packages put it back. It would add a firmware entry of its own, and put that first.
     rm -f "$folder/EFI/BOOT/fbx64.efi"
 }
 
-status=0 updated= ahead=
-for member in $(zpool status -PL {{pool}} | awk '$1 ~ "^/dev/" && $2 == "ONLINE" { print $1 }'); do
-    disk=$(lsblk -ndpo PKNAME "$member")
+disks() {
+    zpool status -PL {{pool}} | awk '$1 ~ "^/dev/" && $2 == "ONLINE" { print $1 }' |
+        while read -r member; do lsblk -ndpo PKNAME "$member"; done
+}
+
+status=0 updated= ahead= versions_kept=
+for disk in ${force:+${shared:+$(disks)}}; do
+    [ -n "$versions_kept" ] || keep_newer "$disk" || rm -rf "$newer"
+    umount --quiet "$folder" || true
+done
+for disk in $(disks); do
     update "$disk" || { echo "zinstall: GRUB on $disk is out of date, and may not boot" >&2; status=1; }
     umount --quiet "$folder" || true
 done

@@ -9,6 +9,7 @@ from zinstall.model.job import BackupJob
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
+from zinstall.planner.environments.places import STATE_DATASET, with_environments
 from zinstall.planner.text.sheet import SHEET, recovery_sheet
 from zinstall.system import zfs
 from zinstall.system.files import write_atomically
@@ -25,7 +26,11 @@ class Export(DiskNode[BackingUp]):
     async def perform(self, run: BackingUp) -> None:
         sheet = run.host.path(TARGET_EFI) / SHEET
         sheet.parent.mkdir(exist_ok=True)
-        text = recovery_sheet(run.layout, run.journal.pool_guids, is_backup=True)
+        layout = run.layout
+        names = await zfs.list_names(run.host, "filesystem", layout.root_pool.name)
+        if f"{layout.root_pool.name}/{STATE_DATASET}" in names:
+            layout = with_environments(layout)  # the system may have got them since its first
+        text = recovery_sheet(layout, run.journal.pool_guids, is_backup=True)
         write_atomically(sheet, os.fsencode(text))
         await run.target.release()
         await run.target.close_efi()

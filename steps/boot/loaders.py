@@ -26,6 +26,8 @@ from zinstall.system.tree import Tree
 
 REMOVABLE_LOADER = "EFI/BOOT/BOOTX64.EFI"
 EFI_IN_CHROOT = "/boot/efi"
+ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
+"""A repair writes this, for a system of any layout."""
 
 
 def has_boot_code(host: Host, disk: Disk) -> bool:
@@ -38,6 +40,7 @@ def write_grub_defaults(tree: Tree, layout: Layout, origin: Origin) -> None:
         "\n".join(map(tree.read, grub.owners_settings(tree))),
         tree.read(grub.DROP_IN),
     )
+    tree.remove(ROOT_DROP_IN)
     tree.write(grub.DROP_IN, bootfiles.grub_defaults(layout, origin, settings, earlier))
 
 

@@ -10,12 +10,15 @@ from steps.convert.switch.set_up import give_up_set_up
 from zinstall.engine.node import Waiting
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command
+from zinstall.model.errors import Refused
 from zinstall.model.finding import note
 from zinstall.model.journal import BOOTED, Choice, Question
 from zinstall.model.layout import BOOTED_PROPERTY, Layout
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.planner.boot.boot_modes import is_work
+from zinstall.planner.environments.places import STATE_DATASET
+from zinstall.system import zfs
 from zinstall.system.zfs_diff import Change
 
 _MOST_DETAILS = 2000
@@ -50,6 +53,7 @@ async def guard_booted(run: Conversion) -> None:
 
 async def _work_at_stake(run: Conversion) -> Question | None:
     if await run.target.has_booted():
+        await _refuse_other_layout(run)
         return _question("has been booted", [])
     if not await run.target.snapshots("install"):
         return None
@@ -60,6 +64,18 @@ async def _work_at_stake(run: Conversion) -> Question | None:
         # A first boot that fell back before any service started has written nothing else.
         changes = [change for change in changes if is_work(change.path)]
     return _question("has been written to since the conversion", changes) if changes else None
+
+
+async def _refuse_other_layout(run: Conversion) -> None:
+    layout = run.layout
+    present = await zfs.list_names(run.host, "filesystem", layout.root_pool.name)
+    has_environments = f"{layout.root_pool.name}/{STATE_DATASET}" in present
+    if has_environments and not (layout.has_environments and layout.environment.root in present):
+        raise Refused(
+            "The new system has got boot environments that this conversion does not know, so a "
+            "copy over it would not boot. Copy single files with `zinstall recover mount`, or "
+            "abort this conversion and begin another."
+        )
 
 
 async def _changes(run: Conversion) -> list[Change] | None:

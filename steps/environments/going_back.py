@@ -18,7 +18,7 @@ from zinstall.model.data_places import ALL_DATA_PLACES, SYSTEM_FOLDERS
 from zinstall.model.environments import Rollback, Start
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.layout import BootEnvironment, Layout
-from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER
+from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER, enclosing
 from zinstall.model.recovery import pool_of
 from zinstall.planner.boot import boot_modes, tables
 from zinstall.planner.environments import places, states
@@ -33,6 +33,7 @@ from zinstall.system.tree import Tree
 
 Say = Callable[[str], None]
 _LIBRARIES = "/lib/x86_64-linux-gnu"
+_WITH_SQLITE = ("/var/lib", "/opt")
 _OF_ONE_DATASET = re.compile(r".*(quota|reservation|_limit)")
 
 
@@ -50,15 +51,15 @@ async def weigh(store: Store, name: str, once: bool = False) -> Rollback:
     )
     if state.running:
         return rollback
+    mounts = {mount.target for mount in store.system.mounts() if mount.filesystem == "zfs"}
     async with store.opened(state.path) as then, store.opened(store.name) as now:
         if cause := state.why_not or await _obstacle(store, Tree(store.host.path(then))):
             advice = "`zinstall versions PATH` can fetch files from it."
             raise Refused(f"{state.name} would not boot. {cause} {advice}")
-        mounts = (mount.target for mount in store.system.mounts() if mount.filesystem == "zfs")
         return rollback.but(
             packages=await package_changes(store.host, then, now),
             data=data_in(store.host.path(now)),
-            untouched=tuple(sorted(set(mounts) - {"/", "/boot", GRUB_FOLDER, STATE_FOLDER})),
+            untouched=tuple(sorted(mounts - {"/", "/boot", GRUB_FOLDER, STATE_FOLDER})),
         )
 
 
@@ -68,7 +69,12 @@ def data_in(root: Path) -> dict[str, str]:
     kinds = dict.fromkeys(sorted(others), "not part of Debian") | ALL_DATA_PLACES
     tree = Tree(root)
     folders = {place: kind for place, kind in kinds.items() if not tree.entry(place).is_symlink()}
-    return {place: kind for place, kind in folders.items() if _has_files(tree.path(place))}
+    found = {place: kind for place, kind in folders.items() if _has_files(tree.path(place))}
+    for database in (p for top in _WITH_SQLITE for p in tree.path(top).rglob("*.sqlite*")):
+        place = f"/{database.parent.relative_to(root)}"
+        if database.suffix in (".sqlite", ".sqlite3") and not enclosing(place, found):
+            found[place] = "SQLite"
+    return found
 
 
 def _has_files(folder: Path) -> bool:
@@ -117,8 +123,8 @@ def _next_start(present: Start, name: str, once: bool) -> Start:
 
 
 async def _clone(store: Store, path: str, name: str) -> None:
-    """The root last, since an environment is listed as soon as it has one."""
-    for snapshot, clone in reversed([*zip(store.pair(path), store.pair(name), strict=True)]):
+    """The root first, since that lists it: what a cut leaves can then be seen and destroyed."""
+    for snapshot, clone in zip(store.pair(path), store.pair(name), strict=True):
         dataset = snapshot.partition("@")[0]
         stored = await probe_datasets(store.host, dataset, store.system.root or "")
         properties = {
@@ -142,6 +148,7 @@ async def _prepare(store: Store, name: str, say: Say) -> None:
             tree.write(path, now.read(path))
         if layout.disks[0].partition("efi").guid not in (fstab := tree.read("/etc/fstab")):
             tree.write("/etc/fstab", tables.with_own_mounts(fstab, layout))
+        tree.remove(loaders.ROOT_DROP_IN)
         if not any(map(now.exists, boot_modes.UNCOMMITTED)):
             tree.remove(boot_modes.NOTICE)
         async with mounted(host, boot, system.outside("/boot"), "-t", "zfs", "-o", "zfsutil"):

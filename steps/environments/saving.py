@@ -57,18 +57,26 @@ async def destroy(store: Store, name: str, only_check: bool = False) -> list[str
         along = [path for half in halves for path in _own_snapshots(half, state.path)]
         _refuse_needed([state, *(other for other in saved if other.path in along)])
         await _refuse_entangled(store, state, halves)
-        # The root first: what is left after a cut is then in no list, and takes little room.
-        for parent, half in () if only_check else zip(store.parents, halves, strict=True):
-            if heir := _heir(half, state.path):
-                await store.run(zfs_commands.promote(f"{parent}/{heir}"))
-            if state.path in half:
-                full = f"{parent}/{state.path}"
-                await store.run(
-                    zfs_commands.destroy(full, None if state.snapshot else "descendants")
-                )
+        # With two heirs, the halves of the older snapshots would go separate ways.
+        if (heir := _heir(halves[0], state.path)) and heir not in halves[1]:
+            raise Refused(f"{heir} has no /boot, and is made from {name}. Destroy that first.")
+        if not only_check:
+            await _destroy_pair(store, state, halves)
     if not only_check:
         await store.refresh_menu()
     return [path.partition("@")[2] for path in dict.fromkeys(along)]
+
+
+async def _destroy_pair(
+    store: Store, state: SavedState, halves: tuple[dict[str, Half], ...]
+) -> None:
+    """The root last: while that is listed, the command can be repeated after a cut."""
+    both = [*zip(store.parents, halves, strict=True)][::-1]
+    for parent, half in both:
+        if heir := _heir(half, state.path):
+            await store.run(zfs_commands.promote(f"{parent}/{heir}"))
+    for full in (f"{parent}/{state.path}" for parent, half in both if state.path in half):
+        await store.run(zfs_commands.destroy(full, None if state.snapshot else "descendants"))
 
 
 def _heir(half: dict[str, Half], environment: str) -> str | None:

@@ -1,6 +1,8 @@
 """Giving a running system boot environments. It boots after a cut at any point."""
 
 from steps.boot.guards import guard_files, write_files
+from steps.boot.handover import efi_folders
+from steps.boot.loaders import copy_sheet
 from steps.boot.pool_files import write_mount_cache
 from steps.boot.renewal import Say, renew
 from steps.common.system_record import save_own_record
@@ -10,6 +12,7 @@ from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.layout import Dataset
 from zinstall.planner.environments import places
+from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.system import zfs
 from zinstall.system.files import flush_filesystem
 
@@ -43,6 +46,10 @@ async def set_up(store: Store, say: Say) -> None:
         await write_mount_cache(store.system, pool.name, pool.name)
     await store.run(command("systemctl", "daemon-reload"))
     save_own_record(host, record)
+    store.system.tree.write(KEPT_SHEET, recovery_sheet(layout, record.pool_guids))
+    async with efi_folders(host, layout) as folders:
+        for folder in folders:
+            copy_sheet(store.system, folder)
     await renew(host, record, layout, say)
     await store.run(command("systemctl", "start", "zinstall-states.service"))
 

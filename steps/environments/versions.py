@@ -1,9 +1,11 @@
 """The earlier versions of a file or folder, in the snapshots of its dataset."""
 
+import contextlib
 import hashlib
 import os
 import stat
 import tempfile
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,10 +18,11 @@ from zinstall.model.paths import nearest, relative
 from zinstall.model.sizes import MIB
 from zinstall.model.text import shortened
 from zinstall.system import zfs
-from zinstall.system.confined import remove_tree
+from zinstall.system.confined import Root
 from zinstall.system.host import Host
 from zinstall.system.listing import facts_of, list_tree
 from zinstall.system.mounts import list_mounts
+from zinstall.system.runner import CommandFailed
 from zinstall.system.threads import Stop, in_thread
 from zinstall.system.tree import Tree
 
@@ -40,12 +43,16 @@ class _History(NamedTuple):
     """What to mount and when it was made, by the name that is shown, oldest first."""
 
 
-async def _history(host: Host, given: str) -> _History:
+def _resolved(host: Host, given: str) -> str:
+    """A link in the last place is what is meant, unless a slash follows it."""
     if not given:
         raise BadInput("The path is empty.")
-    # A link in the last place is what is asked about, unless a slash follows it.
     real = Tree(host.root).entry(given if given[0] == "/" else f"{os.getcwd()}/{given}")
-    path = os.path.normpath(f"/{real.relative_to(host.root)}")
+    return os.path.normpath(f"/{real.relative_to(host.root)}")
+
+
+async def _history(host: Host, given: str) -> _History:
+    path = _resolved(host, given)
     mounts = {mount.target: mount for mount in list_mounts(host) if not mount.covered}
     mount = mounts[nearest(path, mounts)]
     if mount.filesystem != "zfs" or "@" in mount.source:
@@ -74,7 +81,8 @@ async def list_versions(host: Host, given: str) -> list[Version]:
     versions: dict[bytes, Version] = {}
     for name, (source, created) in history.sources.items():
         async with viewed(host, source) as folder:
-            found = await in_thread(partial(_describe, _in(host, folder, history)))
+            path = _in(host, folder, history)
+            found = await in_thread(partial(_describe, path)) if path else None
         if found:
             digest, version = found
             is_current = present is not None and present[0] == digest
@@ -82,8 +90,11 @@ async def list_versions(host: Host, given: str) -> list[Version]:
     return sorted(versions.values(), key=lambda version: (version.modified, version.taken))
 
 
-def _in(host: Host, folder: str, history: _History) -> Path:
-    return Tree(host.path(folder)).entry(history.inside)
+def _in(host: Host, folder: str, history: _History) -> Path | None:
+    """Not by way of a link, which could lead to the files of another user."""
+    path = host.path(folder) / history.inside.strip("/")
+    is_direct = Tree(host.path(folder)).entry(history.inside) == path
+    return path if is_direct and os.path.lexists(path) else None
 
 
 def _describe(path: Path, stop: Stop) -> tuple[bytes, Version] | None:
@@ -110,27 +121,48 @@ async def restore(host: Host, given: str, snapshot: str, to: str | None = None) 
         raise BadInput(f"There is no snapshot {shortened(snapshot)} that could hold {given}.")
     beside = f"{history.path}.{snapshot}"
     usual = beside if os.path.lexists(host.path(history.path)) else history.path
-    destination = usual if to is None else os.path.abspath(to)
+    destination = usual if to is None else _resolved(host, to)
     target = host.path(destination)
-    taken = Refused(f"{destination} exists, and nothing is overwritten. Name a new path with --to.")
     if os.path.lexists(target):
-        raise taken
+        raise _taken(destination)
     if not target.parent.is_dir():
         raise BadInput(
             f"There is no folder {os.path.dirname(destination)}. Restore that one, or name "
             "another path with --to."
         )
     async with viewed(host, history.sources[snapshot][0]) as folder:
-        if not os.path.lexists(source := _in(host, folder, history)):
+        if (source := _in(host, folder, history)) is None:
             raise BadInput(f"{snapshot} does not hold {history.path}.")
         # It gets its name only once it is whole.
-        staged = Path(tempfile.mkdtemp(prefix=".zinstall-", dir=target.parent), "version")
-        try:
+        async with _staging(host, target.parent) as (parent, staged):
             await host.runner.run(command("cp", "--archive", "-T", source, staged))
-            moving = command("mv", "--no-clobber", "-T", staged, target)
-            await host.runner.run(moving, ok=(0, 1) if os.path.lexists(target) else (0,))
+            moving = command("mv", "--no-clobber", "-T", staged, final := parent / target.name)
+            result = await host.runner.run(moving, ok=None)
             if os.path.lexists(staged):
-                raise taken
-        finally:
-            remove_tree(staged.parent)
+                raise (
+                    _taken(destination) if os.path.lexists(final) else CommandFailed(moving, result)
+                )
     return destination
+
+
+def _taken(path: str) -> Refused:
+    return Refused(f"{path} exists, and nothing is overwritten. Name a new path with --to.")
+
+
+@contextlib.asynccontextmanager
+async def _staging(host: Host, folder: Path) -> AsyncIterator[tuple[Path, Path]]:
+    """The folder and a private path in it, by descriptors, since its owner can swap any name."""
+    descriptors = Path(f"/proc/{os.getpid()}/fd")
+    with Root(os.fsencode(folder)).open(b"") as parent:
+        name = os.path.basename(tempfile.mkdtemp(".part", ".zinstall-", descriptors / str(parent)))
+        own = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+        staged = descriptors / str(own) / name
+        try:
+            if (made := os.fstat(own)).st_uid != os.geteuid() or made.st_mode & 0o077:
+                raise Refused(f"{folder} cannot hold a private folder. Name another with --to.")
+            yield descriptors / str(parent), staged
+        finally:
+            await host.runner.run(command("rm", "-rf", "--one-file-system", staged), ok=None)
+            os.close(own)
+            with contextlib.suppress(OSError):
+                os.rmdir(name, dir_fd=parent)

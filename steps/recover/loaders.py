@@ -4,15 +4,14 @@ import re
 import shlex
 
 from steps.boot.audit import efi_trouble, menu_faults
-from steps.boot.loaders import has_boot_code, install_loaders, write_menu
+from steps.boot.loaders import ROOT_DROP_IN, has_boot_code, install_loaders, write_menu
 from steps.recover.run import Recovery
 from steps.recover.system import RecoveredSystem
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Refused
 from zinstall.planner import commands
+from zinstall.planner.environments.places import START
 from zinstall.system import block, grub
-
-ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
 
 
 async def install_missing(run: Recovery, recovered: RecoveredSystem) -> None:
@@ -21,8 +20,12 @@ async def install_missing(run: Recovery, recovered: RecoveredSystem) -> None:
     troubled = [partition for partition in partitions if await efi_trouble(chain, partition)]
     for partition in (partition for partition in troubled if not partition.filesystem):
         await _format(run, recovered, partition, is_first=partition is partitions[0])
-    options = await grub.install_options(recovered.system) if troubled else ()
     bare = [disk for disk in chain.bios_disks if not has_boot_code(run.host, disk)]
+    # After a rollback, the other disks can have a newer GRUB than the modules that they now get.
+    if (troubled or bare) and recovered.tree.exists(START):
+        bare = [*chain.bios_disks]
+        troubled = troubled if recovered.tree.exists("/usr/lib/shim") else partitions
+    options = await grub.install_options(recovered.system) if troubled else ()
     await install_loaders(chain, troubled, bare, "--no-extra-removable" in options)
 
 

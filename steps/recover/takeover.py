@@ -10,7 +10,6 @@ from steps.boot.pool_files import MOUNT_CACHES, enable_pool_units, write_mount_c
 from steps.common import swap
 from steps.common.install_self import INSTALLED_AS, install_zinstall
 from steps.common.system_record import RECORD, described_by, write_record
-from steps.recover.loaders import ROOT_DROP_IN
 from steps.recover.run import Recovery
 from steps.recover.system import RecoveredSystem
 from zinstall.engine.state import read_as
@@ -72,7 +71,6 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     swap.start_array_at_boot(tree, layout)
     await swap.create_swap(run.host, layout, run.opening.at)
     initramfs.configure(tree, layout)
-    tree.remove(ROOT_DROP_IN)
     if layout.has_environments:
         # The other states are set up for the original's pools.
         tree.write(places.START, places.start_text(Start(start=places.name_of(layout.environment))))

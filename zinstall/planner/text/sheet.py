@@ -78,7 +78,7 @@ def _listed(commands: Iterable[Command | str]) -> str:
     return "\n".join(f"    {each}" for each in commands)
 
 
-def _open(layout: Layout, guids: Mapping[str, str], read_only: bool) -> Iterable[Command]:
+def _open(layout: Layout, guids: Mapping[str, str], read_only: bool) -> Iterable[Command | str]:
     for disk in layout.disks if layout.luks else ():
         # With its locks, cryptsetup would mend a damaged copy of the header.
         mode = ["--readonly", "--disable-locks"] if read_only else []
@@ -92,8 +92,12 @@ def _open(layout: Layout, guids: Mapping[str, str], read_only: bool) -> Iterable
         )
     if layout.encryption == "native":
         yield command("zfs", "load-key", _PREFIX + layout.root_pool.name)
+    default = f'"$(basename "$(zpool get -Ho value bootfs {_PREFIX}{layout.root_pool.name})")"'
     for dataset in layout.mounted_datasets.values():
-        yield command("zfs", "mount", _PREFIX + dataset)
+        if layout.has_environments and dataset in layout.environment:
+            yield f"{command('zfs', 'mount', _PREFIX + dataset.rpartition('/')[0])}/{default}"
+        else:
+            yield command("zfs", "mount", _PREFIX + dataset)
 
 
 def _repair(layout: Layout) -> Iterable[Command | str]:
