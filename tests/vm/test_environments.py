@@ -75,6 +75,16 @@ def manage_states(owner):
     assert "mine" not in owner.states()
 
 
+def put_a_database_in_the_root(owner):
+    guest, data = owner.guest, "/var/lib/postgresql"
+    guest.run(f"{APT} install {packages.offer_package(guest, 'database')}; {TIDIED}")
+    (fallback,) = (name for name, state in owner.states().items() if state["fallback"])
+    guest.run(f"mkdir {data}; echo row >{data}/table; systemctl restart zinstall-states")
+    assert not owner.states()[fallback]["fallback"]
+    said = guest.output(f"zinstall rollback {fallback} --dry-run; rm -r {data}")
+    assert f"Caution: {data} (PostgreSQL) lies in the root dataset" in said
+
+
 def destroy_the_first(owner):
     """Its snapshots go to an heir, and the backups still go on."""
     owner.guest.run("zinstall snapshots destroy debian --yes")
@@ -111,8 +121,8 @@ def roll_back_from_outside(owner, left):
 def test_undoing_on_an_encrypted_mirror_without_its_first_disk(make_bench):
     owner = convert_onto_a_mirror(make_bench(KEPT_UEFI))
     time_the_snapshot(owner.guest)
+    owner.back_up(is_first=True)
     del owner.disks[0]
-    assert owner.reboot() == "debian"
     owner.undo_in_every_way(NO_INIT)
     assert owner.guest.output("zpool list -Ho health rpool bpool").split() == ["DEGRADED"] * 2
     owner.upgrade_well()
@@ -136,12 +146,30 @@ def convert_under_secure_boot(bench):
     return owner
 
 
+def start_the_backup(owner):
+    wanted = owner.guest.output("findmnt -no SOURCE /").replace("rpool", "rpool-backup")
+    owner.guest.power_off()
+    guest = owner.bench.boot(owner.bench.old, owner.vault)
+    guest.run("""
+        zinstall recover mount rpool-backup --at /r --write
+        zinstall recover repair --boots-here --yes
+        zinstall recover release
+    """)
+    guest.power_off()
+    guest = owner.bench.boot(owner.vault)
+    checks.assert_running(guest)
+    assert guest.output("findmnt -no SOURCE /; uname -r").split() == [wanted, owner.new_kernel]
+    checks.assert_next_boot_works(guest)
+
+
 def test_undoing_under_secure_boot(make_bench):
     owner = convert_under_secure_boot(make_bench(KEPT_SECURE))
+    owner.back_up(is_first=True)
     owner.undo_in_every_way(NO_MOUNT)
     owner.upgrade_well()
     assert owner.guest.output("mokutil --sb-state") == "SecureBoot enabled"
     assert "[none]" not in owner.guest.output("cat /sys/kernel/security/lockdown")
+    start_the_backup(owner)
 
 
 def enable_after_the_first_release(bench):
@@ -151,6 +179,7 @@ def enable_after_the_first_release(bench):
     convert = checks.write_answers(guest, bench.new.by_id, pool={"compression": "lz4"})
     guest.run(f"{SHOW_THE_MENU}\n{convert.replace('zinstall', 'released', 1)}")
     assert owner.reboot() == "debian"
+    owner.back_up(is_first=True)
     owner.guest.run("zinstall snapshots enable")
     return owner
 
@@ -198,6 +227,7 @@ def test_undoing_on_debian_12_from_the_first_release(make_bench):
     owner = enable_after_the_first_release(make_bench(KEPT_OLD, unpacked=False))
     owner.undo_in_every_way(NO_INIT)
     manage_states(owner)
+    put_a_database_in_the_root(owner)
     crowd_the_boot_pool(owner)
     owner.upgrade_well()
     cut_the_power_in_rollbacks(owner)

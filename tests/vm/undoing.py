@@ -149,7 +149,8 @@ class Owner:
         assert self.notice() == ""
 
     def undo_in_every_way(self, damage):
-        self.back_up(is_first=True)
+        """The first backup installs packages, and the fallback is the last state that booted."""
+        assert self.reboot() == "debian"
         self.upgrade_badly(damage)
         self.undo_by_command_once()
         self.undo_by_fallback()
