@@ -22,6 +22,7 @@ PACKAGES = {
     "grub-efi-amd64-bin": "2.12-9",
     "initramfs-tools": "0.148",
     "efibootmgr": "18-2",
+    "sanoid": "2.2.0-2",
 }
 
 
@@ -71,6 +72,10 @@ def debian(*spare_disks, mounts=(), own=(), fstab="", **changes):
         },
     )
     return machine.but(**changes)
+
+
+def without(*packages):
+    return {name: version for name, version in PACKAGES.items() if name not in packages}
 
 
 def rescued(machine, zfs="2.3.2", feature_sets=(), **fields):

@@ -82,7 +82,8 @@ async def test_choices_reach_the_saved_answers_and_the_passphrase_does_not(
         await user.sees("ZFS reserves")
         await user.types("tank")
         await user.opens("Datasets")
-        await user.press("down", "down", "space")
+        await user.scrolls_to("> /home ")
+        await user.press("space")
         await user.accepts_until("Passphrase")
         for first, second, problem in (
             ("short", "short", "8 to 512"),

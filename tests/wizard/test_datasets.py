@@ -62,7 +62,8 @@ async def test_what_cannot_be_tuned_and_a_cancelled_tuning():
     async with wizard_at("Summary", debian(), "Datasets") as user:
         await user.press("t", "right", "escape", "down", "t")
         await user.sees("/boot has to stay as GRUB needs it")
-        await user.press("down", "t", "right", "enter")
+        await moves_to(user, "/home")
+        await user.press("t", "right", "enter")
         await user.sees("> /home", "4K records")
         await user.press("space", "t")
         await user.sees("dropped cannot be tuned")
@@ -71,7 +72,7 @@ async def test_what_cannot_be_tuned_and_a_cancelled_tuning():
 
 
 async def test_a_suggested_recordsize_is_preselected_and_can_be_declined():
-    suggested = Datasets(add=(DATABASE,), tune={DATABASE: Tuning(recordsize="16K")})
+    suggested = Datasets(tune={DATABASE: Tuning(recordsize="16K")})
     async with wizard_at("Summary", debian(workloads={DATABASE: "PostgreSQL"})) as user:
         await user.sees("(recordsize 16K)")
         assert user.answers.datasets == suggested
@@ -80,7 +81,7 @@ async def test_a_suggested_recordsize_is_preselected_and_can_be_declined():
         await user.sees("It holds PostgreSQL")
         await user.press("space", "enter", "enter")
         await user.sees(f"{DATABASE} < drop >")
-        assert user.answers.datasets == Datasets()
+        assert user.answers.datasets == Datasets(drop=(DATABASE,))
         await moves_to(user, DATABASE)
         await user.press("space", "enter")
         assert user.answers.datasets == suggested

@@ -51,6 +51,7 @@ DEPARTURES = {
     "run.bandwidth_limit": ("20M", "20M a second"),
     "upkeep.scrub": ("none", "no scrubs"),
     "upkeep.mail": ("me@example.org", "me@example.org"),
+    "upkeep.boot_environments": (True, "boot environments"),
     "upkeep.snapshots": (True, "automatic snapshots"),
 }
 TOPICS = ("Disks", "Topology", "ashift", "Pools", "Filesystems", "Left out", "Memory", "Datasets")

@@ -3,8 +3,8 @@
 import time
 
 from tests.cli.test_bench import measurement
-from tests.support.machines import ATTACH_ID, debian, disk, part
-from tests.support.piloting import StubBackend, run_status, wizard
+from tests.support.machines import ATTACH_ID, debian, disk, part, without
+from tests.support.piloting import TO_THE_REVIEW, StubBackend, run_status, wizard
 from tests.wizard.test_attach import converted
 from tests.workflows.test_conversion import SECRET
 from zinstall.model.backup import CHANGED, NO_ROOM, Replica
@@ -116,13 +116,23 @@ async def test_upkeep_is_chosen_and_a_bad_address_is_named():
     async with wizard(StubBackend(debian())) as user:
         await user.sees("Convert this system")
         await user.opens("Upkeep")
-        await user.press("right", "down", "right", "down")
+        await user.press("right", "down", "down", "right", "down")
         await user.types("me@example.org;")
         await user.sees("must be one address")
         await user.press("backspace", "enter")
         await user.sees("weekly scrubs, automatic snapshots, mail to me@example.org")
         upkeep = user.app.session.answers.upkeep
     assert (upkeep.scrub, upkeep.snapshots, upkeep.mail) == ("weekly", True, "me@example.org")
+    assert not upkeep.boot_environments
+
+
+async def test_snapshots_and_boot_environments_are_preselected_and_sanoid_is_asked_for():
+    async with wizard(StubBackend(debian(packages=without("sanoid")))) as user:
+        await user.accepts(*TO_THE_REVIEW[:2])
+        await user.sees("boot environments, automatic snapshots")
+        await user.accepts("> Continue with", "in the copy only: sanoid")
+        await user.sees("will be erased")
+        assert user.app.session.plan().layout.has_environments
 
 
 async def test_other_data_is_never_left_out_in_silence():

@@ -27,6 +27,8 @@ def change(computer, files):
     """None removes a file, and a tuple makes it a link."""
     for root in (computer.root, computer.source):
         for name, content in files.items():
+            if (root / name).is_dir():
+                (root / name).rmdir()
             (root / name).unlink(missing_ok=True)
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, tuple):
@@ -195,7 +197,7 @@ async def test_the_review_lists_the_changed_lines(computer, control):
         await user.sees("entries to copy")
         await user.press("f3")
         seen = user.screen
-        for _ in range(8):
+        for _ in range(12):
             await user.press("pagedown")
             seen += user.screen
     assert "- UUID=old-root / ext4 defaults" in seen

@@ -201,7 +201,9 @@ def test_a_backup_that_takes_over_keeps_the_record(scratch, kept_in):
     if kept_in:
         stored = last if kept_in == "journal.json" else described_by(last)
         write_files(scratch, {f"var/lib/zinstall/{kept_in}": stored.model_dump_json()})
-    record = _record_of(Mock(tree=Tree(scratch), environment=replica.layout.environment), replica)
+    recovered = Mock(tree=Tree(scratch), environment=replica.layout.environment)
+    recovered.journal.mounted = ()
+    record = _record_of(recovered, replica)
     assert record.pool_guids == replica.pool_guids
     assert [each.kind for each in record.leftovers] == ["filesystem" if kept_in else "unknown"]
 

@@ -3,7 +3,7 @@ import configparser
 import pytest
 from pydantic import ValidationError
 
-from tests.support.machines import debian, plan_for
+from tests.support.machines import debian, plan_for, without
 from zinstall.model.answers import Upkeep
 from zinstall.model.layout import Dataset
 from zinstall.planner.upkeep import upkeep_commands, with_mail_address, with_snapshot_policy
@@ -52,7 +52,7 @@ def test_an_address_cannot_carry_anything_else(address):
 
 
 async def test_the_copy_gets_it_and_the_old_system_does_not(computer, control):
-    computer.packages += ["sanoid", "zfs-zed"]
+    computer.packages += ["zfs-zed"]
     end = await control.convert(upkeep={"snapshots": True, "mail": "root"})
     assert end.outcome == "done"
     for name in ("etc/sanoid/sanoid.conf", "etc/zfs/zed.d/zed.rc"):
@@ -61,9 +61,9 @@ async def test_the_copy_gets_it_and_the_old_system_does_not(computer, control):
 
 
 def test_sanoid_needs_consent_and_goes_into_the_copy_only():
-    wanted = {"upkeep": {"snapshots": True}}
-    assert "sanoid" in str(plan_for(debian(), **wanted).findings[0])
-    packages = plan_for(debian(), prerequisites={"install": True}, **wanted).job.packages
+    machine, wanted = debian(packages=without("sanoid")), {"upkeep": {"snapshots": True}}
+    assert "sanoid" in str(plan_for(machine, **wanted).findings[0])
+    packages = plan_for(machine, prerequisites={"install": True}, **wanted).job.packages
     assert (packages.host, packages.target) == ((), ("sanoid",))
 
 

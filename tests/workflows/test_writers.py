@@ -14,6 +14,7 @@ VIEW = "/run/zinstall/source/0"
 
 def holds(computer, path, pid=4000001, program="db", number=3):
     """As a process in a login's own scope, which no unit's name gives away."""
+    (computer.source / path[1:]).parent.mkdir(parents=True, exist_ok=True)
     write_files(
         computer.root,
         {

@@ -95,6 +95,8 @@ class Computer(Runner):
         )
         write_files(self.source, SYSTEM_FILES)
         write_files(self.root, SYSTEM_FILES | LIVE_FILES)
+        for system in (self.source, self.root):
+            (system / "boot/grub").mkdir()
         self.host = FakeHost(self, self.root)
         self.target = {
             "name": "/dev/vdb",

@@ -19,7 +19,7 @@ WITHOUT_EFFECT = (
 ).split()
 PACKAGES = (
     "zfsutils-linux zfs-initramfs grub2-common grub-efi-amd64-bin grub-pc-bin initramfs-tools "
-    "efibootmgr"
+    "efibootmgr sanoid"
 ).split()
 
 
@@ -330,10 +330,9 @@ class Programs(Devices):
             self._write(f"{folder[1:]}/{name}", content)
 
     def update_grub(self):
-        root = re.search(
-            r'root=ZFS=[^\s"]+',
-            self.computer.copy_of("etc/default/grub.d/zz-zinstall.cfg").read_text(),
-        )[0]
+        drop_in = self.computer.copy_of("etc/default/grub.d/zz-zinstall.cfg").read_text()
+        drop_in = drop_in.replace('$(basename "$(findmnt -no SOURCE /)")', "debian")
+        root = re.search(r'root=ZFS=[^\s"]+', drop_in)[0]
         kernel = next(self.computer.copy_of("boot").glob("vmlinuz-*")).name.removeprefix("vmlinuz-")
         lines = (
             "### BEGIN /etc/grub.d/10_linux ###",
