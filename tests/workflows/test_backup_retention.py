@@ -198,6 +198,16 @@ def test_the_last_whole_backup_outlasts_those_that_were_cut_short(days):
     assert retention.expired(pair, PREFIX, latest=backup(7).name, kept=1).snapshots == {}
 
 
+def test_what_apt_took_leaves_the_disk_once_the_system_has_pruned_it():
+    names = ("apt-1-1", "apt-1-2", "apt-1-3", "apt-1-4", "apt-mine")
+    taken = [Snapshot(name=n, guid=n, created=0, is_held=n == "apt-1-2") for n in names]
+    copy = StoredDataset(path="root", snapshots=(*taken, backup(1)))
+    clone = StoredDataset(path="left", origin="root", origin_snapshot="apt-1-3")
+    pair = Pair(pool(copy.but(snapshots=(taken[3], backup(1)))), pool(copy, clone))
+    assert retention.expired(pair, PREFIX, backup(1).name).snapshots == {"root": {"apt-1-1"}}
+    assert retention.lost_snapshots(pair).snapshots == {"root": {"apt-mine"}}
+
+
 @given(st.data())
 def test_discarding_lost_datasets_takes_no_other_along(data):
     replica, source = pool(), pool()
