@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.fakes.computer import Computer, start_without_forking
 from tests.support.fakes.control import FakeControl
+from tests.support.fakes.environments import Environments
 from tests.support.folders import Folders
 from tests.support.mounting import Mounts
 from zinstall.transfer.shards import ENTRY_COST
@@ -93,6 +94,12 @@ def computer(scratch, monkeypatch):
 def control(computer, monkeypatch):
     monkeypatch.setattr("steps.convert.switch.shutdown.SECONDS_TO_SAY_SO", 0)
     return FakeControl(computer)
+
+
+@pytest.fixture
+def on_zfs(scratch, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    return Environments(scratch)
 
 
 @pytest.fixture
