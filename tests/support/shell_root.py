@@ -17,16 +17,17 @@ TOOLS = """
 
 
 @functools.cache
-def _libraries():
-    linked = subprocess.run(["ldd", *map(shutil.which, TOOLS)], capture_output=True, check=True)
+def _libraries(tools):
+    linked = subprocess.run(["ldd", *map(shutil.which, tools)], capture_output=True, check=True)
     return {word for word in linked.stdout.decode().split() if word[0] == "/" and word[-1] != ":"}
 
 
 class ShellRoot(Tree):
-    def furnish(self, files):
-        copies = {path: path for path in _libraries()}
+    def furnish(self, files, more_tools=()):
+        tools = (*TOOLS, *more_tools)
+        copies = {path: path for path in _libraries(tools)}
         for inside, path in (
-            copies | {f"/bin/{name}": shutil.which(name) for name in TOOLS}
+            copies | {f"/bin/{name}": shutil.which(name) for name in tools}
         ).items():
             self.make_folder(os.path.dirname(inside))
             shutil.copy(path, self.path(inside))
