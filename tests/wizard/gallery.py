@@ -12,10 +12,11 @@ from unittest import mock
 from steps.convert.nodes import NODES
 from tests.cli.test_bench import measurement
 from tests.support.fakes.bystander import PASSPHRASE, Bystander
-from tests.support.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part
+from tests.support.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part, without
 from tests.support.piloting import StubBackend, run_status, wizard
 from tests.unit.test_health import mirror_report
 from tests.wizard.test_attach import OLD_DISK, converted
+from tests.wizard.test_environments import ENTRY, Saved
 from tests.wizard.test_recovery import Doctor, StubProver
 from tests.wizard.test_rescue import OLD_SECRET, OTHER, RescueBackend
 from tests.wizard.test_switch import Switching
@@ -74,7 +75,7 @@ def server():
         mounts=[mount("/home", "/dev/sda3")],
         memory=8 * GIB,
         session=Session(is_root=True, remote=True),
-        packages={name: version for name, version in PACKAGES.items() if name != "zfs-initramfs"},
+        packages=without("zfs-initramfs", "sanoid"),
         container_stores=(ContainerStore(engine="Docker", path="/srv/docker", driver="btrfs"),),
     )
 
@@ -202,7 +203,7 @@ async def attaching(take):
     first_boot = StubProver([note("checked", "The pools are healthy.")])
     backend = converted(OLD_DISK)
     backend.health = mock.AsyncMock(return_value=mirror_report())
-    async with wizard(backend, first_boot=first_boot) as user:
+    async with wizard(backend, first_boot=first_boot, environments=Saved()) as user:
         await take(user, "converted-home", "Attach a disk")
         await user.picks("See how the pools")
         await take(user, "health", "needs attention", "escape")
@@ -242,7 +243,8 @@ async def recovering(take):
 async def keeping_up(take):
     backend, backups = with_a_backup_disk(disk("/dev/sdd"))
     speed = StubSpeed(measurement("ext4"), measurement("zfs", 1.4, compression="zstd"))
-    async with wizard(backend, first_boot=StubProver(), backups=backups, speed=speed) as user:
+    others = {"backups": backups, "speed": speed, "environments": Saved()}
+    async with wizard(backend, first_boot=StubProver(), **others) as user:
         await take(user, "upkeep-home", "3 days ago")
         await user.picks("Measure the disk")
         await take(user, "speed", "fio is missing", "enter")
@@ -259,7 +261,19 @@ async def keeping_up(take):
         await take(user, "backup-done", "can be unplugged")
 
 
-TOURS = (converting, switching, rescuing, attaching, recovering, keeping_up)
+async def undoing(take):
+    async with wizard(converted(), environments=Saved()) as user:
+        await user.picks(ENTRY)
+        await take(user, "environments", "Save the system now", "enter")
+        await take(user, "environments-states", "newest is first", "enter")
+        await take(user, "environments-state", "Try it for one boot", "enter")
+        await take(user, "environments-rollback", "goes back too", "escape")
+        await user.picks("Get back an earlier version")
+        await user.types("/etc/fstab")
+        await take(user, "environments-versions", "Nothing is overwritten")
+
+
+TOURS = (converting, switching, rescuing, attaching, recovering, keeping_up, undoing)
 
 
 async def pictures(tour):
