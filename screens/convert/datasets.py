@@ -15,6 +15,7 @@ from screens.session import Session
 from zinstall.model.answers import Datasets, Tuning
 from zinstall.model.layout import Dataset
 from zinstall.model.names import check_path
+from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER
 from zinstall.planner.plan import make_plan
 from zinstall.planner.source.mounts import plan_mounts
 from zinstall.planner.storage.datasets import DatasetRules, optional_places, suggested_record_sizes
@@ -136,8 +137,10 @@ class DatasetsPage(Form):
         self._note_drops()
         if not (place := self.focused and self.focused.name):
             return
-        if place == "/boot":
-            self.complain("/boot has to stay as GRUB needs it, and so cannot be tuned.")
+        if place in ("/boot", GRUB_FOLDER):
+            self.complain(f"{place} has to stay as GRUB needs it, and so cannot be tuned.")
+        elif place == STATE_FOLDER:
+            self.complain(f"{place} is zinstall's own, and cannot be tuned.")
         elif place in self._dropped:
             self.complain("A dataset that is dropped cannot be tuned.")
         else:

@@ -3,6 +3,7 @@
 from steps.first_boot import commit
 from zinstall.model.errors import Refused
 from zinstall.model.machine import Machine
+from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER
 from zinstall.model.system_record import SystemRecord
 from zinstall.planner.boot import boot_modes
 from zinstall.system import efi
@@ -18,7 +19,9 @@ def require_old_system(machine: Machine, system: SystemRecord) -> None:
 
 async def written_since(host: Host, system: SystemRecord) -> list[Change] | None:
     """What the old system lacks, without logs and caches. None if ZFS cannot tell."""
-    snapshots = (f"{name}@install" for name in system.layout.mounted_datasets.values())
+    # These two can be younger than the snapshot, and hold no work.
+    shared, datasets = (GRUB_FOLDER, STATE_FOLDER), system.layout.mounted_datasets.items()
+    snapshots = (f"{name}@install" for place, name in datasets if place not in shared)
     changes = await changes_since(host, snapshots, "")
     return changes and [change for change in changes if boot_modes.is_work(change.path)]
 

@@ -100,6 +100,7 @@ def prepare_in_the_wizard(bench, guest):
         "Convert this system",
         "Choose the disk to erase",
         "Continue with these answers",
+        "in the copy only: sanoid",
     ):
         screen.wait_for(phrase)
         screen.press("enter")

@@ -60,7 +60,7 @@ def state_line(state: SavedState) -> str:
 
 def state_details(state: SavedState) -> list[str]:
     return [
-        f"Made on {_when(state.created)}: {reason(state, 20) or 'no reason is recorded'}.",
+        f"Made on {_when(state.created)} ({reason(state, 20) or 'no reason is recorded'}).",
         *[f"It starts Linux {state.kernel}."] * bool(state.kernel),
         f"It alone holds {size_text(state.size)}.",
         *[f"It is marked: {', '.join(roles(state))}."] * bool(roles(state)),
