@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.lab.bench import Bench
-from tests.lab.flavours import SMALL_UEFI
+from tests.lab.flavours import KEPT_UEFI
 from tests.lab.guest import SHARE
 
 
@@ -21,7 +21,7 @@ def main():
         sys.exit("The demo needs a terminal.")
     print("Preparing a Debian 13 guest. The first time, that takes about ten minutes.")
     with tempfile.TemporaryDirectory(prefix="zinstall-demo-") as folder:
-        bench = Bench(Path(folder), SMALL_UEFI, bus="nvme")
+        bench = Bench(Path(folder), KEPT_UEFI, bus="nvme")
         try:
             print("Booting it, with a blank second disk. Ctrl+] ends the demo at any time.")
             guest = bench.boot(bench.old, bench.new)

@@ -16,7 +16,7 @@ SCREENS = (
     ("exclusions", "Paths to leave out", ["enter", "down", "enter"]),
     ("memory", "Swap and memory", ["enter", "down", "enter"]),
     ("datasets", "rpool/var/log", ["enter", "down", "enter"]),
-    ("upkeep", "Scrubs", ["enter", "down", "enter"]),
+    ("upkeep", "Scrubs", ["down", "left", "enter", "down", "enter"]),  # it has no sanoid
     ("downtime", "The final pass", ["enter", "home", "enter"]),
     ("review", "To begin, type", ["f3"]),
     ("commands", "The whole plan", ["escape"]),
