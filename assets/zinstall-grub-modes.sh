@@ -1,6 +1,11 @@
 #!/bin/sh
 # Written by zinstall: kernel arguments for `zinstall rehearse`, `trial` and `switch`.
 # Once the system is committed, this does nothing.
+# Before 2.12, GRUB's test finds no file on ZFS, so the file has to be opened.
+case $(grub-mkconfig --version) in
+    *" 2.0"*) echo 'if cat "$prefix/{{held}}"; then set zinstall_held=yes; fi' ;;
+    *) echo 'if [ -f "$prefix/{{held}}" ]; then set zinstall_held=yes; fi' ;;
+esac
 cat <<'END'
 set zinstall_arguments=
 export zinstall_arguments
@@ -11,7 +16,7 @@ if [ "$zinstall_product" = {{product}} ]; then
   terminal_output console
   set timeout=0
   set zinstall_arguments="console=ttyS0 systemd.unit=zinstall-rehearsal.service plymouth.enable=0 ip=off"
-elif [ "$grub_platform" = efi -o -f "$prefix/{{held}}" ]; then
+elif [ "$grub_platform" = efi -o "$zinstall_held" = yes ]; then
   insmod fat
   insmod regexp
   # Debian's GRUB does not say which partition it came from.
@@ -38,7 +43,7 @@ elif [ "$grub_platform" = efi -o -f "$prefix/{{held}}" ]; then
     }
     set fallback=0
     set default=1
-  elif [ -f "$prefix/{{held}}" ]; then
+  elif [ "$zinstall_held" = yes ]; then
     menuentry "This copy is not in use: go on to the old system" {
       # After an exit, firmware does not always try another disk.
       if [ "$grub_platform" = pc ]; then

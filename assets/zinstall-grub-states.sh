@@ -23,6 +23,7 @@ END
     mv {{entry}}.new {{entry}}
 fi
 
+# Nothing below tests for a file on ZFS, since GRUB before 2.12 would find none.
 echo "set zinstall_owner=$running"
 sed "s/ACCESS/$access/" <<'END'
 insmod regexp
@@ -59,14 +60,12 @@ function zinstall_try {
 }
 
 submenu "Boot environments: earlier states of this system" --hotkey=s --id zinstall-states {
-  if [ -f "$prefix/{{menu_name}}" ]; then source "$prefix/{{menu_name}}"; fi
+  source "$prefix/{{menu_name}}"
 }
 
 set zinstall_start="$zinstall_owner"
 # A trial, a rehearsal and a copy that is held back have rules of their own.
-if [ -f "$prefix/{{held}}" -o -n "$zinstall_arguments" ]; then
-  true
-elif [ -f "$prefix/{{start_name}}" ]; then
+if [ -z "$zinstall_held$zinstall_arguments" ]; then
   source "$prefix/{{start_name}}"
 fi
 
@@ -86,9 +85,7 @@ if [ -n "$zinstall_once$zinstall_fallback" ]; then
 fi
 # An owner who has made another entry the default keeps it.
 if regexp '^x(0?|gnulinux-simple.*)$' "x$default"; then
-  if [ ! -f "($zinstall_disk)/{{boots}}/$zinstall_fallback/{{entry_name}}" ]; then
-    set zinstall_fallback=
-  fi
+  true
 else
   set zinstall_fallback=
 fi

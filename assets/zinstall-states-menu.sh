@@ -19,19 +19,23 @@ label() {
 
 write_menu() {
     columns=name,creation,$(printf 'org.zinstall:%s,' why packages kernel features volumes)
-    listing=$(zfs list -Hp -d 2 -t filesystem,snapshot -S createtxg -o "${columns%,}" $ROOTS) ||
-        return
+    # The /boots come first, so that a state which has lost its own is known.
+    listing=$(for parent in $BOOTS $ROOTS; do
+        zfs list -Hp -d 2 -t filesystem,snapshot -S createtxg -o "${columns%,}" $parent || exit
+    done) || return
     : >$OUTGROWN
-    printf '%s\n' "$listing" | awk -F '\t' -v roots=$ROOTS/ -v boots="/${BOOTS#*/}/" \
-        -v entry="${ENTRY##*/}" -v os=$SYSTEM -v outgrown=$OUTGROWN \
+    printf '%s\n' "$listing" | awk -F '\t' -v roots=$ROOTS/ -v boots=$BOOTS/ \
+        -v os=$SYSTEM -v outgrown=$OUTGROWN \
         -v enabled="$(root_pool_features disabled)" -v volumes="$(root_pool_volumes)" '
         function obstacle(known, its_volumes,    names, n) {
             if (its_volumes != volumes) return "luks"
             for (n = split(enabled, names, ","); n > 1; n--)
                 if (!index(known, "," names[n] ",")) return names[n]
         }
+        index($1 "/", boots) == 1 { has_boot[substr($1, length(boots) + 1)] = 1; next }
         { name = substr($1, length(roots) + 1); taken[name] = 1 }
         name !~ /^[A-Za-z0-9_.:@-]+$/ || $5 == "-" || (name ~ /@/ && $3 == "-") { next }
+        !(name in has_boot) { next }
         (cause = obstacle($6, $7)) != "" { print name "\t" cause >outgrown; next }
         {
             about = name !~ /@/ ? "as it was left" : $4 == "-" ? "" : "before " $4
@@ -46,11 +50,13 @@ write_menu() {
                     files = root; extra = "zinstall.from=" files; root = os "-" title
                     for (number = 2; root in taken; number++) root = os "-" title "-" number
                 }
-                printf "if [ -f \"($zinstall_disk)%s%s/%s\" ]; then\n", boots, files, entry
-                printf "  menuentry \"%s: %s\" {\n", title, abouts[n]
-                printf "    set zinstall_extra=\"%s\"\n", extra
-                printf "    zinstall_load %s %s\n  }\nfi\n", files, root
+                printf "menuentry \"%s: %s\" {\n", title, abouts[n]
+                printf "  set zinstall_extra=\"%s\"\n  zinstall_load %s %s\n}\n", extra, files, root
             }
         }' >$MENU.new && mv $MENU.new $MENU
-    [ -z "$zinstall_fallback" ] || ! cut -f 1 $OUTGROWN | grep -qxF "$zinstall_fallback" || disarm
+    menu_is_stale=
+    [ -n "$zinstall_fallback" ] || return 0
+    halves=$(printf '%s\n' "$listing" | cut -f 1 |
+        grep -cxF -e "$ROOTS/$zinstall_fallback" -e "$BOOTS/$zinstall_fallback")
+    [ "$halves" = 2 ] && ! cut -f 1 $OUTGROWN | grep -qxF "$zinstall_fallback" || disarm
 }

@@ -13,6 +13,7 @@ spare_snapshots() {
 drop() {
     ! zfs get -Hpo value userrefs,clones "$BOOTS/$1" "$ROOTS/$1" 2>/dev/null |
         grep -qvxE '0|-|' || return 0
+    menu_is_stale=yes
     say "Removing the snapshot ${1#*@}$2."
     for parent in $BOOTS $ROOTS; do zfs destroy "$parent/$1" 2>/dev/null; done
 }
@@ -67,6 +68,7 @@ drop_kernels_of() {
             $RUN.view/{{spares}}/*/*
         umount $RUN.view
     fi
+    menu_is_stale=yes
     zfs inherit org.zinstall:kernel "$ROOTS/$1" 2>/dev/null
     say "The boot environment $1 has lost its kernels, to make room. Its other files stay."
 }

@@ -8,6 +8,7 @@ ROOTS={{roots}} BOOTS={{boots}} SYSTEM={{system}}
 START={{start}} MENU={{menu}} ENTRY={{entry}}
 NEWS={{news}} OUTGROWN={{outgrown}}
 RUN=/run/zinstall-states
+menu_is_stale=
 
 say() {
     echo "zinstall: $*" >&2
@@ -138,7 +139,7 @@ fi
 load_start
 case $1 in
     take) take_before_apt "$2" ;;
-    tidy) { refresh "$2"; prune; zpool sync "${BOOTS%/*}"; } 2>&1 | logger -t zinstall ;;
+    tidy) { label "$2"; prune; refresh; zpool sync "${BOOTS%/*}"; } 2>&1 | logger -t zinstall ;;
     make-room) make_room ;;
     refresh) shift; refresh "$@"; zpool sync "${BOOTS%/*}" ;;
     start) settle_in; refresh; prune ;;
@@ -147,3 +148,6 @@ case $1 in
     fall-back) fall_back ;;
     notice) notice ;;
 esac
+status=$?
+[ -z "$menu_is_stale" ] || write_menu
+exit $status

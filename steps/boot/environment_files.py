@@ -9,7 +9,6 @@ from zinstall.model.environments import Start
 from zinstall.model.layout import Layout
 from zinstall.model.sizes import GIB
 from zinstall.planner.boot import guards
-from zinstall.planner.boot.boot_modes import HELD
 from zinstall.planner.environments import places
 from zinstall.planner.environments.places import SCRIPT
 from zinstall.planner.upkeep import SANOID
@@ -60,7 +59,6 @@ def environment_files(layout: Layout) -> dict[str, str]:
             entry_name=basename(places.ENTRY),
             menu_name=basename(places.MENU),
             start_name=basename(places.START),
-            held=basename(HELD),
             roots=roots,
             boots=boots.partition("/")[2],
             flag=places.BOOT_COUNT,

@@ -30,6 +30,7 @@ async def set_up_upkeep(run: Conversion) -> None:
         tree.write(SANOID, with_snapshot_policy(tree.read(SANOID), run.layout))
     if upkeep.boot_environments:
         tree.write(places.START, places.start_text(Start(start=run.layout.os_name)))
+        tree.write(places.MENU, "")
         tree.write(places.BEFORE_APT, places.BEFORE_APT_TEXT)
     await run.execute(*upkeep_commands(run.layout))
     is_mute = upkeep.mail and not tree.exists("/usr/bin/mail")

@@ -23,7 +23,9 @@ async def take(store: Store, name: str | None) -> SavedState:
         states.check_new_name(name, taken)
         root, boot = store.pair(path := f"{store.name}@{name}")
         kernels = [kernel.version for kernel in installed_kernels(store.system.tree)]
-        labels = {states.WHY: states.BY_HAND, states.KERNEL: ["-", *kernels][-1]}
+        # Without the kernel's label, it stays out of GRUB's menu, which could not start it.
+        kernel = kernels[-1] if kernels and store.is_set_up else "-"
+        labels = {states.WHY: states.BY_HAND, states.KERNEL: kernel}
         await store.run(zfs_commands.snapshot(boot, properties={states.WHY: states.BY_HAND}))
         try:
             await store.run(zfs_commands.snapshot(root, properties=labels))
@@ -31,7 +33,7 @@ async def take(store: Store, name: str | None) -> SavedState:
             await store.run(zfs_commands.destroy(boot))
             raise
     await store.refresh_menu(path)
-    return find_state(await store.states(), path)
+    return await store.with_kernel(find_state(await store.states(), path))
 
 
 async def keep(store: Store, name: str, for_good: bool) -> None:

@@ -74,7 +74,7 @@ async def take_over(run: Recovery, recovered: RecoveredSystem) -> None:
     if layout.has_environments:
         # The other states are set up for the original's pools.
         tree.write(places.START, places.start_text(Start(start=places.name_of(layout.environment))))
-        tree.remove(places.MENU)
+        tree.write(places.MENU, "")
     write_grub_defaults(tree, layout, record.origin)
     await prepare_upgrades(recovered.system, layout, await block.list_disks(recovered.system.host))
     if not tree.exists(RECORD):

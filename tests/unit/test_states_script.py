@@ -233,3 +233,14 @@ def test_the_notice_says_how_to_keep_a_state_from_the_menu(system):
     assert system.script("notice") == ""
     system.write("/running", f"{ROOTS}/debian-good\n")
     assert "To keep it, run `sudo zinstall rollback debian-good`" in system.script("notice")
+
+
+def test_the_menu_follows_the_pruning_and_tests_for_no_file(system):
+    """GRUB 2.06 finds no file on ZFS with its test."""
+    for name in ("apt-2-1", "apt-2-2"):
+        system.add(f"debian@{name}", "apt", used=10 * MIB)
+    system.script("refresh", "debian@apt-2-1", "debian@apt-2-2")
+    system.set("bpool", size=30 * MIB)
+    system.script("make-room")
+    assert [files for files, _ in offered(system)] == ["debian@apt-2-2", "debian@"]
+    assert "[ -" not in system.read(places.MENU)
