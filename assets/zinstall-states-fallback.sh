@@ -64,8 +64,8 @@ newer_data() (
         case $place in {{system_folders}}) continue ;; esac
         [ ! -d "$place" ] || set -- "$@" "./$place"
     done
-    # ZFS gives the time in whole seconds.
-    newer="-newerct @$((since + 1)) -print -quit"
+    # ZFS gives the time in whole seconds. Folders do not count: a boot makes its mount points.
+    newer="! -type d -newerct @$((since + 1)) -print -quit"
     { [ $# != 0 ] && find "$@" $newer | grep .; } ||
         find ./var/lib ./opt -path ./var/lib/fail2ban -prune -o \
             \( -name '*.sqlite' -o -name '*.sqlite3' \) $newer 2>/dev/null

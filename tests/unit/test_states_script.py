@@ -181,8 +181,8 @@ def armed(system, written, age=100):
 @pytest.mark.parametrize(
     ("written", "age", "named"),
     [
-        ("/var/lib/postgresql/17/wal", 100, "/var/lib/postgresql"),
-        ("/films/new", 100, "/films"),
+        ("/var/lib/postgresql/17/wal", 100, "/var/lib/postgresql/17/wal"),
+        ("/films/new", 100, "/films/new"),
         ("/var/lib/app/app.sqlite3", 100, "/var/lib/app/app.sqlite3"),
         ("/var/lib/postgresql/17/wal", -100, None),
         ("/var/lib/dpkg/status", 100, None),
@@ -244,3 +244,10 @@ def test_the_menu_follows_the_pruning_and_tests_for_no_file(system):
     system.script("make-room")
     assert [files for files, _ in offered(system)] == ["debian@apt-2-2", "debian@"]
     assert "[ -" not in system.read(places.MENU)
+
+
+def test_a_new_mount_point_is_not_data(system):
+    armed(system, "/var/lib/dpkg/status", 100)
+    system.make_folder(f"{ALONE}/mnt/absent")
+    system.script("stop")
+    assert system.start.fallback == FALLBACK
