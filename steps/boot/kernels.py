@@ -1,6 +1,7 @@
 """Judges each of a system's kernels: its ZFS module, that module's signature, and its initramfs."""
 
 from collections.abc import AsyncIterator
+from typing import Literal
 
 from steps.boot.chain import BootChain
 from steps.boot.images import image_faults, kernels_to_boot
@@ -9,6 +10,7 @@ from zinstall.model.recovery import Fault, Part
 from zinstall.planner.boot import guards, menu
 from zinstall.system import secure_boot
 from zinstall.system.kernels import installed_kernels
+from zinstall.system.tree import Tree
 
 ZFS_HOOKS = {
     "initramfs-tools": ("zfs-initramfs", "/usr/share/initramfs-tools/hooks/zfs"),
@@ -16,6 +18,13 @@ ZFS_HOOKS = {
 }
 _COMPILE, _BUILD = "Compile it with DKMS.", "Build it again."
 _ENROL = f"Run `mokutil --import {secure_boot.DKMS_CERTIFICATE}`, and reboot at the console."
+
+
+def initramfs_tool(tree: Tree) -> Literal["initramfs-tools", "dracut"]:
+    """A system with dracut can have mkinitramfs too, from initramfs-tools-core."""
+    hooked = [tool for tool, (_, hook) in ZFS_HOOKS.items() if tree.exists(hook)]
+    is_dracut = hooked == ["dracut"] or not tree.exists("/usr/sbin/mkinitramfs")
+    return "dracut" if is_dracut else "initramfs-tools"
 
 
 def started_kernel(chain: BootChain) -> tuple[Kernel, ...]:

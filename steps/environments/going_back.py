@@ -8,6 +8,7 @@ from pathlib import Path
 from steps.boot import initramfs, loaders
 from steps.boot.guards import guard_files, write_files
 from steps.boot.image_keys import build_image, hidden_keys
+from steps.boot.kernels import initramfs_tool
 from steps.boot.pool_files import IMPORT_UNIT, MOUNT_CACHES, enable_boot_pool_import
 from steps.environments.comparing import package_changes
 from steps.environments.store import Store, viewed
@@ -161,9 +162,7 @@ async def _prepare(store: Store, name: str, say: Say) -> None:
 async def _equip(store: Store, system: Installation, layout: Layout) -> None:
     tree = system.tree
     assert system.root
-    layout = layout.but(
-        initramfs="initramfs-tools" if tree.exists("/usr/sbin/mkinitramfs") else "dracut"
-    )
+    layout = layout.but(initramfs=initramfs_tool(tree))
     write_files(tree, guard_files(layout))
     loaders.write_grub_defaults(tree, layout, store.record.origin)
     initramfs.configure(tree, layout)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from steps.boot.chain import BootChain, BootPool
 from steps.boot.images import Needs
+from steps.boot.kernels import initramfs_tool
 from steps.recover.opened import Opened
 from zinstall.model.command import command
 from zinstall.model.disk import BlockDevice, Disk
@@ -60,7 +61,7 @@ class RecoveredSystem:
 
     @property
     def initramfs_tool(self) -> str:
-        return "initramfs-tools" if self.tree.exists("/usr/sbin/mkinitramfs") else "dracut"
+        return initramfs_tool(self.tree)
 
     @property
     def uses_grub(self) -> bool:

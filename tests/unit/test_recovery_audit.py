@@ -145,3 +145,10 @@ def test_a_foreign_systems_menu_need_not_be_on_its_boot_dataset(recovered):
     files = ("boot/vmlinuz-6.1", "lib/modules/6.1/modules.dep", "boot/grub/grub.cfg")
     write_files(recovered.tree.root, dict.fromkeys(files, ""))
     assert [*dict(audit._loaded_files(recovered.chain))] == ["vmlinuz-6.1"]
+
+
+def test_dracut_is_recognised_beside_a_leftover_mkinitramfs(recovered):
+    write_files(recovered.tree.root, {"usr/sbin/mkinitramfs": ""})
+    assert recovered.initramfs_tool == "initramfs-tools"
+    write_files(recovered.tree.root, {"usr/lib/dracut/modules.d/90zfs/module-setup.sh": ""})
+    assert recovered.initramfs_tool == "dracut"
