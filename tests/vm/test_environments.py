@@ -41,7 +41,7 @@ def convert_onto_a_mirror(bench):
     guest.run(f"{SHOW_THE_MENU}\n{convert} {owner.secret}")
     expected = checks.source_manifest(guest)
     guest.power_off()
-    bench.boot(*owner.disks, passphrase=PASSPHRASE)
+    bench.boot(*owner.disks, owner.vault, passphrase=PASSPHRASE)
     checks.assert_new_system(bench.guest)
     checks.assert_matches(bench.guest, expected)
     assert bench.guest.output("findmnt -no SOURCE /srv") == "rpool/srv"
