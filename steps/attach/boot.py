@@ -7,19 +7,19 @@ from steps.boot.handover import mark_committed
 from steps.boot.loaders import copy_sheet
 from steps.boot.new_disks import bootable_commands, make_bootable
 from steps.common.run import DiskNode
-from steps.common.system_record import keep_record
+from steps.common.system_record import awaits_commit, keep_record
 from steps.common.target import EFI_OPTIONS, disabling_commands
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.job import AttachJob
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
-from zinstall.planner.boot.boot_modes import UNCOMMITTED
 from zinstall.planner.boot.guards import LOADER_UPDATER
 from zinstall.planner.environments.places import SCRIPT
 from zinstall.system import efi, systemd
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
+from zinstall.system.tree import Tree
 
 # After a rollback the other disks can have a newer GRUB than the modules that all of them now
 # share. And a new LUKS volume takes the earlier states out of the menu.
@@ -47,7 +47,7 @@ class Boot(DiskNode[Attaching]):
         if faults := [fault.message for fault in await grub_faults(await make_bootable(run))]:
             await run.target.disable_loaders()
             raise Failure("\n".join(["The new disk holds the pools, but would not boot.", *faults]))
-        if run.origin.hands_over and not any(run.host.path(p).exists() for p in UNCOMMITTED):
+        if run.origin.hands_over and not awaits_commit(Tree(run.host.root)):
             # The old system looks for these on whichever disk is left.
             mark_committed(run.host, [*run.target.efi_folders.values()], run.journal.boot_guid)
         if run.layout.has_environments:

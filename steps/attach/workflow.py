@@ -1,10 +1,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from steps.common.workflow import Say, SystemWorkflow, Wiping
+from steps.common.workflow import SystemWorkflow, Wiping
 from zinstall.engine.state import State
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.system_record import Known
+from zinstall.model.text import Say
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun

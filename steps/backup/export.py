@@ -9,7 +9,7 @@ from zinstall.model.job import BackupJob
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
-from zinstall.planner.environments.places import STATE_DATASET, with_environments
+from zinstall.planner.environments.places import state_dataset, with_environments
 from zinstall.planner.text.sheet import SHEET, recovery_sheet
 from zinstall.system import zfs
 from zinstall.system.files import write_atomically
@@ -27,8 +27,7 @@ class Export(DiskNode[BackingUp]):
         sheet = run.host.path(TARGET_EFI) / SHEET
         sheet.parent.mkdir(exist_ok=True)
         layout = run.layout
-        names = await zfs.list_names(run.host, "filesystem", layout.root_pool.name)
-        if f"{layout.root_pool.name}/{STATE_DATASET}" in names:
+        if await zfs.exists(run.host, state_dataset(layout.root_pool.name)):
             layout = with_environments(layout)  # the system may have got them since its first
         text = recovery_sheet(layout, run.journal.pool_guids, is_backup=True)
         write_atomically(sheet, os.fsencode(text))

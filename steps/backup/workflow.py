@@ -2,11 +2,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from steps.backup.records import BackupState, known_replicas
-from steps.common.workflow import DiskWorkflow, Say, Wiping
+from steps.common.workflow import DiskWorkflow, Wiping
 from zinstall.engine.state import State
 from zinstall.model.errors import Damaged, Refused
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.system_record import Known
+from zinstall.model.text import Say
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun

@@ -1,7 +1,5 @@
 """Giving a running system this release's guards, and its loaders, menu and images anew."""
 
-from collections.abc import Callable
-
 from steps.boot import initramfs, loaders
 from steps.boot.guards import guard_files, write_files
 from steps.boot.image_keys import build_image, hidden_keys
@@ -10,6 +8,7 @@ from steps.boot.upgrades import lacks_zfs_source
 from zinstall.model.command import command
 from zinstall.model.layout import Layout
 from zinstall.model.system_record import SystemRecord
+from zinstall.model.text import Say
 from zinstall.planner.boot.guards import KERNEL_GUARD, LOADER_UPDATER
 from zinstall.system.apt import Apt
 from zinstall.system.apt_sources import OWN_SOURCES, try_contrib, with_contrib
@@ -17,27 +16,32 @@ from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
 
-Say = Callable[[str], None]
-
 
 async def renew(host: Host, record: SystemRecord, layout: Layout, say: Say) -> None:
-    system, pool = Installation(host), layout.boot_pool.name
+    system = Installation(host)
     tree = system.tree
     say("Installing the guards.")
     write_files(tree, guard_files(layout))
     # First, so that the images that work are kept as spares.
     await host.runner.run(command(KERNEL_GUARD, "settle"))
-    await enable_boot_pool_import(system, pool, record.pool_guids[pool])
-    initramfs.configure(tree, layout)
-    keys = await hidden_keys(system, layout.initramfs)
-    for kernel in (kernel for kernel in installed_kernels(tree) if kernel.has_zfs):
-        say(f"Building the initramfs for {kernel.version}.")
-        await build_image(system, layout.initramfs, kernel.version, keys)
+    await renew_images(system, record, layout, say)
     say("Installing GRUB on each disk, and writing its menu.")
     await host.runner.run(command(LOADER_UPDATER, "--force"))
     loaders.write_grub_defaults(tree, layout, record.origin)
     await loaders.write_menu(system)
     await _renew_sources(host, say)
+
+
+async def renew_images(
+    system: Installation, record: SystemRecord, layout: Layout, say: Say
+) -> None:
+    """With all that makes them and the boot import the pools."""
+    await enable_boot_pool_import(system, layout.boot_pool.name, record.boot_guid)
+    initramfs.configure(system.tree, layout)
+    keys = await hidden_keys(system, layout.initramfs)
+    for kernel in (kernel for kernel in installed_kernels(system.tree) if kernel.has_zfs):
+        say(f"Building the initramfs for {kernel.version}.")
+        await build_image(system, layout.initramfs, kernel.version, keys)
 
 
 async def _renew_sources(host: Host, say: Say) -> None:

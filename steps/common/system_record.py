@@ -1,7 +1,5 @@
 """The record that a system on ZFS has of itself."""
 
-import os
-
 from zinstall.engine.formats import encode
 from zinstall.engine.state import State, read_as
 from zinstall.model.job import AttachJob
@@ -70,7 +68,7 @@ def known(host: Host, last: Journal | None) -> Known:
     return Known(
         system=_as_it_runs(host, records[0]) if records else None,
         leftovers=tuple(dict.fromkeys(each for record in records for each in record.leftovers)),
-        awaits_commit=any(os.path.exists(host.path(path)) for path in UNCOMMITTED),
+        awaits_commit=awaits_commit(Tree(host.root)),
     )
 
 
@@ -78,3 +76,7 @@ def keep_record(host: Host, journal: Journal | None) -> None:
     """Call when a run ends, and before another takes the place of its journal."""
     if journal and _is_running(host, journal.layout):
         save_own_record(host, _as_it_runs(host, described_by(journal)))
+
+
+def awaits_commit(tree: Tree) -> bool:
+    return any(map(tree.exists, UNCOMMITTED))

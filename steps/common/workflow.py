@@ -5,7 +5,7 @@ Every command loads these, so each method imports the steps that only it needs.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from steps.common.system_record import has_own_record, keep_record
@@ -13,6 +13,7 @@ from zinstall.engine.state import State
 from zinstall.model.errors import Damaged
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.system_record import Known
+from zinstall.model.text import Say
 from zinstall.planner.storage import erasing
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block
@@ -20,7 +21,6 @@ from zinstall.system import block
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
 
-Say = Callable[[str], None]
 Wiping = Literal["no", "unless-used", "even-if-used"]
 
 

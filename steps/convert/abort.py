@@ -1,7 +1,5 @@
 """Ending a run: the machine as it was, and a target that keeps its data but does not boot."""
 
-from collections.abc import Callable
-
 from steps.boot.handover import cancel_trial
 from steps.common.target import Target
 from steps.common.watch import require_live_pools
@@ -14,12 +12,12 @@ from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.journal import Journal
 from zinstall.model.layout import TargetDisk
+from zinstall.model.text import Say
 from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block, efi
 from zinstall.system.host import Host
 
-Say = Callable[[str], None]
 # int 18h, on which a BIOS tries its next disk, and a halt. Mere zeros it would run, and hang.
 _NEXT_DISK = bytes.fromhex("cd18 f4 ebfd")
 

@@ -17,7 +17,7 @@ from zinstall.model.layout import BOOTED_PROPERTY, Layout
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.planner.boot.boot_modes import is_work
-from zinstall.planner.environments.places import STATE_DATASET
+from zinstall.planner.environments.places import state_dataset
 from zinstall.system import zfs
 from zinstall.system.zfs_diff import Change
 
@@ -69,7 +69,7 @@ async def _work_at_stake(run: Conversion) -> Question | None:
 async def _refuse_other_layout(run: Conversion) -> None:
     layout = run.layout
     present = await zfs.list_names(run.host, "filesystem", layout.root_pool.name)
-    has_environments = f"{layout.root_pool.name}/{STATE_DATASET}" in present
+    has_environments = state_dataset(layout.root_pool.name) in present
     if has_environments and not (layout.has_environments and layout.environment.root in present):
         raise Refused(
             "The new system has got boot environments that this conversion does not know, so a "

@@ -6,12 +6,11 @@ from pathlib import Path
 from steps.environments.store import Store
 from zinstall.model.environments import Comparison, FileChange, PackageChange, SavedState
 from zinstall.planner.environments.states import NO_KERNEL
+from zinstall.system.apt import unpacked_packages
 from zinstall.system.host import Host
 from zinstall.system.listing import list_tree
 from zinstall.system.threads import Stop, in_thread
 from zinstall.system.tree import Tree
-
-_FORMAT = "--showformat=${db:Status-Status} ${binary:Package} ${Version}\\n"
 
 
 async def compare(store: Store, state: SavedState) -> Comparison:
@@ -38,10 +37,7 @@ async def package_changes(host: Host, then: str, now: str) -> tuple[PackageChang
 
 
 async def _packages(host: Host, root: str) -> dict[str, str]:
-    database = Tree(host.path(root)).path("/var/lib/dpkg")
-    listing = await host.attempt("dpkg-query", f"--admindir={database}", "--show", _FORMAT)
-    rows = (row for row in map(str.split, listing.out.splitlines()) if len(row) == 3)
-    return {row[1]: row[2] for row in rows if row[0] not in ("not-installed", "config-files")}
+    return await unpacked_packages(host, Tree(host.path(root)).path("/var/lib/dpkg"))
 
 
 def file_changes(then: Path, now: Path, place: str, stop: Stop) -> list[FileChange]:

@@ -2,14 +2,14 @@
 
 import re
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 
-from steps.boot import initramfs, loaders
+from steps.boot import loaders
 from steps.boot.guards import guard_files, write_files
-from steps.boot.image_keys import build_image, hidden_keys
 from steps.boot.kernels import initramfs_tool
-from steps.boot.pool_files import IMPORT_UNIT, MOUNT_CACHES, enable_boot_pool_import
+from steps.boot.pool_files import IMPORT_UNIT, MOUNT_CACHES
+from steps.boot.renewal import renew_images
+from steps.common.system_record import awaits_commit
 from steps.environments.comparing import package_changes
 from steps.environments.store import Store, viewed
 from zinstall.model import zfs_commands
@@ -21,6 +21,7 @@ from zinstall.model.errors import Failure, Refused
 from zinstall.model.layout import BootEnvironment, Layout
 from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER, enclosing
 from zinstall.model.recovery import pool_of
+from zinstall.model.text import Say
 from zinstall.planner.boot import boot_modes, tables
 from zinstall.planner.environments import places, states
 from zinstall.planner.recovery.left_states import clone_properties
@@ -28,11 +29,9 @@ from zinstall.probe.datasets import probe_datasets
 from zinstall.system import zfs
 from zinstall.system.chroot import chroot_mounts
 from zinstall.system.installation import Installation
-from zinstall.system.kernels import installed_kernels
 from zinstall.system.mounts import mounted
 from zinstall.system.tree import Tree
 
-Say = Callable[[str], None]
 _LIBRARIES = "/lib/x86_64-linux-gnu"
 _WITH_SQLITE = ("/var/lib", "/opt")
 _OF_ONE_DATASET = re.compile(r".*(quota|reservation|_limit)")
@@ -40,8 +39,8 @@ _OF_ONE_DATASET = re.compile(r".*(quota|reservation|_limit)")
 
 async def weigh(store: Store, name: str, once: bool = False) -> Rollback:
     """Refuses a state that would not boot. Changes nothing."""
-    state = await store.with_kernel(states.find_state(await store.states(), name))
     roots, boots = await store.halves()
+    state = await store.with_kernel(states.find_state(store.states_of(roots, boots), name))
     wanted = f"{store.layout.os_name}-{state.snapshot}"
     rollback = Rollback(
         state=state,
@@ -150,30 +149,26 @@ async def _prepare(store: Store, name: str, say: Say) -> None:
         if layout.disks[0].partition("efi").guid not in (fstab := tree.read("/etc/fstab")):
             tree.write("/etc/fstab", tables.with_own_mounts(fstab, layout))
         tree.remove(loaders.ROOT_DROP_IN)
-        if not any(map(now.exists, boot_modes.UNCOMMITTED)):
+        if not awaits_commit(now):
             tree.remove(boot_modes.NOTICE)
         async with mounted(host, boot, system.outside("/boot"), "-t", "zfs", "-o", "zfsutil"):
             if not tree.exists(places.ENTRY):
                 say(f"{name} is from before boot environments, so its boot is set up for them.")
-                await _equip(store, system, layout)
+                await _equip(store, system, layout, say)
     await store.run(zfs_commands.set_properties(boot, places.MOUNTED_BY_SCRIPT))
 
 
-async def _equip(store: Store, system: Installation, layout: Layout) -> None:
+async def _equip(store: Store, system: Installation, layout: Layout, say: Say) -> None:
     tree = system.tree
     assert system.root
     layout = layout.but(initramfs=initramfs_tool(tree))
     write_files(tree, guard_files(layout))
     loaders.write_grub_defaults(tree, layout, store.record.origin)
-    initramfs.configure(tree, layout)
     # Their own datasets are not mounted here, and the tools need them.
     for folder in (GRUB_FOLDER, "/var/tmp"):
         tree.make_folder(folder)
     async with chroot_mounts(store.host, system.root):
-        await enable_boot_pool_import(system, layout.boot_pool.name, store.record.boot_guid)
-        keys = await hidden_keys(system, layout.initramfs)
-        for kernel in (kernel for kernel in installed_kernels(tree) if kernel.has_zfs):
-            await build_image(system, layout.initramfs, kernel.version, keys)
+        await renew_images(system, store.record, layout, say)
         # Only for the entry that it writes on the way.
         await store.run(command("grub-mkconfig", root=system.root))
     if not tree.exists(places.ENTRY):

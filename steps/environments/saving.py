@@ -54,7 +54,8 @@ async def keep(store: Store, name: str, for_good: bool) -> None:
 async def destroy(store: Store, name: str, only_check: bool = False) -> list[str]:
     """The result names the snapshots that go along with an environment."""
     async with store.locked():
-        saved, halves = await store.states(), await store.halves()
+        halves = await store.halves()
+        saved = store.states_of(*halves)
         state = find_state(saved, name)
         along = [path for half in halves for path in _own_snapshots(half, state.path)]
         _refuse_needed([state, *(other for other in saved if other.path in along)])

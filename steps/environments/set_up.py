@@ -4,13 +4,14 @@ from steps.boot.guards import guard_files, write_files
 from steps.boot.handover import efi_folders
 from steps.boot.loaders import copy_sheet
 from steps.boot.pool_files import write_mount_cache
-from steps.boot.renewal import Say, renew
+from steps.boot.renewal import renew
 from steps.common.system_record import save_own_record
 from steps.environments.store import Store, viewed
 from zinstall.model import zfs_commands
 from zinstall.model.command import command
 from zinstall.model.errors import Refused
 from zinstall.model.layout import Dataset
+from zinstall.model.text import Say
 from zinstall.planner.environments import places
 from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.system import zfs

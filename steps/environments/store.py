@@ -96,9 +96,12 @@ class Store:
         await self.run(zfs_commands.sync(pool_of(self.parents[1])))
 
     async def states(self) -> list[SavedState]:
+        return self.states_of(*await self.halves())
+
+    def states_of(self, roots: dict[str, Half], boots: dict[str, Half]) -> list[SavedState]:
         lines = self.system.tree.read(places.OUTGROWN).splitlines()
         outgrown = dict(line.partition("\t")[::2] for line in lines)
-        return states.saved_states(*await self.halves(), self.name, self.start(), outgrown)
+        return states.saved_states(roots, boots, self.name, self.start(), outgrown)
 
     async def with_kernel(self, state: SavedState) -> SavedState:
         """Of one that has no label."""
@@ -107,7 +110,9 @@ class Store:
         async with self.opened(state.path, half=1) as folder:
             images = self.host.path(folder).glob("vmlinuz-*")
             versions = [image.name.removeprefix("vmlinuz-") for image in images]
-        return state.but(**{"kernel": newest_of(versions)} if versions else _WITHOUT_KERNEL)
+        if not versions:
+            return state.but(why_not=states.NO_KERNEL)
+        return state.but(kernel=newest_of(versions))
 
     def opened(self, path: str, half: int = 0) -> contextlib.AbstractAsyncContextManager[str]:
         """A state's root dataset alone, or with `half` 1 its /boot."""
@@ -131,6 +136,3 @@ class Store:
         """Not while locked. A system that is not running does this at its next boot."""
         if self.is_set_up and not self.system.root:
             await self.run(command(places.SCRIPT, "refresh", *new))
-
-
-_WITHOUT_KERNEL = {"why_not": states.NO_KERNEL}

@@ -10,7 +10,7 @@ from zinstall.model.errors import BadInput
 from zinstall.model.journal import Choice, Question
 from zinstall.model.recovery import ROOT, pool_of
 from zinstall.model.text import some_of
-from zinstall.planner.environments.places import STATE_DATASET
+from zinstall.planner.environments.places import state_dataset
 from zinstall.planner.recovery.placements import MOST_PLACELESS, root_candidates, shallowest_first
 from zinstall.system import zfs
 from zinstall.system.tree import Tree
@@ -35,7 +35,7 @@ class Root(RepeatedNode):
                 f"{pool.name} has no dataset {wanted}. Its roots are: {some_of(roots) or 'none'}."
             )
         # zinstall keeps bootfs on the default one of its boot environments.
-        has_environments = any(d.name == f"{pool.name}/{STATE_DATASET}" for d in datasets)
+        has_environments = any(d.name == state_dataset(pool.name) for d in datasets)
         if not wanted and len(roots) > 1 and not (has_environments and boots in roots):
             choices = (
                 Choice(key=n, text=n + " (the one that boots)" * (n == boots)) for n in roots

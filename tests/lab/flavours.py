@@ -34,8 +34,9 @@ class Flavour:
         return [serial for serial, _ in self.layout] or ["OLD"]
 
     def script(self, stage):
-        """What all flavours do at this stage, followed by what this one does."""
-        paths = (FILES / f"{stage}.sh", FILES / self.name / f"{stage}.sh")
+        """What all flavours do at this stage, then those of its kind, then this one."""
+        folders = (".", *["secure-boot"] * self.secure_boot, self.name)
+        paths = (FILES / folder / f"{stage}.sh" for folder in folders)
         return "".join(path.read_text() for path in paths if path.exists())
 
 

@@ -5,21 +5,20 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from steps.boot.renewal import Say
 from steps.boot.running import running_layout
 from steps.common.system_record import known
 from steps.environments import comparing, going_back, saving, versions
 from steps.environments.set_up import set_up
 from steps.environments.store import Store
-from zinstall.control.guard import renew_own_copy, renewable_system, unmounted_boot_text
+from zinstall.control.guard import renew_own_copy, renewable_system, require_boot_mounts
 from zinstall.control.runs import RunControl, require_root
 from zinstall.engine import launch
 from zinstall.model.command import command
 from zinstall.model.environments import Comparison, Rollback, SavedState, Version
 from zinstall.model.errors import Refused, Unreadable
 from zinstall.model.layout import BootEnvironment
-from zinstall.model.paths import GRUB_FOLDER
 from zinstall.model.recovery import pool_of
+from zinstall.model.text import Say
 from zinstall.planner.boot.guards import LOADER_UPDATER
 from zinstall.planner.environments import places
 from zinstall.planner.environments.states import find_state
@@ -51,8 +50,7 @@ class EnvironmentControl:
         layout = record.layout
         if stopped := {pool.name for pool in layout.pools} & {*zfs.suspended_pools(self.host)}:
             raise Refused(f"The pool {min(stopped)} has stopped. `zinstall health` says why.")
-        if not {"/boot", *[GRUB_FOLDER] * layout.has_environments} <= sources.keys():
-            raise Refused(unmounted_boot_text(layout))
+        require_boot_mounts(layout, sources)
         present = BootEnvironment(sources["/"], sources["/boot"])
         return Store(self._system, record.but(layout=layout.with_environment(present)), present)
 

@@ -1,9 +1,10 @@
 """Bringing a converted system's guards, and its own copy of zinstall, up to this release."""
 
 import re
+from collections.abc import Collection
 
 import zinstall
-from steps.boot.renewal import Say, renew
+from steps.boot.renewal import renew
 from steps.boot.running import running_layout
 from steps.common.install_self import INSTALLED_AS, install_zinstall
 from steps.common.system_record import keep_record
@@ -14,6 +15,7 @@ from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
 from zinstall.model.paths import GRUB_FOLDER
 from zinstall.model.system_record import SystemRecord
+from zinstall.model.text import Say
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.machine import probe_machine
 from zinstall.system.host import Host
@@ -34,9 +36,7 @@ async def renewable_system(control: RunControl) -> tuple[SystemRecord, Machine]:
     machine = await probe_machine(control.host, quick=True)
     if not runs_on(machine, system.layout):
         raise Refused("This is not the converted system. Boot that, and run the command there.")
-    for place in ("/boot", *[GRUB_FOLDER] * system.layout.has_environments):
-        if (mount := machine.mount_at(place)) is None or mount.filesystem != "zfs":
-            raise Refused(unmounted_boot_text(system.layout))
+    require_boot_mounts(system.layout, {m.target for m in machine.mounts if m.filesystem == "zfs"})
     if last and last.journal.workflow == "attach" and last.resumable:
         raise Refused(
             "An attachment is unfinished. Run `zinstall resume` or `zinstall abort` first."
@@ -45,10 +45,12 @@ async def renewable_system(control: RunControl) -> tuple[SystemRecord, Machine]:
     return system, machine
 
 
-def unmounted_boot_text(layout: Layout) -> str:
+def require_boot_mounts(layout: Layout, on_zfs: Collection[str]) -> None:
+    if all(place in on_zfs for place in ("/boot", *[GRUB_FOLDER] * layout.has_environments)):
+        return
     mounting = f"`zfs mount {layout.environment.boot}` and " * layout.has_environments
     importing = f"`zpool import -N {layout.boot_pool.name}`"
-    return (
+    raise Refused(
         f"/boot is not mounted, or not all of it. Run {importing}, then {mounting}`zfs mount -a`."
     )
 

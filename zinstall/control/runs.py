@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pydantic import SecretStr
 
 from steps.common import system_record
-from steps.common.workflow import Say, Wiping
+from steps.common.workflow import Wiping
 from steps.convert.services import start_services
 from steps.convert.switch.old_system import last_switch
 from steps.convert.switch.requests import require_switchable
@@ -33,7 +33,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan, Stage
 from zinstall.model.system_record import Known, SystemRecord
 from zinstall.model.systems import Discovery
-from zinstall.model.text import printable
+from zinstall.model.text import Say, printable
 from zinstall.model.transfer import Survey
 from zinstall.planner.storage import erasing
 from zinstall.planner.storage.identity import runs_on

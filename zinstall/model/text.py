@@ -1,6 +1,9 @@
 """Turning outside text and numbers into something safe and short to show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+Say = Callable[[str], None]
+"""Takes a line for the user."""
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from zinstall.model.command import Command, command
@@ -12,16 +13,29 @@ from zinstall.system.runner import Result
 DPKG_LOCK, LISTS_LOCK = "/var/lib/dpkg/lock-frontend", "/var/lib/apt/lists/lock"
 # Without them, even a question makes apt write its caches.
 READ_ONLY = ("Dir::Cache::pkgcache=", "Dir::Cache::srcpkgcache=")
+_WITHOUT_FILES = ("not-installed", "config-files")
 _SOURCE_FIELDS = "$(SITE)\t$(RELEASE)\t$(COMPONENT)\t$(ORIGIN)\t$(CODENAME)\t$(SOURCESENTRY)"
 
 
 async def installed_packages(
     host: Host, patterns: Iterable[str], root: str | None = None
 ) -> dict[str, str]:
-    columns = "--showformat=${db:Status-Status} ${Package} ${Version}\\n"
-    result = await host.attempt("dpkg-query", "--show", columns, *patterns, root=root)
-    rows = [line.split() for line in result.out.splitlines()]
-    return {row[1]: row[2] for row in rows if len(row) == 3 and row[0] == "installed"}
+    rows = await _package_rows(host, "Package", *patterns, root=root)
+    return {name: version for status, name, version in rows if status == "installed"}
+
+
+async def unpacked_packages(host: Host, database: Path) -> dict[str, str]:
+    """All that have files in a system which is not running, half installed ones too."""
+    rows = await _package_rows(host, "binary:Package", f"--admindir={database}")
+    return {name: version for status, name, version in rows if status not in _WITHOUT_FILES}
+
+
+async def _package_rows(
+    host: Host, name_field: str, *words: str, root: str | None = None
+) -> list[list[str]]:
+    columns = f"--showformat=${{db:Status-Status}} ${{{name_field}}} ${{Version}}\\n"
+    result = await host.attempt("dpkg-query", "--show", columns, *words, root=root)
+    return [row for row in map(str.split, result.out.splitlines()) if len(row) == 3]
 
 
 class Source(NamedTuple):

@@ -19,17 +19,21 @@ BEFORE_APT_TEXT = "While this file is here, a snapshot is taken before each run 
 NEWS = f"{STATE_FOLDER}/fallback-news"
 OUTGROWN = f"{STATE_FOLDER}/outgrown"
 KEPT_PROGRAM = f"{STATE_FOLDER}/zinstall"
-STATE_DATASET = "zinstall-state"
 
 # From any of its caches, the mount generator would take every root for / and every /boot for /boot.
 NO_MOUNT_UNITS = {"org.openzfs.systemd:ignore": "on"}
 MOUNTED_BY_SCRIPT = {"canmount": "noauto"}
 
 
+def state_dataset(root_pool: str) -> str:
+    """A pool has it if its system has boot environments."""
+    return f"{root_pool}/zinstall-state"
+
+
 def shared_datasets(root_pool: str, boot_pool: str) -> tuple[Dataset, Dataset]:
     return (
         Dataset(
-            name=f"{root_pool}/{STATE_DATASET}",
+            name=state_dataset(root_pool),
             mountpoint=STATE_FOLDER,
             properties={"com.sun:auto-snapshot": "false"},
         ),
@@ -49,7 +53,7 @@ def with_environments(layout: Layout) -> Layout:
 
 def as_mounted(layout: Layout, sources: dict[str, str]) -> Layout:
     """A rollback or `snapshots enable` changes no record. `sources` are by mount point."""
-    if sources.get(STATE_FOLDER) != f"{layout.root_pool.name}/{STATE_DATASET}":
+    if sources.get(STATE_FOLDER) != state_dataset(layout.root_pool.name):
         return layout
     name = sources["/"].rpartition("/")[2]
     environment = BootEnvironment(*(f"{parent}/{name}" for parent in parents(layout.environment)))

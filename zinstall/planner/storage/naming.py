@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from zinstall.model.paths import lineage
-from zinstall.planner.environments.places import STATE_DATASET
+from zinstall.planner.environments.places import state_dataset
 
 # ZFS takes 255 characters with the snapshot's name. sanoid's takes up to 40 of the rest, and
 # a backup or a recovery lengthens the pool's.
@@ -48,7 +48,7 @@ def dataset_names(pool: str, places: Iterable[str], root_in_home: bool) -> dict[
     if root_in_home and "/root" in folders and "/home/root" not in folders:
         names |= {"/home": f"{pool}/home", "/root": f"{pool}/home/root"}
     # The initramfs mounts whatever is under ROOT, so no folder may borrow that name.
-    taken = {f"{pool}/ROOT", f"{pool}/{STATE_DATASET}", *names.values()}
+    taken = {f"{pool}/ROOT", state_dataset(pool), *names.values()}
     numbers: Counter[str] = Counter()
 
     def turn(folder: str) -> tuple[int, bool, str]:
