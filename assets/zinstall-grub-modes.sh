@@ -16,11 +16,11 @@ if [ "$zinstall_product" = {{product}} ]; then
   terminal_output console
   set timeout=0
   set zinstall_arguments="console=ttyS0 systemd.unit=zinstall-rehearsal.service plymouth.enable=0 ip=off"
-elif [ "$grub_platform" = efi -o "$zinstall_held" = yes ]; then
+elif [ "$grub_platform" = {{trial_platform}} -o "$zinstall_held" = yes ]; then
   insmod fat
   insmod regexp
   # Debian's GRUB does not say which partition it came from.
-  for zinstall_efi in (*,gpt2); do
+  for zinstall_efi in {{efi_pattern}}; do
     if [ -f "$zinstall_efi{{flag}}" ]; then
       load_env -f "$zinstall_efi{{flag}}" zinstall_trial
       if [ "$zinstall_trial" = 1 ]; then

@@ -47,7 +47,7 @@ function zinstall_load {
 # VARIABLE FILES ROOT. A boot is watched only if it is on record, or it could restart for ever.
 function zinstall_try {
   set zinstall_extra=
-  for zinstall_efi in (*,gpt2); do
+  for zinstall_efi in {{efi_pattern}}; do
     if [ -f "$zinstall_efi{{flag}}" ]; then
       if save_env -f "$zinstall_efi{{flag}}" "$1"; then set zinstall_extra="{{watching}}"; fi
     fi
@@ -72,7 +72,7 @@ fi
 # Each disk counts. What a disk remembers from before an absence has another token.
 set zinstall_tries=0
 if [ -n "$zinstall_once$zinstall_fallback" ]; then
-  for zinstall_efi in (*,gpt2); do
+  for zinstall_efi in {{efi_pattern}}; do
     if [ -f "$zinstall_efi{{flag}}" ]; then
       load_env -f "$zinstall_efi{{flag}}" zinstall_tried zinstall_spent
       if [ "$zinstall_spent" = "$zinstall_once_token" ]; then set zinstall_once=; fi

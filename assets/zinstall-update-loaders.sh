@@ -40,7 +40,7 @@ is_due() {
 }
 
 mount_efi() {
-    efi=$(lsblk -nrpo NAME,PARTLABEL "$1" | awk '$2 == "zinstall-efi" { print $1 }')
+    efi=$(lsblk -nrpo NAME,PARTLABEL "$1" | awk '$2 == "zinstall-efi" { print $1; exit }')
     mount -t vfat -o umask=0077 "$efi" "$folder"
 }
 
@@ -50,6 +50,16 @@ keep_newer() {
         [ -f "$folder/EFI/{{efi_name}}/shimx64.efi" ] || return
     mkdir "$newer" && cp -r "$folder/EFI/{{efi_name}}" "$folder/EFI/BOOT" "$newer" &&
         versions_kept=$(cat "$folder/{{stamp}}")
+}
+
+# Until a reclaim, the boot code of a shared disk is the old system's, whose GRUB loads this image.
+install_for_bios() {
+    if [ -f "$folder{{image}}" ] && ! lsblk -nro PARTLABEL "$1" | grep -qx zinstall-bios; then
+        grub-install --target=i386-pc --no-bootsector "$1" &&
+            cp /boot/grub/i386-pc/core.img "$folder{{image}}"
+    else
+        grub-install --target=i386-pc "$1"
+    fi
 }
 
 update() {
@@ -62,7 +72,7 @@ update() {
                 uefi-kept) mkdir -p "$folder/EFI" && cp -r "$newer/." "$folder/EFI" || return ;;
                 uefi) grub-install --target=x86_64-efi --efi-directory="$folder" \
                     --bootloader-id={{efi_name}} --no-nvram {{removable}} || return ;;
-                bios*) grub-install --target=i386-pc "$1" || return ;;
+                bios*) install_for_bios "$1" || return ;;
             esac
         done
         mkdir -p "$folder/zinstall"
@@ -89,6 +99,10 @@ for disk in $(disks); do
 done
 # Under a BIOS, each disk's GRUB has to match the modules that all of them share.
 case "$updated {{loaders}}" in
-    yes*bios*) for disk in $ahead; do grub-install --target=i386-pc "$disk" || status=1; done ;;
+    yes*bios*)
+        for disk in $ahead; do
+            mount_efi "$disk" && install_for_bios "$disk" || status=1
+            umount --quiet "$folder" || true
+        done ;;
 esac
 exit $status

@@ -4,6 +4,7 @@ from steps.attach.workflow import Attach
 from steps.backup.workflow import Backup
 from steps.common.workflow import DiskWorkflow
 from steps.convert.workflow import Convert
+from steps.reclaim.workflow import Grow, Reclaim
 from zinstall.model.job import Workflow
 from zinstall.model.plan import Plan, Stage
 
@@ -11,6 +12,8 @@ WORKFLOWS: dict[Workflow, DiskWorkflow] = {
     "convert": Convert(),
     "attach": Attach(),
     "backup": Backup(),
+    "reclaim": Reclaim(),
+    "grow": Grow(),
 }
 
 
@@ -24,5 +27,5 @@ def stages_of(plan: Plan) -> list[Stage]:
             commands=tuple(node.commands(job, plan)),
             if_needed=tuple(node.commands_if_needed(job, plan)),
         )
-        for node in WORKFLOWS[job.workflow].nodes
+        for node in WORKFLOWS[job.workflow].nodes_for(job)
     ]

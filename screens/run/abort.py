@@ -21,6 +21,11 @@ _EFFECTS: dict[Workflow, str] = {
         "Aborting takes the target, which is the new disk, out of the pools again. They keep all "
         "their data. The run cannot be resumed afterwards."
     ),
+    "reclaim": (
+        "Aborting leaves the pools where they are, with all their data. What has been erased of "
+        "the old system does not come back."
+    ),
+    "grow": "Aborting leaves the pool as large as it is now.",
     "backup": (
         "Aborting exports (closes) the pools on the target, which is the backup disk, so that it "
         "can be unplugged. It keeps its earlier backups, and the next backup does not send again "

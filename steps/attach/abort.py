@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from steps.attach.run import new_member, require_converted
+from steps.attach.run import require_converted
 from steps.attach.swap import turn_swap_off, turn_swap_on
 from steps.attach.tables import update_tables
 from steps.boot.image_keys import build_image, hidden_keys
 from steps.common import luks, swap
+from steps.common.members import member_on
 from zinstall.engine.state import State
 from zinstall.model import zfs_commands
 from zinstall.model.command import command
@@ -24,7 +25,7 @@ async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> N
     assert isinstance(job, AttachJob)
     machine = await probe_machine(host, quick=True)
     require_converted(machine, layout)
-    members = {p.name: await new_member(host, machine, layout, p) for p in layout.pools}
+    members = {p.name: await member_on(host, machine, job.disks[0], p) for p in layout.pools}
     replaced = job.attachment.replaces
     present = {member.guid for pool in machine.zfs.imported for member in pool.members}
     has_taken_over = replaced and not set(job.attachment.members.values()) <= present

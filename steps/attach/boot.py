@@ -5,7 +5,7 @@ from steps.attach.run import Attaching
 from steps.boot.audit import grub_faults
 from steps.boot.handover import mark_committed
 from steps.boot.loaders import copy_sheet
-from steps.boot.new_disks import bootable_commands, make_bootable
+from steps.boot.new_disks import FOR_ENVIRONMENTS, bootable_commands, make_bootable
 from steps.common.run import DiskNode
 from steps.common.system_record import awaits_commit, keep_record
 from steps.common.target import EFI_OPTIONS, disabling_commands
@@ -14,16 +14,10 @@ from zinstall.model.errors import Failure
 from zinstall.model.job import AttachJob
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
-from zinstall.planner.boot.guards import LOADER_UPDATER
-from zinstall.planner.environments.places import SCRIPT
 from zinstall.system import efi, systemd
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
 from zinstall.system.tree import Tree
-
-# After a rollback the other disks can have a newer GRUB than the modules that all of them now
-# share. And a new LUKS volume takes the earlier states out of the menu.
-_FOR_ENVIRONMENTS = (command(LOADER_UPDATER, "--force"), command(SCRIPT, "refresh"))
 
 
 class Boot(DiskNode[Attaching]):
@@ -33,7 +27,7 @@ class Boot(DiskNode[Attaching]):
 
     def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
         yield from bootable_commands(job, plan, None)
-        yield from _FOR_ENVIRONMENTS if job.layout.has_environments else ()
+        yield from FOR_ENVIRONMENTS if job.layout.has_environments else ()
         if job.attachment.replaces:
             if job.layout.firmware == "uefi":
                 yield efi.removing_command("ENTRY_OF_REPLACED_DISK")
@@ -51,7 +45,7 @@ class Boot(DiskNode[Attaching]):
             # The old system looks for these on whichever disk is left.
             mark_committed(run.host, [*run.target.efi_folders.values()], run.journal.boot_guid)
         if run.layout.has_environments:
-            await run.execute(*_FOR_ENVIRONMENTS)
+            await run.execute(*FOR_ENVIRONMENTS)
         await _renew_other_sheets(run)
         if replaced := run.job.attachment.replaces:
             if run.layout.firmware == "uefi":

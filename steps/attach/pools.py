@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 
-from steps.attach.run import Attaching, new_member
+from steps.attach.run import Attaching
+from steps.common.members import member_on
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command
@@ -22,13 +23,15 @@ class Pools(DiskNode[Attaching]):
         return (zfs_commands.online(pool.name, "MEMBER") for pool in job.layout.pools)
 
     async def is_present(self, run: Attaching) -> bool:
-        members = [await new_member(run.host, run.machine, run.layout, p) for p in run.layout.pools]
+        members = [
+            await member_on(run.host, run.machine, run.job.disks[0], p) for p in run.layout.pools
+        ]
         return all(member and member.state == "ONLINE" for member in members)
 
     async def perform(self, run: Attaching) -> None:
         for pool in run.layout.pools:
             await block.settle(run.host)
-            member = await new_member(run.host, run.machine, run.layout, pool)
+            member = await member_on(run.host, run.machine, run.job.disks[0], pool)
             if member is None:
                 await run.execute(commands.join_pool(run.job, pool))
             elif member.state != "ONLINE":

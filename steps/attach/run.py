@@ -5,22 +5,15 @@ from steps.common.run import DiskRun
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
 from zinstall.model.job import AttachJob
-from zinstall.model.layout import Layout, PoolPlan
-from zinstall.model.machine import Machine, Member
+from zinstall.model.layout import Layout
+from zinstall.model.machine import Machine
 from zinstall.planner.attach import attach_obstacles
-from zinstall.planner.storage.identity import is_member, runs_on
-from zinstall.system import zfs
-from zinstall.system.host import Host
+from zinstall.planner.storage.identity import runs_on
 
 
 def require_converted(machine: Machine, layout: Layout) -> None:
     if not runs_on(machine, layout):
         raise Refused("This is not the system that the disk was being attached to.")
-
-
-async def new_member(host: Host, machine: Machine, layout: Layout, pool: PoolPlan) -> Member | None:
-    members = await zfs.pool_members(host, pool.name)
-    return next((m for m in members if is_member(machine, m, layout.disks[-1], pool.role)), None)
 
 
 class Attaching(DiskRun):

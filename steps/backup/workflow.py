@@ -2,12 +2,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from steps.backup.records import BackupState, known_replicas
-from steps.common.workflow import DiskWorkflow, Wiping
+from steps.common.workflow import Aborting, DiskWorkflow
 from zinstall.engine.state import State
 from zinstall.model.errors import Damaged, Refused
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.system_record import Known
-from zinstall.model.text import Say
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
@@ -49,15 +48,15 @@ class Backup(DiskWorkflow):
         require_live_pools(state.host, journal)
         return journal
 
-    async def abort(self, state: State, journal: Journal, say: Say, wiping: Wiping) -> None:
+    async def abort(self, state: State, journal: Journal, asked: Aborting) -> None:
         from steps.backup import abort
         from steps.common.wipe import wipe
 
-        if wiping != "no":
+        if asked.wipe:
             abort.refuse_wiping_backups(state, journal)
-        await abort.abort(state, journal, say)
-        if wiping != "no":
-            await wipe(state.host, journal.job, say)
+        await abort.abort(state, journal, asked.say)
+        if asked.wipe:
+            await wipe(state.host, journal.job, asked.say)
             name = journal.layout.root_pool.name
             if any(replica.name == name for replica in known_replicas(state)):
                 await abort.forget(state, name)

@@ -101,7 +101,7 @@ def own_chain(
         ),
         efi_name=layout.efi_name,
         efi_partitions=efi,
-        bios_disks=[*disks.values()] if "bios" in layout.loaders else [],
+        bios_disks=[d for p, d in disks.items() if "bios" in layout.loaders and p.owns_boot_code],
         needs_shim=bool(machine.secure_boot),
         checks_modules=machine.checks_modules,
         has_own_layout=True,

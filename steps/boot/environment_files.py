@@ -63,6 +63,7 @@ def environment_files(layout: Layout) -> dict[str, str]:
             boots=boots.partition("/")[2],
             flag=places.BOOT_COUNT,
             watching=_WATCHING,
+            efi_pattern=layout.efi_pattern,
         ),
         "/etc/apt/apt.conf.d/90zinstall-states": _BEFORE_APT,
         # For a kernel that dpkg installs without apt.

@@ -44,6 +44,7 @@ def guard_files(layout: Layout) -> dict[str, str]:
         removable=" ".join(commands.removable_options(layout.removable_by_default)),
         stamp=guards.LOADER_STAMP,
         flag=BOOT_COUNT,
+        image=layout.bios_image,
     )
     return {
         KERNEL_GUARD: kernel_guard,

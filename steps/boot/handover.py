@@ -39,7 +39,7 @@ def mark_stage(host: Host, folders: Iterable[str], stage: SwitchStage, cause: st
 
 
 def hand_over(
-    host: Host, folders: Iterable[str], guid: str, when: Literal["once", "always"]
+    host: Host, folders: Iterable[str], guid: str, when: Literal["once", "trial", "always"]
 ) -> None:
     """Under a BIOS. `guid` is the boot pool's."""
     block = boot_modes.environment_block(zinstall_start=when)

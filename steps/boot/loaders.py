@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
 
 from steps.boot.chain import BootChain
 from steps.boot.guards import guard_files, loader_versions, write_files
@@ -26,6 +27,7 @@ from zinstall.system.tree import Tree
 
 REMOVABLE_LOADER = "EFI/BOOT/BOOTX64.EFI"
 EFI_IN_CHROOT = "/boot/efi"
+BIOS_IMAGE = "/boot/grub/i386-pc/core.img"
 ROOT_DROP_IN = "/etc/default/grub.d/zz-zinstall-root.cfg"
 """A repair writes this, for a system of any layout."""
 
@@ -79,6 +81,14 @@ async def install_loaders(
     await block.settle(host)
 
 
+async def install_bios_image(system: Installation, disk: Disk, image: Path) -> None:
+    """For the old system's GRUB to load, which has the disk's boot code."""
+    installing = commands.install_bios_grub(disk.path, system.root, into_boot_code=False)
+    await system.host.runner.run(installing)
+    image.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(image, system.tree.path(BIOS_IMAGE).read_bytes())
+
+
 async def stamp_loaders(system: Installation, efi_folders: Iterable[str]) -> None:
     """So that the next run of dpkg leaves them alone, and a disk that misses an upgrade shows."""
     versions = await loader_versions(system)
@@ -112,7 +122,8 @@ async def prepare_upgrades(
     system: Installation, layout: Layout, attached: tuple[Disk, ...]
 ) -> None:
     tree = system.tree
-    disks = filter(None, (partitioned_disk(attached, plan) for plan in layout.disks))
+    owned = (plan for plan in layout.disks if plan.owns_boot_code)
+    disks = filter(None, (partitioned_disk(attached, plan) for plan in owned))
     selections = bootfiles.grub_selections(layout, (disk.stable_path for disk in disks))
     await system.host.runner.run(
         command("debconf-set-selections", root=system.root), stdin=selections.encode()

@@ -13,8 +13,14 @@ from zinstall.model.finding import warning
 from zinstall.model.job import Job
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
+from zinstall.planner.boot.guards import LOADER_UPDATER
+from zinstall.planner.environments.places import SCRIPT
 from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
 from zinstall.system import block
+
+# After a rollback the other disks can have a newer GRUB than the modules that all of them now
+# share. And a new LUKS volume takes the earlier states out of the menu.
+FOR_ENVIRONMENTS = (command(LOADER_UPDATER, "--force"), command(SCRIPT, "refresh"))
 
 
 async def chain_of(run: DiskRun, attached: tuple[Disk, ...] | None = None) -> BootChain:
@@ -27,7 +33,7 @@ async def chain_of(run: DiskRun, attached: tuple[Disk, ...] | None = None) -> Bo
         image_needs=chain.image_needs._replace(retired=run.origin.retired),
         efi_mounts={p.path: folders[p.partition_uuid or ""] for _, p in chain.efi_partitions},
         is_new=run.job.workflow == "convert",
-        follows_menu=run.job.workflow == "attach",
+        follows_menu=run.job.workflow != "convert",
     )
 
 
@@ -44,6 +50,10 @@ async def make_bootable(run: DiskRun) -> BootChain:
         loaders.copy_sheet(system, folder)  # the partition is there under a BIOS too
     partitions = (partition for _, partition in chain.efi_partitions)
     await loaders.install_loaders(chain, partitions, chain.bios_disks, layout.removable_by_default)
+    for plan, disk in run.target.all_among(attached).items():
+        if "bios" in layout.loaders and not plan.owns_boot_code:
+            image = run.host.path(run.target.efi_folders[plan] + layout.bios_image)
+            await loaders.install_bios_image(system, disk, image)
     await loaders.stamp_loaders(system, run.target.efi_folders.values())
     if layout.firmware == "uefi":
         await _add_firmware_entries(run, chain)
@@ -75,9 +85,10 @@ def bootable_commands(job: Job, plan: Plan, root: str | None) -> Iterator[Comman
         yield commands.install_efi_grub(
             layout.efi_name, folder, root, True, layout.removable_by_default
         )
-    for disk in plan.erased if "bios" in layout.loaders else ():
-        yield commands.install_bios_grub(disk.path, root)
-    for target, disk in zip(job.disks, plan.erased, strict=True):
+    planned = list(zip(job.disks, plan.erased, strict=True))
+    for target, disk in planned if "bios" in layout.loaders else ():
+        yield commands.install_bios_grub(disk.path, root, target.owns_boot_code)
+    for target, disk in planned:
         if layout.firmware == "uefi":
             number, label = target.partition("efi").number, layout.entry_label(target)
             loader = f"/EFI/{layout.efi_name}/LOADER.efi"

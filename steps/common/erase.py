@@ -10,11 +10,8 @@ async def erase(host: Host, disk: Disk, target: TargetDisk) -> None:
 
     sgdisk reports a table that it found damaged as an error, although it has removed it.
     """
-    if target.is_shared:
-        for each in commands.erase(disk, target):
-            await host.runner.run(each)
-        return
-    clear_labels, clear_table = commands.erase(disk, target)
+    assert not target.is_shared
+    clear_labels, clear_table = commands.erase(disk)
     await host.runner.run(clear_labels)
     result = await host.runner.run(clear_table, ok=None)
     # wipefs overlooks a damaged table, and sgdisk does not.

@@ -6,7 +6,7 @@ from steps.common.run import DiskNode, DiskRun
 from zinstall.model.command import Command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.job import Job
+from zinstall.model.job import Job, room_of
 from zinstall.model.layout import TargetDisk
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
@@ -21,9 +21,12 @@ class Partition(DiskNode[DiskRun]):
     title = "Partition the disks"
     needs = ()
 
+    def applies(self, job: Job) -> bool:
+        return room_of(job) is None
+
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
         for target, disk in zip(job.disks, plan.erased, strict=False):
-            yield from commands.erase(disk, target)
+            yield from commands.erase(disk)
             yield commands.create_partitions(target, disk.path)
             yield from commands.prepare_partitions(target)
         yield from map(commands.mend_efi, job.disks)
@@ -42,24 +45,27 @@ class Partition(DiskNode[DiskRun]):
     async def perform(self, run: DiskRun) -> None:
         found = await run.target.find()
         waiting = [
-            plan for plan in run.job.disks if plan not in found or not await _is_prepared(run, plan)
+            plan for plan in run.job.disks if plan not in found or not await is_prepared(run, plan)
         ]
         if waiting and run.journal.node("pools").attempts:
             await run.target.disks()
             raise Refused(
                 "The target's EFI partition was reformatted. zinstall will not partition it again."
             )
+        await self.create(run, waiting)
+        await run.target.open_efi()
+
+    async def create(self, run: DiskRun, waiting: list[TargetDisk]) -> None:
         for plan, disk in (await _free_disks(run, waiting)).items():
             if partitioned_disk((disk,), plan) is None:
                 run.note(f"Erasing {disk.path}: {disk.description}.")
                 await _erase(run, disk, plan)
                 await run.execute(commands.create_partitions(plan, disk.path))
-            await _wait_for_links(run, plan, disk)
+            await wait_for_links(run, plan, disk)
             await run.execute(*commands.prepare_partitions(plan))
-        await run.target.open_efi()
 
 
-async def _is_prepared(run: DiskRun, plan: TargetDisk) -> bool:
+async def is_prepared(run: DiskRun, plan: TargetDisk) -> bool:
     """The EFI partition is formatted last, so any ZFS label beside it is this run's own."""
     found = await block.signature(run.host, plan.partition("efi").path)
     return found.get("UUID", "").replace("-", "") == plan.efi_volume_id
@@ -92,14 +98,18 @@ async def _free_disks(run: DiskRun, plans: list[TargetDisk]) -> dict[TargetDisk,
 
 
 async def _erase(run: DiskRun, disk: Disk, plan: TargetDisk) -> None:
-    # Only the old system's disk gets here with idle arrays or volumes on it.
-    for layer in () if plan.is_shared else block.layers_of(disk):
-        if not (result := await block.close_layer(run.host, layer)).ok:
-            raise Refused(f"{layer.path} on {disk.path} does not stop: {result.err.strip()}")
+    await close_layers(run, disk)
     await erase(run.host, disk, plan)
 
 
-async def _wait_for_links(run: DiskRun, plan: TargetDisk, disk: Disk) -> None:
+async def close_layers(run: DiskRun, disk: Disk) -> None:
+    """Only the old system's disk gets here with idle arrays or volumes on it."""
+    for layer in block.layers_of(disk):
+        if not (result := await block.close_layer(run.host, layer)).ok:
+            raise Refused(f"{layer.path} on {disk.path} does not stop: {result.err.strip()}")
+
+
+async def wait_for_links(run: DiskRun, plan: TargetDisk, disk: Disk) -> None:
     for _ in range(_LINK_SECONDS):
         await block.settle(run.host)
         if all(run.host.path(partition.path).exists() for partition in plan.partitions):

@@ -122,6 +122,10 @@ class DiskNode(Node[Served]):
     `job` is of the kind that the node's workflow does.
     """
 
+    def applies(self, job: Any) -> bool:
+        """If not, the job's journal does not have it."""
+        return True
+
     def commands(self, job: Any, plan: Plan) -> Iterable[Command]:
         return ()
 

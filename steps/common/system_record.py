@@ -2,7 +2,7 @@
 
 from zinstall.engine.formats import encode
 from zinstall.engine.state import State, read_as
-from zinstall.model.job import AttachJob
+from zinstall.model.job import AttachJob, GrowJob, ReclaimJob
 from zinstall.model.journal import Journal, Private
 from zinstall.model.layout import Layout
 from zinstall.model.nameless import nameless_leftovers
@@ -20,11 +20,18 @@ RECORD = f"{STATE_FOLDER}/system.json"
 
 
 def described_by(journal: Journal) -> SystemRecord:
-    """The system as this conversion or attachment leaves it."""
-    job = journal.job
+    """The system as this run leaves it."""
+    job, layout = journal.job, journal.layout
     replaced = job.attachment.replaces if isinstance(job, AttachJob) else None
+    if isinstance(job, ReclaimJob) and not journal.finished:
+        # The pools are on one set of partitions, then on both, and then on the other.
+        has_moved = journal.has_done("boot")
+        layout = layout if has_moved else job.layout_before
+        replaced = (job.reclaiming.disk if has_moved else job.home) if job.moves else None
+    elif isinstance(job, GrowJob) and not journal.finished:
+        layout = job.layout_before
     return SystemRecord(
-        layout=job.layout,
+        layout=layout,
         origin=job.origin,
         pool_guids=journal.pool_guids,
         former_disks=(replaced,) if replaced else (),

@@ -220,7 +220,8 @@ class Target:
 
 def disabling_commands(plan: Plan) -> list[Command]:
     """What `Target.disable_loaders` runs."""
-    return [commands.blank_boot_code(disk.path) for disk in plan.erased]
+    is_shared = plan.job is not None and any(disk.is_shared for disk in plan.job.disks)
+    return [commands.blank_boot_code(disk.path) for disk in plan.erased if not is_shared]
 
 
 def destroying_commands(layout: Layout, *snapshots: str) -> list[Command]:

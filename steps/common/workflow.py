@@ -6,11 +6,14 @@ Every command loads these, so each method imports the steps that only it needs.
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from pydantic import SecretStr
 
 from steps.common.system_record import has_own_record, keep_record
 from zinstall.engine.state import State
 from zinstall.model.errors import Damaged
+from zinstall.model.job import Job
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.system_record import Known
 from zinstall.model.text import Say
@@ -21,7 +24,14 @@ from zinstall.system import block
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
 
-Wiping = Literal["no", "unless-used", "even-if-used"]
+
+class Aborting(NamedTuple):
+    """What the user has asked of an abort."""
+
+    say: Say
+    wipe: bool = False
+    even_if_used: bool = False
+    source_passphrases: Sequence[SecretStr] = ()
 
 
 class DiskWorkflow(ABC):
@@ -38,6 +48,9 @@ class DiskWorkflow(ABC):
     @abstractmethod
     def nodes(self) -> "Sequence[DiskNode[Any]]": ...
 
+    def nodes_for(self, job: Job) -> "Sequence[DiskNode[Any]]":
+        return [node for node in self.nodes if node.applies(job)]
+
     @property
     @abstractmethod
     def run_type(self) -> "type[DiskRun]": ...
@@ -53,7 +66,7 @@ class DiskWorkflow(ABC):
         """`new`, with what it takes over from earlier runs. `last` is the system's own."""
 
     @abstractmethod
-    async def abort(self, state: State, journal: Journal, say: Say, wiping: Wiping) -> None: ...
+    async def abort(self, state: State, journal: Journal, asked: Aborting) -> None: ...
 
 
 class SystemWorkflow(DiskWorkflow):
@@ -105,3 +118,13 @@ class SystemWorkflow(DiskWorkflow):
                 stopped_units=last.journal.stopped_units, quiet_boot_id=last.journal.quiet_boot_id
             )
         return with_own_output(state.host, journal)
+
+
+class ConvertedWorkflow(SystemWorkflow):
+    """One that runs on the converted system, and changes the pools that it has."""
+
+    def first_journal(
+        self, state: State, new: Journal, known: Known, last: RunStatus | None
+    ) -> Journal:
+        journal = super().first_journal(state, new, known, last)
+        return journal.but(pool_guids=known.system.pool_guids) if known.system else journal

@@ -49,12 +49,11 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
         await target.adopt_imported(journal.pool_guids)
         await target.release()
         say("The target's pools are exported and nothing of it is mounted.")
+    if disks and not journal.layout.disks[0].is_shared:
         if not journal.node("boot").attempts:
             # It can never have booted, so a new run may take the disk without a second warning.
             for plan, disk in disks.items():
-                names = (
-                    f"--change-name={p.number}:abandoned-{p.role}" for p in plan.own_partitions
-                )
+                names = (f"--change-name={p.number}:abandoned-{p.role}" for p in plan.partitions)
                 # sgdisk does not edit a damaged table. The old names then cost only that warning.
                 await host.runner.run(command("sgdisk", *names, disk.path), ok=None)
             await block.settle(host)
@@ -66,7 +65,7 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
 
 async def _disable_booting(host: Host, aborted: Journal, disks: dict[TargetDisk, Disk]) -> None:
     """The copy ages from now on, and firmware finds a loader without any entry."""
-    for disk in (disk for plan, disk in disks.items() if not plan.is_shared):
+    for disk in disks.values():
         stub = ("dd", f"of={disk.path}", "conv=notrunc,fsync", "status=none")
         await host.runner.run(command(*stub), stdin=_NEXT_DISK.ljust(BOOT_CODE_BYTES, b"\0"))
     await block.settle(host)

@@ -23,6 +23,8 @@ def install_boot_modes(tree: Tree, layout: Layout, old: Machine) -> None:
         "old_efi": _filesystem_on(old, *EFI_MOUNTS),
         "old_boot": _filesystem_on(old, "/boot", "/"),
         "efi_name": layout.efi_name,
+        "efi_pattern": layout.efi_pattern,
+        "trial_platform": "pc" if layout.starts_from_old_grub else "efi",
         "product": boot_modes.REHEARSAL_PRODUCT,
         "flag": boot_modes.TRIAL_FLAG,
         "held": os.path.basename(boot_modes.HELD),

@@ -10,7 +10,7 @@ from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Damaged, Refused, Unreadable
 from zinstall.model.job import Job, Packages
 from zinstall.model.journal import Journal, Private
-from zinstall.model.layout import LABEL_PREFIX
+from zinstall.model.layout import LABEL_PREFIX, TargetDisk
 from zinstall.model.machine import Machine
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
 from zinstall.planner.packages import Storage, missing_packages
@@ -106,12 +106,20 @@ def _checked(journal: Journal, machine: Machine, disk: Disk) -> Journal:
     layout = journal.layout
     described = filter(None, (partitioned_disk(machine.disks, plan) for plan in layout.disks))
     paths = {found.path for found in described}
-    if disk.path not in paths or paths & system_disks(machine) or journal.workflow != "convert":
+    is_whole = not layout.disks[0].is_shared
+    fits = not paths & system_disks(machine) if is_whole else _fits(layout.disks[0], disk)
+    if disk.path not in paths or not fits:
         raise Refused(f"The journal on {disk.path} does not describe that disk, so it is not used.")
     # From a rescue shell, the worker does this once it has the source open.
     return journal.public().but(
         job=journal.job if journal.origin.rescue else within_consent(journal.job, machine)
     )
+
+
+def _fits(plan: TargetDisk, disk: Disk) -> bool:
+    """On a shared disk, it must not pass somebody's partition off as one of zinstall's."""
+    labels = {part.partition_uuid: part.partition_label for part in disk.partitions}
+    return all(labels.get(part.guid) == LABEL_PREFIX + part.role for part in plan.partitions)
 
 
 def within_consent(job: Job, machine: Machine) -> Job:

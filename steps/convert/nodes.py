@@ -14,9 +14,15 @@ from steps.convert.quiesce import Quiesce
 from steps.convert.run import Conversion
 from steps.convert.snapshot import Snapshot
 from steps.convert.verify import Verify
+from steps.room.partition import AddPartitions
+from steps.room.shrink import ShrinkOldSystem
+from steps.room.to_gpt import ToGpt
 
 NODES: tuple[DiskNode[Conversion], ...] = (
     Prerequisites(),
+    ToGpt(),
+    ShrinkOldSystem(),
+    AddPartitions(),
     Partition(),
     Pools(),
     Datasets(),

@@ -8,6 +8,7 @@ from steps.convert.scan import examine_source
 from steps.convert.software import signing
 from steps.convert.software.provide import is_provided, provide
 from steps.convert.switch.arming import check_the_way
+from steps.room.checking import check_shared_disk
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.finding import blockers, warning
@@ -49,6 +50,7 @@ class Prerequisites(DiskNode[Conversion]):
 
     async def perform(self, run: Conversion) -> None:
         await check_the_way(run)
+        await check_shared_disk(run)
         try:
             # The scan comes first: a disk that is too small should cost no installation.
             if not run.journal.touched_disks:

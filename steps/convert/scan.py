@@ -62,7 +62,9 @@ async def scan(source: Tree, layout: Layout, volumes: list[Volume], report: Repo
         if (real := real_folder(source, place)) != place
     }
     real_volumes = [volume for volume in volumes if volume.name not in misplaced]
-    result = await in_thread(partial(survey, real_volumes, layout.block_size, report))
+    is_tight = layout.disks[0].is_shared
+    look = partial(survey, real_volumes, layout.block_size, report, is_tight=is_tight)
+    result = await in_thread(look)
     findings = (
         blocker(
             "no-directory",

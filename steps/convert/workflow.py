@@ -1,11 +1,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from steps.common.workflow import SystemWorkflow, Wiping
+from steps.common.workflow import Aborting, SystemWorkflow
 from zinstall.engine.state import State
+from zinstall.model.job import room_of
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.system_record import Known
-from zinstall.model.text import Say
 
 if TYPE_CHECKING:
     from steps.common.run import DiskNode, DiskRun
@@ -35,15 +35,20 @@ class Convert(SystemWorkflow):
         restore_old_system(state.host)
         return super().first_journal(state, new, known, last)
 
-    async def abort(self, state: State, journal: Journal, say: Say, wiping: Wiping) -> None:
+    async def abort(self, state: State, journal: Journal, asked: Aborting) -> None:
         from steps.common.wipe import wipe
         from steps.convert.abort import abort
         from steps.convert.later_work import refuse_wiping_work
+        from steps.room.giving_back import give_back
 
-        if wiping == "even-if-used":
+        # The room of a shared disk is given back, which wipes the copy.
+        is_shared = room_of(journal.job) is not None
+        if (asked.wipe or is_shared) and asked.even_if_used:
             journal = journal.with_consent("even-if-booted")
-        elif wiping == "unless-used":
+        elif asked.wipe or (is_shared and not journal.aborted):
             await refuse_wiping_work(state.host, journal)
-        await abort(state, journal, say)
-        if wiping != "no":
-            await wipe(state.host, journal.job, say)
+        await abort(state, journal, asked.say)
+        if is_shared:
+            await give_back(state.host, journal, asked.source_passphrases, asked.say)
+        elif asked.wipe:
+            await wipe(state.host, journal.job, asked.say)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from steps.boot.chain import own_chain
 from steps.boot.firmware import NoEntry, ensure_entry
-from steps.boot.handover import write_mark
+from steps.boot.handover import efi_folders, hand_over, write_mark
 from steps.common.target import Disks, Target
 from zinstall.model.errors import Refused
 from zinstall.model.journal import Journal
@@ -18,6 +18,11 @@ from zinstall.system.installation import Installation
 
 async def arm_trial(host: Host, journal: Journal) -> None:
     layout = journal.layout
+    if layout.starts_from_old_grub:
+        async with efi_folders(host, layout) as folders:
+            write_mark(host, folders, boot_modes.TRIAL_FLAG, boot_modes.trial_flag())
+            hand_over(host, folders, journal.boot_guid, "trial")
+        return
     if not efi.is_in_use(host):
         raise Refused(bios_trial_text(layout))
     first = layout.disks[0]

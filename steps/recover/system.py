@@ -9,7 +9,7 @@ from steps.boot.images import Needs
 from steps.boot.kernels import initramfs_tool
 from steps.recover.opened import Opened
 from zinstall.model.command import command
-from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.disk import BIOS_BOOT_TYPE, BlockDevice, Disk
 from zinstall.model.errors import Refused
 from zinstall.model.layout import BootEnvironment
 from zinstall.model.machine import GRUB_PLATFORMS, Firmware
@@ -27,7 +27,6 @@ from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
 
-BIOS_BOOT_TYPE = "21686148-6449-6e6f-744e-656564454649"
 GRUB_MODULES = {kind: f"/usr/lib/grub/{platform}" for kind, platform in GRUB_PLATFORMS.items()}
 # Whatever the next motherboard is, its disks are most likely behind one of these.
 _COMMON_DRIVERS = {"ahci", "nvme"}

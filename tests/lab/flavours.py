@@ -33,10 +33,23 @@ class Flavour:
     def serials(self):
         return [serial for serial, _ in self.layout] or ["OLD"]
 
+    @property
+    def files(self):
+        """The flavour whose plain image it is made from."""
+        return self
+
+    @property
+    def passphrase(self):
+        """What its boot asks for at the console."""
+        return None
+
+    @property
+    def script_folders(self):
+        """Those of all flavours, then those of its kind, then its own."""
+        return (".", *["secure-boot"] * self.secure_boot, self.name)
+
     def script(self, stage):
-        """What all flavours do at this stage, then those of its kind, then this one."""
-        folders = (".", *["secure-boot"] * self.secure_boot, self.name)
-        paths = (FILES / folder / f"{stage}.sh" for folder in folders)
+        paths = (FILES / folder / f"{stage}.sh" for folder in self.script_folders)
         return "".join(path.read_text() for path in paths if path.exists())
 
 
@@ -46,6 +59,22 @@ class FromTheMirror(Flavour):
     def script(self, stage):
         text = super().script(stage)
         return text and f"MIRROR={host.mirror()}\n{text}"
+
+
+class OnOneDisk(Flavour):
+    """As Debian's installer lays a disk out. All with one kind of firmware have the same files."""
+
+    @property
+    def files(self):
+        return ONE_DISK_UEFI if self.uefi else ONE_DISK_BIOS
+
+    @property
+    def passphrase(self):
+        return SOURCE_PASSPHRASE if "luks" in self.name else None
+
+    @property
+    def script_folders(self):
+        return (".", "one-disk", self.name)
 
 
 FOR_LUKS = ("cryptsetup", "cryptsetup-initramfs", "keyutils", "systemd-cryptsetup")
@@ -155,3 +184,17 @@ BUSY_UEFI = Flavour(
 BUSY_BIOS = Flavour(
     "busy-bios", False, ("grub-pc", "zfs-initramfs"), separate_home=True, fetch=SERVERS
 )
+ONE_DISK_UEFI = OnOneDisk(
+    "one-disk-uefi",
+    uefi=True,
+    install=("grub-efi-amd64", "grub-efi-amd64-signed", "shim-signed", "zfs-initramfs"),
+    fetch=(*FOR_LUKS, "lvm2", "btrfs-progs", "e2fsprogs", "ntfs-3g"),
+)
+ONE_DISK_BIOS = OnOneDisk(
+    "one-disk-bios", False, ("grub-pc", "zfs-initramfs"), fetch=("e2fsprogs",)
+)
+DEFAULT_LAYOUT = OnOneDisk("default-layout", True, (), layout=(("OLD", "12G"),))
+LUKS_LAYOUT = OnOneDisk("luks-layout", True, (), layout=(("OLD", "13G"),))
+BTRFS_LAYOUT = OnOneDisk("btrfs-layout", True, (), layout=(("OLD", "12G"),))
+MBR_LAYOUT = OnOneDisk("mbr-layout", False, (), layout=(("OLD", "12G"),))
+DUAL_BOOT = OnOneDisk("dual-boot", True, (), layout=(("OLD", "12G"),))

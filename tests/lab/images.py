@@ -18,7 +18,7 @@ def image_folder(flavour):
 
 
 def plain_folder(flavour):
-    return _cached(flavour, "plain", plain.build)
+    return _cached(flavour.files, "plain", plain.build)
 
 
 def _code_of(module):
@@ -31,6 +31,7 @@ def _recipe(flavour, stage):
     recipe = [flavour, *(_code_of(module) for module in builders)]
     recipe += [flavour.script("furnish"), flavour.script("initramfs")]
     if stage != "plain":
+        recipe += [flavour.files] * (flavour.files is not flavour)
         recipe.append(flavour.script("layout" if flavour.layout else "boot-loader"))
     if stage == "ready":
         recipe.append(flavour.script("first-boot"))
@@ -79,7 +80,7 @@ def _first_boot(flavour, folder):
             if flavour.unlocks_over_ssh:
                 key = shutil.copy(origin / "unlock-key", folder)
                 computer.network.unlock(guest, key, SOURCE_PASSPHRASE)
-            guest.login()
+            guest.login(flavour.passphrase)
         else:
             shutil.copy(origin / "disk.qcow2", disks[0].path)
             guest = computer.boot(*disks, extra=direct_boot(origin))

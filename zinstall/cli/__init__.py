@@ -18,8 +18,8 @@ from zinstall.model.text import printable
 
 COMMANDS = (
     "disks systems inspect probe plan convert status log resume sync switch start-services abort "
-    "attach rehearse trial commit health guard snapshot snapshots rollback versions backup bench "
-    "recover copy verify worker arrive"
+    "attach reclaim grow rehearse trial commit health guard snapshot snapshots rollback versions "
+    "backup bench recover copy verify worker arrive"
 ).split()
 
 
@@ -54,7 +54,7 @@ def cli(context: click.Context, config: str | None, dry_run: bool, machine: str 
 
     \b
     Exit status: 0 done, 1 failed or differences found, 2 bad usage or input,
-    3 refused with nothing written, 4 waiting for an answer.
+    3 refused with nothing written, 4 waiting for an answer or a reboot.
     """
     if context.invoked_subcommand is None:
         with _saying("Starting the wizard..."):

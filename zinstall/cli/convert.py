@@ -8,17 +8,20 @@ from zinstall.cli.console.following import follow_to_the_end
 from zinstall.cli.console.machine_option import chosen_machine
 from zinstall.cli.console.output import json_option, say_findings, say_json, say_wrapped
 from zinstall.cli.console.passphrases import (
+    ask_for_shrink,
     control_with,
     obtain_passphrase,
     passphrase_option,
     source_passphrase_option,
 )
+from zinstall.cli.console.plans import say_pictures
 from zinstall.cli.resume import until_option
 from zinstall.control.documents import load_answers
 from zinstall.control.runs import require_root
-from zinstall.model.answers import Answers, Prerequisites
+from zinstall.model.answers import Answers, Prerequisites, Target
 from zinstall.model.errors import BadInput
 from zinstall.model.event import Request
+from zinstall.model.job import room_of
 from zinstall.planner.defaults import settled
 from zinstall.planner.plan import make_plan
 from zinstall.planner.storage.erasing import answered, guarded
@@ -27,7 +30,18 @@ from zinstall.planner.text.wording import mount_text
 
 @click.command()
 @click.option("--config", required=True, metavar="FILE", help="The answers file.")
-@click.option("--erase", multiple=True, metavar="DISK", help="Confirms a target; once for each.")
+@click.option(
+    "--erase",
+    multiple=True,
+    metavar="DISK",
+    help="Confirms a disk or a partition that is erased; once for each.",
+)
+@click.option(
+    "--change",
+    multiple=True,
+    metavar="DISK",
+    help="Confirms a disk that is changed but not erased.",
+)
 @click.option("--install-missing", is_flag=True, help="Allow installing the missing packages.")
 @click.option("--prepare", is_flag=True, help="Stop nothing, and leave the rest to `switch`.")
 @until_option
@@ -37,6 +51,7 @@ from zinstall.planner.text.wording import mount_text
 def convert(
     config: str,
     erase: tuple[str, ...],
+    change: tuple[str, ...],
     install_missing: bool,
     prepare: bool,
     until: str | None,
@@ -44,13 +59,13 @@ def convert(
     source_passphrase_files: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Convert a system unattended, erasing the target disks."""
+    """Convert a system unattended, onto disks that are erased or onto part of one."""
     answers = load_answers(config)
     if install_missing:
         answers = answers.but(prerequisites=Prerequisites(install=True))
     if prepare:
         answers = _for_a_switch(answers, config)
-    _check_confirmation(answers, erase)
+    _check_confirmation(answers.target, erase, change)
     if passphrase_file and answers.pool.encryption == "none":
         raise BadInput(f'--passphrase-file is given, but {config} sets pool.encryption to "none".')
     require_root()
@@ -64,12 +79,15 @@ def convert(
         )
     plan = make_plan(machine, answers, run_id)
     plan = guarded(plan, asyncio.run(control.known()), answered(answers.target))
-    layout = plan.require_job().layout
+    layout = (job := plan.require_job()).layout
+    if (room := room_of(job)) and room.shrink and not room.shrink.boot_area:
+        ask_for_shrink(control, room.shrink)
     passphrase = obtain_passphrase(passphrase_file, is_new=True) if layout.encrypted else None
     if as_json:
         say_json({"kind": "plan", **plan.model_dump(include={"findings", "selection"})}, None)
     else:
         say_findings(plan.findings)
+        say_pictures(plan)
         for mount in plan.selection.mounts:
             if not mount.virtual:
                 say_wrapped(mount_text(mount))
@@ -89,11 +107,23 @@ def _for_a_switch(answers: Answers, config: str) -> Answers:
     return answers.but(run=answers.run.but(quiesce="switch"))
 
 
-def _check_confirmation(answers: Answers, erase: tuple[str, ...]) -> None:
-    targets = answers.target.disks
-    if sorted(map(os.path.realpath, erase)) != sorted(map(os.path.realpath, targets)):
-        given = f"--erase names {', '.join(erase)}" if erase else "--erase is missing"
+def _check_confirmation(target: Target, erase: tuple[str, ...], change: tuple[str, ...]) -> None:
+    if target.shares_disk:
+        _require_named("--change", change, "target.disks", target.disks)
+        _require_named("--erase", erase, "target.partitions", target.partitions)
+    elif change:
         raise BadInput(
-            f"{given}, but target.disks is {', '.join(targets) or 'empty'}. "
-            "Confirm each target with --erase, once."
+            "--change is given, but without target.space or target.partitions the whole disk is "
+            "erased. Set one of those, or confirm with --erase."
+        )
+    else:
+        _require_named("--erase", erase, "target.disks", target.disks)
+
+
+def _require_named(flag: str, given: tuple[str, ...], key: str, wanted: tuple[str, ...]) -> None:
+    if sorted(map(os.path.realpath, given)) != sorted(map(os.path.realpath, wanted)):
+        cause = f"{flag} names {', '.join(given)}" if given else f"{flag} is missing"
+        raise BadInput(
+            f"{cause}, but {key} is {', '.join(wanted) or 'empty'}. "
+            f"Confirm each target with {flag}, once."
         )

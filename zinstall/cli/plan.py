@@ -16,7 +16,7 @@ from zinstall.cli.console.output import (
     say_wrapped,
 )
 from zinstall.cli.console.passphrases import control_with, source_passphrase_option
-from zinstall.cli.console.plans import plan_document, say_stages
+from zinstall.cli.console.plans import plan_document, say_pictures, say_stages
 from zinstall.control.documents import load_answers
 from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.finding import blockers
@@ -81,7 +81,9 @@ def _show(result: Plan) -> None:
         return
     say()
     for disk in result.layout.disks:
-        say(printable(f"Erases {disk.path}: {disk.description}"))
+        verb = "Changes" if disk.is_shared else "Erases"
+        say(printable(f"{verb} {disk.path}: {disk.description}"))
+    say_pictures(result)
     say(
         "\n".join(
             f"  {line}"

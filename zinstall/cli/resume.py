@@ -8,6 +8,7 @@ from zinstall.cli.console.following import follow_to_the_end, say_finished
 from zinstall.cli.console.machine_option import chosen_machine
 from zinstall.cli.console.output import json_option, say_json
 from zinstall.cli.console.passphrases import (
+    ask_for_shrink,
     control_with,
     obtain_passphrase,
     passphrase_option,
@@ -19,14 +20,16 @@ from zinstall.engine.launch import BUSY
 from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Request
+from zinstall.model.job import room_of
 from zinstall.model.journal import RunStatus
 from zinstall.model.names import check_path
 
+_STEPS = list(dict.fromkeys(node.name for node in NODES))
 until_option = click.option(
     "--until",
-    type=click.Choice([node.name for node in NODES]),
+    type=click.Choice(_STEPS),
     metavar="NODE",
-    help="Pause after this step: " + ", ".join(node.name for node in NODES) + ".",
+    help=f"Pause after this step: {', '.join(_STEPS)}.",
 )
 
 
@@ -104,6 +107,9 @@ def restart(
         # Only to ask for its passphrase, which the worker cannot.
         root, subvolume = origin.source
         chosen_machine(control, Source(root=root, subvolume=subvolume))
+    room = room_of(status.journal.job)
+    if room and room.shrink and not status.journal.has_done("shrink"):
+        ask_for_shrink(control, room.shrink)
     if status.journal.job.needs_passphrase and not status.journal.aborted:
         request = request.but(
             passphrase=obtain_passphrase(passphrase_file, status.journal.passphrase_is_new)

@@ -16,7 +16,7 @@ from zinstall.planner.text.wording import TRIAL_TEXT
 )
 @source_passphrase_option
 def trial(reboot: bool, even_if_stale: bool, source_passphrase_files: tuple[str, ...]) -> None:
-    """Have the next boot, and only that, start the new system. Needs UEFI."""
+    """Have the next boot, and only that, start the new system. Needs UEFI, or one disk."""
     control = control_with(source_passphrase_files)
     first_boot = FirstBootControl(control)
     try:

@@ -17,6 +17,7 @@ from zinstall.model.paths import GRUB_FOLDER
 from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import Say
 from zinstall.planner.storage.identity import runs_on
+from zinstall.planner.text.wording import RUN_WORDS
 from zinstall.probe.machine import probe_machine
 from zinstall.system.host import Host
 from zinstall.system.tree import Tree
@@ -37,10 +38,9 @@ async def renewable_system(control: RunControl) -> tuple[SystemRecord, Machine]:
     if not runs_on(machine, system.layout):
         raise Refused("This is not the converted system. Boot that, and run the command there.")
     require_boot_mounts(system.layout, {m.target for m in machine.mounts if m.filesystem == "zfs"})
-    if last and last.journal.workflow == "attach" and last.resumable:
-        raise Refused(
-            "An attachment is unfinished. Run `zinstall resume` or `zinstall abort` first."
-        )
+    if last and last.journal.workflow != "convert" and last.resumable:
+        noun = RUN_WORDS[last.journal.workflow].noun
+        raise Refused(f"The {noun} is unfinished. Run `zinstall resume` or `zinstall abort` first.")
     await _refuse_downgrade(control.host)
     return system, machine
 

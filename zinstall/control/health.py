@@ -11,6 +11,7 @@ from zinstall.engine.state import State
 from zinstall.model.errors import Refused, Unreadable, UserError, explain_os_error
 from zinstall.model.health import HealthReport
 from zinstall.planner.backup.other_data import summaries
+from zinstall.planner.room.old_system import disks_in_clear
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.health import probe_health
 from zinstall.probe.machine import probe_machine
@@ -82,4 +83,5 @@ async def _audited(state: State, report: HealthReport) -> HealthReport:
         kernels=tuple(kernel.version for kernel in machine.kernels),
         started_kernel="".join(kernel.version for kernel in started_kernel(chain)),
         upgrade_findings=tuple(upgrades),
+        in_clear=disks_in_clear(machine, system, last),
     )

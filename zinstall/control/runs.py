@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pydantic import SecretStr
 
 from steps.common import system_record
-from steps.common.workflow import Wiping
+from steps.common.workflow import Aborting
 from steps.convert.services import start_services
 from steps.convert.switch.old_system import last_switch
 from steps.convert.switch.requests import require_switchable
@@ -57,7 +57,7 @@ def new_journal(plan: Plan, run_id: str) -> Journal:
         workflow=job.workflow,
         run_id=run_id,
         started=time.time(),
-        nodes=new_records(WORKFLOWS[job.workflow].nodes),
+        nodes=new_records(WORKFLOWS[job.workflow].nodes_for(job)),
         job=job,
         has_exclusions=bool(plan.selection.exclude),
         consents=erasing.consents_used(plan.findings),
@@ -117,6 +117,11 @@ class RunControl:
         async with self._opened(*job.origin.source) as system:
             volumes = volumes_in_place(job, plan.selection, system.root or "")
             return await examine_source(system, job, plan.selection, volumes, report)
+
+    async def plan_reclaim(self, machine: Machine, name: str, run_id: str) -> Plan:
+        from zinstall.control.reclaim import reclaim_plan
+
+        return await reclaim_plan(self.host, machine, await self.existing_system(), name, run_id)
 
     def stages(self, plan: Plan) -> list[Stage]:
         return stages_of(plan)
@@ -208,7 +213,7 @@ class RunControl:
 
     async def refuse_unlisted_work(self, job: Job) -> None:
         """A consent to an erase covers what its plan listed, and nothing that is found now."""
-        for disk in (disk for disk in job.disks if disk.device not in self._looked_at):
+        for disk in (disk for disk in job.erased_disks if disk.device not in self._looked_at):
             before = erasing.leftovers_on(disk, await self.known())
             await self.look_at_old_system(disk.device)
             now = erasing.leftovers_on(disk, await self.known())
@@ -289,7 +294,7 @@ class RunControl:
         return complaint
 
     async def abort(self, say: Say, wipe: bool = False, even_if_booted: bool = False) -> None:
-        wiping: Wiping = "no" if not wipe else "even-if-used" if even_if_booted else "unless-used"
+        asked = Aborting(say, wipe, even_if_booted, self.source_passphrases)
         async with self._worker_stopped():
             try:
                 journal = (await self.existing()).journal
@@ -299,7 +304,7 @@ class RunControl:
                 say(f"The damaged journal is set aside. {self._keeper.after_lost_journal}")
                 return
             with self._logged():
-                await WORKFLOWS[journal.workflow].abort(self.state, journal, say, wiping)
+                await WORKFLOWS[journal.workflow].abort(self.state, journal, asked)
 
     @contextlib.asynccontextmanager
     async def _worker_stopped(self) -> AsyncIterator[None]:

@@ -9,6 +9,7 @@ from zinstall.engine.events import EventWriter
 from zinstall.engine.state import J, State
 from zinstall.model.errors import Refused
 from zinstall.model.event import Event, Progress, Request
+from zinstall.model.job import Job
 from zinstall.model.journal import Journal, NodeRecord, Question
 
 
@@ -131,7 +132,6 @@ def dependents(nodes: Sequence[Node[Any]], name: str) -> list[str]:
 
 
 class Workflow(Protocol):
-    @property
-    def nodes(self) -> Sequence[Node[Any]]: ...
+    def nodes_for(self, job: Job) -> Sequence[Node[Any]]: ...
     @property
     def run_type(self) -> type[Run[Journal]]: ...

@@ -31,7 +31,8 @@ async def serve(state: State, workflow_of: Callable[[Journal], Workflow]) -> NoR
     events = EventWriter(state.events_path)
     state.host.runner.log = events.emit
     workflow = workflow_of(journal)
-    machine = StateMachine(workflow.nodes, workflow.run_type(state, journal, request, events))
+    run = workflow.run_type(state, journal, request, events)
+    machine = StateMachine(workflow.nodes_for(journal.job), run)
     for stop in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop, machine.interrupt)
     await machine.execute()

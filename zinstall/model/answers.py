@@ -26,6 +26,7 @@ from zinstall.model.transfer import WORKERS
 ANSWERS_VERSION = 1
 ASHIFTS = range(9, 17)
 MOST_DISKS = 255
+MOST_PARTITIONS = 128
 MOST_ENTRIES = 10_000
 MOST_EXCLUSIONS = 100_000
 
@@ -114,7 +115,15 @@ class Source(Frozen):
 
 class Target(Frozen):
     disks: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_DISKS)]
-    """The whole disks to erase and convert onto, by any of their names under `/dev`."""
+    """The whole disks to convert onto, by any of their names under `/dev`. They are erased, unless
+    `target.space` or `target.partitions` is set."""
+    space: Literal["free", "shrink"] | None = None
+    """Shares one disk with what is on it. `"free"` takes its unallocated space, and `"shrink"`
+    makes room by shrinking the system that is converted."""
+    partitions: Annotated[tuple[AbsolutePath, ...], _at_most(MOST_PARTITIONS)] = ()
+    """Partitions of that one disk to erase and use. They must lie next to each other."""
+    has_backup: StrictBool | None = None
+    """Whether you have a backup of a disk that is shared. If unset, the run asks."""
     topology: Topology = "single"
     """How the disks are combined. This is permanent, but a single disk can become a mirror."""
     erase_other_systems: StrictBool = False
@@ -122,7 +131,11 @@ class Target(Frozen):
     erase_uncopied: StrictBool = False
     """Allows a target that holds what an earlier conversion left behind, which the plan lists."""
     allow_failing: StrictBool = False
-    """Allows a target that SMART calls failing."""
+    """Allows a target that SMART calls failing, unless it is shared."""
+
+    @property
+    def shares_disk(self) -> bool:
+        return bool(self.space or self.partitions)
 
 
 class PoolOptions(Frozen):

@@ -1,11 +1,17 @@
 import re
 from collections.abc import Iterator
+from operator import not_
+from typing import Annotated
+
+from pydantic import Field
 
 from zinstall.model.base import Frozen
 from zinstall.model.smart import SmartReport
 from zinstall.model.text import size_text
 
 EFI_TYPES = ("c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "0xef")
+BIOS_BOOT_TYPE = "21686148-6449-6e6f-744e-656564454649"
+_FRAMES = ("0x5", "0xf", "0x85")
 KERNEL_NAME = re.compile(r"(/dev/(?:[sv]d|hd|xvd)[a-z]+|/dev/(?:nvme\d+n|mmcblk)\d+)p?(\d*)")
 """A name that can mean another disk at the next boot: the disk, and the partition's number."""
 
@@ -24,6 +30,9 @@ class BlockDevice(Frozen):
     partition_uuid: str | None = None
     partition_label: str | None = None
     partition_type: str | None = None
+    partition_number: Annotated[int, Field(exclude_if=not_)] = 0
+    start: Annotated[int, Field(exclude_if=not_)] = 0
+    """Of a partition, in bytes. 0 if it is not known."""
     mountpoints: tuple[str, ...] = ()
     children: tuple["BlockDevice", ...] = ()
 
@@ -69,6 +78,12 @@ class Disk(BlockDevice):
         by_id = [alias for alias in self.aliases if alias.startswith("/dev/disk/by-id/")]
         opaque = ("wwn-", "nvme-eui.", "nvme-nvme.", "nvme-uuid.")
         return min(by_id, key=lambda a: (a[16:].startswith(opaque), len(a)), default=self.path)
+
+    @property
+    def partitions(self) -> list[BlockDevice]:
+        """In their order on the disk, and without the frame around an MBR's logical ones."""
+        parts = (c for c in self.children if c.kind == "part" and c.partition_type not in _FRAMES)
+        return sorted(parts, key=lambda part: part.start)
 
     @property
     def signatures(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from zinstall.model.answers import ASHIFTS
 from zinstall.model.backup import Replicas
 from zinstall.model.base import Frozen
 from zinstall.model.event import Event
-from zinstall.model.job import AttachJob, BackupJob, Job
+from zinstall.model.job import AttachJob, BackupJob, Job, ReclaimJob, room_of
 from zinstall.model.journal import FIRST_STEPS, Journal, NodeJournal, Private
 from zinstall.model.layout import Layout, TargetDisk
 from zinstall.model.machine import Machine
@@ -57,6 +57,17 @@ def _pool_flaws(layout: Layout, guids: dict[str, str]) -> Iterator[str]:
 def _job_flaws(job: Job) -> Iterator[str]:
     attachment = job.attachment if isinstance(job, AttachJob) else None
     replaced = [attachment.replaces] if attachment and attachment.replaces else []
+    if isinstance(job, ReclaimJob):
+        before = job.reclaiming.disk
+        replaced = [before] * (job.position is not None)
+        if (job.position or 0) >= len(job.layout.disks) or bool(replaced) != bool(
+            before.partitions
+        ):
+            yield "it does not say which of its disks is reclaimed"
+        if job.moves and (not replaced or len(job.reclaiming.members) < len(job.layout.pools)):
+            yield "it lacks a member that is to be left"
+    if job.workflow == "convert" and any(d.is_shared != bool(room_of(job)) for d in job.disks):
+        yield "it does not say how room is made on its disk"
     yield from _system_flaws(job.layout, job.origin, replaced)
     for pool in job.layout.pools:
         if attachment and (pool.role not in attachment.members or len(job.layout.disks) < 2):
@@ -66,10 +77,10 @@ def _job_flaws(job: Job) -> Iterator[str]:
 
 
 def _system_flaws(layout: Layout, origin: Origin, replaced: Sequence[TargetDisk]) -> Iterator[str]:
-    roles = ["bios", "efi", "bpool", "rpool"]
+    roles = ["efi", "bpool", "rpool"]
     roles += ["swap"] if layout.swap and layout.swap.kind == "partition" else []
     for disk in (*layout.disks, *replaced):
-        for role in roles:
+        for role in ["bios"] * (not disk.is_shared) + roles:
             if sum(partition.role == role for partition in disk.partitions) != 1:
                 yield f"it does not give {shortened(disk.path)} one {role} partition"
     for pool, role in zip(layout.pools, ("rpool", "bpool"), strict=True):
@@ -100,7 +111,7 @@ def journal_flaws(journal: Journal) -> Iterator[str]:
         yield f"it lacks the step{'s' * (len(absent) > 1)} {some_of(absent, len(steps))}"
     elif len(set(names)) < len(names) or tuple(n for n in names if n in steps) != steps:
         yield "it has steps that are doubled or out of order"
-    elif journal.node("pools").state == "done":
+    elif journal.has_done("pools") or "pools" not in steps:
         yield from _pool_flaws(journal.layout, journal.pool_guids)
     yield from _progress_flaws(journal)
     yield from _job_flaws(journal.job)

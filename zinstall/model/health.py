@@ -47,5 +47,7 @@ class HealthReport(Frozen):
     """Oldest first."""
     started_kernel: str = ""
     upgrade_findings: tuple[Finding, ...] = ()
+    in_clear: tuple[str, ...] = ()
+    """Disks on which the old system has unencrypted what the pool encrypts."""
     boot_trouble: str = ""
     """Why an audit that was begun did not end."""

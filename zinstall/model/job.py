@@ -1,17 +1,19 @@
 """What a run does to a layout. Commands are derived from this, so no journal holds any."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, TypeVar
+from operator import not_
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 from zinstall.model.base import Frozen
 from zinstall.model.layout import Layout, PoolRole, SwapPlan, TargetDisk, disks_text
-from zinstall.model.names import PackageName, PoolGuid, PoolName
+from zinstall.model.names import Guid, PackageName, PoolGuid, PoolName
 from zinstall.model.origin import Origin
+from zinstall.model.room import Bytes, Reclaiming, Room
 
-Workflow = Literal["convert", "attach", "backup"]
+Workflow = Literal["convert", "attach", "backup", "reclaim", "grow"]
 Part = TypeVar("Part", bound=Frozen)
 
 
@@ -78,6 +80,11 @@ class Job(Frozen):
         return True
 
     @property
+    def erased_disks(self) -> tuple[TargetDisk, ...]:
+        """Those on which it destroys what their signatures name."""
+        return self.disks if self.erases else ()
+
+    @property
     def disks_text(self) -> str:
         return disks_text(self.disks)
 
@@ -93,6 +100,13 @@ class Job(Frozen):
 
 class ConvertJob(Job):
     workflow = "convert"
+
+    room: Annotated[Room | None, Field(exclude_if=not_)] = None
+    """Set if its disk is shared."""
+
+
+def room_of(job: Job) -> Room | None:
+    return job.room if isinstance(job, ConvertJob) else None
 
 
 class AttachJob(Job):
@@ -130,6 +144,68 @@ class BackupJob(Job):
         return self.replica_of.lacking
 
 
+class ReclaimJob(Job):
+    workflow = "reclaim"
+
+    reclaiming: Reclaiming
+    position: Annotated[int, Field(ge=0)] | None = None
+    """Of the disk in the layout, if the pools are on it."""
+
+    @property
+    def home(self) -> TargetDisk | None:
+        """That disk as it is at the end."""
+        return None if self.position is None else self.layout.disks[self.position]
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.reclaiming.members)
+
+    @property
+    def layout_before(self) -> Layout:
+        return self.layout.with_disk(self.home, self.reclaiming.disk) if self.home else self.layout
+
+    @property
+    def disks(self) -> tuple[TargetDisk, ...]:
+        return (self.home,) if self.home and self.moves else ()
+
+    @property
+    def erased_disks(self) -> tuple[TargetDisk, ...]:
+        return (self.reclaiming.disk,)
+
+    @property
+    def disks_text(self) -> str:
+        return self.reclaiming.disk.description
+
+    @property
+    def needs_passphrase(self) -> bool:
+        return self.layout.luks and self.home is not None
+
+
+class GrowJob(Job):
+    workflow = "grow"
+
+    grown: dict[Guid, Bytes]
+    """The root pool's partitions that get larger, with their sizes beforehand."""
+
+    @property
+    def layout_before(self) -> Layout:
+        roots = ((disk, disk.partition("rpool")) for disk in self.layout.disks)
+        disks = (disk.with_root_size(self.grown.get(root.guid, root.size)) for disk, root in roots)
+        return self.layout.but(disks=tuple(disks))
+
+    @property
+    def disks(self) -> tuple[TargetDisk, ...]:
+        return tuple(d for d in self.layout.disks if d.partition("rpool").guid in self.grown)
+
+    @property
+    def erases(self) -> bool:
+        return False
+
+    @property
+    def needs_passphrase(self) -> bool:
+        return self.layout.luks
+
+
 class _Table(Origin, Layout):
     """Files and JSON have a job as one flat table, under the key `layout`."""
 
@@ -137,6 +213,18 @@ class _Table(Origin, Layout):
     packages: Packages
     attachment: Attachment | None = None
     replica_of: Original | None = None
+    room: Room | None = None
+    reclaiming: Reclaiming | None = None
+    position: Annotated[int, Field(ge=0)] | None = None
+    grown: dict[Guid, Bytes] = {}
+
+
+_MARKED_BY: dict[str, type[Job]] = {
+    "replica_of": BackupJob,
+    "attachment": AttachJob,
+    "reclaiming": ReclaimJob,
+    "grown": GrowJob,
+}
 
 
 def _from_table(value: object, validate: Callable[[object], _Table]) -> Job:
@@ -148,9 +236,7 @@ def _from_table(value: object, validate: Callable[[object], _Table]) -> Job:
         own = {name: getattr(table, name) for name in kind.model_fields.keys() - parts.keys()}
         return kind(**own, **parts)
 
-    kind: type[Job] = (
-        BackupJob if table.replica_of else AttachJob if table.attachment else ConvertJob
-    )
+    kind = next((job for key, job in _MARKED_BY.items() if getattr(table, key)), ConvertJob)
     return part(kind, layout=part(Layout), origin=part(Origin))
 
 

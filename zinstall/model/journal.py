@@ -29,9 +29,13 @@ FIRST_STEPS: dict[Workflow, tuple[str, ...]] = {
         *("prerequisites", "partition", "pools", "check", "snapshot", "replicate", "verify"),
         *("prune", "export"),
     ),
+    "reclaim": ("loader", "retire"),
+    "grow": ("grow",),
 }
 # Questions that belong to no node, and that a request answers with a field of its own.
 PASSPHRASE, SOURCE_PASSPHRASE, BOOTED = "passphrase", "source-passphrase", "booted"
+REBOOT = "reboot"
+"""The question of a run that goes on after the machine is restarted."""
 State = Literal["pending", "running", "done", "failed", "interrupted", "waiting", "stale"]
 
 
@@ -133,6 +137,8 @@ class Journal(NodeJournal):
     """The copy had its final pass in a shutdown."""
     firmware_entry: Annotated[str, StringConstraints(pattern=r"^([0-9A-Fa-f]{4})?$")] = ""
     has_exclusions: bool = False
+    overwritten_to: Annotated[int, Field(ge=0, exclude_if=not_)] = 0
+    """How far into the disk a reclaim has come with overwriting the old system."""
     consents: tuple[str, ...] = ()
     """The refusals that the user has overruled, by their codes."""
     private: Private | None = None
@@ -163,7 +169,13 @@ class Journal(NodeJournal):
 
     @property
     def touched_disks(self) -> bool:
-        return self.node("partition").attempts > 0
+        return any(record.attempts for record in self.nodes if record.name != "prerequisites")
+
+    def has_begun(self, name: str) -> bool:
+        return any(record.attempts for record in self.nodes if record.name == name)
+
+    def has_done(self, name: str) -> bool:
+        return any(record.state == "done" for record in self.nodes if record.name == name)
 
     @property
     def passphrase_is_new(self) -> bool:

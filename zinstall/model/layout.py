@@ -1,6 +1,7 @@
 """What a system on ZFS lies on: its disks, pools and datasets, and how it boots from them."""
 
 from collections.abc import Iterable
+from operator import not_
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, StringConstraints
@@ -11,8 +12,7 @@ from zinstall.model.machine import EfiFolder, Firmware
 from zinstall.model.names import AbsolutePath, DatasetName, Guid, PoolName
 from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER
 
-Role = Literal["bios", "efi", "bpool", "swap", "rpool", "preserved"]
-"""A preserved partition is the owner's. Nothing of zinstall's writes to it."""
+Role = Literal["bios", "efi", "bpool", "swap", "rpool"]
 PoolRole = Literal["bpool", "rpool"]
 Word = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.:-]*$")]
 Properties = dict[Word, Word]
@@ -32,6 +32,10 @@ class Partition(Frozen):
     def path(self) -> str:
         return f"/dev/disk/by-partuuid/{self.guid}"
 
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
 
 class TargetDisk(Frozen):
     """A disk as the user confirmed it, and the partitions that it gets."""
@@ -45,8 +49,11 @@ class TargetDisk(Frozen):
     size: int
     sector: Literal[512, 1024, 2048, 4096]
     signatures: tuple[str, ...]
+    """Of what is erased."""
     usb: bool
     partitions: tuple[Partition, ...]
+    is_shared: Annotated[bool, Field(exclude_if=not_)] = False
+    """It has other partitions than these, so it is never erased whole."""
 
     @property
     def efi_volume_id(self) -> str:
@@ -57,13 +64,13 @@ class TargetDisk(Frozen):
         return LABEL_PREFIX + self.partition("rpool").guid[:8]
 
     @property
-    def own_partitions(self) -> tuple[Partition, ...]:
-        return tuple(partition for partition in self.partitions if partition.role != "preserved")
+    def owns_boot_code(self) -> bool:
+        """Otherwise a BIOS starts the old system's GRUB from it."""
+        return any(partition.role == "bios" for partition in self.partitions)
 
-    @property
-    def is_shared(self) -> bool:
-        """Then its partition table and its boot code are not zinstall's either."""
-        return self.own_partitions != self.partitions
+    def with_root_size(self, size: int) -> Self:
+        parts = (p.but(size=size) if p.role == "rpool" else p for p in self.partitions)
+        return self.but(partitions=tuple(parts))
 
     def partition(self, role: Role) -> Partition:
         return next(partition for partition in self.partitions if partition.role == role)
@@ -178,6 +185,25 @@ class Layout(Frozen):
         names: dict[str | None, str | None] = {"/": environment.root, "/boot": environment.boot}
         datasets = (d.but(name=names.get(d.mountpoint) or d.name) for d in self.datasets)
         return self.but(datasets=tuple(datasets))
+
+    def with_disk(self, old: TargetDisk, new: TargetDisk) -> Self:
+        return self.but(disks=tuple(new if disk == old else disk for disk in self.disks))
+
+    @property
+    def starts_from_old_grub(self) -> bool:
+        """Then the disk's boot code is the old system's, whose GRUB loads `bios_image`."""
+        return self.firmware == "bios" and not self.disks[0].owns_boot_code
+
+    @property
+    def bios_image(self) -> str:
+        """On the EFI partition of a disk whose boot code is not zinstall's."""
+        return f"/EFI/{self.efi_name}/core.img"
+
+    @property
+    def efi_pattern(self) -> str:
+        """What GRUB's scripts search for the EFI partitions."""
+        is_usual = all(not d.is_shared and d.partition("efi").number == 2 for d in self.disks)
+        return "(*,gpt2)" if is_usual else "(*,gpt*)"
 
     @property
     def efi_name(self) -> str:

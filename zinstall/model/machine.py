@@ -97,6 +97,25 @@ class BtrfsSubvolume(Frozen):
     is_snapshot: bool
 
 
+class Soundness(Frozen):
+    """Of a mounted ext4 or btrfs filesystem."""
+
+    errors: int
+    """As many as the kernel has on record."""
+    least: int
+    """The size to which it can shrink, and still have room to work."""
+
+
+class PhysicalVolume(Frozen):
+    path: str
+    group: str
+    extent: int
+    first_extent_at: int
+    allocated: int
+    is_simple: bool
+    """It is all of its group, and that has only linear volumes."""
+
+
 class ContainerStore(Frozen):
     engine: Literal["Docker", "podman", "containerd"]
     path: str
@@ -170,6 +189,9 @@ class Machine(Frozen):
     mounts: tuple[Mount, ...] = ()
     quotas: dict[str, Quotas] = {}
     """By mount point, where any are in force."""
+    soundness: dict[str, Soundness] = {}
+    """By mount point, on a running system."""
+    physical_volumes: tuple[PhysicalVolume, ...] = ()
     swaps: tuple[Swap, ...] = ()
     fstab: tuple[FstabEntry, ...] = ()
     mount_units: tuple[str, ...] = ()

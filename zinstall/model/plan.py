@@ -1,5 +1,6 @@
 """A job as it is reviewed, with what was found on the way to it."""
 
+from operator import not_
 from typing import Annotated
 
 from pydantic import Field
@@ -16,6 +17,7 @@ from zinstall.model.names import (
     AbsolutePath,
 )
 from zinstall.model.quotas import Limit
+from zinstall.model.room import Picture
 from zinstall.model.smart import Ashift
 
 
@@ -79,7 +81,9 @@ class Plan(Frozen):
     """None when there is no usable target to lay out."""
     changes: tuple[Change, ...] = ()
     erased: Annotated[tuple[Disk, ...], Field(exclude=True)] = ()
-    """The job's disks as they are now, if the run erases them."""
+    """The job's disks as they are now, if the run erases or changes them."""
+    pictures: Annotated[tuple[Picture, ...], Field(exclude_if=not_)] = ()
+    """Of a disk that is changed but not erased."""
     kernels: Annotated[tuple[str, ...], Field(exclude=True)] = ()
 
     @property

@@ -1,8 +1,11 @@
 """What to copy, and what a look at the files found."""
 
 from collections.abc import Sequence
+from operator import not_
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from zinstall.model.base import Frozen
 from zinstall.model.command import Command, command
@@ -49,6 +52,10 @@ class Survey(Frozen):
     sizes: dict[str, int]
     """The room that each volume needs on the target, before compression."""
     findings: tuple[Finding, ...]
+    compressible: Annotated[int, Field(exclude_if=not_)] = 0
+    """What a light compression saves of that, if samples were taken."""
+    largest: Annotated[dict[str, int], Field(exclude_if=not_)] = {}
+    """The folders that need the most, if samples were taken."""
 
     @property
     def needed(self) -> int:

@@ -135,6 +135,14 @@ def online(pool: str, member: str) -> Command:
     return command("zpool", "online", pool, member)
 
 
+def expand(pool: str, member: str) -> Command:
+    return command("zpool", "online", "-e", pool, member)
+
+
+def scrub(pool: str) -> Command:
+    return command("zpool", "scrub", pool)
+
+
 def detach(pool: str, member: str) -> Command:
     return command("zpool", "detach", pool, member)
 

@@ -67,15 +67,7 @@ def build_zfs(kernel: str, root: str | None = TARGET_ROOT) -> Command:
     return command("dkms", "autoinstall", "-k", kernel, root=root)
 
 
-def erase(disk: Disk, target: TargetDisk) -> list[Command]:
-    """Of a disk that is shared, only the partitions that zinstall has made there."""
-    if target.is_shared:
-        present = {child.partition_uuid for child in disk.children}
-        own = [partition for partition in target.own_partitions if partition.guid in present]
-        return [
-            command("wipefs", "--all", *(partition.path for partition in own)),
-            command("sgdisk", *(f"--delete={partition.number}" for partition in own), disk.path),
-        ] * bool(own)
+def erase(disk: Disk) -> list[Command]:
     # Partitions first: ZFS, LVM and md labels outlive the table that pointed to them.
     devices = [*(child.path for child in disk.children if child.kind == "part"), disk.path]
     return [command("wipefs", "--all", *devices), command("sgdisk", "--zap-all", disk.path)]
@@ -83,7 +75,7 @@ def erase(disk: Disk, target: TargetDisk) -> list[Command]:
 
 def create_partitions(target: TargetDisk, device: str) -> Command:
     options = []
-    for partition in target.own_partitions:
+    for partition in target.partitions:
         number, first = partition.number, partition.start // target.sector
         options += [
             f"--new={number}:{first}:{first + partition.size // target.sector - 1}",
@@ -94,9 +86,13 @@ def create_partitions(target: TargetDisk, device: str) -> Command:
     return command("sgdisk", *options, device)
 
 
+def clear_labels(*devices: str) -> Command:
+    return command("wipefs", "--all", *devices)
+
+
 def prepare_partitions(target: TargetDisk) -> list[Command]:
     return [
-        command("wipefs", "--all", *(partition.path for partition in target.own_partitions)),
+        command("wipefs", "--all", *(partition.path for partition in target.partitions)),
         format_efi(target.partition("efi").path, target.efi_volume_id),
     ]
 
@@ -238,8 +234,9 @@ def install_efi_grub(
     )
 
 
-def install_bios_grub(device: str, root: str | None) -> Command:
-    return command("grub-install", "--target=i386-pc", device, root=root)
+def install_bios_grub(device: str, root: str | None, into_boot_code: bool = True) -> Command:
+    options = [] if into_boot_code else ["--no-bootsector"]
+    return command("grub-install", "--target=i386-pc", *options, device, root=root)
 
 
 def format_efi(device: str, volume_id: str) -> Command:

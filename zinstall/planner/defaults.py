@@ -6,12 +6,14 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import enclosing, is_within_any
 from zinstall.model.plan import Selection
 from zinstall.model.sizes import MIB, short_size
+from zinstall.planner.room.checks import find_shared_disk
+from zinstall.planner.room.plan import plan_room
 from zinstall.planner.source import mounts
 from zinstall.planner.source.old_storage import treated
 from zinstall.planner.source.old_swap import lost_swap
 from zinstall.planner.storage import disks
 from zinstall.planner.storage.memory import SMALLEST_SWAP, swap_size
-from zinstall.planner.storage.partitions import smallest_disk
+from zinstall.planner.storage.partitions import room_taken, smallest_disk
 from zinstall.planner.storage.topology import find_targets
 
 _MOST_OF_A_DISK = 8
@@ -50,10 +52,20 @@ def _swap(machine: Machine, answers: Answers, selection: Selection) -> SwapOptio
         return SwapOptions(kind="partition", size=given)
     usual = swap_size(machine, SwapOptions(kind="partition"))
     size = max(-(-sum(space.size or usual for space in lost) // MIB) * MIB, SMALLEST_SWAP)
-    targets = find_targets(machine, answers)
-    for disk in () if isinstance(targets, Finding) else targets:
-        room = min(disk.size // _MOST_OF_A_DISK, disk.size - smallest_disk(machine.boot_used))
+    for whole in _sizes_to_fill(machine, answers, selection):
+        room = min(whole // _MOST_OF_A_DISK, whole - smallest_disk(machine.boot_used))
         size = min(size, room // MIB * MIB)
     if size < SMALLEST_SWAP:
         return SwapOptions(kind="zram")
     return SwapOptions(kind="partition", size=short_size(size))
+
+
+def _sizes_to_fill(machine: Machine, answers: Answers, selection: Selection) -> list[int]:
+    if not answers.target.shares_disk:
+        targets = find_targets(machine, answers)
+        return [] if isinstance(targets, Finding) else [disk.size for disk in targets]
+    disk = find_shared_disk(machine, answers.target)
+    if isinstance(disk, Finding):
+        return []
+    placed = plan_room(machine, disk, answers.target, selection, 0, "")
+    return [0] if isinstance(placed, Finding) else [*map(room_taken, placed.planned)]

@@ -29,6 +29,8 @@ from zinstall.planner.packages import (
     tool_findings,
     uses_dracut,
 )
+from zinstall.planner.room.checks import find_shared_disk
+from zinstall.planner.room.plan import Placed, plan_room
 from zinstall.planner.source import leftovers, mounts
 from zinstall.planner.source.dependent_keys import erased_key_findings
 from zinstall.planner.source.old_storage import OldStorage
@@ -64,15 +66,14 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         *tool_findings(machine, Storage.chosen(answers)),
         *package_findings(packages, answers.prerequisites.install),
     ]
-    targets = find_targets(machine, answers)
-    if isinstance(targets, Finding):
-        return Plan(findings=gravest_first([targets, *findings]), selection=selection)
     swap = plan_swap(machine, answers.swap, run_id)
     swap_room = swap.size if swap and swap.kind == "partition" else 0
-    if small := [d.path for d in targets if d.size < smallest_disk(machine.boot_used, swap_room)]:
-        message = f"{small[0]} has no room for {size_text(swap_room)} of swap beside the pools."
-        too_large = blocker("swap-size", message, "Choose less swap, or zram.")
-        return Plan(findings=gravest_first([too_large, *findings]), selection=selection)
+    place = _on_a_shared_disk if answers.target.shares_disk else _on_whole_disks
+    placed = place(machine, answers, selection, swap_room, run_id)
+    if isinstance(placed, Finding):
+        return Plan(findings=gravest_first([placed, *findings]), selection=selection)
+    targets = placed.present
+    findings = [f for f in findings if f.code != "battery" or not placed.room]
 
     ashift = max(map(disks.ashift_of, targets), key=lambda found: found.value)
     chosen_ashift = ashift.value if answers.pool.ashift == "auto" else answers.pool.ashift
@@ -84,14 +85,11 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
     layout = Layout(
         os_name=os_name,
         firmware=machine.firmware,
-        disks=tuple(
-            target_disk(d, plan_partitions(d.size, machine.boot_used, f"{run_id}/{n}", swap_room))
-            for n, d in enumerate(targets)
-        ),
+        disks=placed.planned,
         boot_pool=boot_pool,
         root_pool=root_pool,
         datasets=plan_datasets(machine, answers, selection.mounts, os_name),
-        loaders=_loaders(machine, targets),
+        loaders=(machine.firmware,) if placed.room else _loaders(machine, targets),
         upkeep=answers.upkeep,
         topology=answers.target.topology,
         luks=answers.pool.encryption == "luks",
@@ -122,11 +120,13 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         origin=origin,
         boot_id=machine.boot_id,
         packages=packages if answers.prerequisites.install else Packages(),
+        room=placed.room,
     )
-    for disk in targets:
+    findings += placed.findings
+    for disk in placed.erased:
         findings += disk_findings(disk, answers.pool.ashift)
         findings += erased_key_findings(machine, disk)
-    findings += pool_name_findings(machine, answers, targets)
+    findings += pool_name_findings(machine, answers, placed.erased)
     findings += layout_findings(machine, job, selection)
     findings += conversion_findings(machine, job, packages.target)
     findings += kernel_line_findings(machine.kernel_arguments, job, storage.unlisted_luks)
@@ -136,9 +136,35 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         ashift=ashift,
         job=job,
         erased=targets,
+        pictures=placed.pictures,
         kernels=tuple(kernel.version for kernel in machine.kernels),
         changes=plan_changes(machine, job, selection),
     )
+
+
+def _on_whole_disks(
+    machine: Machine, answers: Answers, selection: Selection, swap: int, run_id: str
+) -> Placed | Finding:
+    targets = find_targets(machine, answers)
+    if isinstance(targets, Finding):
+        return targets
+    if small := [d.path for d in targets if d.size < smallest_disk(machine.boot_used, swap)]:
+        message = f"{small[0]} has no room for {size_text(swap)} of swap beside the pools."
+        return blocker("swap-size", message, "Choose less swap, or zram.")
+    planned = (
+        target_disk(disk, plan_partitions(disk.size, machine.boot_used, f"{run_id}/{n}", swap))
+        for n, disk in enumerate(targets)
+    )
+    return Placed(present=targets, erased=targets, planned=tuple(planned))
+
+
+def _on_a_shared_disk(
+    machine: Machine, answers: Answers, selection: Selection, swap: int, run_id: str
+) -> Placed | Finding:
+    disk = find_shared_disk(machine, answers.target)
+    if isinstance(disk, Finding):
+        return disk
+    return plan_room(machine, disk, answers.target, selection, swap, f"{run_id}/0")
 
 
 def _loaders(machine: Machine, targets: tuple[Disk, ...]) -> tuple[Firmware, ...]:

@@ -17,6 +17,7 @@ from zinstall.probe.disks import probe_disks
 from zinstall.probe.fscrypt import probe_encrypted_folders
 from zinstall.probe.quotas import probe_quotas
 from zinstall.probe.session import probe_session
+from zinstall.probe.shrinking import probe_physical_volumes, probe_soundness
 from zinstall.system import apt, apt_sources, efi, grub, secure_boot, zfs
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
@@ -53,6 +54,8 @@ async def probe_machine(
         "disks": lambda: _disks(system, with_smart=not quick),
         "mounts": lambda: filesystems.probe_mounts(system),
         "quotas": lambda: probe_quotas(system),
+        "soundness": lambda: probe_soundness(system),
+        "physical_volumes": lambda: () if quick or system.root else probe_physical_volumes(host),
         "swaps": lambda: filesystems.probe_swaps(host),
         "fstab": lambda: filesystems.probe_fstab(system),
         "mount_units": lambda: filesystems.probe_mount_units(tree),

@@ -31,7 +31,20 @@ Aliases = dict[str, list[str]]
 
 async def list_disks(host: Host) -> tuple[Disk, ...]:
     listing = await host.query("lsblk", "--json", "--bytes", "--paths", "--output", _COLUMNS)
-    return parse_lsblk(listing, _aliases(host))
+    return tuple(_with_places(host, disk) for disk in parse_lsblk(listing, _aliases(host)))
+
+
+def _with_places(host: Host, disk: Disk) -> Disk:
+    """Only a recent lsblk has these columns."""
+
+    def placed(part: BlockDevice) -> BlockDevice:
+        folder = f"/sys/dev/block/{part.number}"
+        number, start = (
+            _number(host.read(f"{folder}/{n}").strip()) for n in ("partition", "start")
+        )
+        return part.but(partition_number=number, start=start * 512)
+
+    return disk.but(children=tuple(placed(c) if c.kind == "part" else c for c in disk.children))
 
 
 def parse_lsblk(listing: str, aliases: Aliases | None = None) -> tuple[Disk, ...]:

@@ -90,6 +90,13 @@ def put_last(host: Host, entries: Collection[str]) -> None:
         _set(host, "BootOrder", sorted(order, key=lambda entry: entry in entries))
 
 
+def put_before(host: Host, entry: str, others: Collection[str]) -> None:
+    """In the place of the first of the others, or else first."""
+    order = [each for each in boot_order(host) if each != entry]
+    order.insert(next((at for at, each in enumerate(order) if each in others), 0), entry)
+    _set(host, "BootOrder", order)
+
+
 def set_boot_next(host: Host, entry: str) -> None:
     _set(host, "BootNext", [entry])
 

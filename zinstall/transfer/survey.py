@@ -12,6 +12,7 @@ from zinstall.model.transfer import Survey, Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, attribute_names, is_portable
 from zinstall.transfer.meter import Meter, Report
+from zinstall.transfer.sampling import Sampler
 from zinstall.transfer.stalls import watched
 from zinstall.transfer.walk import Pair, walk
 
@@ -38,7 +39,10 @@ _LOSSES = {
 }
 
 
-def survey(volumes: list[Volume], block_size: int, report: Report, stop: Stop) -> Survey:
+def survey(
+    volumes: list[Volume], block_size: int, report: Report, stop: Stop, is_tight: bool = False
+) -> Survey:
+    sampler = Sampler(block_size)
     meter = Meter("Scanning the source", report)
     sizes: dict[str, int] = {}
     first_links: dict[tuple[int, int], tuple[str, bytes]] = {}
@@ -75,13 +79,22 @@ def survey(volumes: list[Volume], block_size: int, report: Report, stop: Stop) -
                 elif relative != pair.relative:
                     continue
             size += _room_for(entry, block_size)
+            if is_tight and entry.kind == S_IFREG:
+                shown = volume.shown(os.fsdecode(pair.relative))
+                sampler.add(pair.source_path, shown, min(entry.size, entry.allocated))
         sizes[volume.name] = size
     findings = tuple(
         warning(code, f"{what}: {some_of(examples[code], total=counts[code])}.", advice)
         for code, (what, advice) in _LOSSES.items()
         if counts[code]
     )
-    return Survey(entries=meter.files, sizes=sizes, findings=findings)
+    return Survey(
+        entries=meter.files,
+        sizes=sizes,
+        findings=findings,
+        compressible=sampler.compressible(),
+        largest=sampler.largest(),
+    )
 
 
 def _loss(pair: Pair) -> tuple[str, str] | None:

@@ -4,6 +4,7 @@ import shlex
 from typing import get_args
 
 import assets
+from steps.boot import custom_menu
 from zinstall.model.journal import Journal
 from zinstall.model.paths import (
     OLD_MENU,
@@ -21,17 +22,14 @@ from zinstall.system.tree import Tree
 
 _SCRIPT, _RECORD = f"{STATE_FOLDER}/old-system.sh", f"{STATE_FOLDER}/last-switch"
 _NOTICES = ("/run/motd.d/zinstall", "/run/issue.d/zinstall.issue")
-_CUSTOM_MENU = "/boot/grub/custom.cfg"
 _IN_GRUB, _SWITCHING = (p.replace("/boot/grub", "$prefix") for p in (OLD_MENU, OLD_SWITCHING))
 _INCLUDE = f"if [ -f {_IN_GRUB} ]; then source {_IN_GRUB}; fi # zinstall\n"
 _GRUB_MODULES = ("part_gpt", "fat", "regexp", "chain", "loadenv")
 
 
 def handover_obstacle(tree: Tree) -> str | None:
-    if "custom.cfg" not in tree.read("/boot/grub/grub.cfg"):
-        return (
-            "its /boot/grub/grub.cfg does not read custom.cfg, as /etc/grub.d/41_custom has it do"
-        )
+    if cause := custom_menu.obstacle(tree):
+        return cause
     lacking = [n for n in _GRUB_MODULES if not tree.exists(f"/boot/grub/i386-pc/{n}.mod")]
     return f"/boot/grub/i386-pc lacks {lacking[0]}.mod" if lacking else None
 
@@ -59,19 +57,19 @@ def install_handover_menu(host: Host, journal: Journal) -> None:
     """It has no effect until a switch or a commit sets its flag."""
     tree, flag = Tree(host.root), boot_modes.handover_flag(journal.boot_guid)
     names = {"flag": flag, "label": journal.layout.firmware_label, "switching": _SWITCHING}
-    tree.write(OLD_MENU, assets.render("zinstall-handover.cfg", **names))
-    if _INCLUDE not in (custom := tree.read(_CUSTOM_MENU)):
-        tree.write(_CUSTOM_MENU, _INCLUDE + custom)
+    layout, template = journal.layout, "zinstall-handover.cfg"
+    if layout.starts_from_old_grub:
+        volume, template = layout.disks[0].efi_volume_id, "zinstall-handover-shared.cfg"
+        names |= {"efi_uuid": f"{volume[:4]}-{volume[4:]}", "image": layout.bios_image}
+    tree.write(OLD_MENU, assets.render(template, **names))
+    custom_menu.add_line(tree, _INCLUDE)
 
 
 def restore_old_system(host: Host) -> None:
     tree = Tree(host.root)
     if not tree.exists(_SCRIPT) and not tree.exists(OLD_MENU):
         return
-    if (custom := tree.read(_CUSTOM_MENU)) == _INCLUDE:
-        tree.remove(_CUSTOM_MENU)
-    elif _INCLUDE in custom:
-        tree.write(_CUSTOM_MENU, custom.replace(_INCLUDE, ""))
+    custom_menu.remove_line(tree, _INCLUDE)
     forget_last_switch(host)
     for path in (*ONLY_IN_OLD_SYSTEM, _SCRIPT):
         tree.remove(path)

@@ -1,4 +1,4 @@
-"""What `attach` and `backup` share: their options, and the consent to erase one disk."""
+"""What the commands that erase one disk share: their options, and the consent."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ from zinstall.cli.console.passphrases import (
     read_passphrase,
     source_passphrase_option,
 )
-from zinstall.cli.console.plans import plan_document, say_stages
+from zinstall.cli.console.plans import plan_document, say_pictures, say_stages
 from zinstall.control.runs import RunControl
 from zinstall.model.disk import Disk
 from zinstall.model.errors import BadInput, Refused
@@ -88,15 +88,19 @@ def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Job:
         say_json({"kind": "plan", **shown}, None)
     else:
         say_findings(plan.findings)
+        say_pictures(plan)
         if in_full:
             say_stages(stage for stage in stages_of(plan) if stage.commands or stage.if_needed)
     return job
 
 
 def confirm(disk: Disk) -> None:
-    phrase = f"erase {disk.path.removeprefix('/dev/')}"
     say(printable(f"Everything on {disk.path} will be erased: {disk.description}."))
     say(f"Present contents: {contents(disk)}")
+    ask_for_phrase(f"erase {disk.path.removeprefix('/dev/')}")
+
+
+def ask_for_phrase(phrase: str) -> None:
     if (
         click.prompt(f'To begin, type "{phrase}"', default="", show_default=False).split()
         != phrase.split()

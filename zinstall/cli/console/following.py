@@ -12,7 +12,14 @@ from zinstall.control.runs import RunControl
 from zinstall.engine.events import event_json
 from zinstall.model.errors import BadInput, Failure
 from zinstall.model.event import EXIT_STATUS, Event
-from zinstall.model.journal import BOOTED, PASSPHRASE, SOURCE_PASSPHRASE, Question, RunStatus
+from zinstall.model.journal import (
+    BOOTED,
+    PASSPHRASE,
+    REBOOT,
+    SOURCE_PASSPHRASE,
+    Question,
+    RunStatus,
+)
 from zinstall.model.text import duration_text, printable
 from zinstall.planner.text.wording import finished_text, intact_text, next_steps, services_text
 
@@ -121,7 +128,7 @@ def say_question(question: Question) -> None:
         say(f"  {printable(detail)}")
     if len(question.details) > MOST_DETAILS:
         say("  ... `zinstall status --json` lists more.")
-    if question.key != BOOTED:
+    if question.key not in (BOOTED, REBOOT):
         for choice in question.choices:
             paths = " [--exclude PATH]..." if choice.key == "exclude" else ""
             say(f"{choice.text}:\n  zinstall resume --answer {choice.key}{paths}")

@@ -12,6 +12,7 @@ from zinstall.control.runs import RunControl
 from zinstall.model.errors import BadInput, SourceLocked
 from zinstall.model.names import check_passphrase
 from zinstall.model.paths import is_within
+from zinstall.model.room import Shrink
 from zinstall.system.textfile import read_text
 
 MAX_PASSPHRASE_FILE_BYTES = 64 * 1024
@@ -27,7 +28,7 @@ source_passphrase_option = click.option(
     "source_passphrase_files",
     multiple=True,
     metavar="FILE",
-    help="While the old system is not running: its LUKS passphrase, in the first line of FILE.",
+    help="To open or resize the old system: its LUKS passphrase, in the first line of FILE.",
 )
 
 
@@ -57,6 +58,12 @@ def ask_source_passphrase(control: RunControl) -> bool:
     if typed:
         control.add_source_passphrase(SecretStr(typed))
     return bool(typed)
+
+
+def ask_for_shrink(control: RunControl, shrink: Shrink) -> None:
+    """LUKS is resized only with its passphrase, which the worker cannot ask for."""
+    if shrink.luks_header and not control.source_passphrases:
+        ask_source_passphrase(control)
 
 
 def unlocking(control: RunControl, work: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -17,7 +17,7 @@ from zinstall.model.paths import TARGET_ROOT
 _PLAIN_FIELDS = """
     architecture firmware rescue boot_id distribution running_kernel kernels packages programs zfs
     disks quotas swaps mount_units folders workloads container_stores subvolumes boot_images
-    hooked_keys encrypted_folders boot_setup
+    hooked_keys encrypted_folders boot_setup soundness physical_volumes
 """.split()
 # Their arguments come from the layout, and name no file of the user's.
 _STORAGE_PROGRAMS = """

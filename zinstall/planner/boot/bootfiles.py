@@ -89,7 +89,11 @@ def grub_selections(layout: Layout, disk_paths: Iterable[str]) -> str:
     efi_paths = ", ".join(disk.partition("efi").path for disk in layout.disks)
     # Ubuntu's packages keep a list of EFI partitions, which names the old one.
     for_ubuntu = f"grub-efi-amd64 grub-efi/install_devices multiselect {efi_paths}\n"
-    return for_ubuntu * layout.removable_by_default + (
+    without_boot_code = "grub-pc grub-pc/install_devices_empty boolean true\n"
+    extras = (
+        for_ubuntu * layout.removable_by_default + without_boot_code * layout.starts_from_old_grub
+    )
+    return extras + (
         "grub-pc grub-pc/install_devices multiselect "
         f"{', '.join(disk_paths) if 'bios' in layout.loaders else ''}\n"
         "grub-efi-amd64 grub2/update_nvram boolean false\n"

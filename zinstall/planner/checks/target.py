@@ -13,6 +13,7 @@ from zinstall.model.plan import Plan, Selection
 from zinstall.model.text import size_text
 from zinstall.model.transfer import Survey
 from zinstall.planner.checks.datasets import creation_findings, own_room, quota_findings
+from zinstall.planner.room.fitting import estimate_findings, fitting_findings
 from zinstall.planner.storage import disks, pools
 from zinstall.planner.storage.erasing import FAILING, OTHER_SYSTEM, is_failing
 from zinstall.planner.storage.naming import COUNTER_NAMES
@@ -91,7 +92,10 @@ def layout_findings(machine: Machine, job: Job, selection: Selection) -> Iterato
     used = sum({mount.number or mount.target: mount.used or 0 for mount in copied}.values())
     used -= machine.boot_used + sum(s.size for s in machine.swaps if s.path in selection.swap_files)
     # With exclusions or snapshots this figure says little, and the scan of the files decides.
-    if not selection.exclude and not machine.subvolumes:
+    is_telling = not selection.exclude and not machine.subvolumes
+    if is_telling and layout.disks[0].is_shared:
+        yield from estimate_findings(layout, used)
+    elif is_telling:
         yield from space_findings(used, root_pool_room(layout))
     yield from creation_findings(layout)
     yield from quota_findings(layout, {})
@@ -134,7 +138,11 @@ def _redundancy_findings(layout: Layout) -> Iterator[Finding]:
 def survey_findings(layout: Layout, survey: Survey) -> list[Finding]:
     needed = survey.needed - survey.sizes.get("/boot", 0) + len(layout.datasets) * own_room(layout)
     return [
-        *space_findings(needed, root_pool_room(layout)),
+        *(
+            fitting_findings(layout, needed, survey)
+            if layout.disks[0].is_shared
+            else space_findings(needed, root_pool_room(layout))
+        ),
         *quota_findings(layout, survey.sizes),
         *survey.findings,
     ]

@@ -23,6 +23,14 @@ FULL_PERCENT = 80
 def health_findings(report: HealthReport) -> tuple[Finding, ...]:
     found = [finding for pool in report.pools for finding in _pool_findings(report, pool)]
     found += [*boot_findings(report), *_backup_findings(report)]
+    found += [
+        warning(
+            "old-in-clear",
+            f"The old system is still on {disk}, where your files are not encrypted.",
+            f"{to_run('zinstall', 'reclaim', disk)} overwrites it.",
+        )
+        for disk in report.in_clear
+    ]
     return gravest_first([*found, *(f for disk in report.disks for f in _disk_findings(disk))])
 
 

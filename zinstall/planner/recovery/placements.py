@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from zinstall.model.disk import EFI_TYPES, BlockDevice, Disk
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.paths import is_within, is_within_any
 from zinstall.model.recovery import FoundDataset, Placement
 from zinstall.model.tables import FstabEntry
@@ -92,7 +93,13 @@ def placement(dataset: FoundDataset, place: str) -> Placement:
 
 
 def efi_partitions(disks: Sequence[Disk]) -> list[tuple[Disk, BlockDevice]]:
-    return [(d, part) for d in disks for part in d.children if part.partition_type in EFI_TYPES]
+    """On a disk that zinstall shares, the other one is the old system's, or Windows's."""
+
+    def on(disk: Disk) -> list[BlockDevice]:
+        found = [part for part in disk.children if part.partition_type in EFI_TYPES]
+        return [part for part in found if part.partition_label == f"{LABEL_PREFIX}efi"] or found
+
+    return [(disk, part) for disk in disks for part in on(disk)]
 
 
 def starts_this_machine(disk: Disk) -> bool:

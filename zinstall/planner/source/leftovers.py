@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from zinstall.model.disk import EFI_TYPES, BlockDevice
 from zinstall.model.journal import Journal, Private
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.leftovers import Kind, Leftover
 from zinstall.model.machine import Machine
 from zinstall.model.origin import Origin
@@ -100,9 +101,15 @@ def uuids_under(machine: Machine, device: BlockDevice) -> tuple[str, ...]:
     return tuple(sorted({layer.uuid for layer in layers if layer.uuid}))
 
 
+def _is_zinstalls(device: BlockDevice) -> bool:
+    """The new system can be on the old one's disk."""
+    is_volume = re.fullmatch(f"/dev/mapper/{LABEL_PREFIX}[0-9a-f]{{8}}", device.path)
+    return bool(is_volume) or (device.partition_label or "").startswith(LABEL_PREFIX)
+
+
 def _may_hold_files(device: BlockDevice) -> bool:
     """A guest's disk or a plain dm-crypt volume shows no signature."""
-    if device.children or device.partition_type in EFI_TYPES:
+    if device.children or device.partition_type in EFI_TYPES or _is_zinstalls(device):
         return False
     if device.filesystem:
         return device.filesystem not in _NOT_THE_OWNERS

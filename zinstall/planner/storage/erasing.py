@@ -79,8 +79,8 @@ def holds_old_system(disk: Disk | TargetDisk, known: Known) -> bool:
 
 
 def _old_disk_findings(job: Job, known: Known, consents: Collection[str]) -> Iterator[Finding]:
-    for disk in job.disks if job.erases else ():
-        if is_the_way_back(disk, known):
+    for disk in job.erased_disks:
+        if is_the_way_back(disk, known) or (job.workflow == "reclaim" and known.awaits_commit):
             yield blocker(
                 "uncommitted",
                 f"{disk.device} holds the old system, and the new one is not committed.",

@@ -52,6 +52,17 @@ def partitioned_disk(disks: tuple[Disk, ...], target: TargetDisk) -> Disk | None
     return found[0] if found else None
 
 
+def disk_with_table(disks: tuple[Disk, ...], target: TargetDisk, *ids: str | None) -> Disk:
+    """A disk that keeps its partition table, and so is known by the id of that."""
+    found = [d for d in disks if d.table_uuid and d.table_uuid in ids]
+    # A provider may have enlarged it since.
+    found = [d for d in found if (d.serial, d.wwn) == (target.serial, target.wwn)]
+    if len(found) != 1:
+        cause = "cannot be told apart from another" if found else "is gone, or has a new table"
+        raise Refused(f"The disk ({target.description}) {cause}, so it is not changed.")
+    return found[0]
+
+
 def confirmed_disk(
     disks: tuple[Disk, ...], target: TargetDisk, same_boot: bool, wiping_began: bool
 ) -> Disk:

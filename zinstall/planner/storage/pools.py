@@ -94,10 +94,11 @@ def fitted_to(pool: PoolPlan, disk: Disk, ashift: int) -> PoolPlan:
 
 def taken_pool_names(machine: Machine, targets: Sequence[Disk]) -> dict[str, str]:
     """Names that the boot, which imports by name, could confuse with ours, and where they are."""
+    erased = {device.path for disk in targets for device in disk.tree()}
     taken = {
         device.label: f"on {disk.path}"
         for disk, device in machine.devices()
-        if device.filesystem == "zfs_member" and device.label and disk not in targets
+        if device.filesystem == "zfs_member" and device.label and device.path not in erased
     }
     taken |= {pool.name: "imported at boot" for pool in machine.zfs.cached}
     return taken | {pool.name: "imported now" for pool in machine.zfs.imported}

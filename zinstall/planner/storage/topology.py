@@ -66,7 +66,7 @@ def find_disk(machine: Machine, name: str) -> Disk | Finding:
         return blocker(
             "not-a-disk",
             f"{name} is {kind} on {disk.path}, not a whole disk.",
-            "zinstall takes a whole disk and erases all of it.",
+            "Name the whole disk. To erase only a partition of it, add that to target.partitions.",
         )
     return disk
 

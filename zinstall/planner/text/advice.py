@@ -55,7 +55,8 @@ def single_disk_findings(
     machine: Machine, layout: Layout, mounts: Sequence[MountPlan]
 ) -> Iterator[Finding]:
     """The old disk is the one that people will attach, so say now what would come of that."""
-    own, target = _own_disks(machine), layout.disks[0]
+    target = layout.disks[0]
+    own = [disk for disk in _own_disks(machine) if disk.path != target.device]
     least = smallest_match(target)
     fitting = [d for d in own if d.size >= least and (d.logical_sector or 512) <= layout.block_size]
     advice = (

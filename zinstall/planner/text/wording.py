@@ -24,7 +24,6 @@ _ROLES = {
     "bpool": "boot pool",
     "swap": "swap",
     "rpool": "root pool",
-    "preserved": "left as it is",
 }
 _ENCRYPTED = {"none": "not encrypted", "native": "encrypted", "luks": "encrypted with LUKS"}
 TUNED = ("recordsize", "compression", "quota", "readonly")
@@ -100,6 +99,14 @@ RUN_WORDS: dict[Workflow, RunWords] = {
     "backup": RunWords(
         *("backup", "Backing up", "Backup onto"),
         *("The backup is finished.", "This system is intact."),
+    ),
+    "reclaim": RunWords(
+        *("reclaim", "Removing the old system", "Reclaiming"),
+        *("The old system is removed.", "The pools hold all that they did."),
+    ),
+    "grow": RunWords(
+        *("growth", "Growing the pool", "Growing onto"),
+        *("The pool has grown.", "The pools hold all that they did."),
     ),
 }
 
@@ -210,13 +217,22 @@ def next_steps(status: RunStatus) -> list[str]:
         if replaced := job.attachment.replaces:
             steps.append(printable(f"The disk that it replaces ({replaced.description}) can go."))
         return [*steps, "The boot order is unchanged. Check that the firmware tries this disk too."]
+    if job.workflow != "convert":
+        return [f"`zpool list {layout.root_pool.name}` shows the room that the pool has now."]
+    # A disk that is in use cannot be rehearsed.
+    is_shared = layout.disks[0].is_shared
     if status.journal.is_prepared:
-        return [*PREPARED_STEPS]
+        return [*PREPARED_STEPS[is_shared:]]
     if status.journal.is_switched:
         undo = "`zinstall commit --undo` goes back to the old system."
         return [undo, _old_disk_text(status.journal)]
-    steps = ["`zinstall rehearse` tries the new disk in a virtual machine first."]
-    if entry:
+    steps = ["`zinstall rehearse` tries the new disk in a virtual machine first."] * (not is_shared)
+    if is_shared and layout.firmware == "bios":
+        steps.append(
+            "`zinstall trial` has the old system's GRUB start the new one once, at the next boot. "
+            "There, `zinstall commit` makes that the rule."
+        )
+    elif entry:
         steps.append(
             "The boot order is unchanged. `zinstall trial` starts the new system once, at the "
             f'next boot. There, `zinstall commit` puts "{layout.firmware_label}" first.'
@@ -240,7 +256,11 @@ def next_steps(status: RunStatus) -> list[str]:
 
 def _old_disk_text(journal: Journal) -> str:
     left = [name for leftover in left_on_old_disks(journal) for name in leftover.names]
-    text = "The old disk still boots. Keep it until you are sure of the new one"
+    text = (
+        "The old system still boots. `zinstall reclaim` removes it once you are sure of the new one"
+        if journal.layout.disks[0].is_shared
+        else "The old disk still boots. Keep it until you are sure of the new one"
+    )
     return f"{text}, which has no copy of {some_of(left, 4)}." if left else f"{text}."
 
 

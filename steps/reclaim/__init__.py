@@ -1,0 +1,1 @@
+"""On a converted system: removing the old one, and growing the pool."""

@@ -1,0 +1,1 @@
+"""Making room on a disk that stays in use, and giving it back."""

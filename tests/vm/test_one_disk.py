@@ -1,0 +1,150 @@
+"""Machines with no spare disk."""
+
+import subprocess
+
+import pytest
+
+from tests.lab import flavours
+from tests.vm import checks
+from tests.vm.one_disk import DISK, LOG, MIB, RECLAIM, OneDisk, command
+
+pytestmark = pytest.mark.vm
+OTHERS = "cd /dev/disk/by-id; md5sum virtio-OLD-part[236]; efibootmgr | grep Windows"
+PLAIN_TEXT = "ledger of the orchard, never to be read in the clear"
+
+
+def cut_the_staging(machine):
+    machine.until_the_reboot(f"{machine.converting()} --prepare")
+    machine.cut_the_boot_after("Shrinking the filesystem", 6, 2 * MIB)
+    machine.boot_old()
+    machine.assert_whole()
+    assert machine.run(LOG, expect=1)
+    assert machine.table() == machine.first_table
+
+
+def cut_the_merge(machine):
+    machine.until_the_reboot(machine.resume)
+    machine.cut_the_boot_after("Writing the smaller filesystem", 6, 4 * MIB)
+    machine.boot_old()
+    log = machine.run(LOG).output
+    assert (log.startswith("Writing the smaller"), "is shrunk" in log) == (True, True), log
+    machine.assert_whole()
+
+
+def cut_the_table_change(machine):
+    machine.cut_at(machine.resume, command("partition", "partx --add"))
+    machine.boot_old()
+    machine.assert_whole()
+    machine.run(machine.resume)
+
+
+def cut_the_reclaim(machine):
+    resilvering = {"node": "pools", "kind": "node", "state": "done"}
+    machine.guest.slow_down(machine.disk, bps_wr=60 * MIB)
+    machine.cut_at(RECLAIM, resilvering)
+    machine.boot_new()
+    machine.assert_whole()
+    assert checks.node_states(machine.guest)["resilver"] != "done"
+    machine.cut_at(machine.resume, command("grow", "zpool online -e"))
+    machine.boot_new()
+    machine.assert_whole()
+    machine.run(machine.resume)
+
+
+def grow(machine):
+    machine.guest.power_off()
+    machine.bench.enlarge(machine.disk, "16G")
+    machine.boot_new()
+    machine.run("zinstall grow")
+    machine.assert_fills_the_disk()
+    assert "no unallocated space" in machine.run("zinstall grow", expect=3).output
+
+
+def test_one_disk_in_the_default_layout_through_power_cuts(make_bench):
+    machine = OneDisk(make_bench(flavours.DEFAULT_LAYOUT), volatile=True)
+    cut_the_staging(machine)
+    cut_the_merge(machine)
+    cut_the_table_change(machine)
+    machine.switch()
+    cut_the_reclaim(machine)
+    machine.assert_fills_the_disk()
+    grow(machine)
+    machine.assert_on_zfs_alone()
+
+
+def test_one_disk_with_encrypted_lvm(make_bench):
+    machine = OneDisk(make_bench(flavours.LUKS_LAYOUT), "native")
+    machine.shrink("--prepare")
+    machine.run(machine.resume)
+    machine.switch()
+    machine.reclaim()
+    machine.assert_on_zfs_alone()
+
+
+def abort_gives_the_room_back(machine):
+    size = machine.guest.output("df --output=size /")
+    machine.run(f"{machine.converting()} --until partition")
+    assert machine.guest.output("df --output=size /") != size
+    machine.run("zinstall abort")
+    assert (machine.table(), machine.guest.output("df --output=size /")) == (
+        machine.first_table,
+        size,
+    )
+
+
+def is_in_the_clear(machine):
+    raw = machine.disk.path.with_suffix(".raw")
+    subprocess.run(["qemu-img", "convert", "-U", "-O", "raw", machine.disk.path, raw], check=True)
+    found = subprocess.run(["grep", "-qaF", PLAIN_TEXT, raw], check=False).returncode == 0
+    raw.unlink()
+    return found
+
+
+def test_one_disk_with_btrfs_onto_luks(make_bench):
+    machine = OneDisk(make_bench(flavours.BTRFS_LAYOUT), "luks")
+    machine.run(f"echo '{PLAIN_TEXT}' >/root/orchard; sync")
+    abort_gives_the_room_back(machine)
+    machine.run(machine.converting())
+    machine.try_and_commit()
+    assert "old-in-clear" in machine.health_codes()
+    machine.reclaim()
+    machine.assert_on_zfs_alone()
+    assert "old-in-clear" not in machine.health_codes()
+    assert machine.guest.output("cat /root/orchard") == PLAIN_TEXT
+    machine.guest.power_off()
+    assert not is_in_the_clear(machine)
+
+
+def test_one_disk_with_an_mbr(make_bench):
+    machine = OneDisk(make_bench(flavours.MBR_LAYOUT))
+    machine.shrink("--prepare")
+    machine.run(machine.resume)
+    machine.switch()
+    machine.reclaim()
+    machine.assert_on_zfs_alone()
+
+
+def test_one_disk_beside_windows(make_bench):
+    machine = OneDisk(make_bench(flavours.DUAL_BOOT))
+    before = machine.guest.output(OTHERS)
+    asked = machine.run(machine.converting(space="free", has_backup=None), expect=4)
+    assert ("Do you have a backup" in " ".join(asked.output.split()), machine.table()) == (
+        True,
+        machine.first_table,
+    )
+    machine.run("zinstall resume --answer no")
+    assert checks.journal(machine.guest)["layout"]["room"]["has_backup"] is False
+    machine.try_and_commit()
+    assert machine.guest.output(OTHERS) == before
+    machine.reclaim()
+    machine.guest.power_off()
+    machine.boot_new()
+    machine.assert_whole()
+    assert machine.guest.output(OTHERS) == before
+    labels = [row["partlabel"] for row in machine.table()]
+    assert labels == [None] * 3 + [f"zinstall-{r}" for r in ("efi", "bpool", "swap", "rpool")] + [
+        None
+    ]
+    loader = f"mount -m -o ro {DISK}-part1 /mnt/efi; cat /mnt/efi/EFI/Microsoft/Boot/bootmgfw.efi"
+    assert machine.guest.output(loader) == "not a real loader"
+    assert machine.guest.output("efibootmgr | grep -ci debian") == "1"
