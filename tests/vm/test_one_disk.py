@@ -24,7 +24,7 @@ def cut_the_staging(machine):
 
 def cut_the_merge(machine):
     machine.until_the_reboot(machine.resume)
-    machine.cut_the_boot_after("Writing the smaller filesystem", 6, 4 * MIB)
+    machine.cut_the_boot_after("Writing the smaller filesystem", 5, 3 * MIB)
     machine.boot_old()
     log = machine.run(LOG).output
     assert (log.startswith("Writing the smaller"), "is shrunk" in log) == (True, True), log

@@ -10,7 +10,7 @@ partition() {
 scatter_files() {
     for number in $(seq 24); do
         folder=$(mktemp -d /target/scattered.XXXXXX)
-        head -c 2M /dev/urandom > "$folder/noise"
+        head -c 5M /dev/urandom > "$folder/noise"
         echo "$number" > "$folder/number"
     done
     mv /target/scattered.* /target/srv/
