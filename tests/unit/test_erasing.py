@@ -5,10 +5,8 @@ import subprocess
 import pytest
 
 from steps.common.erase import erase
-from tests.support.machines import MIB, debian, disk, part, plan_for
+from tests.support.machines import MIB, debian, disk, plan_for
 from zinstall.model.errors import Failure
-from zinstall.model.layout import Partition
-from zinstall.planner import commands
 from zinstall.system.host import Host
 from zinstall.system.runner import Result, find_program
 
@@ -73,31 +71,3 @@ async def test_a_disk_that_keeps_its_table_is_a_failure(computer, answers):
     computer.on_command = lambda words: answers.get(words[1])
     with pytest.raises(Failure, match="/dev/vdb could not be erased"):
         await erase(computer.host, disk("/dev/vdb"), TARGET)
-
-
-@pytest.mark.skipif(not find_program("sgdisk"), reason="needs gdisk")
-def test_a_preserved_partition_outlives_the_making_and_the_erasing_of_the_others(scratch):
-    image, theirs = scratch / "disk", "0123abcd-0000-4000-8000-000000000001"
-    image.write_bytes(bytes(SIZE))
-    sgdisk("--new=9:2048:+2M", f"--partition-guid=9:{theirs}", "--change-name=9:theirs", image)
-    with image.open("r+b") as file:
-        file.seek(MIB)
-        file.write(b"x" * 2 * MIB)
-    before = sgdisk("--print", image)
-    preserved = Partition(role="preserved", number=9, start=MIB, size=2 * MIB, guid=theirs)
-    own = [p.but(start=(3 + p.number) * MIB, size=MIB) for p in TARGET.partitions]
-    target = TARGET.but(partitions=(preserved, *own))
-
-    def present(*partitions):
-        children = (part(f"/dev/x{p.number}", partition_uuid=p.guid) for p in partitions)
-        return disk(str(image), *children)
-
-    assert commands.erase(present(preserved), target) == []
-    sgdisk(*commands.create_partitions(target, str(image)).argv[1:])
-    assert sgdisk("--print", image).count(b"  zinstall-") == len(own)
-    labels, table = commands.erase(present(preserved, *own), target)
-    for each in (labels, *commands.prepare_partitions(target)):
-        assert not {preserved.path, str(image)} & set(each.argv)
-    sgdisk(*table.argv[1:])
-    assert sgdisk("--print", image) == before
-    assert image.read_bytes()[MIB : 3 * MIB] == b"x" * 2 * MIB

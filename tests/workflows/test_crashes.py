@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from steps.convert.nodes import NODES
+from steps.workflows import WORKFLOWS
 from tests.support.fakes.computer import Computer
 from tests.support.fakes.control import FakeControl
+from tests.support.machines import debian, plan_for
 
 # A command in the middle of each node's work.
 INSIDE = {
@@ -26,7 +27,7 @@ INSIDE = {
     "snapshot": "bpool@install",
     "export": "export",
 }
-NAMES = [node.name for node in NODES]
+NAMES = [node.name for node in WORKFLOWS["convert"].nodes_for(plan_for(debian()).job)]
 _uninterrupted = {}
 
 

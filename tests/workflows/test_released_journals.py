@@ -43,7 +43,8 @@ def finish(request, monkeypatch):
     async def finish(control, name, begin, **secrets):
         added = [Novel()] * (request.param == "with a node added")
         nodes = WORKFLOWS[name].nodes
-        monkeypatch.setattr(f"steps.{name}.nodes.NODES", (*nodes[:3], *added, *nodes[3:]))
+        place = [node.name for node in nodes].index("pools")
+        monkeypatch.setattr(f"steps.{name}.nodes.NODES", (*nodes[:place], *added, *nodes[place:]))
         for node, journal in zip(FIRST_STEPS[name], released(name), strict=True):
             control.crash_at(node, "after")
             assert (await begin()).outcome == "interrupted"
@@ -52,7 +53,8 @@ def finish(request, monkeypatch):
             begin = partial(control.go_on, **secrets)
         end = await begin()
         assert end.outcome == "done", end.text
-        assert control.states() == {node.name: "done" for node in WORKFLOWS[name].nodes}
+        nodes = WORKFLOWS[name].nodes_for(control.state.load().job)
+        assert control.states() == {node.name: "done" for node in nodes}
         assert ("The new node has run." in control.state.events_path.read_text()) == bool(added)
 
     return finish

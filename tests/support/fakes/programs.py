@@ -87,6 +87,10 @@ class Programs(Devices):
     def lsblk(self, *_):
         return self.computer.listing()
 
+    def lvm(self, verb, *_):
+        assert verb == "pvs"
+        return json.dumps({"report": [{"pv": []}]})
+
     def dpkg_query(self, *_):
         return "".join(f"installed {name} 2.12\n" for name in self.computer.packages)
 
