@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from steps.attach.nodes import NODES
-from steps.common import members
 from tests.support.fakes.computer import KERNEL, Computer
 from tests.support.fakes.control import FakeControl
 from tests.support.fakes.conversions import converted_once
@@ -39,7 +38,7 @@ _uninterrupted = {}
 
 @pytest.fixture
 def boot(computer, monkeypatch):
-    monkeypatch.setattr(members, "POLL_SECONDS", 0)
+    monkeypatch.setattr("steps.common.members.POLL_SECONDS", 0)
 
     async def boot(encryption="luks", degraded=False, on=computer):
         on.become(await converted(encryption, degraded))
