@@ -1,5 +1,7 @@
 # Written by zinstall, for the kernel argument boot=zinstall-shrink. The shrink comes after LUKS
 # is opened, and before anything looks for the root filesystem.
+. /scripts/local
+
 mount_top() {
     local_top
     case " $(cat /proc/cmdline) " in

@@ -55,6 +55,8 @@ keep_newer() {
 # Until a reclaim, the boot code of a shared disk is the old system's, whose GRUB loads this image.
 install_for_bios() {
     if [ -f "$folder{{image}}" ] && ! lsblk -nro PARTLABEL "$1" | grep -qx zinstall-bios; then
+        # A reclaim has put the image where only it can renew it, and the modules have to match.
+        [ ! -f "$folder{{image}}.placed" ] || return 0
         grub-install --target=i386-pc --no-bootsector "$1" &&
             cp /boot/grub/i386-pc/core.img "$folder{{image}}"
     else

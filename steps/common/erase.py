@@ -1,8 +1,20 @@
+from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure
 from zinstall.model.layout import TargetDisk
 from zinstall.planner import commands
 from zinstall.system.host import Host
+
+# int 18h, on which a BIOS tries its next disk, and a halt. Mere zeros it would run, and hang.
+_NEXT_DISK = bytes.fromhex("cd18 f4 ebfd").ljust(commands.BOOT_CODE_BYTES, b"\0")
+
+
+def writing_boot_code(disk: Disk) -> Command:
+    return command("dd", f"of={disk.path}", "conv=notrunc,fsync", "status=none")
+
+
+async def send_bios_onwards(host: Host, disk: Disk) -> None:
+    await host.runner.run(writing_boot_code(disk), stdin=_NEXT_DISK)
 
 
 async def erase(host: Host, disk: Disk, target: TargetDisk) -> None:

@@ -1,29 +1,29 @@
 """Ending a run: the machine as it was, and a target that keeps its data but does not boot."""
 
 from steps.boot.handover import cancel_trial
+from steps.common.erase import send_bios_onwards
 from steps.common.target import Target
 from steps.common.watch import require_live_pools
+from steps.common.workflow import Aborting
 from steps.convert import journal_copies
 from steps.convert.run import require_source
 from steps.convert.services import start_services
 from steps.convert.switch.old_system import restore_old_system
+from steps.room.giving_back import give_back
 from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.disk import Disk
+from zinstall.model.job import room_of
 from zinstall.model.journal import Journal
 from zinstall.model.layout import TargetDisk
-from zinstall.model.text import Say
-from zinstall.planner.commands import BOOT_CODE_BYTES
 from zinstall.probe.machine import probe_machine
 from zinstall.system import block, efi
 from zinstall.system.host import Host
 
-# int 18h, on which a BIOS tries its next disk, and a halt. Mere zeros it would run, and hang.
-_NEXT_DISK = bytes.fromhex("cd18 f4 ebfd")
 
-
-async def abort(state: State, journal: Journal, say: Say) -> None:
+async def abort(state: State, journal: Journal, asked: Aborting) -> None:
     """Every part is safe to repeat. Services come first, since the rest can fail on a dead disk."""
+    say = asked.say
     host, target = state.host, Target(state.host, journal.layout, journal.job.disks)
     require_source(await probe_machine(host, quick=True), journal.job)
     were_stopped = journal.services_stopped(host.boot_id)
@@ -49,7 +49,9 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
         await target.adopt_imported(journal.pool_guids)
         await target.release()
         say("The target's pools are exported and nothing of it is mounted.")
-    if disks and not journal.layout.disks[0].is_shared:
+    if room_of(journal.job):
+        await give_back(host, journal, asked.source_passphrases, say)
+    elif disks:
         if not journal.node("boot").attempts:
             # It can never have booted, so a new run may take the disk without a second warning.
             for plan, disk in disks.items():
@@ -66,8 +68,7 @@ async def abort(state: State, journal: Journal, say: Say) -> None:
 async def _disable_booting(host: Host, aborted: Journal, disks: dict[TargetDisk, Disk]) -> None:
     """The copy ages from now on, and firmware finds a loader without any entry."""
     for disk in disks.values():
-        stub = ("dd", f"of={disk.path}", "conv=notrunc,fsync", "status=none")
-        await host.runner.run(command(*stub), stdin=_NEXT_DISK.ljust(BOOT_CODE_BYTES, b"\0"))
+        await send_bios_onwards(host, disk)
     await block.settle(host)
     formatted = tuple(
         plan

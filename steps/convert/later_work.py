@@ -9,7 +9,7 @@ from zinstall.model.layout import Layout
 from zinstall.model.paths import STATE_FOLDER, TARGET_ROOT, is_within
 from zinstall.model.text import some_of
 from zinstall.probe.machine import probe_machine
-from zinstall.system import zfs
+from zinstall.system import block, zfs
 from zinstall.system.host import Host
 from zinstall.system.zfs_diff import Change, changes_since
 
@@ -37,6 +37,9 @@ def changes_text(changes: list[Change]) -> str:
 async def refuse_wiping_work(host: Host, journal: Journal) -> None:
     if not journal.node("boot").attempts:
         return
+    disk = journal.layout.disks[0]
+    if disk.is_shared and "TYPE" not in await block.signature(host, disk.partition("rpool").path):
+        return  # an earlier abort has come this far
     require_source(await probe_machine(host, quick=True), journal.job)
     require_live_pools(host, journal)
     target = Target(host, journal.layout, journal.job.disks)

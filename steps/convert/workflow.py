@@ -39,16 +39,13 @@ class Convert(SystemWorkflow):
         from steps.common.wipe import wipe
         from steps.convert.abort import abort
         from steps.convert.later_work import refuse_wiping_work
-        from steps.room.giving_back import give_back
 
         # The room of a shared disk is given back, which wipes the copy.
         is_shared = room_of(journal.job) is not None
         if (asked.wipe or is_shared) and asked.even_if_used:
             journal = journal.with_consent("even-if-booted")
-        elif asked.wipe or (is_shared and not journal.aborted):
+        elif asked.wipe or is_shared:
             await refuse_wiping_work(state.host, journal)
-        await abort(state, journal, asked.say)
-        if is_shared:
-            await give_back(state.host, journal, asked.source_passphrases, asked.say)
-        elif asked.wipe:
+        await abort(state, journal, asked)
+        if asked.wipe and not is_shared:
             await wipe(state.host, journal.job, asked.say)

@@ -148,6 +148,8 @@ async def _prepare(store: Store, name: str, say: Say) -> None:
             tree.write(path, now.read(path))
         if layout.disks[0].partition("efi").guid not in (fstab := tree.read("/etc/fstab")):
             tree.write("/etc/fstab", tables.with_own_mounts(fstab, layout))
+            if crypttab := tree.read("/etc/crypttab"):
+                tree.write("/etc/crypttab", tables.with_own_volumes(crypttab, layout))
         tree.remove(loaders.ROOT_DROP_IN)
         if not awaits_commit(now):
             tree.remove(boot_modes.NOTICE)

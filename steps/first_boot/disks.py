@@ -22,6 +22,11 @@ def require_exported(journal: Journal) -> None:
 
 async def disks_of_run(host: Host, journal: Journal) -> tuple[RehearsedDisk, ...]:
     require_exported(journal)
+    if journal.layout.disks[0].is_shared:
+        raise Refused(
+            "A disk that is shared cannot be rehearsed. `zinstall trial` and `zinstall switch` "
+            "try the new system once, and fall back to this one."
+        )
     disks = (await Target(host, journal.layout, journal.job.disks).disks()).values()
     return tuple([await _idle(host, disk) for disk in disks])
 

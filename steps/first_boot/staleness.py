@@ -16,7 +16,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import STATE_FOLDER, is_within_any
 from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import some_of
-from zinstall.planner.source.leftovers import grouped, old_stacks, unseen_system
+from zinstall.planner.source.leftovers import grouped, old_stacks, source_stacks, unseen_system
 from zinstall.planner.source.mounts import omitted_paths
 from zinstall.planner.source.volumes import plan_volumes, source_views
 from zinstall.probe.machine import probe_machine
@@ -89,6 +89,8 @@ class OldSystem:
     def __init__(self, state: State, system: SystemRecord, last: Journal | None) -> None:
         self._state, self._system = state, system
         self._journal = last if last and last.pool_guids == system.pool_guids else None
+        self._sources = system.sources
+        """The first release did not record them, so a check finds them."""
 
     async def check(
         self, machine: Machine, passphrases: Sequence[SecretStr]
@@ -109,6 +111,9 @@ class OldSystem:
                     return LeftBehind(), [_unseen("The conversion's journal is gone.")]
                 inventories = old.tree.path(f"{STATE_FOLDER}/{state.inventories.name}")
                 left, unseen = await _look(old, journal, inventories if own else None)
+                if not stacks:
+                    found = source_stacks(await probe_machine(state.host, True, old), origin)
+                    self._sources = {place: uuids for place, uuids in found.items() if uuids}
         except SourceLocked:
             message = "The old disk is locked, and may have changed since it was copied."
             advice = "Type its passphrase, or give --source-passphrase-file."
@@ -135,10 +140,11 @@ class OldSystem:
 
     def note(self, left: LeftBehind, is_unseen: bool, consent: str | None = None) -> None:
         """Puts what a check found on record, for every later erase."""
-        system, journal = self._system, self._journal
+        system, journal = self._system.but(sources=self._sources), self._journal
         if journal:
             if private := journal.private:
-                journal = journal.but(private=private.but(is_old_system_unseen=is_unseen))
+                private = private.but(is_old_system_unseen=is_unseen, sources=self._sources)
+                journal = journal.but(private=private)
             journal = with_left_behind(journal, left)
             self._state.save(journal.with_consent(consent) if consent else journal)
             system = described_by(journal)

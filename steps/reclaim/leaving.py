@@ -18,6 +18,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
 from zinstall.model.job import ReclaimJob
 from zinstall.model.plan import Plan
+from zinstall.model.sizes import MIB
 from zinstall.planner import commands
 from zinstall.system import block, efi, systemd
 
@@ -65,6 +66,11 @@ class Detach(MovingNode):
             await run.execute(zfs_commands.sync(layout.boot_pool.name))
 
 
+def _zeroing_the_gap(job: ReclaimJob, device: str) -> Command:
+    """The place that was kept for a BIOS partition."""
+    return zeroing(device, job.reclaiming.disk.partition("efi").start - MIB, MIB)
+
+
 class Release(MovingNode):
     name = "release"
     title = "Remove them"
@@ -75,6 +81,8 @@ class Release(MovingNode):
         yield commands.clear_labels(*paths)
         for path in paths if job.reclaiming.overwrites_tail else ():
             yield from (zeroing(path, "OFFSET", "LENGTH"), discarding(path))
+        if job.reclaiming.overwrites_tail and not job.reclaiming.disk.owns_boot_code:
+            yield _zeroing_the_gap(job, plan.erased[0].path)
         yield from TELLING_THE_KERNEL
         yield from FOR_ENVIRONMENTS if job.layout.has_environments else ()
 
@@ -91,6 +99,8 @@ class Release(MovingNode):
         for part in present if run.job.reclaiming.overwrites_tail else ():
             await block.settle(host)
             await overwrite(run, part.path, part.start, part.size)
+        if run.job.reclaiming.overwrites_tail and not tail.owns_boot_code:
+            await run.execute(_zeroing_the_gap(run.job, (await run.disk()).path))
         guids = [part.guid for part in tail.partitions]
         await change_table(host, await run.disk(), lambda table: table.drop(*guids))
         if run.layout.has_environments:

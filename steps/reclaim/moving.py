@@ -1,11 +1,14 @@
 """The nodes that mirror the pools onto partitions in the old system's place."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from steps.attach.tables import update_tables
 from steps.boot import initramfs
 from steps.boot.audit import grub_faults
+from steps.boot.chain import own_chain
 from steps.boot.image_keys import hidden_keys
+from steps.boot.kernels import kernel_faults
 from steps.boot.new_disks import bootable_commands, make_bootable
 from steps.common import luks
 from steps.common.members import await_resilver, member_on, scrub
@@ -17,6 +20,7 @@ from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.job import Job, ReclaimJob
 from zinstall.model.layout import PoolPlan
+from zinstall.model.paths import RUNTIME_FOLDER
 from zinstall.model.plan import Plan
 from zinstall.model.sizes import MIB
 from zinstall.planner import commands
@@ -25,12 +29,17 @@ from zinstall.system import block, efi
 
 # ZFS keeps its labels within this much of a member's start and end.
 _BEFORE_THE_DATA, _AFTER_THE_DATA = 4, 1
+_HEADER = f"{RUNTIME_FOLDER}/luks-header"
 
 
 async def build_images(run: Reclaim) -> None:
     keys = await hidden_keys(run.new_system, run.layout.initramfs)
     for kernel in (kernel for kernel in run.machine.kernels if kernel.has_zfs):
         await initramfs.build(run, kernel, keys)
+    chain = own_chain(run.new_system, run.machine, run.layout, run.journal.boot_guid, {})
+    found = await kernel_faults(replace(chain, follows_menu=True), only_started=True)
+    if faults := [fault.message for fault in found]:
+        raise Failure("\n".join(["The system would not boot from the new partitions.", *faults]))
 
 
 class Partition(MovingNode):
@@ -47,6 +56,18 @@ class Partition(MovingNode):
         await run.execute(*commands.prepare_partitions(front))
 
 
+def _copying_header(job: ReclaimJob) -> list[Command]:
+    """With every key slot and token. By way of a file, so that no two volumes share a UUID."""
+    old, new = (disk.partition("rpool") for disk in (job.reclaiming.disk, job.disks[0]))
+    file, cryptsetup = f"--header-backup-file={_HEADER}", ("cryptsetup", "--batch-mode")
+    return [
+        command(*cryptsetup, "luksHeaderBackup", file, old.path),
+        command(*cryptsetup, "luksUUID", f"--uuid={new.guid}", _HEADER),
+        commands.clear_labels(new.path),
+        command(*cryptsetup, "luksHeaderRestore", file, new.path),
+    ]
+
+
 class Encrypt(MovingNode):
     name = "encrypt"
     title = "Set up LUKS there"
@@ -55,7 +76,8 @@ class Encrypt(MovingNode):
         return super().applies(job) and job.layout.luks
 
     def commands(self, job: ReclaimJob, plan: Plan) -> Iterable[Command]:
-        return (*luks.creating_commands(job), *initramfs.building_commands(job.layout, plan, None))
+        yield from (*_copying_header(job), commands.open_luks(job.layout, job.disks[0]))
+        yield from initramfs.building_commands(job.layout, plan, None)
 
     async def is_present(self, run: Reclaim) -> bool:
         await luks.unlock(run.host, run.job, run.passphrase)
@@ -63,7 +85,15 @@ class Encrypt(MovingNode):
 
     async def perform(self, run: Reclaim) -> None:
         """The initramfs learns to unlock it before the pool depends on it."""
-        await luks.create(run.host, run.job, run.passphrase)
+        header = run.host.path(_HEADER)
+        await luks.close(run.host, run.layout, run.job.disks)
+        header.unlink(missing_ok=True)
+        try:
+            await run.execute(*_copying_header(run.job))
+        finally:
+            header.unlink(missing_ok=True)
+        await block.settle(run.host)
+        await luks.unlock(run.host, run.job, run.passphrase)
         before = run.job.layout_before
         await update_tables(run.host, before, unlocking=(*before.disks, run.front))
         await build_images(run)

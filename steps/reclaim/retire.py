@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 
-from steps.common.erase import erase
+from steps.boot.loaders import has_boot_code
+from steps.common.erase import erase, send_bios_onwards, writing_boot_code
 from steps.common.partition import close_layers
 from steps.common.run import DiskNode
 from steps.reclaim.overwriting import discarding, overwrite, zeroing
@@ -26,6 +27,7 @@ class Retire(DiskNode[Reclaim]):
         (disk,), reclaiming = plan.erased, job.reclaiming
         if reclaiming.old_efi and job.layout.firmware == "uefi":
             yield efi.removing_command("ENTRY_OF_THE_OLD_SYSTEM")
+        yield from [writing_boot_code(disk)] * _loses_its_grub(job)
         going = _going(job, disk)
         yield from map(block.closing_command, block.layers_of(only(disk, going)))
         if going:
@@ -39,6 +41,9 @@ class Retire(DiskNode[Reclaim]):
         disk = await self._confirmed(run)
         going = _going(job, disk)
         await close_layers(run, disk if job.reclaiming.takes_all else only(disk, going))
+        if _loses_its_grub(job) and has_boot_code(host, disk):
+            await send_bios_onwards(host, disk)
+            await block.settle(host)
         for guid in job.reclaiming.old_efi:
             await efi.remove_entries_on(host, guid, job.layout.loader_folders - {"BOOT"})
         if going:
@@ -75,6 +80,12 @@ class Retire(DiskNode[Reclaim]):
         if reasons := partition_obstacles(machine, disk, parts, is_old_system=True):
             raise Refused(f"The old system is no longer free: it {' and '.join(reasons)}.")
         return disk
+
+
+def _loses_its_grub(job: ReclaimJob) -> bool:
+    """Without its /boot, that would stop at a prompt, and the BIOS never reach the new disk."""
+    is_old_systems = job.reclaiming.takes_all or job.origin.has_handover_menu
+    return job.layout.firmware == "bios" and job.home is None and is_old_systems
 
 
 def _going(job: ReclaimJob, disk: Disk) -> list[BlockDevice]:

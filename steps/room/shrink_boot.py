@@ -31,6 +31,7 @@ _WORKSHOP, _TOOLS = f"{STATE_FOLDER}/shrink", "/usr/lib/zinstall"
 _PROGRAMS = ("mkinitramfs", "dmsetup", "dumpe2fs", "e2fsck", "resize2fs", "awk")
 _MAP_BYTES, _ADDED_BYTES = MIB, 6 * MIB
 _NOT_PASSED_ON = re.compile(r"(BOOT_IMAGE|initrd|boot|zinstall\.\w+|systemd\.mask)=")
+_ARMED = "zinstall.shrink=armed panic=15"
 # Cloud images would grow the filesystem again in the same boot.
 _NO_GROWING = ("systemd.mask=systemd-growfs-root.service", "systemd.mask=systemd-growfs@-.service")
 _FOR_CLOUD_INIT = "/etc/cloud/cloud.cfg.d/99-zinstall-shrink.cfg"
@@ -145,7 +146,7 @@ async def _build(host: Host, kernel: str, shrink: Shrink, device: BlockDevice, a
 
 
 async def _menu(host: Host, machine: Machine, shrink: Shrink, area: Area) -> str:
-    words = re.findall(r'(?:"[^"]*"|\S)+', host.read("/proc/cmdline"))
+    words = re.findall(r'(?:"[^"]*"|\S)+', host.read("/proc/cmdline").replace(_ARMED, ""))
     kept = (word.replace('"', "") for word in words if not _NOT_PASSED_ON.match(word))
     is_first = machine.firmware == "bios" and shrink.boot_area != "boot"
     onwards = await old_grub.finding_its_folder(host) if is_first else ""
@@ -153,6 +154,7 @@ async def _menu(host: Host, machine: Machine, shrink: Shrink, area: Area) -> str
         "zinstall-shrink.cfg",
         module="fat" if area.filesystem == "vfat" else "ext2",
         area_uuid=area.uuid,
+        armed=_ARMED,
         folder=area.inside,
         arguments=shlex.join((*_NO_GROWING, *kept)),
         otherwise=onwards and f'{onwards}configfile "$prefix/grub.cfg"',

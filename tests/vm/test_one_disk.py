@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.lab import flavours
-from tests.vm import checks
+from tests.vm import checks, switching
 from tests.vm.one_disk import DISK, LOG, MIB, RECLAIM, OneDisk, command
 
 pytestmark = pytest.mark.vm
@@ -148,3 +148,18 @@ def test_one_disk_beside_windows(make_bench):
     loader = f"mount -m -o ro {DISK}-part1 /mnt/efi; cat /mnt/efi/EFI/Microsoft/Boot/bootmgfw.efi"
     assert machine.guest.output(loader) == "not a real loader"
     assert machine.guest.output("efibootmgr | grep -ci debian") == "1"
+
+
+def test_retiring_the_old_disk_under_a_bios(make_bench):
+    bench = make_bench(flavours.MBR_LAYOUT)
+    guest = bench.boot(bench.old, bench.new)
+    convert = checks.write_answers(guest, bench.new.by_id, pool={"compression": "lz4"})
+    guest.run(f"{convert} --prepare")
+    switching.switch(guest)
+    guest = bench.boot(bench.old, bench.new)
+    guest.run(f"mount -m {DISK}-part1 /mnt/old; echo late >/mnt/old/srv/late; umount /mnt/old")
+    assert "/srv/late" in guest.run(RECLAIM, expect=3).output
+    guest.run(f"{RECLAIM} --erase-uncopied")
+    assert guest.output(f"wipefs {DISK}") == ""
+    guest.power_off()
+    checks.assert_new_system(bench.boot(bench.new, bench.old))

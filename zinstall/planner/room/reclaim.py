@@ -72,6 +72,7 @@ def plan_reclaim(
     in_clear = [
         part for part in with_files if layout.encrypted and part.filesystem != "crypto_LUKS"
     ]
+    was_encrypted = any(part.filesystem == "crypto_LUKS" for part in going)
     with_loaders = (p for p in disk.partitions if efi_use.get(p.path, (False,))[0])
     job = ReclaimJob(
         layout=layout.with_disk(own, home) if own and home else layout,
@@ -84,9 +85,7 @@ def plan_reclaim(
             going=tuple(map(Place.of, going)),
             overwritten=tuple(map(Place.of, in_clear)),
             overwrites_disk=is_bare and layout.encrypted and disk.filesystem != "crypto_LUKS",
-            overwrites_tail=any(
-                system.origin.source_uuid == d.uuid for p in in_clear for d in p.tree()
-            ),
+            overwrites_tail=bool(own) and layout.encrypted and not was_encrypted,
             old_efi=tuple(p.partition_uuid or "" for p in with_loaders if disk.table == "gpt"),
             members={role: m.guid for role, m in members[own].items()} if own and moves else {},
         ),
@@ -173,6 +172,9 @@ def _findings(
         size = size_text(sum(place.size for place in job.reclaiming.overwritten))
         message = f"{size} is overwritten, since it holds in the clear what the pool encrypts."
         yield note("overwriting", message)
+    if job.moves and job.layout.luks and job.layout.has_environments:
+        message = "The pool gets a new LUKS volume, which the saved states cannot open."
+        yield warning("states-outgrown", message, "They keep their files, but no longer boot.")
     if job.home:
         now, then = (each.partition("rpool").size for each in (job.reclaiming.disk, job.home))
         if then > now:
@@ -182,4 +184,4 @@ def _findings(
             yield warning("no-growth", message, "It stays unallocated.")
     elif job.layout.firmware == "bios":
         message = f"The BIOS will no longer find GRUB on {disk.path}."
-        yield warning("bios-order", message, "Check that its set-up tries the new disk too.")
+        yield warning("bios-order", message, "In its set-up, put the new disk first.")
