@@ -32,6 +32,7 @@ FIRST_STEPS: dict[Workflow, tuple[str, ...]] = {
     "reclaim": ("loader", "retire"),
     "grow": ("grow",),
 }
+_CHECKS = ("prerequisites", "loader")
 # Questions that belong to no node, and that a request answers with a field of its own.
 PASSPHRASE, SOURCE_PASSPHRASE, BOOTED = "passphrase", "source-passphrase", "booted"
 REBOOT = "reboot"
@@ -169,7 +170,7 @@ class Journal(NodeJournal):
 
     @property
     def touched_disks(self) -> bool:
-        return any(record.attempts for record in self.nodes if record.name != "prerequisites")
+        return any(record.attempts for record in self.nodes if record.name not in _CHECKS)
 
     def has_begun(self, name: str) -> bool:
         return any(record.attempts for record in self.nodes if record.name == name)

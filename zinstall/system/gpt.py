@@ -19,6 +19,8 @@ _HEADER = struct.Struct("<8sIII4xQQQQ16sQIII")
 _ENTRY = struct.Struct("<16s16sQQQ72s")
 _SIGNATURE, _REVISION, _USUAL_COUNT, _MOST_ENTRIES = b"EFI PART", 0x10000, 128, 4096
 _HOME = 2
+_MOST = 2**32 - 1
+"""The sectors that an MBR can count."""
 _SLOTS_AT, _SLOT, _PROTECTIVE, _ACTIVE = 446, struct.Struct("<B3sB3sII"), 0xEE, 0x80
 
 
@@ -35,6 +37,12 @@ class Entry(NamedTuple):
 
 Entries = Mapping[int, Entry]
 """By their numbers."""
+
+
+class _Slot(NamedTuple):
+    flag: int
+    kind: int
+    length: int
 
 
 class _Header(NamedTuple):
@@ -61,21 +69,21 @@ def entry_name(text: str) -> bytes:
     return text.encode("utf-16-le")
 
 
-def _slots(mbr: bytes) -> list[tuple[int, int]]:
-    """The flag and the type of each partition in an MBR."""
+def _slots(mbr: bytes) -> list[_Slot]:
+    """The partitions in an MBR."""
     rows = _SLOT.iter_unpack(mbr[_SLOTS_AT : _SLOTS_AT + 4 * _SLOT.size])
-    return [(flag, kind) for flag, _, kind, *_ in rows if kind]
+    return [_Slot(flag, kind, length) for flag, _, kind, _, _, length in rows if kind]
 
 
 def is_gpt(disk: Sectors) -> bool:
-    return any(kind == _PROTECTIVE for _, kind in _slots(disk.read(0)))
+    return any(slot.kind == _PROTECTIVE for slot in _slots(disk.read(0)))
 
 
 def _protective(disk: Sectors) -> bytes:
     """Some BIOSes start only a disk with an active partition, so that flag is kept."""
     mbr = disk.read(0)
-    flag = max((flag & _ACTIVE for flag, _ in _slots(mbr)), default=0)
-    slot = _SLOT.pack(flag, b"\0\2\0", _PROTECTIVE, b"\xff" * 3, 1, min(disk.count - 1, 2**32 - 1))
+    flag = max((slot.flag & _ACTIVE for slot in _slots(mbr)), default=0)
+    slot = _SLOT.pack(flag, b"\0\2\0", _PROTECTIVE, b"\xff" * 3, 1, min(disk.count - 1, _MOST))
     return mbr[:_SLOTS_AT] + slot.ljust(4 * _SLOT.size, b"\0") + mbr[_SLOTS_AT + 4 * _SLOT.size :]
 
 
@@ -90,7 +98,7 @@ def _read(disk: Sectors) -> tuple[_Header, bytes]:
             "`sgdisk --verify` says more."
         )
 
-    if [kind for _, kind in _slots(disk.read(0))] != [_PROTECTIVE]:
+    if [slot.kind for slot in _slots(disk.read(0))] != [_PROTECTIVE]:
         raise refusal("is a hybrid of GPT and MBR" if is_gpt(disk) else "is no GPT")
     raw = disk.read(1)[: _HEADER.size]
     header = _Header(*_HEADER.unpack(raw))
@@ -158,13 +166,14 @@ def change(disk: Sectors, entries: Entries) -> list[Writes]:
     """The stages that give a GPT these entries."""
     old, old_array = _read(disk)
     header, array, backup = _table(disk, old, entries)
+    is_enlarged = _slots(disk.read(0))[0].length < min(disk.count - 1, _MOST)
     return [
         # After a cut, the header may still rely on the backup's entries.
         *(_coming_home(old, old_array) if old.entries_at != _HOME else ()),
         backup,
         {1: header._replace(entries_at=min(backup)).packed()},
         *_coming_home(header, array),
-        *([{0: _protective(disk)}] if old.other != header.other else []),
+        *([{0: _protective(disk)}] if is_enlarged else []),
     ]
 
 
