@@ -46,7 +46,7 @@ class FakeControl(RunControl):
                 await super().update(**changes)
 
         run = Watched(self.state, self.state.load(), request, events)
-        self._machine = StateMachine(workflow.nodes, run)
+        self._machine = StateMachine(workflow.nodes_for(run.job), run)
         self.computer.ask_worker_to_stop = self._machine.interrupt
         self._worker = asyncio.create_task(self._work(try_lock(self.state.worker_lock), run))
 
