@@ -129,16 +129,20 @@ def stub_of(host: Host, machine: Machine, shrink: Shrink) -> Path:
     return host.path(f"{mount_of(machine, shrink).target}/EFI/{name}/grub.cfg")
 
 
+def _from_stub(area_uuid: str) -> bytes:
+    menu = f"($zinstall_area)/{FOLDER}/grub.cfg"
+    return f"search.fs_uuid {area_uuid} zinstall_area; {_sourcing(menu)}".encode()
+
+
 def _sourcing(path: str) -> str:
     return f'if [ -f "{path}" ]; then source "{path}"; fi {_MARK}\n'
 
 
-_FROM_STUB = _sourcing(f"($root)/{FOLDER}/grub.cfg")
 _FROM_MENU = _sourcing(f"$prefix/{FOLDER}/grub.cfg")
 
 
 def check_stub(stub: Path) -> None:
-    if not stub.is_file() or len(_own_lines(stub)) + len(_FROM_STUB) > _SECTOR:
+    if not stub.is_file() or len(_own_lines(stub) + _from_stub("0000-0000")) > _SECTOR:
         raise Refused(
             f"To finish a shrink after a power cut, GRUB has to read {stub} first, as Debian's "
             "signed one does. Install grub-efi-amd64-signed and shim-signed, run `grub-install`, "
@@ -147,13 +151,14 @@ def check_stub(stub: Path) -> None:
 
 
 def _own_lines(stub: Path) -> bytes:
-    return stub.read_bytes().replace(_FROM_STUB.encode(), b"").rstrip(b"\n") + b"\n"
+    lines = stub.read_bytes().rstrip(b"\n\0").split(b"\n")
+    return b"".join(line + b"\n" for line in lines if _MARK.encode() not in line)
 
 
 def _rewrite_stub(stub: Path, text: bytes) -> None:
     """FAT cannot replace a file safely, but one sector is written whole or not at all."""
     with stub.open("r+b", buffering=0) as file:
-        for content in (file.read(), text):
+        for content in (file.read(_SECTOR), text):
             os.pwrite(file.fileno(), content.ljust(_SECTOR, b"\n"), 0)
             os.fsync(file.fileno())
         file.truncate(len(text))
@@ -169,7 +174,7 @@ async def lead_grub_there(
         await old_grub.start_menu_on(host, await shared_disk(host, job), area.uuid, area.inside)
     else:
         check_stub(stub := stub_of(host, machine, shrink))
-        _rewrite_stub(stub, _FROM_STUB.encode() + _own_lines(stub))
+        _rewrite_stub(stub, _from_stub(area.uuid) + _own_lines(stub))
 
 
 async def lead_grub_back(host: Host, machine: Machine, job: Job, shrink: Shrink) -> None:
