@@ -1,6 +1,7 @@
 """A shared disk now, in between and at the end."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from zinstall.model.disk import BIOS_BOOT_TYPE, EFI_TYPES, BlockDevice, Disk
@@ -85,11 +86,18 @@ def of_reclaim(
     return now, *mirrored, _picture("after", disk, *staying, *_planned(at_last))
 
 
+def _with_two_joined(segments: Sequence[Segment]) -> list[Segment]:
+    """The smallest neighbours, of one kind if there are such, so that the large ones still show."""
+    pairs = [(a.kind != b.kind, a.size + b.size) for a, b in pairwise(segments)]
+    at = pairs.index(min(pairs))
+    larger = max(segments[at : at + 2], key=lambda segment: segment.size)
+    return [*segments[:at], larger.but(name="more", size=pairs[at][1]), *segments[at + 2 :]]
+
+
 def cells(segments: Sequence[Segment]) -> list[tuple[str, Segment]]:
     """Each with its label. Sizes are to scale, except that a small part gets room for its name."""
-    if len(segments) > (most := BAR_WIDTH // (_LEAST_CELLS + 1)):
-        rest = sum(segment.size for segment in segments[most - 1 :])
-        segments = [*segments[: most - 1], Segment(name="more", size=rest, kind="kept")]
+    while len(segments) > BAR_WIDTH // (_LEAST_CELLS + 1):
+        segments = _with_two_joined(segments)
     spare = BAR_WIDTH - (_LEAST_CELLS + 1) * len(segments)
     total = sum(segment.size for segment in segments) or 1
     widths = [_LEAST_CELLS + spare * segment.size // total for segment in segments]

@@ -1,12 +1,11 @@
 """Where the new system goes on a disk that keeps its other partitions."""
 
-import itertools
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zinstall.model.answers import Target
-from zinstall.model.disk import BlockDevice, Disk
+from zinstall.model.disk import EFI_TYPES, BlockDevice, Disk
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.layout import LABEL_PREFIX, Role, TargetDisk
 from zinstall.model.machine import Machine
@@ -43,7 +42,7 @@ from zinstall.planner.storage.partitions import (
 from zinstall.planner.storage.topology import target_disk
 
 # The lower ones are kept for the ordinary layout, which a reclaim leads to.
-_FIRST_NUMBER = 6
+_FIRST_NUMBER, _LAST_NUMBER = 6, 128
 _COMFORTABLE = 0.7
 
 
@@ -74,12 +73,13 @@ def plan_room(
     found = survey.shrunk() if wanted.space == "shrink" else survey.unallocated(wanted)
     if isinstance(found, Finding):
         return found
-    # Firmware without entries starts the first EFI partition, which has to stay the old one.
-    last = max((child.partition_number for child in disk.children), default=0)
-    extent, numbers = found.extent, itertools.count(max(last + 1, _FIRST_NUMBER))
+    extent, numbers = found.extent, _free_numbers(disk)
     # The BIOS partition comes with the reclaim. Until then the boot code is the old system's.
     own: dict[Role, int] = {role: size for role, size in sizes.items() if role != "bios"}
     own["rpool"] = extent.size - survey.fixed
+    if len(numbers) < len(own):
+        message = f"{disk.path} has too few unused partition numbers after its EFI partition's."
+        return blocker("no-room", message, "Use a spare disk.")
     partitions = in_a_row(own, extent.start + MIB, numbers, seed)
     erased = only(disk, found.erased)
     target = target_disk(erased, partitions).but(is_shared=True)
@@ -102,6 +102,14 @@ def plan_room(
     return Placed((disk,), (erased,), (target,), room, findings, drawn)
 
 
+def _free_numbers(disk: Disk) -> list[int]:
+    """Firmware without entries starts the first EFI partition, which has to stay the old one."""
+    taken = {child.partition_number for child in disk.children}
+    efi = (part.partition_number for part in disk.partitions if part.partition_type in EFI_TYPES)
+    first = max(max(efi, default=0) + 1, _FIRST_NUMBER)
+    return [number for number in range(first, _LAST_NUMBER + 1) if number not in taken]
+
+
 def copied_bytes(machine: Machine, selection: Selection) -> int:
     copied = filter(None, map(machine.mount_at, treated(selection.mounts, "copy")))
     return sum({mount.number or mount.target: mount.used or 0 for mount in copied}.values())
@@ -120,7 +128,8 @@ class _Survey:
         stacks = (disks.stack_under(machine, place) for place in self._copied)
         uuids = {device.uuid for stack in stacks for device in stack if device.uuid}
         self.old = old_partitions(disk, uuids, OldStorage(machine, selection.mounts).retired)
-        for_firmware = firmware_partitions(disk)
+        # An EFI partition outlasts the reclaim if it has others' files, so no move may need it.
+        self._sure_to_go, for_firmware = tuple(self.old), firmware_partitions(disk)
         if self.old and all(part in (*self.old, *for_firmware) for part in disk.partitions):
             self.old += for_firmware
 
@@ -150,7 +159,7 @@ class _Survey:
 
     def _leaving_a_way(self, extent: Extent) -> _Found:
         """A pool that takes more than half would never gain the old system's room before it."""
-        around = extent_at(free_extents(self._disk, self.old), extent.start) or extent
+        around = extent_at(free_extents(self._disk, self._sure_to_go), extent.start) or extent
         half = Extent(_half(around, extent.end), extent.end)
         room = usable_space(half.size - self.fixed)
         is_enough = half.size >= self._least and self._used < room * _COMFORTABLE
@@ -200,11 +209,12 @@ class _Survey:
 
     def _cut(self, source: Shrinkable) -> _Found:
         disk, part = self._disk, source.partition
-        behind = extent_at(free_extents(disk, [part]), rounded_up(part.start) + MIB)
-        around = extent_at(free_extents(disk, (part, *self.old)), rounded_up(part.start) + MIB)
+        inside = rounded_up(part.start) + MIB
+        behind = extent_at(free_extents(disk, [part]), inside)
+        around = extent_at(free_extents(disk, (part, *self._sure_to_go)), inside)
         if behind is None or around is None:
             return _Found(Extent(0, 0))
-        half = max(_half(around, behind.end), rounded_up(part.start) + MIB)
+        half = max(_half(around, behind.end), inside)
         # It has to shrink by something, or the unallocated space behind it would have done.
         cut = min(max(half, source.least_end), rounded_down(part.start + part.size) - MIB)
         if (lacking := max(self._least - (behind.end - cut), source.least_end - cut)) <= 0:
@@ -219,7 +229,8 @@ class _Survey:
 
 
 def _outlook(disk: Disk, room: Room, old: Sequence[BlockDevice], gain: int) -> Iterator[Finding]:
-    if old and gain < sum(part.size for part in old) // 2:
+    given_up = room.shrink.partition.size - room.shrink.partition_size if room.shrink else 0
+    if old and gain < (sum(part.size for part in old) - given_up) // 2:
         yield warning(
             "no-reclaim",
             "The pool can never gain the old system's room, which is too small to hold it "
