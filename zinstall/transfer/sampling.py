@@ -4,6 +4,8 @@ import contextlib
 import os
 import zlib
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 _RECORD = 128 * 1024
 _MOST_SAMPLES = 2000
@@ -27,19 +29,34 @@ class Sampler:
         self._passed += data
 
     def compressible(self) -> int:
-        shares = [self._share_saved(*sample) for sample in self._samples]
-        return int(self._passed * sum(shares) / len(shares)) if shares else 0
+        saved = 0.0
+        for path, samples in groupby(self._samples, key=lambda sample: sample[0]):
+            with contextlib.suppress(OSError):
+                for record in _records(path, (offset for _, offset in samples)):
+                    saved += self._share_saved(record)
+        return int(self._passed * saved / len(self._samples)) if self._samples else 0
 
     def largest(self) -> dict[str, int]:
         return dict(self._folders.most_common(_FOLDERS))
 
-    def _share_saved(self, path: bytes, offset: int) -> float:
-        record = b""
-        with contextlib.suppress(OSError):
-            fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOATIME)
-            with os.fdopen(fd, "rb", 0):
-                # Holes were not counted, so they must not pass for data that compresses.
-                record = os.pread(fd, _RECORD, os.lseek(fd, offset, os.SEEK_DATA))
+    def _share_saved(self, record: bytes) -> float:
         plain, packed = (-(-len(r) // self._block_size) for r in (record, zlib.compress(record, 1)))
         # ZFS stores a record as it is unless that saves an eighth.
         return 1 - packed / plain if plain and packed <= plain * 7 / 8 else 0
+
+
+def _records(path: bytes, offsets: Iterable[int]) -> Iterator[bytes]:
+    """Holes were not counted, so the offsets skip them, and no record has any."""
+    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOATIME)
+    try:
+        end = passed = 0
+        for offset in offsets:
+            while passed <= offset:
+                start = os.lseek(fd, end, os.SEEK_DATA)
+                end = os.lseek(fd, start, os.SEEK_HOLE)
+                if end <= start:
+                    return
+                passed += end - start
+            yield os.pread(fd, min(_RECORD, passed - offset), end - (passed - offset))
+    finally:
+        os.close(fd)
