@@ -103,11 +103,19 @@ async def test_a_first_and_a_later_backup(computer, assert_as_shown):
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)
-def test_the_last_node_is_stale_after_any_other_but_the_prerequisites(name):
+def test_a_node_needs_only_earlier_ones(name):
     nodes = WORKFLOWS[name].nodes
     names = [node.name for node in nodes]
     assert all(set(node.needs) <= set(names[:place]) for place, node in enumerate(nodes))
-    assert [n for n in names[:-1] if names[-1] not in dependents(nodes, n)] == ["prerequisites"]
+
+
+@pytest.mark.parametrize(
+    ("name", "making_room"), [("convert", ["gpt", "shrink"]), ("attach", []), ("backup", [])]
+)
+def test_the_last_node_is_stale_after_any_other_but_the_preparations(name, making_room):
+    *names, last = (node.name for node in WORKFLOWS[name].nodes)
+    apart = [each for each in names if last not in dependents(WORKFLOWS[name].nodes, each)]
+    assert apart == ["prerequisites", *making_room]
 
 
 def test_a_node_is_not_stale_after_one_that_it_does_not_need():
