@@ -92,6 +92,19 @@ def abort_gives_the_room_back(machine):
     )
 
 
+def test_one_disk_aborted_after_a_shrink_through_lvm_and_luks(make_bench):
+    machine = OneDisk(make_bench(flavours.LUKS_LAYOUT))
+    sizes = "lsblk -bno SIZE /dev/lab-vg/*; pvs -o pv_size,pv_free; df --output=size /"
+    before = machine.guest.output(sizes)
+    machine.shrink()
+    machine.run(f"{machine.resume} --until pools")
+    machine.run(f"zinstall abort {machine.unlock_old}")
+    machine.guest.power_off()
+    machine.boot_old()
+    machine.assert_whole()
+    assert (machine.table(), machine.guest.output(sizes)) == (machine.first_table, before)
+
+
 def is_in_the_clear(machine):
     raw = machine.disk.path.with_suffix(".raw")
     subprocess.run(["qemu-img", "convert", "-U", "-O", "raw", machine.disk.path, raw], check=True)
@@ -148,6 +161,18 @@ def test_one_disk_beside_windows(make_bench):
     loader = f"mount -m -o ro {DISK}-part1 /mnt/efi; cat /mnt/efi/EFI/Microsoft/Boot/bootmgfw.efi"
     assert machine.guest.output(loader) == "not a real loader"
     assert machine.guest.output("efibootmgr | grep -ci debian") == "1"
+
+
+def test_one_disk_with_a_partition_to_erase(make_bench):
+    machine = OneDisk(make_bench(flavours.DUAL_BOOT))
+    part, before = f"{DISK}-part7", machine.guest.output(OTHERS)
+    machine.run(f"sgdisk --largest-new=7 {DISK}; partx --add --nr 7 {DISK}; udevadm settle")
+    machine.run(f"mkfs.ext4 -q {part}; udevadm settle")
+    convert = machine.converting(space=None, partitions=[part])
+    assert "--erase is missing" in machine.run(convert, expect=2).output
+    machine.run(f"{convert} --erase {part} --prepare")
+    machine.switch()
+    assert machine.guest.output(OTHERS) == before
 
 
 def test_retiring_the_old_disk_under_a_bios(make_bench):
