@@ -21,7 +21,7 @@ CHANGES_NOTHING = re.compile(
     r"(lsblk|blkid|udevadm|mount|umount|sync|blockdev|dpkg-query|modinfo|findmnt"
     r"|systemd-inhibit|systemd-escape|grub-fstest|sh -n|grub-install --help|wipefs --noheadings"
     r"|zfs (list|get|diff|mount|load-key)|zpool (list|get|status|version|sync|wait)"
-    r"|cryptsetup (close|open --test-passphrase)"
+    r"|cryptsetup (close|open --test-passphrase)|btrfs filesystem (show|sync)"
     r"|systemctl (list-units|is-active|show|daemon-reload|reset-failed)|loginctl"
     r"|rm -rf --one-file-system \S+/zinstall-\w+|env \S+ unmkinitramfs"
     r"|apt-cache|apt-get (-o \S+ )*indextargets"

@@ -86,6 +86,8 @@ class FakeHost(Host):
 
 
 class Computer(Runner):
+    old_filesystem = "ext4"
+
     def __init__(self, folder):
         super().__init__()
         self.folder, self.root = folder, folder / "root"
@@ -191,7 +193,8 @@ class Computer(Runner):
 
     def publish(self):
         """Show the state where the kernel would."""
-        old, new = "254:1 / / rw - ext4 /dev/vda1", "0:8 / / rw - zfs rpool/ROOT/debian"
+        old = f"254:1 / / rw - {self.old_filesystem} /dev/vda1"
+        new = "0:8 / / rw - zfs rpool/ROOT/debian"
         table = [
             f"1 0 {new if self.is_converted else old} {'ro' if self.is_read_only else 'rw'}",
             "2 1 0:2 / /run rw - tmpfs tmpfs rw",
@@ -248,6 +251,9 @@ class Computer(Runner):
     def efi_of(self, disk):
         """Where the files of a disk's EFI partition are while it is not mounted."""
         return self.efi_files if disk == "/dev/vdb" else self.folder / f"efi-{disk[-3:]}"
+
+    def files_on(self, partition):
+        return self.efi_of(partition["name"][:-1])
 
     def on_efi(self, name, disk="/dev/vdb"):
         own = self.efi_of(disk)

@@ -120,7 +120,7 @@ class Devices:
     def mkfs_vfat(self, *words):
         partition = self._device(words[-1])
         partition.update(fstype="vfat", uuid=f"{words[-2][:4]}-{words[-2][4:]}")
-        files = self.computer.efi_of(partition["name"][:-1])
+        files = self.computer.files_on(partition)
         shutil.rmtree(files, ignore_errors=True)
         files.mkdir()
 

@@ -104,7 +104,7 @@ class Programs(Devices):
             return
         files = computer.source if source == "/" else None
         if "vfat" in words:
-            files = computer.efi_of(self._device(source)["name"][:-1])
+            files = computer.files_on(self._device(source))
         computer.mount(source, place, files)
 
     def umount(self, _recursive, top):
