@@ -117,9 +117,15 @@ async def test_nothing_is_reclaimed_before_the_commit(computer, control, boot):
 @pytest.mark.parametrize("moment", ["inside", "after"])
 async def test_a_crash_in_every_node_changes_nothing_of_the_end(computer, control, boot, moment):
     inside = {
-        **{"retire": "partx", "partition": "mkfs.vfat", "pools": "attach"},
-        **{"resilver": "allocated", "scrub": "scrub", "boot": "efibootmgr", "detach": "sync"},
-        **{"release": "partx", "grow": "online"},
+        "retire": "partx",
+        "partition": "mkfs.vfat",
+        "pools": "attach",
+        "resilver": "allocated",
+        "scrub": "scrub",
+        "boot": "efibootmgr",
+        "detach": "sync",
+        "release": "partx",
+        "grow": "online",
     }
     await boot()
     for node, word in inside.items():
