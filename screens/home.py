@@ -9,7 +9,9 @@ from screens.kit.text import BAD, CAUTION, finding_text, heading, lines, run_nou
 from screens.manage.bench import BenchGuide
 from screens.manage.environments import EnvironmentGuide
 from screens.manage.first_boot import FirstBootGuide
+from screens.manage.grow import GrowGuide
 from screens.manage.health import Checkup
+from screens.manage.reclaim import ReclaimGuide
 from screens.recover.opening import Opening
 from screens.run.abort import AbortPage
 from screens.run.done import DonePage
@@ -19,11 +21,12 @@ from screens.session import Attaching, BackingUp, Session
 from zinstall.model.backup import Replica
 from zinstall.model.errors import EXPLAINABLE, Unreadable, explain
 from zinstall.model.event import Request
-from zinstall.model.journal import RunStatus
+from zinstall.model.journal import REBOOT, NodeRecord, RunStatus
 from zinstall.model.systems import Discovery
 from zinstall.planner.backup.other_data import summaries
 from zinstall.planner.checks.machine import is_rescue_system
 from zinstall.planner.health.wording import backup_text
+from zinstall.planner.room.ways import still_holds_room
 from zinstall.planner.storage.identity import runs_on
 from zinstall.planner.text.switch import last_switch_text
 from zinstall.planner.text.wording import run_title, services_text
@@ -32,8 +35,8 @@ _SLOW_SECONDS = 8
 _SLOW = "A disk is slow to answer. It may be waking up, or failing. Still waiting for it..."
 _NOTHING_YET = "nothing is erased until you have seen the whole plan and typed a confirmation."
 _CONVERT = (
-    "zinstall copies this system to another disk, with / and /boot on ZFS. The disk that it runs "
-    f"from stays bootable, and {_NOTHING_YET}"
+    "zinstall copies this system to another disk, or to part of the one that it is on, with / and "
+    f"/boot on ZFS. The old system stays bootable, and {_NOTHING_YET}"
 )
 _RESCUE = (
     "This is a rescue system. zinstall finds the installed systems, and copies the one that you "
@@ -140,6 +143,15 @@ class HomePage(MenuPage):
     def _is_rescue(self) -> bool:
         return self._can_open_systems and is_rescue_system(self.session.machine)
 
+    def _has_had_its_reboot(self, node: NodeRecord) -> bool:
+        is_asked = node.question is not None and node.question.key == REBOOT
+        return is_asked and node.rebooting_from != self.session.machine.boot_id
+
+    @property
+    def _is_half_aborted(self) -> bool:
+        journal = self._status.journal if self._status else None
+        return bool(journal and journal.aborted and still_holds_room(self.session.machine, journal))
+
     def title_words(self) -> str:
         return "This system is on ZFS" if self._looked and self._is_converted else self.HEADING
 
@@ -166,7 +178,10 @@ class HomePage(MenuPage):
         if status and status.resumable and (current := status.journal.current):
             how = "was prepared, and has to catch up" if can_switch(status) else "is unfinished"
             yield text((f"{run_title(status.journal.job)} {how}.", CAUTION))
-            yield f'It stopped at "{current.title}" ({status.state}). {current.message}'
+            if self._has_had_its_reboot(current):
+                yield f'The machine has restarted, so it can go on from "{current.title}".'
+            else:
+                yield f'It stopped at "{current.title}" ({status.state}). {current.message}'
         elif self._is_converted:
             yield _ATTACH
             for summary in summaries(self.session.machine, self._replicas):
@@ -175,6 +190,8 @@ class HomePage(MenuPage):
             yield f"{run_title(status.journal.job)} is prepared. This system goes on as before."
         elif status and status.state == "finished":
             yield f"{run_title(status.journal.job)} is finished."
+        elif self._is_half_aborted:
+            yield text(("The conversion was aborted, but has not given its room back.", CAUTION))
         elif "convert" in self._unreadable:
             yield "How far the last run got is not known."
         else:
@@ -206,6 +223,8 @@ class HomePage(MenuPage):
             ways |= switching.ways()
         elif status and status.resumable:
             ways["resume"] = f"Resume the {noun}"
+        elif self._is_half_aborted and not self._is_converted:
+            ways["abort"] = "Finish the abort, and give the room back..."
         if self._unfinished_backup:
             ways |= {"backup-resume": "Resume the backup", "backup-abort": "Abort the backup..."}
         if status and status.state == "finished" and not (self._is_converted or switching):
@@ -236,7 +255,10 @@ class HomePage(MenuPage):
 
     def _new_runs(self) -> dict[str, str]:
         if self._is_converted:
-            return {"attach": "Attach a disk, as a mirror or a replacement"}
+            ways = {"attach": "Attach a disk, as a mirror or a replacement"}
+            for guide in (ReclaimGuide, GrowGuide):
+                ways |= guide(self.app, self.session).ways()
+            return ways
         other = {"other": "Convert an installed system that is not running"}
         if self._is_rescue:
             return other
@@ -265,6 +287,8 @@ class HomePage(MenuPage):
             Opening(self.app, session).start()
         elif key == "environments":
             EnvironmentGuide(self.app, session).start()
+        elif key in ("reclaim", "grow"):
+            (ReclaimGuide if key == "reclaim" else GrowGuide)(self.app, session).start()
         elif key == "health":
             Checkup(self.app, session).start()
         elif key == "commit":
@@ -279,7 +303,10 @@ class HomePage(MenuPage):
         elif key == "abort":
             self.app.switch_screen(AbortPage(session, status))
         elif key == "resume" and (node := status.journal.current) and node.question:
-            self.app.switch_screen(QuestionPage(session, status, node.question))
+            if self._has_had_its_reboot(node):
+                session.navigator.resume_run(status, Request())
+            else:
+                self.app.switch_screen(QuestionPage(session, status, node.question))
         else:
             session.navigator.resume_run(status, Request(sync_again=key == "sync"))
 

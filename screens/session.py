@@ -31,8 +31,8 @@ from zinstall.model.systems import Discovery
 from zinstall.planner.backup.other_data import Decisions
 from zinstall.planner.checks.machine import machine_findings, unsupported_system
 from zinstall.planner.plan import make_plan
+from zinstall.planner.room.ways import chosen_disks
 from zinstall.planner.storage.erasing import answered, guarded
-from zinstall.planner.storage.topology import find_targets
 
 Start = Callable[[], Awaitable[None]]
 
@@ -87,6 +87,8 @@ class Session:
     known: Known = field(default_factory=Known)
     attaching: Attaching | None = None
     backing_up: BackingUp | None = None
+    resizing: Workflow | None = None
+    """Set while a reclaim or a growth is being chosen."""
     suggested: set[str] = field(default_factory=set)
     """Suggestions are filled in once, so that one that was turned down stays so."""
     declines_packages: bool = False
@@ -112,6 +114,8 @@ class Session:
 
     @property
     def workflow(self) -> Workflow:
+        if self.resizing:
+            return self.resizing
         return "backup" if self.backing_up else "attach" if self.attaching else "convert"
 
     async def look(self) -> None:
@@ -124,7 +128,7 @@ class Session:
         self._change_source(source)
 
     def return_to_running_system(self) -> None:
-        self.discovery = self.attaching = self.backing_up = self.detour = None
+        self.discovery = self.attaching = self.backing_up = self.resizing = self.detour = None
         if not self.recorded:
             self._change_source(Source())
 
@@ -157,8 +161,12 @@ class Session:
 
     @property
     def disks(self) -> tuple[Disk, ...]:
-        found = find_targets(self.machine, self.answers)
+        found = chosen_disks(self.machine, self.answers)
         return () if isinstance(found, Finding) else found
+
+    @property
+    def shared_disk(self) -> Disk | None:
+        return next(iter(self.disks), None) if self.answers.target.shares_disk else None
 
     def plan(self) -> Plan:
         plan = make_plan(self.machine, self.answers, self.run_id)

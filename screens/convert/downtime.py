@@ -55,7 +55,7 @@ _RESTART = {
     ),
     "yes": (
         "The services start again when the conversion ends. What they write from then on stays "
-        "on the old disk."
+        "in the old system."
     ),
 }
 

@@ -20,7 +20,7 @@ class ExclusionsPage(Form):
 
     def body(self) -> Iterable[Widget]:
         yield Static(
-            text("Excluded files and folders stay on the old disk only. Most people need none."),
+            text("Excluded files and folders stay in the old system only. Most people need none."),
             classes="intro",
         )
         yield Field(

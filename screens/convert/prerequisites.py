@@ -23,7 +23,7 @@ class PrerequisitesPage(MenuPage):
             heading("These are missing"),
             *(f"- {line}" for line in describe_packages(packages)),
             "",
-            "They are fetched with apt after you confirm, and before any disk is erased. "
+            "They are fetched with apt after you confirm, and before any disk is changed. "
             "Packages that change how a system boots are installed only in the copy. One example "
             "is ZFS's part of the initramfs, the small system that starts first.",
         ]

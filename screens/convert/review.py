@@ -7,17 +7,19 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from screens.convert.saving import offer_to_save
-from screens.kit.confirmation import ConfirmationPage
+from screens.kit.confirmation import ConfirmationPage, order
 from screens.kit.page import Scroller
 from screens.kit.pictures import dataset_tree
-from screens.kit.text import heading, lines
+from screens.kit.text import BAD, CAUTION, heading, lines, text
 from screens.session import Session
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.event import Progress
 from zinstall.model.finding import blocker, blockers
-from zinstall.model.text import counted, printable, size_text
+from zinstall.model.text import counted, printable, size_text, some_of
 from zinstall.planner.boot.changes import change_lines
 from zinstall.planner.checks.target import with_survey
+from zinstall.planner.room.ways import named_partitions
+from zinstall.planner.storage.disks import content
 from zinstall.planner.storage.partitions import root_pool_room
 from zinstall.planner.text.wording import downtime_text, mount_text, storage_lines, survey_text
 from zinstall.planner.upkeep import upkeep_text
@@ -36,6 +38,24 @@ class ReviewPage(ConfirmationPage):
         self._is_scanning = bool(self.plan.layout and not session.look_only_reason)
         self._scan = f"{_SCANNING}..." if self._is_scanning else ""
         self._sizes: dict[str, int] = {}
+        self._shared = shared = session.shared_disk
+        self._lost = named_partitions(shared, session.answers.target) if shared else []
+
+    def phrase(self) -> str:
+        if self._shared is None:
+            return super().phrase()
+        change = order("change", [self._shared])
+        return f"{change} {order('erase', self._lost)}" if self._lost else change
+
+    def intro(self) -> Content | None:
+        if self._shared is None:
+            return super().intro()
+        lost = some_of([f"{part.path} ({content(part)})" for part in self._lost], _MOST_LISTED)
+        return lines(
+            text((f"{self._shared.path} will be changed, not erased.", CAUTION)),
+            *[text((f"Of its partitions, only {lost} will be erased.", BAD))] * bool(lost),
+            *self.disk_rows(),
+        )
 
     def on_mount(self) -> None:
         if self._is_scanning:
@@ -45,7 +65,8 @@ class ReviewPage(ConfirmationPage):
         return self._scan
 
     def reason_to_wait(self) -> str | None:
-        return "The erase can be confirmed once the scan has ended." if self._is_scanning else None
+        act = "change" if self._shared else "erase"
+        return f"The {act} can be confirmed once the scan has ended." if self._is_scanning else None
 
     async def _survey(self) -> None:
         # The scan reports from another thread.
@@ -95,6 +116,7 @@ class ReviewPage(ConfirmationPage):
     def plan_rows(self) -> Iterator[Content | str]:
         if layout := self.plan.layout:
             title = "Each new disk" if len(layout.disks) > 1 else "The new disk"
+            title = "The new partitions" if self._shared else title
             yield lines("", heading(title), *storage_lines(layout), upkeep_text(layout.upkeep))
             tree = list(dataset_tree(layout, self._sizes))
             yield lines("", heading("Datasets"), *_first(tree, _MOST_DATASET_ROWS))

@@ -4,9 +4,11 @@ from screens.convert.console import ConsolePage
 from screens.convert.containers import ContainersPage
 from screens.convert.disk import DiskPage
 from screens.convert.filesystems import UnopenedFilesystemsPage
+from screens.convert.has_backup import HasBackupPage
 from screens.convert.mount_options import MountOptionsPage
 from screens.convert.prerequisites import PrerequisitesPage
 from screens.convert.review import ReviewPage
+from screens.convert.room import RoomPage
 from screens.convert.summary import SummaryPage
 from screens.convert.systems import ChosenSystemPage, SystemsPage
 from screens.convert.topology import TopologyPage
@@ -20,11 +22,13 @@ _BEFORE_THE_SUMMARY: Pages = (
     SystemsPage,
     ChosenSystemPage,
     DiskPage,
+    RoomPage,
     TopologyPage,
     UnopenedFilesystemsPage,
 )
 # Whether these are needed depends on what was chosen on the summary.
 _AFTER_THE_SUMMARY: Pages = (
+    HasBackupPage,
     ConsolePage,
     PassphrasePage,
     ContainersPage,

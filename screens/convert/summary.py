@@ -14,10 +14,12 @@ from screens.convert.disk import DiskPage
 from screens.convert.downtime import DowntimePage
 from screens.convert.exclusions import ExclusionsPage
 from screens.convert.filesystems import FilesystemsPage
+from screens.convert.has_backup import HasBackupPage
 from screens.convert.memory import MemoryPage
 from screens.convert.mount_options import MountOptionsPage
 from screens.convert.pool import PoolPage
 from screens.convert.prerequisites import PrerequisitesPage
+from screens.convert.room import RoomPage
 from screens.convert.saving import offer_to_save
 from screens.convert.suggestions import take_suggestions
 from screens.convert.topology import TopologyPage
@@ -61,6 +63,8 @@ class SummaryPage(MenuPage):
         session, plan = self.session, self._plan
         answers, disks = settled(session.machine, session.answers), session.disks
         yield _Topic("Disks", DiskPage, summary.disks_summary(answers, disks))
+        if disk := session.shared_disk:
+            yield _Topic("Room", RoomPage, summary.room_summary(answers, disk, plan))
         if TopologyPage.applies(session):
             yield _Topic("Topology", TopologyPage, summary.topology_summary(answers))
         yield _Topic("ashift", AshiftPage, summary.ashift_summary(answers, disks))
@@ -81,7 +85,10 @@ class SummaryPage(MenuPage):
         drops_options = answers.source.mount_options == "continue"
         packages = "none may be installed" if session.declines_packages else "may be installed"
         has_decided = answers.prerequisites.install or session.declines_packages
+        has_backup = answers.target.has_backup
+        backup = "you have one" if has_backup else "you have none"
         for label, page, is_given, words in (
+            ("Backup", HasBackupPage, has_backup is not None, backup),
             ("Console", ConsolePage, answers.pool.console_access, "you can type there at boot"),
             ("Passphrase", PassphrasePage, has_passphrase, "given"),
             ("Containers", ContainersPage, drops_stores, "stores that ZFS hides are given up"),
@@ -97,7 +104,8 @@ class SummaryPage(MenuPage):
         is_partial = self.session.saved is not None and not self.session.has_saved_answers
         caution = [text((_OTHER_SYSTEM, CAUTION))] * is_partial
         if not obstacles:
-            return lines(*caution, "Choose a line to change it. Nothing is erased yet.")
+            done = "changed" if self.session.shared_disk else "erased"
+            return lines(*caution, f"Choose a line to change it. Nothing is {done} yet.")
         more = f"The review shows {counted(len(obstacles) - 1, 'more obstacle')}."
         return lines(*caution, finding_text(obstacles[0]), *[more] * (len(obstacles) > 1))
 

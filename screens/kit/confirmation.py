@@ -1,4 +1,4 @@
-"""What the reviews share: the disks to be erased, the plan, and the phrase that starts it."""
+"""What the reviews share: the disks at stake, the plan, and the phrase that starts it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +10,11 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from screens.kit.page import Page, Scroller
-from screens.kit.pictures import disk_bars
+from screens.kit.pictures import disk_bars, picture_bar
 from screens.kit.text import BAD, CAUTION, finding_text, heading, lines, text
 from screens.kit.widgets import Entry
 from screens.session import Session
-from zinstall.model.disk import Disk
+from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.finding import Finding, blockers
 from zinstall.model.plan import Plan
 from zinstall.model.text import printable, size_text
@@ -39,7 +39,23 @@ class ConfirmationPage(Page):
     def __init__(self, session: Session, plan: Plan, disks: Sequence[Disk]) -> None:
         super().__init__(session)
         self.plan, self._disks = plan, disks
-        self._phrase = " ".join(["erase", *map(_short_name, disks)])
+
+    def phrase(self) -> str:
+        return order("erase", self._disks)
+
+    def intro(self) -> Content | None:
+        """What happens to the disks."""
+        disks = self._disks
+        if len(disks) > _MOST_IN_FULL:
+            erased = text((f"Everything on these {len(disks)} disks will be erased.", BAD))
+            return lines(erased, *_table(disks))
+        paths = " and ".join(disk.path for disk in disks)
+        erased = text((f"Everything on {paths} will be erased.", BAD))
+        return lines(erased, *self.disk_rows()) if disks else None
+
+    def disk_rows(self) -> Iterator[str]:
+        for disk in self._disks:
+            yield printable(f"{_short_name(disk)}: {disk.description}. Contents: ") + contents(disk)
 
     def plan_rows(self) -> Iterable[Content | str]:
         """What is shown after the findings."""
@@ -57,14 +73,9 @@ class ConfirmationPage(Page):
         return None
 
     def body(self) -> Iterable[Widget]:
-        disks = self._disks
-        if len(disks) > _MOST_IN_FULL:
-            erased = text((f"Everything on these {len(disks)} disks will be erased.", BAD))
-            yield Static(lines(erased, *_table(disks)), classes="intro table")
-        elif disks:
-            paths = " and ".join(disk.path for disk in disks)
-            erased = text((f"Everything on {paths} will be erased.", BAD))
-            yield Static(lines(erased, *_in_full(disks)), classes="intro")
+        if intro := self.intro():
+            is_table = len(self._disks) > _MOST_IN_FULL
+            yield Static(intro, classes="intro table" if is_table else "intro")
         yield Scroller(Static(self._details(), id="details"))
         if reason := self.session.look_only_reason:
             yield Static(text((f"The tour ends here, since {reason}.", CAUTION)), classes="last")
@@ -84,7 +95,7 @@ class ConfirmationPage(Page):
         if blockers(self.plan.findings):
             prompt = text(('It cannot begin until each "Stop" above is mended.', BAD))
         else:
-            prompt = text(self.reason_to_wait() or f'To begin, type "{self._phrase}":')
+            prompt = text(self.reason_to_wait() or f'To begin, type "{self.phrase()}":')
         return lines(*self.outlook().splitlines(), prompt)
 
     def _details(self) -> Content:
@@ -92,7 +103,7 @@ class ConfirmationPage(Page):
         notes = _counted([f for f in self.plan.findings if f.level == "note"])
         rows = [*grave, *[""] * bool(grave), *self._bars(), *notes, *self.plan_rows()]
         if len(self._disks) > _MOST_IN_FULL:
-            rows += ["", heading("The disks to erase"), *_in_full(self._disks)]
+            rows += ["", heading("The disks to erase"), *self.disk_rows()]
         return lines(*rows)
 
     def action_show_everything(self) -> None:
@@ -106,7 +117,10 @@ class ConfirmationPage(Page):
         self.app.push_screen(WholePlanPage(self.session, lines(*rows[1:])))
 
     def _bars(self) -> Iterator[Content | str]:
-        if job := self.plan.job:
+        if self.plan.pictures:
+            yield from map(picture_bar, self.plan.pictures)
+            yield ""
+        elif job := self.plan.job:
             for disk, planned in zip(self._disks, job.disks, strict=True):
                 yield from disk_bars(job.layout, disk, planned)
             yield ""
@@ -117,12 +131,14 @@ class ConfirmationPage(Page):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if not self.is_active:
             return
+        phrase = self.phrase()
+        done = "erased" if phrase.startswith("erase") else "changed"
         if obstacles := blockers(self.plan.findings):
             self.complain(f"It cannot begin. {obstacles[0].message}")
         elif reason := self.reason_to_wait():
-            self.complain(f"Nothing was erased. {reason}")
-        elif event.value.split() != self._phrase.split():
-            self.complain(f'Nothing is erased until you type "{self._phrase}".')
+            self.complain(f"Nothing was {done}. {reason}")
+        elif event.value.split() != phrase.split():
+            self.complain(f'Nothing is {done} until you type "{phrase}".')
         else:
             self.session.begin(self.plan)
 
@@ -155,13 +171,12 @@ def _counted(findings: Sequence[Finding]) -> list[Content]:
     return rows
 
 
-def _short_name(disk: Disk) -> str:
-    return disk.path.removeprefix("/dev/")
+def order(verb: str, devices: Iterable[BlockDevice]) -> str:
+    return " ".join([verb, *map(_short_name, devices)])
 
 
-def _in_full(disks: Sequence[Disk]) -> Iterator[str]:
-    for disk in disks:
-        yield printable(f"{_short_name(disk)}: {disk.description}. Contents: ") + contents(disk)
+def _short_name(device: BlockDevice) -> str:
+    return device.path.removeprefix("/dev/")
 
 
 def _table(disks: Sequence[Disk]) -> Iterator[str]:

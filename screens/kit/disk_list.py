@@ -1,6 +1,6 @@
 """The list of the machine's disks, from which a conversion or an attachment takes its own."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -9,20 +9,15 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
+from screens.kit.consent import Consent
 from screens.kit.page import MenuPage
-from screens.kit.prompt import Prompt
 from screens.kit.text import BAD, CAUTION, GOOD, STRONG, hanging, lines, text
 from screens.kit.widgets import Menu
 from zinstall.model.disk import Disk
 from zinstall.model.errors import EXPLAINABLE, explain
 from zinstall.model.text import printable, size_text
 from zinstall.planner.storage.disks import contents, other_systems
-from zinstall.planner.storage.erasing import (
-    is_failing,
-    is_the_way_back,
-    leftover_lines,
-    leftovers_on,
-)
+from zinstall.planner.storage.erasing import is_the_way_back
 from zinstall.planner.text.wording import health_text
 
 _HEALTH_STYLES = {"ok": GOOD, "warning": CAUTION, "failing": BAD}
@@ -53,9 +48,12 @@ class DiskListPage(MenuPage):
         else:
             words = self.words()
         yield Static(words, classes="intro")
-        disks = sorted(machine.disks, key=lambda d: (bool(self.obstacles(d)), bool(d.signatures)))
+        disks = sorted(machine.disks, key=self.rank)
         if disks:
             yield Menu({disk.path: self.row(disk) for disk in disks}, self.present_way())
+
+    def rank(self, disk: Disk) -> tuple[bool, ...]:
+        return bool(self.obstacles(disk)), bool(disk.signatures)
 
     def row(self, disk: Disk) -> Content:
         health = health_text(disk)
@@ -69,9 +67,11 @@ class DiskListPage(MenuPage):
             ),
             hanging(contents(disk), "  contents: "),
         ]
-        if reasons := self.obstacles(disk):
-            rows.append(hanging(f"it {' and '.join(reasons)}", "  cannot be chosen: ", CAUTION))
-        return lines(*rows)
+        return lines(*rows, *self.verdict_rows(disk))
+
+    def verdict_rows(self, disk: Disk) -> list[Content]:
+        reasons = " and ".join(self.obstacles(disk))
+        return [hanging(f"it {reasons}", "  cannot be chosen: ", CAUTION)] if reasons else []
 
     def eligible_disk(self, path: str) -> Disk | None:
         """Complains about a disk that cannot be chosen."""
@@ -92,34 +92,7 @@ class DiskListPage(MenuPage):
             self.take_with_consent([disk])
 
     def take_with_consent(self, disks: Sequence[Disk]) -> None:
-        """Each matter is asked by itself, so that a yes to one is none to the other."""
-        losses = [row for disk in disks for row in self._loss_rows(disk)]
-        failing = [row for disk in filter(is_failing, disks) for row in _failing_rows(disk)]
-        take = partial(self.take, disks)
-        ask_losses = partial(
-            self._ask, "This disk holds data that you may need", losses, "Erase that too?", take
-        )
-        self._ask("This disk is failing", failing, "Use it anyway?", ask_losses)
-
-    def _loss_rows(self, disk: Disk) -> list[Content | str]:
-        rows: list[Content | str] = []
-        if others := self.at_risk(disk):
-            rows.append(text((f"{disk.path} holds {' and '.join(others)}.", BAD)))
-        if leftovers := leftovers_on(disk, self.session.known):
-            rows.append(text((f"Only {disk.path} has these:", BAD)))
-            rows += (hanging(line, "- ") for line in leftover_lines(leftovers))
-        return [*rows, printable(f"{disk.description}: {contents(disk)}")] if rows else []
-
-    def _ask(
-        self, title: str, rows: list[Content | str], label: str, then: Callable[[], None]
-    ) -> None:
-        if rows:
-            words = lines(
-                *rows, "", "Type yes to go on. Nothing is erased before you confirm the plan."
-            )
-            self.app.push_screen(Prompt(self.session, title, words, label, _needs_yes, then))
-        else:
-            then()
+        Consent(self.app, self.session, self.at_risk).to_disks(disks, partial(self.take, disks))
 
     def action_look_again(self) -> None:
         self.hint("Looking...")
@@ -133,19 +106,3 @@ class DiskListPage(MenuPage):
             return
         await self.recompose()
         self.focus_next()
-
-
-def _failing_rows(disk: Disk) -> list[Content | str]:
-    signs = disk.smart.health_notes if disk.smart else ()
-    verdict = text(
-        (
-            f"SMART calls {disk.path} failing. That is the disk's own report on its health. "
-            "The disk can lose what is written to it.",
-            BAD,
-        )
-    )
-    return [verdict, *(hanging(printable(sign), "- ") for sign in signs)]
-
-
-def _needs_yes(line: str) -> str | None:
-    return None if line.lower() == "yes" else "Type yes, or press Esc to choose another disk."

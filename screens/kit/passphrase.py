@@ -71,7 +71,7 @@ class UnlockPage(PassphrasePage):
     """The same question, for a run that is being taken up again."""
 
     def __init__(
-        self, session: Session, is_new: bool, then: Callable[[], None], problem: str = ""
+        self, session: Session, is_new: bool, then: Callable[[], object], problem: str = ""
     ) -> None:
         super().__init__(session)
         self.is_new, self._then, self._problem = is_new, then, problem

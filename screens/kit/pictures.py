@@ -9,52 +9,47 @@ from screens.kit.text import GOOD, text
 from zinstall.model.disk import Disk
 from zinstall.model.layout import Layout, TargetDisk
 from zinstall.model.paths import enclosing
+from zinstall.model.room import Picture, Segment
 from zinstall.model.text import printable, size_text
+from zinstall.planner.room.pictures import cells, short_name
 from zinstall.planner.text.wording import TUNED
 
-BAR_WIDTH = 60
-_OLD, _NEW = "ansi_bright_white on ansi_red", "ansi_bright_white on ansi_blue"
-_NAMES = {
-    "zfs_member": "ZFS",
-    "crypto_LUKS": "LUKS",
-    "LVM2_member": "LVM",
-    "linux_raid_member": "md",
+_STYLES = {
+    "old": "ansi_bright_white on ansi_red",
+    "new": "ansi_bright_white on ansi_blue",
+    "kept": "ansi_black on ansi_white",
+    "free": "",
 }
 _ROLES = {"efi": "EFI", "swap": "swap"}
-_LEAST_CELLS = 5
 
 
-def bar(parts: Sequence[tuple[str, int]], style: str) -> Content:
-    """Sizes are to scale, except that a small part gets room for its name."""
-    if len(parts) > (most := BAR_WIDTH // (_LEAST_CELLS + 1)):
-        parts = [*parts[: most - 1], ("more", sum(size for _, size in parts[most - 1 :]))]
-    spare = BAR_WIDTH - (_LEAST_CELLS + 1) * len(parts)
-    total = sum(size for _, size in parts) or 1
-    widths = [_LEAST_CELLS + spare * size // total for _, size in parts]
-    widths[widths.index(max(widths))] += BAR_WIDTH - len(parts) - sum(widths)
-    cells: list[str | tuple[str, str]] = []
-    for (name, size), width in zip(parts, widths, strict=True):
-        label = max(
-            (n for n in (name[:width], f"{name} {size_text(size)}") if len(n) <= width), key=len
-        )
-        cells += ["|", (label.center(width), "" if name == "free" else style)]
-    return text(*cells, "|")
+def bar(segments: Sequence[Segment]) -> Content:
+    drawn = (text("|", (label, _STYLES[segment.kind])) for label, segment in cells(segments))
+    return Content("").join([*drawn, text("|")])
+
+
+def picture_bar(picture: Picture) -> Content:
+    return text(f"{picture.title:10}") + bar(picture.segments)
 
 
 def disk_bars(layout: Layout, disk: Disk, planned: TargetDisk) -> Iterator[Content]:
+    """Of a disk that is erased whole."""
     holders = [child for child in disk.children if child.kind == "part"] or [disk] * bool(
         disk.filesystem
     )
-    before = [
-        (_NAMES.get(d.filesystem or "", printable(d.filesystem or "?")), d.size) for d in holders
-    ]
-    if (free := disk.size - sum(size for _, size in before)) > disk.size // 100:
-        before.append(("free" if disk.examined else "?", free))
+    before = [Segment(name=short_name(d), size=d.size, kind="old") for d in holders]
+    if (rest := disk.size - sum(segment.size for segment in before)) > disk.size // 100:
+        free = Segment(name="free", size=rest, kind="free")
+        before.append(free if disk.examined else free.but(name="?", kind="old"))
     names = _ROLES | {pool.role: pool.name for pool in layout.pools}
-    after = [(names[p.role], p.size) for p in planned.partitions if p.role in names]
+    after = [
+        Segment(name=names[p.role], size=p.size, kind="new")
+        for p in planned.partitions
+        if p.role in names
+    ]
     name = printable(disk.path.removeprefix("/dev/"))
-    yield text(f"{name:8.8} now   ") + bar(before, _OLD)
-    yield text(f"{'':8} after ") + bar(after, _NEW)
+    yield text(f"{name:8.8} now   ") + bar(before)
+    yield text(f"{'':8} after ") + bar(after)
 
 
 def dataset_tree(layout: Layout, sizes: Mapping[str, int]) -> Iterator[str]:

@@ -19,6 +19,13 @@ from zinstall.model.rehearsal import RehearsalResult
 from zinstall.planner.text.wording import TRIAL_TEXT, rehearsal_text
 
 
+def rehearsal_ways(layout: Layout) -> dict[str, str]:
+    """A shared disk is in use, so no virtual machine can have it."""
+    return (
+        {} if layout.disks[0].is_shared else {"rehearse": "Rehearse the boot in a virtual machine"}
+    )
+
+
 class FirstBootGuide(Guide):
     @property
     def _backend(self) -> FirstBootBackend:
@@ -57,11 +64,16 @@ class FirstBootGuide(Guide):
         ready = partial(self.offer, "The copy is ready", words, {"Go on": back}, back)
         self._unless_stale(self._backend.check_copy, ready, sync, back)
 
-    def try_once(self, sync: Way, back: Way) -> None:
-        reboot = partial(
-            self.wait, "Rebooting", lambda _: self._backend.reboot(), self.app.exit, back
+    def reboot(self, back: Way, last_words: str | None = None) -> None:
+        self.wait(
+            "Rebooting", lambda _: self._backend.reboot(), lambda _: self.app.exit(last_words), back
         )
-        ways = {"Quit, and reboot later": partial(self.app.exit, TRIAL_TEXT), "Reboot now": reboot}
+
+    def try_once(self, sync: Way, back: Way) -> None:
+        ways: dict[str, Way] = {
+            "Quit, and reboot later": partial(self.app.exit, TRIAL_TEXT),
+            "Reboot now": partial(self.reboot, back),
+        }
         armed = partial(self.offer, "Trial boot", text(TRIAL_TEXT), ways, back)
         self._unless_stale(self._backend.arm_trial, armed, sync, back)
 

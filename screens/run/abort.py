@@ -5,11 +5,12 @@ from textual.content import Content
 
 from screens.kit.page import MenuPage
 from screens.kit.prompt import Prompt
+from screens.kit.source_passphrase import SourcePassphrasePage
 from screens.kit.text import BAD, lines, run_noun, text
 from screens.session import Session
-from zinstall.model.errors import EXPLAINABLE, HoldsWork, explain
-from zinstall.model.job import Workflow
-from zinstall.model.journal import RunStatus
+from zinstall.model.errors import EXPLAINABLE, HoldsWork, SourceLocked, explain
+from zinstall.model.job import Workflow, room_of
+from zinstall.model.journal import Journal, RunStatus
 
 _EFFECTS: dict[Workflow, str] = {
     "convert": (
@@ -32,23 +33,40 @@ _EFFECTS: dict[Workflow, str] = {
         "what has already arrived."
     ),
 }
+_ON_A_SHARED_DISK = (
+    "Aborting removes the new system from the disk that it shares, gives its room back, and "
+    "starts the services that were stopped. The old system keeps its files. The run cannot be "
+    "resumed afterwards."
+)
+
+
+def _effects(journal: Journal) -> list[str]:
+    if (room := room_of(journal.job)) is None:
+        return [_EFFECTS[journal.workflow]]
+    is_lost = bool(room.erased) and journal.has_begun("partition")
+    return [_ON_A_SHARED_DISK, *["The partitions that were erased do not come back."] * is_lost]
 
 
 class AbortPage(MenuPage):
     def __init__(self, session: Session, status: RunStatus) -> None:
         super().__init__(session)
         self._journal = status.journal
+        self._is_shared = room_of(status.journal.job) is not None
         self._report: list[Content | str] = []
 
     def title_words(self) -> str:
         return f"Abort the {run_noun(self._journal.job)}"
 
     def words(self) -> Content:
-        return lines(*self._report or [_EFFECTS[self._journal.workflow]])
+        return lines(*self._report or _effects(self._journal))
 
     def ways(self) -> Mapping[str, Content | str]:
         if self._report:
             return {"back": "Back to the start"}
+        if self._is_shared:
+            return {"back": "Do not abort", "abort": "Abort, and remove the new system"}
+        if self._journal.workflow in ("reclaim", "grow"):
+            return {"back": "Do not abort", "abort": "Abort"}
         can_wipe = self._journal.touched_disks and self._journal.workflow != "backup"
         wipe = {"wipe": "Abort, and wipe the target..."} if can_wipe else {}
         return {"back": "Do not abort", "abort": "Abort, and leave the target as it is", **wipe}
@@ -69,23 +87,31 @@ class AbortPage(MenuPage):
 
         disks = (disk.description for disk in self._journal.job.disks)
         words = lines(text((loss, BAD)), *disks, "", f"Type {phrase} to go ahead.")
-        wipe = partial(self.work_on, partial(self._abort, wipe=True, loses_work=loses_work))
+        wipe = partial(self.work_on, partial(self._abort, not self._is_shared, loses_work))
         self.app.push_screen(Prompt(self.session, title, words, "Confirm", accept, wipe))
 
     async def _abort(self, wipe: bool, loses_work: bool = False) -> None:
         self.hint("Aborting...")
-        self.unfinished, work = "The abort", ""
+        self.unfinished, work, locked = "The abort", "", ""
+        self._report.clear()
         try:
             await self.session.runs.abort(self._report.append, wipe, even_if_booted=loses_work)
             self._report.append("The run is ended.")
         except HoldsWork as error:
             work = str(error)
+        except SourceLocked as error:
+            locked = str(error)
+            self._report.append(text((f"{locked} Abort again to finish.", BAD)))
         except EXPLAINABLE as error:
             self._report.append(text((explain(error), BAD)))
         self.unfinished = ""
         await self.redraw()
         if work:
-            self._confirm("The target may hold your work", work, "lose that work", loses_work=True)
+            title = f"The {'new system' if self._is_shared else 'target'} may hold your work"
+            self._confirm(title, work, "lose that work", loses_work=True)
+        elif locked:
+            again = partial(self.work_on, partial(self._abort, wipe, loses_work))
+            self.app.push_screen(SourcePassphrasePage(self.session, locked, again))
 
     def action_back(self) -> None:
         self.session.navigator.go_home()

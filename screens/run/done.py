@@ -4,7 +4,7 @@ from functools import partial
 from textual.content import Content
 
 from screens.kit.text import CAUTION, finding_text, hanging, heading, lines, text
-from screens.manage.first_boot import FirstBootGuide
+from screens.manage.first_boot import FirstBootGuide, rehearsal_ways
 from screens.run.ending import EndingPage
 from zinstall.model.event import Request
 from zinstall.model.finding import gravest_first
@@ -39,8 +39,9 @@ class DonePage(EndingPage):
     def ways(self) -> Mapping[str, Content | str]:
         ways = {"quit": "Quit", **self.services_ways()}
         if self.session.first_boot and self.status and self.status.journal.workflow == "convert":
-            ways["rehearse"] = "Rehearse the boot in a virtual machine"
-            if self.status.journal.firmware_entry:
+            journal = self.status.journal
+            ways |= rehearsal_ways(journal.layout)
+            if journal.firmware_entry or journal.layout.starts_from_old_grub:
                 ways["trial"] = "Try the new system at the next boot, once"
             else:
                 ways["check"] = "Check that the copy is still up to date"

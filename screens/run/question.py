@@ -5,14 +5,17 @@ from textual.content import Content
 from screens.kit.page import MenuPage
 from screens.kit.prompt import Prompt
 from screens.kit.text import CAUTION, lines, text
+from screens.manage.first_boot import FirstBootGuide
 from screens.run.switch import postponement_rows
 from screens.session import Session
 from zinstall.model.backup import CHANGED, NO_ROOM
 from zinstall.model.event import Request
-from zinstall.model.journal import BOOTED, Question, RunStatus
+from zinstall.model.journal import BOOTED, REBOOT, Question, RunStatus
 from zinstall.model.names import check_path
 from zinstall.model.text import printable
 from zinstall.planner.text.wording import services_text
+
+_AFTER_THE_REBOOT = "After the reboot, start `zinstall` again. Its first page offers to resume."
 
 
 class QuestionPage(MenuPage):
@@ -33,9 +36,13 @@ class QuestionPage(MenuPage):
             *postponement_rows(self._status),
             "",
             *details,
+            *[_AFTER_THE_REBOOT] * (self._question.key == REBOOT),
         )
 
     def ways(self) -> Mapping[str, Content | str]:
+        if self._question.key == REBOOT:
+            reboot = {"reboot": "Reboot now"} if self.session.first_boot else {}
+            return {"quit": "Quit, and reboot later"} | reboot
         ways = {choice.key: choice.text for choice in self._question.choices}
         leave = {"quit": "Quit, and resume later"}
         if self._question.key == "rescue":
@@ -47,6 +54,8 @@ class QuestionPage(MenuPage):
             # Instructions are needed in the shell. A list of files would only flood it.
             details = () if self._question.paths else self._question.details
             self.app.exit("\n".join([self._question.text, *map(printable, details)]))
+        elif key == "reboot" and self._question.key == REBOOT:
+            FirstBootGuide(self.app, self.session).reboot(self.action_back, _AFTER_THE_REBOOT)
         elif key == "exclude":
             everything = (
                 " Leave the line empty to exclude all that were listed."

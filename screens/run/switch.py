@@ -13,7 +13,7 @@ from screens.kit.guide import Guide
 from screens.kit.page import MenuPage
 from screens.kit.prompt import Prompt
 from screens.kit.text import CAUTION, lines, text
-from screens.manage.first_boot import FirstBootGuide
+from screens.manage.first_boot import FirstBootGuide, rehearsal_ways
 from screens.session import Session
 from zinstall.model.errors import EXPLAINABLE, BadInput, explain
 from zinstall.model.event import Request
@@ -47,7 +47,7 @@ class SwitchGuide(Guide):
     def ways(self) -> dict[str, str]:
         ways = {"switch-now": "Switch now...", "switch-at": "Switch at a time..."}
         if self.session.first_boot and self._status.journal.finished:
-            ways["rehearse"] = "Rehearse the boot in a virtual machine"
+            ways |= rehearsal_ways(self._status.journal.layout)
         return ways | {"catch-up": "Catch up: copy what has changed, and do not switch yet"}
 
     def choose(self, key: str) -> None:

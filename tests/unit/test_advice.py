@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.machines import GIB, MIB, debian, disk, found, mount, part, plan_for
+from tests.wizard import shared_disks
 from zinstall.planner.storage.disks import obstacles
 from zinstall.planner.storage.partitions import smallest_match
 from zinstall.planner.text.advice import no_disk_options
@@ -49,6 +50,21 @@ def test_a_shared_disk_is_not_offered_as_the_way_back(own, named):
         f"On /dev/sda, that would destroy {named}."
         in found(onto_usb(50 * GIB, *own), "single-disk")[0][1]
     )
+
+
+@pytest.mark.parametrize(
+    ("machine", "ways"),
+    [
+        (shared_disks.laptop(), ['"shrink"']),
+        (shared_disks.laptop(filesystem="xfs", root=100 * GIB), ['"free"']),
+        (shared_disks.dual_boot(), ['"free"', '"shrink"', "target.partitions"]),
+        (shared_disks.laptop(filesystem="xfs"), []),
+    ],
+)
+def test_sharing_is_advised_first_and_only_in_the_ways_that_are_possible(machine, ways):
+    first = no_disk_options(machine)[0]
+    assert first.startswith("Share /dev/sda") == bool(ways)
+    assert [way for way in ('"free"', '"shrink"', "target.partitions") if way in first] == ways
 
 
 def test_only_a_mirror_can_spare_a_member_and_then_its_smallest():

@@ -9,14 +9,16 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from steps.convert.nodes import NODES
+from steps.workflows import WORKFLOWS
 from tests.cli.test_bench import measurement
 from tests.support.fakes.bystander import PASSPHRASE, Bystander
 from tests.support.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part, without
 from tests.support.piloting import StubBackend, run_status, wizard
 from tests.unit.test_health import mirror_report
+from tests.wizard import shared_disks
 from tests.wizard.test_attach import OLD_DISK, converted
 from tests.wizard.test_environments import ENTRY, Saved
+from tests.wizard.test_reclaim import NEWER
 from tests.wizard.test_recovery import Doctor, StubProver
 from tests.wizard.test_rescue import OLD_SECRET, OTHER, RescueBackend
 from tests.wizard.test_switch import Switching
@@ -34,7 +36,7 @@ from zinstall.model.transfer import Survey
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 SCREENSHOTS = Path(__file__).parents[2] / "docs/screenshots"
 NOON = 1_936_785_600
-IN_THE_README = ("summary", "review", "run", "recover-pool")
+IN_THE_README = ("summary", "review", "review-shrink", "run", "recover-pool")
 SURROUNDINGS = {"TZ": "UTC", "TERM": "xterm", "LANG": "C.UTF-8", "LC_ALL": ""}
 
 
@@ -50,8 +52,8 @@ class Staged(StubBackend):
         return Survey(entries=412_000, sizes=sizes, findings=())
 
     async def begin(self, plan, run_id, request):
-        records = [r.but(state="done", seconds=4, attempts=1) for r in new_records(NODES)[:4]]
-        records += new_records(NODES)[4:]
+        pending = new_records(WORKFLOWS["convert"].nodes_for(plan.job))
+        records = [*(r.but(state="done", seconds=4, attempts=1) for r in pending[:4]), *pending[4:]]
         status = run_status(plan.job, firmware_entry="0007")
         self.last_run = status.but(journal=status.journal.but(nodes=tuple(records)))
 
@@ -187,6 +189,49 @@ async def switching(take):
             await take(user, f"home-{stage}", "booted by")
 
 
+async def sharing(take):
+    backend = shared_disks.Sharing(shared_disks.laptop())
+    backend.survey = Staged(backend.machine).survey
+    backend.endings = [Event(kind="end", outcome="waiting", question=shared_disks.REBOOT_QUESTION)]
+    async with wizard(backend, first_boot=StubProver()) as user:
+        await user.accepts("Convert this system")
+        await take(user, "disks-only-one", "can be shared", "enter")
+        await take(user, "room", "Shrink this system", "enter")
+        await take(user, "summary-shared", "Continue with", "enter")
+        await take(user, "has-backup", "Not yet", "down", "enter")
+        await take(user, "review-shrink", "To begin")
+        await user.confirms("change sda")
+        await take(user, "reboot", "Reboot now", "escape")
+        await user.picks("Abort")
+        await take(user, "abort-shared", "gives its room back")
+    machine = shared_disks.dual_boot(shared_disks.windows_disk())
+    async with wizard(shared_disks.Sharing(machine)) as user:
+        await user.accepts("Convert this system")
+        await take(user, "disks-shareable", "press S", "down", "enter")
+        await take(user, "room-every-way", "unallocated", "end", "enter", "space", "down", "space")
+        await take(user, "partitions", "what is marked", "enter")
+        await take(user, "partitions-windows", "holds Windows")
+        await user.types("yes")
+        await user.accepts("Continue with")
+        await user.picks("Yes")
+        await take(user, "review-partitions", "To begin")
+
+
+async def reclaiming(take):
+    backend = shared_disks.moved()
+    backend.is_locked, backend.found_later = True, NEWER
+    async with wizard(backend, first_boot=StubProver()) as user:
+        await take(user, "reclaim-home", "Remove the old system", "down", "enter")
+        await take(user, "reclaim-locked", "is locked", "enter")
+        await user.types(shared_disks.OLD_SECRET)
+        await take(user, "reclaim-uncopied", "Type yes")
+        await user.types("yes")
+        await take(user, "reclaim-review", "To begin")
+    async with wizard(shared_disks.enlarged()) as user:
+        await user.picks("Grow the pool")
+        await take(user, "grow", "Grow it now")
+
+
 async def rescuing(take):
     backend = RescueBackend()
     backend.hidden_in_luks = True
@@ -273,7 +318,10 @@ async def undoing(take):
         await take(user, "environments-versions", "Nothing is overwritten")
 
 
-TOURS = (converting, switching, rescuing, attaching, recovering, keeping_up, undoing)
+TOURS = (
+    *(converting, switching, sharing, rescuing),
+    *(attaching, reclaiming, recovering, keeping_up, undoing),
+)
 
 
 async def pictures(tour):

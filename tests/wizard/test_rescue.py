@@ -97,7 +97,7 @@ async def test_going_home_returns_to_the_running_system():
         await user.accepts("> Debian 13")
         assert user.answers.source.exclude == ("/srv/junk",)
         await user.press("escape", "escape")
-        await user.accepts("The disk that it runs from")
+        await user.accepts("The old system stays bootable")
         await user.sees("holds the running system")
         assert user.answers.source == Source()
 

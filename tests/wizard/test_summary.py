@@ -75,7 +75,8 @@ def two_spares(**changes):
 
 async def test_every_answer_that_departs_from_its_default_is_shown():
     keys = {key for key in answers_keys() if key.count(".") == 1}
-    assert keys - DEPARTURES.keys() == {"source.root", "source.subvolume"}
+    shared = {"target.space", "target.partitions", "target.has_backup"}  # in test_one_disk.py
+    assert keys - DEPARTURES.keys() == {"source.root", "source.subvolume", *shared}
     async with wizard(StubBackend(two_spares()), saved=unusual()) as user:
         await user.sees("Summary")
         shown = " ".join(user.screen.split())

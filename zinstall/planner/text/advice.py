@@ -48,7 +48,28 @@ def no_disk_options(machine: Machine) -> list[str]:
             f"({size_text(own[0].size)}), boot that, and mirror it back with `zinstall attach`. "
             f"That erases all of {own[0].path}, with the old system."
         )
-    return options
+    return [*_sharing_options(machine), *options]
+
+
+def _sharing_options(machine: Machine) -> Iterator[str]:
+    # The planning of room leads back to this module, through the checks of a target.
+    from zinstall.planner.room.ways import Way, Ways
+
+    for disk in machine.disks:
+        if not (ways := Ways(machine, disk, Source())).is_any_possible():
+            continue
+        possible = {
+            'its unallocated space (target.space = "free")': isinstance(ways.judge("free"), Way),
+            'room from shrinking this system (target.space = "shrink")': isinstance(
+                ways.judge("shrink"), Way
+            ),
+            "partitions that you can lose (target.partitions)": ways.most_from_partitions() > 0,
+        }
+        room = ", or ".join(words for words, is_possible in possible.items() if is_possible)
+        yield (
+            f"Share {disk.path}, which is then changed but not erased. The new system can take "
+            f"{room}. The wizard offers that too."
+        )
 
 
 def single_disk_findings(

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from zinstall.model.answers import Answers, Tuning
 from zinstall.model.disk import Disk
+from zinstall.model.job import room_of
 from zinstall.model.plan import Plan
 from zinstall.model.text import counted, printable, size_text, some_of
+from zinstall.planner.room.ways import named_partitions
 from zinstall.planner.storage.disks import ashift_of
+from zinstall.planner.storage.partitions import room_taken
 from zinstall.planner.storage.topology import tolerated_failures
 from zinstall.planner.text.wording import TREATED
 from zinstall.planner.upkeep import upkeep_text
@@ -40,6 +43,19 @@ def disks_summary(answers: Answers, disks: Sequence[Disk]) -> str:
         target.allow_failing and "a failing disk may be used",
     )
     return "\n".join(filter(None, (*rows, extras)))
+
+
+def room_summary(answers: Answers, disk: Disk, plan: Plan) -> str:
+    target, room = answers.target, room_of(plan.job) if plan.job else None
+    shrink = room.shrink if room else None
+    names = [part.path for part in named_partitions(disk, target)] if room else target.partitions
+    return _joined(
+        shrink and f"shrinks {shrink.mount} to {size_text(shrink.size.after)}",
+        target.space == "shrink" and not shrink and "shrinks this system",
+        names and f"erases {some_of(names, _NAMED)}",
+        target.space == "free" and "takes unallocated space",
+        plan.layout and f"the new system gets {size_text(room_taken(plan.layout.disks[0]))}",
+    )
 
 
 def topology_summary(answers: Answers) -> str:
