@@ -26,7 +26,6 @@ from zinstall.model.systems import Discovery
 from zinstall.planner.backup.other_data import summaries
 from zinstall.planner.checks.machine import is_rescue_system
 from zinstall.planner.health.wording import backup_text
-from zinstall.planner.room.ways import still_holds_room
 from zinstall.planner.storage.identity import runs_on
 from zinstall.planner.text.switch import last_switch_text
 from zinstall.planner.text.wording import run_title, services_text
@@ -147,11 +146,6 @@ class HomePage(MenuPage):
         is_asked = node.question is not None and node.question.key == REBOOT
         return is_asked and node.rebooting_from != self.session.machine.boot_id
 
-    @property
-    def _is_half_aborted(self) -> bool:
-        journal = self._status.journal if self._status else None
-        return bool(journal and journal.aborted and still_holds_room(self.session.machine, journal))
-
     def title_words(self) -> str:
         return "This system is on ZFS" if self._looked and self._is_converted else self.HEADING
 
@@ -190,8 +184,6 @@ class HomePage(MenuPage):
             yield f"{run_title(status.journal.job)} is prepared. This system goes on as before."
         elif status and status.state == "finished":
             yield f"{run_title(status.journal.job)} is finished."
-        elif self._is_half_aborted:
-            yield text(("The conversion was aborted, but has not given its room back.", CAUTION))
         elif "convert" in self._unreadable:
             yield "How far the last run got is not known."
         else:
@@ -223,8 +215,6 @@ class HomePage(MenuPage):
             ways |= switching.ways()
         elif status and status.resumable:
             ways["resume"] = f"Resume the {noun}"
-        elif self._is_half_aborted and not self._is_converted:
-            ways["abort"] = "Finish the abort, and give the room back..."
         if self._unfinished_backup:
             ways |= {"backup-resume": "Resume the backup", "backup-abort": "Abort the backup..."}
         if status and status.state == "finished" and not (self._is_converted or switching):

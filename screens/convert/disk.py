@@ -17,7 +17,7 @@ from zinstall.model.text import some_of
 from zinstall.planner.room.checks import sharing_obstacles
 from zinstall.planner.room.ways import chosen_disks, offers_sharing
 from zinstall.planner.storage.disks import obstacles, system_disks
-from zinstall.planner.text.advice import no_disk_options
+from zinstall.planner.text.no_disk import no_disk_options
 
 
 class DiskPage(DiskListPage):

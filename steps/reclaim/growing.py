@@ -31,10 +31,12 @@ class TakeBootCode(DiskNode[Reclaim]):
         return bool(gains_it) and not job.moves
 
     def commands(self, job: ReclaimJob, plan: Plan) -> Iterable[Command]:
-        yield from TELLING_THE_KERNEL
         if "bios" in job.layout.loaders:
             yield commands.install_bios_grub(plan.erased[0].path, None)
             yield command("debconf-set-selections")
+
+    def commands_if_needed(self, job: ReclaimJob, plan: Plan) -> Iterable[Command]:
+        return TELLING_THE_KERNEL
 
     async def perform(self, run: Reclaim) -> None:
         disk, home = await run.disk(), run.job.home
@@ -64,9 +66,11 @@ class Grow(DiskNode[DiskRun]):
         return bool(_grown(job))
 
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
-        yield from TELLING_THE_KERNEL
         yield from (_resizing(disk) for disk in _grown(job) if job.layout.luks)
         yield zfs_commands.expand(job.layout.root_pool.name, "MEMBER")
+
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return TELLING_THE_KERNEL
 
     async def perform(self, run: DiskRun) -> None:
         for plan in _grown(run.job):

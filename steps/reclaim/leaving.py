@@ -83,8 +83,10 @@ class Release(MovingNode):
             yield from (zeroing(path, "OFFSET", "LENGTH"), discarding(path))
         if job.reclaiming.overwrites_tail and not job.reclaiming.disk.owns_boot_code:
             yield _zeroing_the_gap(job, plan.erased[0].path)
-        yield from TELLING_THE_KERNEL
         yield from FOR_ENVIRONMENTS if job.layout.has_environments else ()
+
+    def commands_if_needed(self, job: ReclaimJob, plan: Plan) -> Iterable[Command]:
+        return TELLING_THE_KERNEL
 
     async def perform(self, run: Reclaim) -> None:
         host, tail = run.host, run.tail

@@ -47,7 +47,10 @@ class Partition(MovingNode):
     title = "Add partitions in its place"
 
     def commands(self, job: ReclaimJob, plan: Plan) -> Iterable[Command]:
-        return (*TELLING_THE_KERNEL, *commands.prepare_partitions(job.disks[0]))
+        return commands.prepare_partitions(job.disks[0])
+
+    def commands_if_needed(self, job: ReclaimJob, plan: Plan) -> Iterable[Command]:
+        return TELLING_THE_KERNEL
 
     async def perform(self, run: Reclaim) -> None:
         disk, front = await run.disk(), front_of(run.job)

@@ -34,7 +34,10 @@ class Retire(DiskNode[Reclaim]):
             yield commands.clear_labels(*(part.path for part in going))
         for part in _in_clear(job, disk, going):
             yield from (zeroing(part.path, "OFFSET", "LENGTH"), discarding(part.path))
-        yield from commands.erase(disk) if reclaiming.takes_all else TELLING_THE_KERNEL
+        yield from commands.erase(disk) if reclaiming.takes_all else ()
+
+    def commands_if_needed(self, job: ReclaimJob, plan: Plan) -> Iterable[Command]:
+        return () if job.reclaiming.takes_all else TELLING_THE_KERNEL
 
     async def perform(self, run: Reclaim) -> None:
         job, host = run.job, run.host

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pydantic import SecretStr
 
 from steps.room.shared_disk import partition_at, shared_disk
-from steps.room.table import TELLING_THE_KERNEL, change_table
+from steps.room.table import change_table, read_table
 from zinstall.model.command import Command, command
 from zinstall.model.disk import BlockDevice
 from zinstall.model.errors import Failure, Refused, SourceLocked
@@ -78,17 +78,19 @@ class Stack:
 
     async def grow_back(self) -> None:
         shrink = self.shrink
-        if (await self.devices())[0].size < shrink.partition.size:
-            await self._resize_partition(shrink.partition.size)
-        await self._resize_luks(shrink.partition.size)
+        # By the table, since a kill can leave the kernel with the size from before.
+        entry = read_table(self.host, await shared_disk(self.host, self.job)).at(shrink.partition)
+        size = max(entry.size if entry else 0, shrink.partition.size)
+        await self._resize_partition(size)
+        await self._resize_luks(size)
         if volume := shrink.volume:
             await self._finish_move(volume)
         devices = await self.devices()
         if volume:
             await self._run(command("lvm", "pvresize", "--yes", devices[-2].path))
             if devices[-1].size < shrink.size.before:
-                size = f"--size={shrink.size.before}b"
-                await self._run(command("lvm", "lvextend", size, f"{volume.group}/{volume.name}"))
+                wanted = (f"--size={shrink.size.before}b", f"{volume.group}/{volume.name}")
+                await self._run(command("lvm", "lvextend", *wanted))
         if shrink.size.after < shrink.size.before:
             if shrink.filesystem == "btrfs":
                 await self._run(command("btrfs", "filesystem", "resize", "max", shrink.mount))
@@ -184,4 +186,3 @@ def shrinking_commands(shrink: Shrink) -> Iterator[Command]:
         yield _resizing_physical("DEVICE", volume.physical.after)
     if shrink.luks_header:
         yield _resizing_luks("VOLUME", (shrink.partition_size - shrink.luks_header) // 512)
-    yield from TELLING_THE_KERNEL

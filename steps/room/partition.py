@@ -29,11 +29,11 @@ class AddPartitions(Partition):
         assert room
         if room.erased:
             yield commands.clear_labels(*(partition_at(disk, at).path for at in room.erased))
-        yield from (*TELLING_THE_KERNEL, *commands.prepare_partitions(target))
+        yield from commands.prepare_partitions(target)
         yield commands.mend_efi(target)
 
     def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
-        return ()
+        return TELLING_THE_KERNEL
 
     async def create(self, run: DiskRun, waiting: list[TargetDisk]) -> None:
         room = room_of(run.job)

@@ -4,6 +4,7 @@ from steps.common.run import DiskNode, DiskRun
 from steps.room import shrink_boot
 from steps.room.layers import Stack, shrinking_commands
 from steps.room.shared_disk import require_no_risk
+from steps.room.table import TELLING_THE_KERNEL
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.job import Job, room_of
@@ -39,6 +40,9 @@ class ShrinkOldSystem(DiskNode[DiskRun]):
         if _shrink_of(job).boot_area:
             yield shrink_boot.building_command("RUNNING_KERNEL")
         yield from shrinking_commands(_shrink_of(job))
+
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return TELLING_THE_KERNEL
 
     async def is_present(self, run: DiskRun) -> bool:
         """Until there are partitions behind it, a cloud image grows it again at each boot."""

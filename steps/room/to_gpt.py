@@ -32,7 +32,7 @@ class ToGpt(DiskNode[DiskRun]):
     def applies(self, job: Job) -> bool:
         return bool((room := room_of(job)) and room.gpt_uuid)
 
-    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
         return TELLING_THE_KERNEL
 
     async def perform(self, run: DiskRun) -> None:

@@ -6,7 +6,7 @@ from tests.support.machines import GIB, MIB, debian, disk, found, mount, part, p
 from tests.wizard import shared_disks
 from zinstall.planner.storage.disks import obstacles
 from zinstall.planner.storage.partitions import smallest_match
-from zinstall.planner.text.advice import no_disk_options
+from zinstall.planner.text.no_disk import no_disk_options
 from zinstall.planner.text.wording import next_steps
 
 WINDOWS = [part("/dev/sda3", "BitLocker"), part("/dev/sda4", "ntfs")]

@@ -137,9 +137,9 @@ class Sharing(StubBackend):
         journal = self.last_run.journal
         if self.holds_work and not even_if_booted:
             raise HoldsWork("The new system was booted, so it may hold work that is nowhere else.")
-        self.last_run = self.last_run.but(journal=journal.but(aborted=True))
         if self._stays_locked:
             raise SourceLocked(LOCKED)
+        self.last_run = self.last_run.but(journal=journal.but(aborted=True))
         self.aborts.append((wipe, even_if_booted))
         self.machine = laptop()
         say("/ has its room again.")

@@ -11,7 +11,7 @@ from zinstall.cli.console.passphrases import control_with
 from zinstall.model.errors import Failure
 from zinstall.model.text import printable, size_text
 from zinstall.planner.storage.disks import ashift_of, contents, obstacles
-from zinstall.planner.text.advice import no_disk_options
+from zinstall.planner.text.no_disk import no_disk_options
 from zinstall.planner.text.wording import health_text
 
 
@@ -73,6 +73,6 @@ def disks(
         else:
             say(f"  can be a target: {disk.stable_path}")
     if all(reasons for _, reasons in rows):
-        say("No disk can be a target: zinstall erases a whole one, and never the one it copies.")
+        say("No disk is free to be erased. These ways are open:")
         for option in no_disk_options(machine):
             say_wrapped(option, "- ")

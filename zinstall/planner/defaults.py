@@ -68,4 +68,4 @@ def _sizes_to_fill(machine: Machine, answers: Answers, selection: Selection) -> 
     if isinstance(disk, Finding):
         return []
     placed = plan_room(machine, disk, answers.target, selection, 0, "")
-    return [0] if isinstance(placed, Finding) else [*map(room_taken, placed.planned)]
+    return [] if isinstance(placed, Finding) else [*map(room_taken, placed.planned)]

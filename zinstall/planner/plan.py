@@ -112,7 +112,7 @@ def make_plan(machine: Machine, answers: Answers, run_id: str) -> Plan:
         retired_arrays=storage.retired_arrays,
         staying_names=storage.staying_names,
         source_stack=tuple(sorted({d.uuid for d in disks.stack_under(machine, "/") if d.uuid})),
-        uncopied=leftovers.unlisted_volumes(machine),
+        uncopied=leftovers.unlisted_volumes(machine, answers.target.partitions),
         rescue=_rescue_source(machine, selection),
     )
     job = ConvertJob(

@@ -53,7 +53,7 @@ def selection_findings(
             f"{some_of(selection.orphaned)} is mounted from or inside a folder that is not copied.",
             "It gets the nofail option, so that the new system boots without that folder.",
         )
-    if unlisted := unlisted_volumes(machine):
+    if unlisted := unlisted_volumes(machine, answers.target.partitions):
         yield warning(
             "unlisted",
             f"Not in the system's fstab, and so not copied: {some_of(unlisted, 12)}.",

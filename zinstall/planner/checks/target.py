@@ -34,7 +34,9 @@ def health_findings(disk: Disk) -> Iterator[Finding]:
 def disk_findings(disk: Disk, chosen: Literal["auto"] | int) -> Iterator[Finding]:
     ashift = disks.ashift_of(disk)
     if others := disks.other_systems(disk):
-        message = f"{disk.path} holds {' and '.join(others)}."
+        # Without its table, it stands for some of its partitions.
+        parts = [] if disk.table else [part.path for part in disk.partitions]
+        message = f"{' or '.join(parts) or disk.path} holds {' and '.join(others)}."
         yield blocker(OTHER_SYSTEM, message, "Use another disk.")
     yield from health_findings(disk)
     if disk.kind == "loop":

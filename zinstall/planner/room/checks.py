@@ -36,7 +36,7 @@ def sharing_obstacles(machine: Machine, disk: Disk) -> list[str]:
         return ["has no partition table"]
     if not all(part.start for part in disk.partitions):
         return ["has partitions whose places are not known"]
-    reasons = ["is read-only"] * disk.read_only
+    reasons = disks.unfitness(machine, disk)
     is_bios = machine.firmware == "bios"
     if is_bios and disks.system_disks(machine, ("/", "/boot")) != {disk.path}:
         reasons.append("is not the one disk that the BIOS starts this system from")

@@ -7,8 +7,6 @@ from typing import Literal, NamedTuple
 from zinstall.model.answers import Answers, Source, Target
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.finding import Finding
-from zinstall.model.job import room_of
-from zinstall.model.journal import Journal
 from zinstall.model.machine import Machine
 from zinstall.model.room import Shrink
 from zinstall.planner.room.checks import find_shared_disk, sharing_obstacles
@@ -86,21 +84,3 @@ def chosen_disks(machine: Machine, answers: Answers) -> tuple[Disk, ...] | Findi
 
 def named_partitions(disk: Disk, target: Target) -> list[BlockDevice]:
     return [part for part in disk.partitions if any(map(part.answers_to, target.partitions))]
-
-
-def still_holds_room(machine: Machine, journal: Journal) -> bool:
-    """An abort counts as done before it gives the room back, and may not have got that far."""
-    if (room := room_of(journal.job)) is None:
-        return False
-    own = {partition.guid for partition in journal.layout.disks[0].partitions}
-    if any(device.partition_uuid in own for _, device in machine.devices()):
-        return True
-    if (shrink := room.shrink) is None or not journal.has_begun("shrink"):
-        return False
-    inside = shrink.partition.size - shrink.luks_header
-    return any(
-        part.size < shrink.partition.size
-        or any(layer.kind == "crypt" and layer.size < inside for layer in part.tree())
-        for _, part in machine.devices()
-        if shrink.partition.is_at(part) and any(d.uuid == shrink.uuid for d in part.tree())
-    )

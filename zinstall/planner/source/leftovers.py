@@ -32,10 +32,10 @@ _TOLD_OF: dict[str, tuple[Kind, str]] = {
 _ONLY_LOGS = re.compile(r"(/var/(log|cache)/[^ ,]*(, |$))+")
 
 
-def unlisted_volumes(machine: Machine) -> tuple[str, ...]:
+def unlisted_volumes(machine: Machine, erased: Iterable[str] = ()) -> tuple[str, ...]:
     """What is on the system's own disks and in none of its tables, such as a guest's disk."""
     own_disks = system_disks(machine, ("/",))
-    names = [*(e.source for e in machine.fstab), *(e.source for e in machine.crypttab)]
+    names = [*(e.source for e in machine.fstab), *(e.source for e in machine.crypttab), *erased]
     known = [device for name in names for _, device in machine.named(name)]
     known += [device for mount in machine.mounts for _, device in machine.devices_of(mount)]
     uuids = {device.uuid for device in known if device.uuid}
@@ -87,7 +87,9 @@ def _uncopied_devices(machine: Machine, origin: Origin, selection: Selection) ->
         if disk.path not in old_disks or device.path in done or not _may_hold_files(device):
             continue
         done.add(device.path)
-        uuids = uuids_under(machine, device) or {d.uuid for d in disk.tree() if d.uuid}
+        # Without a signature, it is at stake only when the whole disk is erased.
+        of_disk = [disk.table_uuid] if disk.table_uuid else [d.uuid for d in disk.tree() if d.uuid]
+        uuids = set(uuids_under(machine, device) or of_disk)
         place = next((at for source, at in places.items() if device.answers_to(source)), None)
         yield Leftover(
             kind="volume" if device.path in origin.uncopied else "filesystem",

@@ -49,8 +49,12 @@ def obstacles(machine: Machine, disk: Disk) -> list[str]:
     reasons = _uses(machine, disk)
     if disk.held and not reasons:
         reasons.append("is held open by the kernel or another program")
-    if disk.read_only:
-        reasons.append("is read-only")
+    return reasons + unfitness(machine, disk)
+
+
+def unfitness(machine: Machine, disk: Disk) -> list[str]:
+    """The reasons that have nothing to do with what is on it."""
+    reasons = ["is read-only"] * disk.read_only
     if disk.path.startswith("/dev/zd"):
         reasons.append("is a ZFS volume")
     sector = disk.logical_sector or 512
