@@ -2,7 +2,7 @@
 [ "${1-}" != prereqs ] || exit 0
 . /usr/share/initramfs-tools/hook-functions
 # Apart from busybox's programs of the same names, which lack options.
-for tool in awk blockdev dd dmsetup dumpe2fs e2fsck od resize2fs; do
+for tool in awk blockdev date dd dmsetup dumpe2fs e2fsck find od resize2fs rmdir touch; do
     program=$(readlink -f "$(command -v $tool)")
     mkdir -p "$DESTDIR{{tools}}"
     cp "$program" "$CONFDIR/$tool" && copy_exec "$CONFDIR/$tool" "{{tools}}/$tool" || exit 1

@@ -9,6 +9,7 @@ export DM_DISABLE_UDEV=1 LC_ALL=C
 origin={{device}} area={{area}} mounted=/run/zinstall-area work=/run/initramfs
 folder=$mounted{{folder}} log={{log}}
 snapshot=/dev/mapper/zinstall-shrinking scratch=/dev/mapper/zinstall-scratch
+view=/dev/mapper/zinstall-unshrunk before=/run/zinstall-before after=/run/zinstall-after
 chunk_sectors=128 chunks_in_area=4097
 
 say() { echo "zinstall: $*"; echo "$*" >>"$log"; }
@@ -54,7 +55,10 @@ is_small_enough() {
 }
 
 close() {
-    for device in "$snapshot" "$scratch"; do
+    for place in "$after" "$before"; do
+        [ ! -d "$place" ] || { umount "$place" 2>/dev/null; rmdir "$place"; } || return
+    done
+    for device in "$view" "$snapshot" "$scratch"; do
         [ ! -e "$device" ] || logged dmsetup remove --retry "${device##*/}" || return
     done
 }
@@ -101,6 +105,18 @@ merge() {
         set_magic "$origin" '\123\357' && record begun
 }
 
+# SINCE. resize2fs stamps every folder in which it renumbers a file, and the origin has their times.
+restore_times() {
+    echo "0 $(blockdev --getsz "$origin") linear $origin 0" |
+        logged dmsetup create --readonly "${view##*/}" && mkdir "$before" "$after" &&
+        logged mount -t ext4 -o ro,noload "$view" "$before" &&
+        logged mount -t ext4 -o noatime,noinit_itable,nodiscard "$snapshot" "$after" || return
+    # An immutable folder keeps its stamp, which is no reason to give up.
+    (cd "$after" && logged find . -type d -newermt "@$1" -exec sh -c \
+        'for each; do touch -c -m -r "$0/$each" "$each"; done' "$before" {} +)
+    logged umount "$after"
+}
+
 # PERCENT of the scratch that is filled with what has to move. Sets $cause if it fails.
 stage() {
     cause="the free space is too scattered, or too small, to hold what has to move"
@@ -112,7 +128,10 @@ stage() {
     cause="no snapshot could be made"
     open snapshot "$work/map" || return
     cause="resize2fs failed"
+    began=$(($(date +%s) - 2))
     logged resize2fs -f "$snapshot" "${size}M" && usage >/dev/null || return
+    cause="the smaller filesystem could not be mounted"
+    restore_times $began || return
     cause="the smaller filesystem did not pass its check"
     logged e2fsck -fn "$snapshot" && set_magic "$snapshot" '\0\0' || return
     cause="resize2fs wrote where it was not expected to"

@@ -93,4 +93,7 @@ async def _grow(run: DiskRun, plan: TargetDisk) -> None:
         await run.execute(_resizing(plan))
     if (member := await member_on(host, run.machine, plan, pool)) is None:
         raise Failure(f"{pool.name} is no longer on {plan.description}.")
+    # ZFS opens the member anew by that path, and suspends the pool if it cannot.
+    if not host.path(member.path).exists():
+        raise Failure(f"{pool.name}'s {member.path} has lost its name. Reboot, and resume.")
     await run.execute(zfs_commands.expand(pool.name, member.guid))

@@ -1,6 +1,6 @@
 """Changing the partition table of a disk that is in use, and telling the kernel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from zinstall.model.command import Command, command
 from zinstall.model.disk import BIOS_BOOT_TYPE, EFI_TYPES, Disk
@@ -71,16 +71,28 @@ async def change_table(host: Host, disk: Disk, edit: Callable[[Table], None]) ->
         edit(table := Table(gpt.read_entries(device)))
         return gpt.change(device, table.entries)
 
-    write_sectors(host, disk, stages)
-    await tell_the_kernel(host, disk)
+    await write_table(host, disk, stages)
 
 
-async def tell_the_kernel(host: Host, disk: Disk) -> None:
-    """One partition at a time, since the kernel does not read the table of a disk in use."""
+async def write_table(
+    host: Host, disk: Disk, stages: Callable[[Sectors], Iterable[Writes]]
+) -> None:
+    """The disk stays locked until the kernel knows too.
+
+    udev takes the links of a partition away if the table and the kernel differ about its size.
+    """
     await block.settle(host)
-    wanted = {n: (e.start, e.size) for n, e in read_table(host, disk).entries.items()}
     now = next(each for each in await block.list_disks(host) if each.path == disk.path)
-    known = {c.partition_number: (c.start, c.size) for c in now.children if c.kind == "part"}
+    with sectors.opened(host.path(disk.path), disk.logical_sector or 512, writable=True) as device:
+        device.write(stages(device))
+        await _tell_the_kernel(host, now, gpt.read_entries(device))
+    await block.settle(host)
+
+
+async def _tell_the_kernel(host: Host, disk: Disk, entries: Mapping[int, Entry]) -> None:
+    """One partition at a time, since the kernel does not read the table of a disk in use."""
+    wanted = {number: (entry.start, entry.size) for number, entry in entries.items()}
+    known = {c.partition_number: (c.start, c.size) for c in disk.children if c.kind == "part"}
     gone = [n for n, place in known.items() if wanted.get(n, (0,))[0] != place[0]]
     kept = [n for n in known if n not in gone]
     resized = sorted((n for n in kept if known[n] != wanted[n]), key=lambda n: wanted[n] > known[n])
@@ -88,4 +100,3 @@ async def tell_the_kernel(host: Host, disk: Disk) -> None:
     for verb, numbers in (("delete", gone), ("update", resized), ("add", added)):
         for number in numbers:
             await host.query("partx", f"--{verb}", "--nr", number, disk.path)
-    await block.settle(host)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from steps.common.run import DiskNode, DiskRun
 from steps.room import old_grub
 from steps.room.shared_disk import require_no_risk
-from steps.room.table import LINUX_TYPE, TELLING_THE_KERNEL, tell_the_kernel, write_sectors
+from steps.room.table import LINUX_TYPE, TELLING_THE_KERNEL, write_table
 from zinstall.model.command import Command
 from zinstall.model.disk import BIOS_BOOT_TYPE, EFI_TYPES, Disk
 from zinstall.model.job import Job, room_of
@@ -48,8 +48,7 @@ class ToGpt(DiskNode[DiskRun]):
 
         # GRUB's image lies where the GPT goes, and knows the old table's names for partitions.
         await old_grub.start_old_menu(run.host, disk)
-        write_sectors(run.host, disk, stages)
-        await tell_the_kernel(run.host, disk)
+        await write_table(run.host, disk, stages)
 
 
 def _entries(disk: Disk, seed: str) -> dict[int, Entry]:

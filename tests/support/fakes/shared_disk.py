@@ -1,11 +1,14 @@
 """A pretend computer with one disk, whose partition table is a real one in a sparse file."""
 
+import fcntl
 import functools
 import json
 import os
 import tempfile
 import uuid
 from pathlib import Path
+
+import pytest
 
 from tests.support.disk_images import MIB, Image, tool
 from tests.support.fakes.computer import GIB, Computer, write_files
@@ -36,6 +39,8 @@ class SharedDiskPrograms(Programs):
 
     def partx(self, verb, _option, number, _disk):
         computer, number = self.computer, int(number)
+        with computer.image.path.open("rb") as disk, pytest.raises(BlockingIOError):
+            fcntl.flock(disk, fcntl.LOCK_SH | fcntl.LOCK_NB)  # as udev would, before it probes
         known = computer.partition(number)
         assert bool(known) == (verb != "--add")
         if verb == "--delete":
