@@ -72,7 +72,7 @@ async def test_absolute_symlinks_in_the_copy_do_not_lead_out_of_it(computer, con
 
 
 @pytest.mark.parametrize("place", ["/home", "/home/owner"])
-async def test_excluding_mid_run_removes_what_had_arrived(computer, control, place):
+async def test_excluding_mid_run_removes_what_had_arrived(computer, control, place, fresh_files):
     await control.convert(until="copy")
     fail(computer, *unreadable(computer, "etc/hostid"))
     await control.go_on()
