@@ -14,6 +14,8 @@ chunk_sectors=128 chunks_in_area=4097
 
 say() { echo "zinstall: $*"; echo "$*" >>"$log"; }
 logged() { "$@" >>"$log" 2>&1; }
+# When it succeeds, all that it says is that it goes without udev.
+mapper() { said=$(dmsetup "$@" 2>&1) || { echo "$said" >>"$log"; false; }; }
 
 await() {
     seconds=0
@@ -59,7 +61,7 @@ close() {
         [ ! -d "$place" ] || { umount "$place" 2>/dev/null; rmdir "$place"; } || return
     done
     for device in "$view" "$snapshot" "$scratch"; do
-        [ ! -e "$device" ] || logged dmsetup remove --retry "${device##*/}" || return
+        [ ! -e "$device" ] || mapper remove --retry "${device##*/}" || return
     done
 }
 
@@ -67,11 +69,11 @@ close() {
 open() {
     awk -v device="$origin" '/^[0-9]+ [0-9]+$/ {
         printf "%.0f %.0f linear %s %.0f\n", at, $2 * 2048, device, $1 * 2048; at += $2 * 2048
-    } /^end/ { exit }' "$2" | logged dmsetup create "${scratch##*/}" || return
+    } /^end/ { exit }' "$2" | mapper create "${scratch##*/}" || return
     [ "$1" != snapshot ] ||
         dd if=/dev/zero of="$scratch" bs=1M count=1 oflag=direct conv=fsync status=none || return
     echo "0 $(blockdev --getsz "$origin") $1 $origin $scratch P $chunk_sectors" |
-        logged dmsetup create "${snapshot##*/}"
+        mapper create "${snapshot##*/}"
 }
 
 # The chunks of the scratch that are in use, and how many of those are its own tables.
@@ -108,7 +110,7 @@ merge() {
 # SINCE. resize2fs stamps every folder in which it renumbers a file, and the origin has their times.
 restore_times() {
     echo "0 $(blockdev --getsz "$origin") linear $origin 0" |
-        logged dmsetup create --readonly "${view##*/}" && mkdir "$before" "$after" &&
+        mapper create --readonly "${view##*/}" && mkdir "$before" "$after" &&
         logged mount -t ext4 -o ro,noload "$view" "$before" &&
         logged mount -t ext4 -o noatime,noinit_itable,nodiscard "$snapshot" "$after" || return
     # An immutable folder keeps its stamp, which is no reason to give up.

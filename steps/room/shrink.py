@@ -74,8 +74,7 @@ async def _shrink_in_a_boot(run: DiskRun, stack: Stack) -> None:
         if is_shrunk:
             return
         if last.state == "dropped":
-            lines = run.host.read(shrink_boot.LOG).splitlines()
-            details = [line for line in lines if "DM_DISABLE_UDEV" not in line][-_LAST_LINES:]
+            details = run.host.read(shrink_boot.LOG).splitlines()[-_LAST_LINES:]
             raise Failure("\n".join([f"{shrink.mount} was not shrunk: {last.cause}.", *details]))
         shrink_boot.check(run.host, run.machine, shrink)
         await shrink_boot.arm(*context, (await stack.devices())[-1])

@@ -1,6 +1,7 @@
 """Changing the partition table of a disk that is in use, and telling the kernel."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 
 from zinstall.model.command import Command, command
 from zinstall.model.disk import BIOS_BOOT_TYPE, EFI_TYPES, Disk
@@ -56,13 +57,17 @@ class Table:
         self.entries[place.number] = entry._replace(size=size)
 
 
+def _opened(host: Host, disk: Disk, writable: bool = False) -> AbstractContextManager[Sectors]:
+    return sectors.opened(host.path(disk.path), disk.logical_sector or 512, writable)
+
+
 def read_table(host: Host, disk: Disk) -> Table:
-    with sectors.opened(host.path(disk.path), disk.logical_sector or 512) as device:
+    with _opened(host, disk) as device:
         return Table(gpt.read_entries(device))
 
 
 def write_sectors(host: Host, disk: Disk, stages: Callable[[Sectors], Iterable[Writes]]) -> None:
-    with sectors.opened(host.path(disk.path), disk.logical_sector or 512, writable=True) as device:
+    with _opened(host, disk, writable=True) as device:
         device.write(stages(device))
 
 
@@ -82,8 +87,9 @@ async def write_table(
     udev takes the links of a partition away if the table and the kernel differ about its size.
     """
     await block.settle(host)
+    # `disk` may be from before an earlier change of the same step.
     now = next(each for each in await block.list_disks(host) if each.path == disk.path)
-    with sectors.opened(host.path(disk.path), disk.logical_sector or 512, writable=True) as device:
+    with _opened(host, disk, writable=True) as device:
         device.write(stages(device))
         await _tell_the_kernel(host, now, gpt.read_entries(device))
     await block.settle(host)

@@ -94,7 +94,7 @@ class Result:
 
 
 class EmulatorStalled(Exception):
-    """Rarely, an emulated processor loses its timer as the kernel starts, and never wakes."""
+    """Rarely, an emulated processor loses its timer as the kernel starts, or QEMU aborts."""
 
 
 @functools.cache
@@ -198,7 +198,7 @@ class Guest:
 
     def _await_boot(self, wanted, *unwanted):
         stuck = [r"\(initramfs\) ", "emergency mode", "grub rescue>", "grub> ", "Shell> "]
-        stall = "Possible timer handling issue on cpu"
+        stall = "Possible timer handling issue on cpu|msix_table_mmio_write: Assertion"
         found = self.console.expect([wanted, stall, *unwanted, *stuck], timeout=BOOT_SECONDS)
         if found == 1:
             raise EmulatorStalled

@@ -5,7 +5,17 @@ from pathlib import Path
 from steps.workflows import stages_of
 from zinstall.model.answers import Answers
 from zinstall.model.disk import BlockDevice, Disk
-from zinstall.model.machine import Distribution, Kernel, Machine, Mount, Rescue, Session, Zfs
+from zinstall.model.machine import (
+    Distribution,
+    Kernel,
+    Machine,
+    Member,
+    Mount,
+    Pool,
+    Rescue,
+    Session,
+    Zfs,
+)
 from zinstall.model.tables import fstab_entries
 from zinstall.planner.plan import make_plan
 
@@ -114,6 +124,20 @@ def plan_onto_all(machine, topology=None, **tables):
         tables["source"] = {"root": machine.rescue.root, **tables.get("source", {})}
     target = {"disks": names, "topology": topology}
     return plan_for(machine, target=target, prerequisites={"install": True}, **tables)
+
+
+def pools_of(layout, device):
+    """As they are imported from the layout's only disk, whose name is `device`."""
+    (own,) = layout.disks
+    return tuple(
+        Pool(
+            name=pool.name,
+            guid=str(number),
+            devices=(f"{device}{own.partition(pool.role).number}",),
+            members=(Member(path=layout.member_path(own, pool.role), guid="7", state="ONLINE"),),
+        )
+        for number, pool in enumerate(layout.pools)
+    )
 
 
 def commands_of(plan, node):

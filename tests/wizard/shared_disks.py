@@ -2,7 +2,7 @@
 
 import uuid
 
-from tests.support.machines import GIB, MIB, debian, disk, mount, part, plan_for
+from tests.support.machines import GIB, MIB, debian, disk, mount, part, plan_for, pools_of
 from tests.support.piloting import StubBackend, run_status
 from zinstall.model.disk import EFI_TYPES
 from zinstall.model.errors import HoldsWork, SourceLocked
@@ -16,7 +16,7 @@ from zinstall.model.journal import (
     Private,
     Question,
 )
-from zinstall.model.machine import Member, Pool, Soundness, Zfs
+from zinstall.model.machine import Soundness, Zfs
 from zinstall.planner.room.reclaim import EfiUse, plan_reclaim
 
 OLD_SECRET = "the old secret"
@@ -162,21 +162,12 @@ def moved(machine=None, onto="/dev/sda", encryption="none", **target):
     machine = machine or laptop()
     target = target or ({"space": "shrink"} if onto == "/dev/sda" else {})
     job = plan_for(machine, onto, target=target, pool={"encryption": encryption}).job
-    layout, (own,) = job.layout, job.layout.disks
-    pools = tuple(
-        Pool(
-            name=pool.name,
-            guid=str(number),
-            devices=(f"{onto}{own.partition(pool.role).number}",),
-            members=(Member(path=layout.member_path(own, pool.role), guid="7", state="ONLINE"),),
-        )
-        for number, pool in enumerate(layout.pools)
-    )
+    layout = job.layout
     running = with_new_partitions(machine, job).but(
         mounts=(mount("/", layout.environment.root, "zfs"),),
         fstab=(),
         soundness={},
-        zfs=Zfs(loaded=True, imported=pools),
+        zfs=Zfs(loaded=True, imported=pools_of(layout, onto)),
     )
     return Sharing(running, run_status(job, private=Private(leftovers=())))
 

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from tests.support.machines import GIB, RUN_ID, debian, disk, mount, part, plan_for
+from tests.support.machines import GIB, RUN_ID, debian, disk, mount, part, plan_for, pools_of
 from tests.support.piloting import StubBackend, run_status, wizard
 from tests.workflows.test_conversion import SECRET
 from zinstall.model.event import Event
 from zinstall.model.journal import PASSPHRASE, NodeRecord, Private, Question
-from zinstall.model.machine import Member, Pool, Zfs
+from zinstall.model.machine import Zfs
 from zinstall.planner.attach import plan_attach
 
 OLD_DISK = debian().disks[0]
@@ -23,20 +23,11 @@ def converted(*others, encryption="none"):
     parts = [
         part(f"/dev/sdb{p.number}", "zfs_member", partition_uuid=p.guid) for p in target.partitions
     ]
-    pools = tuple(
-        Pool(
-            name=pool.name,
-            guid=str(number),
-            devices=(f"/dev/sdb{target.partition(pool.role).number}",),
-            members=(Member(path=layout.member_path(target, pool.role), guid="7", state="ONLINE"),),
-        )
-        for number, pool in enumerate(layout.pools)
-    )
     machine = debian().but(
         disks=(disk("/dev/sdb", *parts), *others),
         mounts=(mount("/", layout.environment.root, "zfs"),),
         fstab=(),
-        zfs=Zfs(loaded=True, imported=pools),
+        zfs=Zfs(loaded=True, imported=pools_of(layout, "/dev/sdb")),
     )
     return StubBackend(machine, run_status(job, private=Private(leftovers=())))
 
