@@ -10,7 +10,7 @@ import pytest
 from tests.support.fakes.computer import write_files
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
-from zinstall.system.writers import find_writers
+from zinstall.system.writers import files_mapped_writable, find_writers
 
 NAME = "data base\n1"
 # libc's own mmap, since Python's keeps a descriptor.
@@ -163,3 +163,33 @@ def test_own_output_is_followed_to_its_file(scratch, line):
     subprocess.run(["sh", "-c", line, "sh", sys.executable, "ask.py"], cwd=scratch, check=True)
     found = json.loads((scratch / "other").read_text())
     assert [path for path in found if path.startswith(str(scratch))] == [f"{scratch}/out"]
+
+
+def counts_as_mapped(path):
+    return (path.stat().st_dev, path.stat().st_ino) in files_mapped_writable(Host(), [path.parent])
+
+
+def test_a_file_is_not_mapped_because_one_with_its_inode_number_is(scratch, mounts, hold):
+    mapped, other = (mounts.new(scratch / name) / "file" for name in ("run", "root"))
+    for path in (mapped, other):
+        path.write_bytes(bytes(4096))
+    assert mapped.stat().st_ino == other.stat().st_ino
+    hold("mapping", mapped)
+    assert (counts_as_mapped(mapped), counts_as_mapped(other)) == (True, False)
+
+
+def test_what_a_container_has_mapped_counts_in_its_upper_folder(disk, scratch, mounts, hold):
+    for name in ("upper", "work"):
+        (disk / name).mkdir()
+    layers = f"lowerdir={disk}/guest,upperdir={disk}/upper,workdir={disk}/work"
+    hold("mapping", mounts.new(scratch / "merged", "overlay", layers) / "srv" / NAME)
+    assert counts_as_mapped(disk / "upper/srv" / NAME)
+
+
+def test_a_file_is_known_by_its_name_where_maps_has_another_device(scratch):
+    table = "1 0 0:31 /@ / rw - btrfs /dev/vda1 rw\n"
+    maps = "8000-9000 rw-s 00000000 00:1f 12   /db\n"
+    files = {"proc/self/mountinfo": table, "proc/7/mountinfo": table, "proc/7/maps": maps}
+    write_files(scratch, {**files, "db": ""})
+    found = (scratch / "db").stat()
+    assert (found.st_dev, found.st_ino) in files_mapped_writable(Host(root=scratch), ["/"])

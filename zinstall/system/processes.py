@@ -12,10 +12,7 @@ from zinstall.system.mounts import parse_mountinfo
 from zinstall.system.systemd import unit_of
 
 _DESCRIPTOR = re.compile(r"^flags:\s*(\d+)\nmnt_id:\s*(\d+)", re.M)
-_SHARED_WRITABLE = re.compile(r" rw.s \w+ (\w+):(\w+) (\d+) ")
 _DELETED = re.compile(r"(?m)^\S+ \S+ \w+ (\w+):(\w+) \d+ +/.* \(deleted\)$")
-
-FileKey = tuple[int, int, int]
 
 
 def pids(host: Host) -> list[int]:
@@ -39,20 +36,6 @@ def users_of_deleted_files(host: Host, devices: Collection[str]) -> set[int]:
         for pid, maps in _read_each(host, "maps")
         for major, minor in set(_DELETED.findall(maps))
         if f"{int(major, 16)}:{int(minor, 16)}" in devices
-    }
-
-
-def file_key(major: int, minor: int, inode: int) -> FileKey:
-    # btrfs and others without a device of their own show one number in maps and another in stat.
-    return major, minor if major else 0, inode
-
-
-def files_mapped_writable(host: Host) -> set[FileKey]:
-    """Files that can change without their ctime moving: only the first write to a page shows."""
-    return {
-        file_key(int(major, 16), int(minor, 16), int(inode))
-        for _, maps in _read_each(host, "maps")
-        for major, minor, inode in _SHARED_WRITABLE.findall(maps)
     }
 
 

@@ -11,15 +11,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from zinstall.model.machine import Mount
-from zinstall.model.paths import is_within, relative, tidy
+from zinstall.model.paths import is_within, nearest, relative, tidy
 from zinstall.model.tables import unescape
 from zinstall.model.units import Writer
 from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountLine, read_lines
+from zinstall.system.mounts import list_mounts
 from zinstall.system.processes import descriptors, link_of, pids, process_name
 
-_SHARED_WRITABLE = re.compile(r"^\S+ rw.s \w+ (\w+):(\w+) \d+ +(/.*)$", re.M)
+_SHARED_WRITABLE = re.compile(r"^\S+ rw.s \w+ (\w+):(\w+) (\d+) +(/.*)$", re.M)
 _DELETED = " (deleted)"
+
+FileKey = tuple[int, int]
+"""The device and the inode, as stat gives them."""
 
 
 def find_writers(host: Host, mounts: Sequence[Mount]) -> list[Writer]:
@@ -38,6 +42,27 @@ def find_writers(host: Host, mounts: Sequence[Mount]) -> list[Writer]:
                 images = tuple(sorted(set(names.of_image(image))))
                 found.append(Writer(name=f"the loop device /dev/{device}", paths=images))
     return [writer for writer in found if writer.paths]
+
+
+def files_mapped_writable(host: Host, folders: Iterable[str]) -> set[FileKey]:
+    """Files that can change without their ctime moving: only the first write to a page shows.
+
+    On btrfs and under an overlay, maps has other numbers than stat, so the name has to serve.
+    """
+    mounts = {mount.target: mount for mount in list_mounts(host) if not mount.covered}
+    holders = (mounts.get(nearest(os.path.realpath(folder), mounts)) for folder in folders)
+    numbers = {mount.number for mount in holders if mount}
+    names = _Names(host, [mount for mount in mounts.values() if mount.number in numbers])
+    keys = set()
+    for pid in pids(host):
+        with contextlib.suppress(OSError):
+            found = _SHARED_WRITABLE.findall(host.read(f"/proc/{pid}/maps"))
+            keys |= {(os.makedev(int(a, 16), int(b, 16)), int(inode)) for a, b, inode, _ in found}
+            for path in names.mapped_in(pid) if found else ():
+                with contextlib.suppress(OSError):
+                    file = host.path(path).stat()
+                    keys.add((file.st_dev, file.st_ino))
+    return keys
 
 
 class _Names:
@@ -68,7 +93,7 @@ class _Names:
     def mapped_in(self, pid: int) -> Iterator[str]:
         table = self._tables[link_of(self._host, pid, "ns/mnt")].values()
         maps = self._host.read(f"/proc/{pid}/maps")
-        for major, minor, shown in set(_SHARED_WRITABLE.findall(maps)):
+        for major, minor, _, shown in set(_SHARED_WRITABLE.findall(maps)):
             name, number = shown.replace("\\012", "\n"), f"{int(major, 16)}:{int(minor, 16)}"
             lines = [x for x in table if x.number == number or x.filesystem == "overlay"]
             if line := _holding(lines or self._own, name):

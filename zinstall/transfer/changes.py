@@ -8,7 +8,6 @@ from os.path import samestat
 from stat import S_IRWXU, S_ISBLK, S_ISCHR, S_ISDIR, S_ISREG
 
 from zinstall.system.confined import by_descriptor
-from zinstall.system.processes import file_key
 from zinstall.transfer.clearing import (
     lift_flags,
     only_looks_current,
@@ -234,7 +233,7 @@ class Scanner:
         mark = UNCHECKED | (DOUBTED if source.st_ctime_ns >= self._scan.racy_from else 0)
         if is_file:
             mark |= self._note_flags(relative, None)
-            if self._scan.mapped and self._is_mapped(source):
+            if (source.st_dev, source.st_ino) in self._scan.mapped:
                 mark |= MAPPED
         is_missing = is_file and not (target and look_alike(source, target))
         is_sparse = is_file and is_mostly_holes(source)
@@ -287,10 +286,6 @@ class Scanner:
             # rsync changes the group before the mode.
             self._sides.copy.chmod(relative, target.st_mode & S_IRWXU)
         return target
-
-    def _is_mapped(self, source: os.stat_result) -> bool:
-        device = source.st_dev
-        return file_key(os.major(device), os.minor(device), source.st_ino) in self._scan.mapped
 
     def _note_flags(self, relative: bytes, target: os.stat_result | None) -> int:
         if target:

@@ -13,8 +13,8 @@ from zinstall.model.transfer import Difference, Volume
 from zinstall.system.files import flush_filesystem
 from zinstall.system.host import Host
 from zinstall.system.load import suitable_workers
-from zinstall.system.processes import files_mapped_writable
 from zinstall.system.threads import Stop, in_thread
+from zinstall.system.writers import files_mapped_writable
 from zinstall.transfer.clearing import set_flags_in
 from zinstall.transfer.complaints import CHANGED, Outcome, may_come_of_a_change
 from zinstall.transfer.folders import close_folders
@@ -109,7 +109,8 @@ class Copier:
         scan = partial(
             prepare, workers=workers, holder=self.holder, racy=racy_from(), warn=self.warn
         )
-        mapped = set() if self.is_read_only else files_mapped_writable(self.host)
+        sources = [volume.source for volume in volumes]
+        mapped = set() if self.is_read_only else files_mapped_writable(self.host, sources)
         # Before any scan, since one volume's folder is made inside another's.
         for volume in volumes:
             is_direct = all(os.path.realpath(top) == top for top in (volume.source, volume.target))

@@ -11,8 +11,8 @@ from zinstall.system.files import flush_filesystem
 from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountTree
-from zinstall.system.processes import FileKey
 from zinstall.system.threads import Stop
+from zinstall.system.writers import FileKey
 from zinstall.transfer.changes import Changes, Scanner
 from zinstall.transfer.clearing import remove
 from zinstall.transfer.complaints import Outcome

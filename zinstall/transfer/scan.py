@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from stat import S_ISDIR, S_ISLNK
 
-from zinstall.system.processes import FileKey
+from zinstall.system.writers import FileKey
 from zinstall.transfer.entry import read_attributes
 from zinstall.transfer.inventory import Inventory, PassState
 from zinstall.transfer.listing import SourceAndTarget
