@@ -42,7 +42,7 @@ def unpack(archive: str, final: str) -> None:
     draft = tempfile.mkdtemp(dir=os.path.dirname(final))
     try:
         # The new system gets this copy, since the original may be gone by then.
-        with zipfile.ZipFile(shutil.copyfile(archive, os.path.join(draft, "zinstall.pyz"))) as copy:
+        with zipfile.ZipFile(shutil.copyfile(archive, os.path.join(draft, "original"))) as copy:
             library = zipfile.ZipFile(io.BytesIO(copy.read("library.zip")))
         library.extractall(draft, [name for name in library.namelist() if is_for_this_python(name)])
         os.rename(draft, final)

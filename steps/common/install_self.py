@@ -32,7 +32,7 @@ def place_to_copy() -> str | None:
 def install_zinstall(tree: Tree, was_copied: bool) -> bool:
     """`was_copied` says that the tree is a copy of the running system. False if there is no way."""
     library, script = _library(), _script()
-    if (archive := library / "zinstall.pyz").exists():
+    if (archive := library / "original").exists():
         content = archive.read_bytes()
     elif was_copied and tree.exists(script):
         if not tree.exists(INSTALLED_AS) and not script.startswith("/usr/bin/"):

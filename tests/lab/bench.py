@@ -28,7 +28,7 @@ def unpacked_zipapp():
             files, raw = folder / "files" / build_id(), folder / "disk.raw"
             library = io.BytesIO(zipfile.Path(ZIPAPP, "library.zip").read_bytes())
             zipfile.ZipFile(library).extractall(files)
-            shutil.copy(ZIPAPP, files)
+            shutil.copy(ZIPAPP, files / "original")
             options = ("-quiet", "-no-progress", "-all-root", "-root-mode", "700")
             host.run("mksquashfs", files.parent, raw, *options, "-noI", "-noD", "-noF")
             host.run("qemu-img", "convert", "-O", "qcow2", raw, folder / "disk.qcow2")

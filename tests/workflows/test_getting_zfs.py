@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
@@ -98,7 +97,7 @@ async def test_a_compile_shows_that_it_is_alive(scratch, monkeypatch):
     write_files(scratch, {"var/lib/dkms/zfs/2.1/build/module/zfs/left-over.o": ""})
     built = {f"var/lib/dkms/zfs/2.3/build/module/zfs/{name}": "" for name in ("a.o", "b.c")}
     reports = asyncio.Queue()
-    async with compiling.watching(SimpleNamespace(report=reports.put_nowait), Tree(scratch)):
+    async with compiling.watching(reports.put_nowait, Tree(scratch)):
         assert (await reports.get()).activity.startswith("Installing packages, ")
         write_files(scratch, built)
         await reports.get()

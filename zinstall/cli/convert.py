@@ -15,8 +15,10 @@ from zinstall.cli.console.passphrases import (
     source_passphrase_option,
 )
 from zinstall.cli.console.plans import say_pictures
+from zinstall.cli.console.working import with_progress
 from zinstall.cli.resume import until_option
 from zinstall.control.documents import load_answers
+from zinstall.control.rescue_system import RescueSystemControl
 from zinstall.control.runs import require_root
 from zinstall.model.answers import Answers, Prerequisites, Target
 from zinstall.model.errors import BadInput
@@ -71,6 +73,8 @@ def convert(
     require_root()
     control, run_id = control_with(source_passphrase_files, passphrase_file), str(uuid.uuid4())
     asyncio.run(control.refuse_second_run())
+    if answers.source.root != "/" and answers.prerequisites.install:
+        _provide_zfs()
     machine = chosen_machine(control, answers.source)
     if passphrase_file and settled(machine, answers).pool.encryption == "none":
         raise BadInput(
@@ -97,6 +101,13 @@ def convert(
         await follow_to_the_end(control, as_json)
 
     asyncio.run(run())
+
+
+def _provide_zfs() -> None:
+    """Before the plan, which depends on its version."""
+    rescue_system = RescueSystemControl()
+    if asyncio.run(rescue_system.lacks_zfs()):
+        with_progress(rescue_system.get_zfs, "No disk was touched.")
 
 
 def _for_a_switch(answers: Answers, config: str) -> Answers:

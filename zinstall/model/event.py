@@ -29,6 +29,9 @@ class Progress(Frozen):
     speed: float | None = None
 
 
+Report = Callable[[Progress], None]
+
+
 class Event(Frozen):
     kind: Literal[
         "begin",

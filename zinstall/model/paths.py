@@ -13,6 +13,10 @@ OLD_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/zinstall-old-system
 OLD_MENU = "/boot/grub/zinstall-handover.cfg"
 OLD_SWITCHING = "/boot/grub/zinstall-switching"
 ONLY_IN_OLD_SYSTEM = (OLD_UNIT, OLD_UNIT_LINK, OLD_MENU, OLD_SWITCHING)
+# On the rescue stick. The folder names its release, and holds the certificate that signs its ZFS.
+STICK_FOLDER = "/etc/zinstall-stick"
+STICK_MEDIUM = "/run/stick/medium"
+STICK_PACKAGES = f"{STICK_MEDIUM}/packages"
 SCRATCH_PARENT = "/var/tmp"
 OPENED_SYSTEM = f"{RUNTIME_FOLDER}/system"
 # These three are mounted only inside the worker's own namespace.

@@ -4,6 +4,10 @@ from zinstall.model.base import Frozen
 from zinstall.model.text import printable, size_text
 
 # Filesystems that hold everything a Linux file has, and so can be copied exactly.
+NO_ZFS_ADVICE = (
+    "In a Debian rescue system, `zinstall get-zfs` or the wizard installs it. Elsewhere, install "
+    "it yourself, or start a stick that `zinstall rescue-image` has made."
+)
 COPYABLE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "jfs", "reiserfs", "bcachefs")
 SYSTEM_MOUNTS = ("/", "/boot", "/etc", "/usr", "/var", "/var/lib", "/var/lib/dpkg")
 
@@ -33,3 +37,8 @@ class Discovery(Frozen):
     locked: tuple[str, ...] = ()
     """LUKS volumes that none of the passphrases opens."""
     problems: tuple[str, ...] = ()
+
+
+def is_live_root(filesystem: str | None) -> bool:
+    """Whether a system with this on / is a rescue system, which is not itself to be converted."""
+    return filesystem not in (*COPYABLE, "zfs")

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.errors import Failure, Refused
 from zinstall.model.pools import FoundPool, LastUse, PoolReport, PoolScan
+from zinstall.model.systems import NO_ZFS_ADVICE
 from zinstall.model.text import size_text
 from zinstall.probe.layers import LUKS, Layers
 from zinstall.system import zfs
@@ -22,7 +23,7 @@ _EXPORTED = "1"
 
 async def require_zfs(host: Host) -> None:
     if not host.has_program("zpool"):
-        raise Refused("This machine has no ZFS. Install it, or start a rescue system that has it.")
+        raise Refused(f"This machine has no ZFS. {NO_ZFS_ADVICE}")
     if not zfs.module_loaded(host):
         result = await host.attempt("modprobe", "zfs")
         if not result.ok:

@@ -12,11 +12,12 @@ from steps.convert.run import Conversion
 from steps.convert.software.source_apt import refusal
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
-from zinstall.model.event import Progress
+from zinstall.model.event import Progress, Report
 from zinstall.model.paths import STATE_FOLDER
 from zinstall.model.sizes import MIB
 from zinstall.model.text import counted, duration_text, size_text
 from zinstall.planner.storage.pools import parse_version
+from zinstall.system.host import Host
 from zinstall.system.runner import CommandFailed
 from zinstall.system.tree import Tree
 
@@ -42,13 +43,13 @@ def build_obstacle(system: Tree, with_source: Tree, kernel: str) -> str | None:
     return None
 
 
-def _spare_memory(run: Conversion) -> int | None:
-    sizes = re.findall(r"(?m)^(?:MemAvailable|SwapFree):\s*(\d+)", run.host.read("/proc/meminfo"))
+def spare_memory(host: Host) -> int | None:
+    sizes = re.findall(r"(?m)^(?:MemAvailable|SwapFree):\s*(\d+)", host.read("/proc/meminfo"))
     return sum(map(int, sizes)) * 1024 if sizes else None
 
 
 def require_memory(run: Conversion) -> None:
-    if (spare := _spare_memory(run)) is None or spare >= MEMORY_PER_JOB:
+    if (spare := spare_memory(run.host)) is None or spare >= MEMORY_PER_JOB:
         return
     cause = (
         f"Compiling ZFS needs {size_text(MEMORY_PER_JOB)} of memory, and {size_text(spare)} is "
@@ -64,18 +65,18 @@ def require_memory(run: Conversion) -> None:
     raise refusal(run, cause, *making, f"swapon {swap}")
 
 
-def within_memory(run: Conversion, build: Command) -> Command:
+def within_memory(host: Host, build: Command) -> Command:
     """DKMS and ZFS's configure script each start a compiler for every processor."""
-    spare = _spare_memory(run)
+    spare = spare_memory(host)
     if spare is None or (jobs := max(spare // MEMORY_PER_JOB, 1)) >= (os.cpu_count() or 1):
         return build
     return build.but(argv=("env", f"OMP_NUM_THREADS={jobs}", f"TEST_JOBS={jobs}", *build.argv))
 
 
 @contextlib.asynccontextmanager
-async def watching(run: Conversion, tree: Tree) -> AsyncIterator[None]:
+async def watching(report: Report, tree: Tree) -> AsyncIterator[None]:
     """apt says nothing while DKMS works, and little when that fails."""
-    ticking = asyncio.create_task(_tick(run, tree, _builds(tree)))
+    ticking = asyncio.create_task(_tick(report, tree, _builds(tree)))
     try:
         yield
     except CommandFailed as error:
@@ -84,7 +85,7 @@ async def watching(run: Conversion, tree: Tree) -> AsyncIterator[None]:
         ticking.cancel()
 
 
-async def _tick(run: Conversion, tree: Tree, leftovers: dict[Path, int]) -> None:
+async def _tick(report: Report, tree: Tree, leftovers: dict[Path, int]) -> None:
     began = time.monotonic()
     while True:
         await asyncio.sleep(TICK_SECONDS)
@@ -95,7 +96,7 @@ async def _tick(run: Conversion, tree: Tree, leftovers: dict[Path, int]) -> None
             if objects is None
             else f"Compiling ZFS, {so_far}, with {counted(objects, 'file')} done"
         )
-        run.report(Progress(activity=activity))
+        report(Progress(activity=activity))
 
 
 def _builds(tree: Tree) -> dict[Path, int]:

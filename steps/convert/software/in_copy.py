@@ -94,7 +94,7 @@ async def install_in_copy(run: Conversion) -> None:
     names = sorted(path.name for path in run.host.path(PACKAGE_FOLDER).glob("*.deb"))
     carry_sources_over(run)
     async with contextlib.AsyncExitStack() as stack:
-        await stack.enter_async_context(compiling.watching(run, tree))
+        await stack.enter_async_context(compiling.watching(run.report, tree))
         stack.enter_context(
             _replaced(tree, "/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
         )
@@ -106,12 +106,14 @@ async def install_in_copy(run: Conversion) -> None:
                 run.host, PACKAGE_FOLDER, TARGET_ROOT + inside, "--bind", "-o", "ro"
             ):
                 files = (f"{inside}/{name}" for name in names)
-                await run.execute(compiling.within_memory(run, commands.install_in_copy(files)))
+                await run.execute(
+                    compiling.within_memory(run.host, commands.install_in_copy(files))
+                )
         for newest in installed_kernels(tree)[-1:]:
             # By itself DKMS builds for the running kernel, which may be the rescue system's.
             if not newest.has_zfs and tree.exists("/usr/sbin/dkms"):
                 run.note(f"Compiling ZFS for {newest.version}, which can take several minutes.")
-                build = compiling.within_memory(run, commands.build_zfs(newest.version))
+                build = compiling.within_memory(run.host, commands.build_zfs(newest.version))
                 result = await run.host.runner.run(build, ok=None)
                 # Another of the system's modules may fail, as it did in the old one.
                 if not result.ok and not installed_kernels(tree)[-1].has_zfs:

@@ -32,8 +32,8 @@ async def finish_dpkg(run: Conversion) -> None:
     if not await unfinished_packages(run.source):
         return
     run.note("Letting dpkg finish what it had begun.")
-    finish = compiling.within_memory(run, commands.finish_pending_packages())
-    async with compiling.watching(run, run.source.tree):
+    finish = compiling.within_memory(run.host, commands.finish_pending_packages())
+    async with compiling.watching(run.report, run.source.tree):
         result = await run.host.runner.run(finish, ok=None)
     if unfinished := await unfinished_packages(run.source):
         raise refusal(
@@ -113,8 +113,10 @@ async def install(source: SourceApt, packages: list[str]) -> None:
 async def _install(source: SourceApt, packages: list[str]) -> None:
     run = source.run
     try:
-        async with compiling.watching(run, run.source.tree):
-            await run.execute(compiling.within_memory(run, commands.install_packages(packages)))
+        async with compiling.watching(run.report, run.source.tree):
+            await run.execute(
+                compiling.within_memory(run.host, commands.install_packages(packages))
+            )
     except CommandFailed as error:
         raise source.refusal(str(error)) from None
 

@@ -8,11 +8,17 @@ from dataclasses import dataclass
 from steps.convert.apt_lock import wait_for_apt
 from steps.convert.run import Conversion
 from zinstall.model.errors import Failure
-from zinstall.model.paths import OPENED_SYSTEM, STATE_FOLDER
+from zinstall.model.paths import OPENED_SYSTEM, STATE_FOLDER, STICK_FOLDER, STICK_PACKAGES
 from zinstall.model.text import some_of
 from zinstall.planner.commands import APT_INSTALL, PACKAGE_FOLDER
-from zinstall.system.apt import Apt, Simulation
-from zinstall.system.apt_sources import SOURCE_LIST, SOURCE_PARTS, try_contrib, with_contrib
+from zinstall.system.apt import READ_ONLY, Apt, Simulation
+from zinstall.system.apt_sources import (
+    SOURCE_LIST,
+    SOURCE_PARTS,
+    main_archives,
+    try_contrib,
+    with_contrib,
+)
 from zinstall.system.chroot import chroot_mounts, hosts_resolver
 from zinstall.system.confined import remove_tree
 from zinstall.system.mounts import mounted
@@ -20,7 +26,7 @@ from zinstall.system.runner import CommandFailed
 from zinstall.system.tree import Tree
 
 _SCRATCH = f"{STATE_FOLDER}/apt"
-_STATE_INSIDE = "/run/state"
+_STATE_INSIDE, _STICK_INSIDE = "/run/state", "/run/stick-packages"
 SOURCES_FOR_COPY = f"{PACKAGE_FOLDER}/sources.json"
 
 
@@ -103,6 +109,10 @@ async def source_apt(run: Conversion) -> AsyncIterator[SourceApt]:
         await stack.enter_async_context(mounted(host, STATE_FOLDER, inside, "--bind"))
         await stack.enter_async_context(hosts_resolver(run.source))
         trouble, edits = await _update(run, apt, sources, scratch)
+        if _stick_can_serve(run) and not main_archives(await apt.sources()):
+            inside = run.source.outside(_STICK_INSIDE)
+            await stack.enter_async_context(mounted(host, STICK_PACKAGES, inside, "--bind"))
+            edits = await _turn_to_the_stick(run, apt, sources)
         Tree(host.root).write(SOURCES_FOR_COPY, json.dumps(edits), 0o600)
         yield SourceApt(run, apt, trouble)
 
@@ -122,6 +132,27 @@ async def _update(
         return trouble, {}
     run.note(f"Added Debian's contrib section to {', '.join(edits)}.")
     return trouble, edits
+
+
+def _stick_can_serve(run: Conversion) -> bool:
+    release = run.host.read(f"{STICK_FOLDER}/release").strip()
+    return bool(release) and release == run.machine.distribution.codename
+
+
+async def _turn_to_the_stick(
+    run: Conversion, apt: Apt, scratch: Tree
+) -> dict[str, tuple[str, str]]:
+    """The result adds contrib to the system's own sources, as its last lists know them."""
+    run.note("No Debian mirror answers, so the packages come from the rescue stick.")
+    remove_tree(scratch.path(SOURCE_PARTS))
+    scratch.make_folder(SOURCE_PARTS)
+    # apt checked Debian's signatures when the stick was made.
+    scratch.write(SOURCE_LIST, f"deb [trusted=yes] file:{_STICK_INSIDE} ./\n")
+    if trouble := await apt.update():
+        raise Failure(f"apt cannot read the packages on the rescue stick:\n{trouble}")
+    tree, known = run.source.tree, await Apt(run.host, OPENED_SYSTEM, READ_ONLY).sources()
+    edited = with_contrib(tree, known) if run.job.packages.enable_contrib else {}
+    return {path: (tree.read(path), text) for path, text in edited.items()}
 
 
 def _prepare_scratch(run: Conversion) -> Tree:

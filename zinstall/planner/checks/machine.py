@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.machine import Machine
-from zinstall.model.systems import COPYABLE, SYSTEM_MOUNTS
+from zinstall.model.systems import COPYABLE, NO_ZFS_ADVICE, SYSTEM_MOUNTS, is_live_root
 from zinstall.planner.checks.boot import firmware_findings, other_loader_findings, setup_findings
 from zinstall.planner.storage import disks, pools
 
@@ -77,7 +77,7 @@ def machine_findings(machine: Machine) -> Iterator[Finding]:
 def is_rescue_system(machine: Machine) -> bool:
     """Whether what runs is a live medium, and so not itself something to convert."""
     root = machine.mount_at("/")
-    return machine.rescue is None and (root is None or root.filesystem not in (*COPYABLE, "zfs"))
+    return machine.rescue is None and is_live_root(root.filesystem if root else None)
 
 
 def _rescue_findings(machine: Machine) -> Iterator[Finding]:
@@ -86,7 +86,7 @@ def _rescue_findings(machine: Machine) -> Iterator[Finding]:
         yield blocker(
             "rescue-zfs",
             "This rescue system has no ZFS.",
-            "Install it here first, or start a rescue system that has it.",
+            NO_ZFS_ADVICE,
         )
     elif version < pools.OLDEST_ZFS:
         yield blocker(
