@@ -2,8 +2,8 @@
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 BIN := .venv/bin
 READY := .venv/ready
-TEST_TOOLS := rsync fio sgdisk cryptsetup mkfs.xfs
-TEST_PACKAGES := rsync fio gdisk cryptsetup-bin xfsprogs
+TEST_TOOLS := rsync fio sgdisk cryptsetup mkfs.xfs strip
+TEST_PACKAGES := rsync fio gdisk cryptsetup-bin xfsprogs binutils
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Many tests start zinstall, which would otherwise be compiled each time.
@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Installs a Debian package unless the check for it passes: $(call need,CHECK,PACKAGE)
 need = $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update; $(SUDO) apt-get install -y $(2); }
 
-.PHONY: run test lint dist docs screenshots bench demo test-vm enter
+.PHONY: run test lint dist rescue docs screenshots bench demo test-vm enter
 
 run: $(READY)
 	@$(BIN)/zinstall $(ARGS)
@@ -28,7 +28,11 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 dist: $(READY)
+	@$(call need,command -v strip,binutils)
 	$(BIN)/python -m release.build
+
+rescue: dist
+	$(SUDO) dist/zinstall.pyz rescue-image dist/zinstall-rescue.iso --install-missing --force $(ARGS)
 
 docs: $(READY)
 	$(BIN)/python -m release.reference

@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from release import manual
+from steps.common.packing import LAUNCHER, SYSTEM_LIBRARY
 from zinstall import __version__
 
 ROOT = Path(__file__).resolve().parents[1]
-LIBRARY = "/usr/lib/zinstall"
 _CONTROL = """\
 Package: zinstall
 Version: {version}
@@ -19,20 +19,17 @@ Section: admin
 Priority: optional
 Maintainer: The zinstall developers
 Installed-Size: {size}
-Depends: python3 (>= 3.11), python3 (<< 3.14), rsync, util-linux
+Depends: python3 (>= 3.11), python3 (<< 3.15), rsync, util-linux
 Recommends: gdisk, dosfstools, smartmontools
 Description: move a Debian system onto ZFS-on-root
  Copies a running or rescued system to spare disks, verifies the copy and
  makes it bootable. The old disk stays bootable.
 """
 _PROGRAMS = {
-    "usr/bin/zinstall": (
-        f'#!/usr/bin/python3 -I\nimport sys\n\nsys.path.insert(0, "{LIBRARY}")\n'
-        "from zinstall.cli import main\n\nmain()\n"
-    ),
-    "DEBIAN/postinst": f"#!/bin/sh\nset -e\npython3 -m compileall -qq {LIBRARY} || true\n",
+    "usr/bin/zinstall": LAUNCHER,
+    "DEBIAN/postinst": f"#!/bin/sh\nset -e\npython3 -m compileall -qq {SYSTEM_LIBRARY} || true\n",
     "DEBIAN/prerm": (
-        f"#!/bin/sh\nset -e\nfind {LIBRARY} -name __pycache__ -prune -exec rm -r {{}} +\n"
+        f"#!/bin/sh\nset -e\nfind {SYSTEM_LIBRARY} -name __pycache__ -prune -exec rm -r {{}} +\n"
     ),
 }
 _COMPLETIONS = {
@@ -47,7 +44,7 @@ def build_deb(stage: Path, folder: Path) -> Path:
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "tree")
         bytecode = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(stage, tree / LIBRARY.lstrip("/"), ignore=bytecode)
+        shutil.copytree(stage, tree / SYSTEM_LIBRARY.lstrip("/"), ignore=bytecode)
         shutil.copytree(ROOT / "docs", tree / "usr/share/doc/zinstall/docs")
         for page in ("README.md", "CHANGELOG.md"):  # The manual links to both.
             shutil.copy(ROOT / page, tree / "usr/share/doc/zinstall")

@@ -7,13 +7,10 @@ import zipfile
 from pathlib import Path
 
 import zinstall
+from steps.common.packing import own_library
 from zinstall.system.tree import Tree
 
 INSTALLED_AS = "/usr/local/sbin/zinstall"
-
-
-def _library() -> Path:
-    return Path(zinstall.__file__).parents[1]
 
 
 def _script() -> str:
@@ -21,17 +18,17 @@ def _script() -> str:
 
 
 def own_build() -> str:
-    return Tree(_library()).read("/build-id") or zinstall.__version__
+    return Tree(own_library()).read("/build-id") or zinstall.__version__
 
 
 def place_to_copy() -> str | None:
     """Where this zinstall is, unless it can put itself into any system."""
-    return None if (_library() / "build-id").exists() else _script()
+    return None if (own_library() / "build-id").exists() else _script()
 
 
 def install_zinstall(tree: Tree, was_copied: bool) -> bool:
     """`was_copied` says that the tree is a copy of the running system. False if there is no way."""
-    library, script = _library(), _script()
+    library, script = own_library(), _script()
     if (archive := library / "original").exists():
         content = archive.read_bytes()
     elif was_copied and tree.exists(script):

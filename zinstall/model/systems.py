@@ -3,11 +3,11 @@
 from zinstall.model.base import Frozen
 from zinstall.model.text import printable, size_text
 
-# Filesystems that hold everything a Linux file has, and so can be copied exactly.
 NO_ZFS_ADVICE = (
     "In a Debian rescue system, `zinstall get-zfs` or the wizard installs it. Elsewhere, install "
     "it yourself, or start a stick that `zinstall rescue-image` has made."
 )
+# Filesystems that hold everything a Linux file has, and so can be copied exactly.
 COPYABLE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "jfs", "reiserfs", "bcachefs")
 SYSTEM_MOUNTS = ("/", "/boot", "/etc", "/usr", "/var", "/var/lib", "/var/lib/dpkg")
 

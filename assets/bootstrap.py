@@ -10,7 +10,7 @@ import stat
 import sys
 from zipimport import zipimporter
 
-SUPPORTED = ((3, 11), (3, 12), (3, 13))
+SUPPORTED = ((3, 11), (3, 12), (3, 13), (3, 14))
 PLACES = ("/dev/shm", "/run", "/tmp", "/var/tmp")
 PRIVATE_FOLDER = stat.S_IFDIR | 0o700
 
@@ -56,7 +56,7 @@ def start() -> None:
     if sys.version_info[:2] not in SUPPORTED or os.uname().machine != "x86_64":
         found = f"Python {sys.version.split()[0]} on {os.uname().machine}"
         print(
-            f"zinstall: needs Python 3.11 to 3.13 on amd64, and this is {found}.", file=sys.stderr
+            f"zinstall: needs Python 3.11 to 3.14 on amd64, and this is {found}.", file=sys.stderr
         )
         sys.exit(3)
     archive = os.path.dirname(os.path.abspath(__file__))
