@@ -32,7 +32,7 @@ dist: $(READY)
 	$(BIN)/python -m release.build
 
 rescue: dist
-	$(SUDO) dist/zinstall.pyz rescue-image dist/zinstall-rescue.iso --install-missing --force $(ARGS)
+	$(SUDO) dist/zinstall.pyz rescue-image dist/zinstall-rescue.iso --install-missing $(ARGS)
 
 docs: $(READY)
 	$(BIN)/python -m release.reference

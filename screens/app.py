@@ -18,8 +18,11 @@ from screens.backend import (
     BackupBackend,
     EnvironmentBackend,
     FirstBootBackend,
+    OnStickBackend,
     RecoveryBackend,
+    RescueSystemBackend,
     SpeedBackend,
+    StickBackend,
 )
 from screens.convert.route import CONVERT_PAGES, Pages, redirected
 from screens.home import HomePage
@@ -27,7 +30,7 @@ from screens.kit.glyphs import PlainGlyphs, shows_only_ascii
 from screens.kit.keyboard import Keyboard
 from screens.kit.page import Page
 from screens.kit.passphrase import UnlockPage
-from screens.kit.terminal import tolerate_line_noise
+from screens.kit.terminal import in_the_terminal, tolerate_line_noise
 from screens.manage.attach import AttachDiskPage, AttachPassphrasePage, AttachReviewPage
 from screens.manage.backup import (
     BackupDiskPage,
@@ -36,6 +39,7 @@ from screens.manage.backup import (
     NextBackupPage,
     OtherDataPage,
 )
+from screens.rescue.layout import LayoutPage
 from screens.run.progress import RunPage
 from screens.session import Session, Start
 from zinstall.model.answers import Answers
@@ -57,7 +61,10 @@ _PAGES = {"convert": CONVERT_PAGES, "attach": ATTACH_PAGES, "backup": BACKUP_PAG
 class WizardApp(App[str]):
     CSS_PATH = str(files("assets") / "wizard.tcss")
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c,ctrl+q", "quit", priority=True)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+c,ctrl+q", "quit", priority=True),
+        Binding("f4", "shell", priority=True),
+    ]
 
     def __init__(
         self,
@@ -70,6 +77,9 @@ class WizardApp(App[str]):
         speed: SpeedBackend | None = None,
         saved: Answers | None = None,
         environments: EnvironmentBackend | None = None,
+        sticks: StickBackend | None = None,
+        rescue_system: RescueSystemBackend | None = None,
+        on_stick: OnStickBackend | None = None,
     ) -> None:
         self._glyphs = PlainGlyphs(shows_only_ascii())
         tolerate_line_noise()
@@ -88,6 +98,9 @@ class WizardApp(App[str]):
             speed,
             saved,
             environments,
+            sticks,
+            rescue_system,
+            on_stick,
         )
         self.keyboard = Keyboard(self, super().on_event)
         self.crash: BaseException | None = None
@@ -98,7 +111,10 @@ class WizardApp(App[str]):
                 asyncio.get_running_loop().add_signal_handler(
                     number, partial(self.exit, return_code=1)
                 )
-        self.push_screen(HomePage(self.session, opens_saved_answers=True))
+        if (stick := self.session.on_stick) and stick.asks_for_layout:
+            self.push_screen(LayoutPage(self.session))
+        else:
+            self.push_screen(HomePage(self.session, opens_saved_answers=True))
         self.run_worker(self.keyboard.serve())
 
     async def on_event(self, event: Event) -> None:
@@ -146,6 +162,15 @@ class WizardApp(App[str]):
             passphrase = session.passphrase if journal.job.needs_passphrase else None
             start = partial(session.runs.resume, request.but(passphrase=passphrase))
             self.switch_screen(RunPage(session, start, request))
+
+    def action_shell(self) -> None:
+        if self.session.on_stick and not any(w.group == "shell" for w in self.workers):
+            self.run_worker(self._open_shell(), group="shell")
+
+    async def _open_shell(self) -> None:
+        await in_the_terminal(self, "This is a root shell.", self.session.backend.shell)
+        if isinstance(self.screen, HomePage):
+            self.go_home()
 
     async def action_quit(self) -> None:
         if isinstance(page := self.screen, Page):

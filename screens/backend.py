@@ -1,14 +1,15 @@
 """What the screens need done. The command line supplies it."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from typing import Protocol
 
 from pydantic import SecretStr
 
 from zinstall.model.answers import Answers, Source
 from zinstall.model.backup import Replica
+from zinstall.model.disk import Disk
 from zinstall.model.environments import Comparison, Rollback, SavedState, Version
-from zinstall.model.event import Event, Listener, Progress, Request
+from zinstall.model.event import Event, Listener, Progress, Report, Request
 from zinstall.model.finding import Finding
 from zinstall.model.health import HealthReport
 from zinstall.model.journal import RunStatus
@@ -18,6 +19,7 @@ from zinstall.model.pools import PoolScan
 from zinstall.model.recovery import Fault, Losses, MountOptions, RecoveryJournal, SystemSnapshot
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.speed import Measurement
+from zinstall.model.stick import KeyboardLayout, SshAccess
 from zinstall.model.system_record import Known
 from zinstall.model.systems import Discovery
 from zinstall.model.transfer import Survey
@@ -104,3 +106,28 @@ class EnvironmentBackend(Protocol):
     async def roll_back(self, rollback: Rollback, say: Callable[[str], None]) -> None: ...
     async def versions(self, path: str) -> list[Version]: ...
     async def restore(self, path: str, snapshot: str) -> str: ...
+
+
+class StickBackend(Protocol):
+    def missing_packages(self) -> list[str]: ...
+    async def write(
+        self, disk: Disk, keys: str, consents: Collection[str], report: Report
+    ) -> None: ...
+
+
+class RescueSystemBackend(Protocol):
+    async def get_zfs(self, report: Report) -> None: ...
+
+
+class OnStickBackend(Protocol):
+    @property
+    def asks_for_layout(self) -> bool: ...
+    def layouts(self) -> list[KeyboardLayout]: ...
+    async def set_layout(self, layout: KeyboardLayout) -> None: ...
+    @property
+    def needs_enrolment(self) -> bool: ...
+    async def request_enrolment(self) -> str: ...
+    async def reboot(self) -> None: ...
+    async def ssh_access(self) -> SshAccess | None: ...
+    async def turn_on_ssh(self) -> SshAccess | None: ...
+    async def turn_off_ssh(self) -> None: ...

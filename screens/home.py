@@ -6,6 +6,7 @@ from textual.content import Content
 
 from screens.kit.page import MenuPage
 from screens.kit.text import BAD, CAUTION, finding_text, heading, lines, run_noun, text
+from screens.manage import stick
 from screens.manage.bench import BenchGuide
 from screens.manage.environments import EnvironmentGuide
 from screens.manage.first_boot import FirstBootGuide
@@ -13,6 +14,7 @@ from screens.manage.grow import GrowGuide
 from screens.manage.health import Checkup
 from screens.manage.reclaim import ReclaimGuide
 from screens.recover.opening import Opening
+from screens.rescue.guide import RescueGuide
 from screens.run.abort import AbortPage
 from screens.run.done import DonePage
 from screens.run.question import QuestionPage
@@ -106,6 +108,10 @@ class HomePage(MenuPage):
         if self._status and can_switch(self._status) and not self._is_converted:
             return SwitchGuide(self.app, self.session, self._status, self.session.navigator.go_home)
         return None
+
+    @property
+    def _rescue(self) -> RescueGuide:
+        return RescueGuide(self.app, self.session)
 
     @property
     def _is_left_behind(self) -> bool:
@@ -211,6 +217,8 @@ class HomePage(MenuPage):
         if not self._looked:
             return {"wait": "Please wait", "quit": "Quit"}  # an early Enter must not quit
         noun = run_noun(status.journal.job if status else None)
+        if self._is_rescue:
+            ways |= self._rescue.urgent_ways()
         if switching := self._switching:
             ways |= switching.ways()
         elif status and status.resumable:
@@ -231,10 +239,13 @@ class HomePage(MenuPage):
             ways["environments"] = "Snapshots: undo an upgrade, or get a file back"
         if self.session.backups and self._is_converted:
             ways["backup"] = "Back up to another disk"
+        if self.session.sticks and self._is_converted:
+            ways["stick"] = stick.WAY
         if self.session.speed and not self._is_rescue:
             ways["speed"] = "Measure the disk's speed, before and after the move"
         if self.session.recovery:
             ways["recover"] = "Recover a ZFS pool: read its files, or repair its boot"
+        ways |= self._rescue.other_ways()
         if status and (status.resumable if self._is_converted else not status.journal.aborted):
             ways["abort"] = f"Abort the {noun}..."
         barred = self._unreadable | (
@@ -267,6 +278,10 @@ class HomePage(MenuPage):
             key, status = key.removeprefix("backup-"), self._backup
         if key == "backup":
             session.navigator.turn_page(None, 1)
+        elif key == "stick":
+            stick.StickGuide(self.app, session).start(session.navigator.go_home)
+        elif key in ("enrol", "get-zfs", "ssh", "layout"):
+            self._rescue.choose(key)
         elif key == "speed":
             BenchGuide(self.app, session).start()
         elif key in ("convert", "other"):

@@ -13,9 +13,12 @@ from screens.backend import (
     BackupBackend,
     EnvironmentBackend,
     FirstBootBackend,
+    OnStickBackend,
     RecoveryBackend,
+    RescueSystemBackend,
     RunBackend,
     SpeedBackend,
+    StickBackend,
 )
 from zinstall.model.answers import ANSWERS_VERSION, Answers, Datasets, RunOptions, Source, Target
 from zinstall.model.backup import Replica
@@ -76,6 +79,10 @@ class Session:
     saved: Answers | None = None
     """The answers file that was opened."""
     environments: EnvironmentBackend | None = None
+    sticks: StickBackend | None = None
+    rescue_system: RescueSystemBackend | None = None
+    on_stick: OnStickBackend | None = None
+    """Set if the running system is the rescue stick."""
     machine: Machine = field(default_factory=Machine)
     answers: Answers = field(
         default_factory=lambda: Answers(version=ANSWERS_VERSION, target=Target(disks=()))

@@ -56,7 +56,7 @@ def _require_fitness(host: Host, compiles: bool) -> None:
         raise Refused(f"zinstall cannot install ZFS in {system.name}. {_USE_THE_STICK}")
     if not compiles:
         return
-    if secure_boot.is_enforced(host) and not secure_boot.is_validation_disabled(host):
+    if secure_boot.checks_modules(host):
         raise Refused(
             "Under Secure Boot, a module that is compiled here would not load, and enrolling its "
             f"key takes a reboot, which this system does not survive. {_USE_THE_STICK}"

@@ -70,7 +70,8 @@ class Page(Screen[None]):
         return self.HEADING
 
     def title_text(self) -> Content:
-        return text(f"zinstall  {self.place}{self.title_words()}")
+        shell = "   (F4 shell)" if self.session.on_stick else ""
+        return text(f"zinstall  {self.place}{self.title_words()}{shell}")
 
     def compose(self) -> ComposeResult:
         yield Static(self.title_text(), id="title")

@@ -8,9 +8,9 @@ from screens.kit.log import SearchableLog
 from screens.kit.page import Page
 from screens.kit.text import STRONG, text
 from screens.session import Session
-from zinstall.model.event import Event
+from zinstall.model.event import Event, Progress
 from zinstall.model.text import printable
-from zinstall.planner.text.wording import log_lines
+from zinstall.planner.text.wording import log_lines, progress_text
 
 _LOG_LINES = 2000
 
@@ -50,6 +50,9 @@ class WaitPage(Page):
         if (event.kind, event.state) == ("node", "running") or event.kind == "note":
             self.query_one("#progress", Static).update(text((event.text, STRONG)))
         self.query_one(SearchableLog).write_lines(log_lines(event))
+
+    def show_progress(self, progress: Progress) -> None:
+        self.query_one("#progress", Static).update(text((progress_text(progress), STRONG)))
 
     def show_line(self, line: str) -> None:
         if line != self._last_line:

@@ -4,6 +4,7 @@ from functools import partial
 from textual.content import Content
 
 from screens.kit.text import CAUTION, finding_text, hanging, heading, lines, text
+from screens.manage import stick
 from screens.manage.first_boot import FirstBootGuide, rehearsal_ways
 from screens.run.ending import EndingPage
 from zinstall.model.event import Request
@@ -45,6 +46,8 @@ class DonePage(EndingPage):
                 ways["trial"] = "Try the new system at the next boot, once"
             else:
                 ways["check"] = "Check that the copy is still up to date"
+            if self.session.sticks and not journal.origin.rescue:
+                ways["stick"] = stick.WAY
         return ways
 
     async def choose(self, key: str) -> None:
@@ -55,6 +58,8 @@ class DonePage(EndingPage):
 
         if key == "services":
             await self.start_services()
+        elif key == "stick":
+            stick.StickGuide(app, session).start(come_back)
         elif key == "rehearse" and job:
             FirstBootGuide(app, session).rehearse(job.layout, come_back)
         elif key in ("trial", "check") and self.status:

@@ -17,12 +17,12 @@ async def send_bios_onwards(host: Host, disk: Disk) -> None:
     await host.runner.run(writing_boot_code(disk), stdin=_NEXT_DISK)
 
 
-async def erase(host: Host, disk: Disk, target: TargetDisk) -> None:
+async def erase(host: Host, disk: Disk, target: TargetDisk | None = None) -> None:
     """Removes every label and partition table, and judges that by what is on the disk afterwards.
 
     sgdisk reports a table that it found damaged as an error, although it has removed it.
     """
-    assert not target.is_shared
+    assert not (target and target.is_shared)
     clear_labels, clear_table = commands.erase(disk)
     await host.runner.run(clear_labels)
     result = await host.runner.run(clear_table, ok=None)

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from release import pythons
-from release.build import DEBIANS_PYTHONS, PYTHONS, build
+from release.build import DEBIANS_PYTHONS
 from steps.common.install_self import as_zipapp
+from steps.common.packing import PYTHONS
 from tests.support.machines import debian
 from zinstall.cli import COMMANDS
 from zinstall.engine.formats import encode
@@ -21,14 +22,9 @@ pytestmark = pytest.mark.xdist_group("zipapp")
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("release"))
-
-
-@pytest.fixture(scope="module")
 def zipapp(release):
-    yield release[0]
-    forget_unpacked(release[0])
+    yield release.zipapp
+    forget_unpacked(release.zipapp)
 
 
 def forget_unpacked(archive):
@@ -38,6 +34,8 @@ def forget_unpacked(archive):
 
 
 def interpreter(version):
+    if version == PYTHONS[-1]:  # Few machines have it yet.
+        return pythons.from_conda_forge([f"python={version}"]) / "bin/python"
     return pythons.interpreter(version) or pytest.skip(f"Python {version} is not installed")
 
 
@@ -77,7 +75,7 @@ def test_an_old_python_is_told_so_in_one_line(zipapp):
 @pytest.fixture(scope="module")
 def package(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("package")
-    subprocess.run(["dpkg-deb", "--extract", release[1], folder], check=True)
+    subprocess.run(["dpkg-deb", "--extract", release.package, folder], check=True)
     return folder
 
 

@@ -67,8 +67,9 @@ class Computer:
         variables = self.variables
         if variables and fresh_firmware:
             variables = self._blank_variables("fresh-variables.fd")
-        # A kernel that QEMU loads itself takes the first place in the boot order.
-        first = None if "-kernel" in extra else first or disks[0]
+        # A kernel that QEMU loads itself takes the first place in the boot order, as a stick does.
+        is_taken = "-kernel" in extra or any("bootindex=0" in str(word) for word in extra)
+        first = None if is_taken else first or disks[0]
         extra = [*extra, *(self.network.options if self.network else ())]
         if self.flavour.secure_boot:
             extra += self._file_server()

@@ -4,16 +4,16 @@ import time
 
 from tests.lab.guest import SHARE
 
-COLUMNS = 80
 KEYS = {"enter": "ret", " ": "spc", "/": "slash", "escape": "esc", "pagedown": "pgdn"}
 
 
 class Console:
     def __init__(self, guest, pictures):
         self._guest, self._pictures = guest, pictures
-        guest.run("systemctl stop getty@tty1")
+        self._columns = int(guest.output("stty -F /dev/tty1 size").split()[1])
 
     def start(self, command_line):
+        self._guest.run("systemctl stop getty@tty1")
         self._guest.run(
             f"systemd-run --unit=console --collect -E TERM=linux -E LANG=C.UTF-8 "
             f"-p TTYPath=/dev/tty1 -p StandardInput=tty {SHARE}/bin/{command_line}"
@@ -23,7 +23,8 @@ class Console:
     def text(self):
         self._guest.run(f"cat /dev/vcsu1 >{SHARE}/screen")
         cells = (self._guest.share / "screen").read_bytes().decode("utf-32-le")
-        return "\n".join(cells[n : n + COLUMNS] for n in range(0, len(cells), COLUMNS))
+        columns = self._columns
+        return "\n".join(cells[n : n + columns] for n in range(0, len(cells), columns))
 
     def look(self, name, phrase, timeout=180):
         """Waits for the phrase, and saves what the screen then shows."""

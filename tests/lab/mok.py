@@ -13,10 +13,11 @@ DIALOGUE = (
 )
 
 
-def enrol(guest, password):
+def enrol(guest, password, after_countdown=True):
     """The guest is off afterwards, since MokManager ends with a reboot."""
     terminal = Terminal(guest.console, rows=40, columns=128)
-    for phrase, keys in (*DIALOGUE, ("Password:", (*password, "enter")), ("Reboot", ("enter",))):
+    dialogue = DIALOGUE if after_countdown else DIALOGUE[1:]
+    for phrase, keys in (*dialogue, ("Password:", (*password, "enter")), ("Reboot", ("enter",))):
         terminal.wait_for(phrase, unless="Loading Linux")
         terminal.press(*keys)
     guest.console.expect(pexpect.EOF, timeout=60)

@@ -58,6 +58,15 @@ class Network:
         child = pexpect.spawn(ssh, ["-tt", *words], encoding="utf-8", dimensions=(24, 80))
         return child, Terminal(child)
 
+    def run(self, key, command):
+        return self._ssh(key, command, "").stdout.strip()
+
+    def with_password(self, command):
+        """A client that has no key, and asks about the server's."""
+        options = ("PubkeyAuthentication=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR")
+        argv = ["-F", "none", "-p", str(self.port), *(f"-o{option}" for option in options)]
+        return pexpect.spawn("ssh", [*argv, "root@127.0.0.1", command], encoding="utf-8")
+
     def _ssh_command(self, key, command):
         argv = ["ssh", "-F", "none", "-i", str(key), "-p", str(self.port)]
         return [*argv, *(f"-o{option}" for option in SSH_OPTIONS), "root@127.0.0.1", command]

@@ -1,5 +1,6 @@
 """Reads a full-screen program the way a person does, from a picture of the terminal."""
 
+import contextlib
 import time
 
 import pexpect
@@ -10,7 +11,9 @@ KEYS = {
     "down": "\x1b[B",
     "up": "\x1b[A",
     "right": "\x1b[C",
+    "home": "\x1b[H",
     "f2": "\x1bOQ",
+    "f4": "\x1bOS",
     "ctrl+c": "\x03",
     "ctrl+u": "\x15",
 }
@@ -53,3 +56,18 @@ class Terminal:
         for key in keys:
             time.sleep(0.7)
             self._child.send(KEYS.get(key, key))
+
+    def pick(self, row):
+        """Moves down a menu to the row that begins so, and takes it."""
+        self.wait_for(row)
+        for _ in range(20):
+            self._read_until_quiet()
+            if f"> {row}" in self.text:
+                return self.press("enter")
+            self.press("down")
+        raise AssertionError(f"{row} cannot be chosen on:\n{self.text}")
+
+    def _read_until_quiet(self):
+        with contextlib.suppress(pexpect.TIMEOUT):
+            while True:
+                self._stream.feed(self._child.read_nonblocking(65536, timeout=2))

@@ -14,8 +14,11 @@ from zinstall.control.documents import load_answers, load_machine
 from zinstall.control.environments import EnvironmentControl
 from zinstall.control.first_boot import FirstBootControl
 from zinstall.control.health import check_health
+from zinstall.control.on_stick import OnStickControl, is_stick
 from zinstall.control.recovery import RecoveryControl
+from zinstall.control.rescue_system import RescueSystemControl
 from zinstall.control.runs import RunControl
+from zinstall.control.stick import StickControl
 from zinstall.engine.machine import crash_report
 from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Failure, UserError
@@ -65,6 +68,7 @@ def load_wizard(
         else (FirstBootControl(control), BackupControl(), BenchControl())
     )
     environments = None if looks_only else EnvironmentControl(control)
+    host = control.host
     app = WizardApp(
         control,
         dry_run,
@@ -75,6 +79,9 @@ def load_wizard(
         speed,
         saved,
         environments,
+        sticks=None if looks_only else StickControl(control),
+        rescue_system=None if looks_only else RescueSystemControl(),
+        on_stick=None if looks_only or not is_stick(host) else OnStickControl(host),
     )
     return partial(_open, app, recovery_control)
 

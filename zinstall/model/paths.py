@@ -15,6 +15,7 @@ OLD_SWITCHING = "/boot/grub/zinstall-switching"
 ONLY_IN_OLD_SYSTEM = (OLD_UNIT, OLD_UNIT_LINK, OLD_MENU, OLD_SWITCHING)
 # On the rescue stick. The folder names its release, and holds the certificate that signs its ZFS.
 STICK_FOLDER = "/etc/zinstall-stick"
+STICK_CERTIFICATE = f"{STICK_FOLDER}/zfs.der"
 STICK_MEDIUM = "/run/stick/medium"
 STICK_PACKAGES = f"{STICK_MEDIUM}/packages"
 SCRATCH_PARENT = "/var/tmp"

@@ -1,12 +1,15 @@
 """Whether the firmware enforces Secure Boot, and whose modules the kernel will then load."""
 
 import contextlib
+import re
 from typing import NamedTuple
 
 from zinstall.system.efi import VARIABLES
 from zinstall.system.host import Host
+from zinstall.system.tree import Tree
 
 DKMS_KEY, DKMS_CERTIFICATE = "/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub"
+_DKMS_SETTINGS = "/etc/dkms/framework.conf"
 _ENFORCED = f"{VARIABLES}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _NO_VALIDATION = (
     "/sys/firmware/efi/mok-variables/MokSBStateRT",
@@ -28,6 +31,18 @@ class Signature(NamedTuple):
     def is_by(self, certificates: bytes) -> bool:
         """DER holds a certificate's issuer and serial number as they are."""
         return self.serial in certificates and self.signer in certificates
+
+
+def dkms_key_paths(tree: Tree) -> tuple[str, str]:
+    """Of the key that DKMS signs with, and of its certificate."""
+    parts = (f"{_DKMS_SETTINGS}.d/{name}" for name in tree.names(f"{_DKMS_SETTINGS}.d"))
+    settings = "\n".join(map(tree.read, (_DKMS_SETTINGS, *parts)))
+    chosen = dict(re.findall(r"(?m)^\s*mok_(\w+)=[\"']?([^\s\"']+)", settings))
+    return chosen.get("signing_key", DKMS_KEY), chosen.get("certificate", DKMS_CERTIFICATE)
+
+
+def checks_modules(host: Host) -> bool:
+    return is_enforced(host) and not is_validation_disabled(host)
 
 
 def is_enforced(host: Host) -> bool:

@@ -1,7 +1,5 @@
 """Under Secure Boot: the key that signs the ZFS module, and getting it enrolled."""
 
-import re
-
 from steps.convert.run import Conversion
 from zinstall.engine.node import Waiting
 from zinstall.model.journal import Choice, Question
@@ -10,7 +8,6 @@ from zinstall.planner import commands
 from zinstall.system import secure_boot
 from zinstall.system.secure_boot import DKMS_CERTIFICATE, DKMS_KEY
 
-_DKMS_SETTINGS = "/etc/dkms/framework.conf"
 _CERTIFICATE = f"{STATE_FOLDER}/mok.der"
 _KEPT_AS = {DKMS_KEY: f"{STATE_FOLDER}/dkms.key", DKMS_CERTIFICATE: f"{STATE_FOLDER}/dkms.pub"}
 
@@ -20,11 +17,9 @@ async def unenrolled_key(run: Conversion) -> str | None:
     tree = run.source.tree
     if not run.machine.checks_modules:
         return None
-    parts = (f"{_DKMS_SETTINGS}.d/{name}" for name in tree.names(f"{_DKMS_SETTINGS}.d"))
-    settings = "\n".join(map(tree.read, (_DKMS_SETTINGS, *parts)))
-    chosen = re.findall(r"(?m)^\s*mok_certificate=[\"']?([^\s\"']+)", settings)
-    certificate = chosen[-1] if chosen else DKMS_CERTIFICATE
-    if not chosen and not (tree.exists(DKMS_KEY) and tree.read(certificate)):
+    key, certificate = secure_boot.dkms_key_paths(tree)
+    is_usual = (key, certificate) == (DKMS_KEY, DKMS_CERTIFICATE)
+    if is_usual and not (tree.exists(key) and tree.read(certificate)):
         tree.make_folder("/var/lib/dkms")
         await run.execute(commands.make_signing_key(DKMS_KEY, certificate))
     content = tree.path(certificate).read_bytes() if tree.exists(certificate) else b""

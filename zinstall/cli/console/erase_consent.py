@@ -72,12 +72,16 @@ def known_system(
     control: RunControl, device: str, passphrase_files: Iterable[str]
 ) -> tuple[SystemRecord, Known]:
     """With what the old system has written since, if it lies on the disk that is to be erased."""
+    look_at_old_system(control, device, passphrase_files)
+    return asyncio.run(control.existing_system()), asyncio.run(control.known())
+
+
+def look_at_old_system(control: RunControl, device: str, passphrase_files: Iterable[str]) -> None:
     for path in passphrase_files:
         control.add_source_passphrase(read_passphrase(path))
     while any(f.code == SOURCE_PASSPHRASE for f in asyncio.run(control.look_at_old_system(device))):
         if not ask_source_passphrase(control):
             break
-    return asyncio.run(control.existing_system()), asyncio.run(control.known())
 
 
 def show_plan(plan: Plan, in_full: bool, as_json: bool) -> Job:

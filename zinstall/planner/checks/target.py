@@ -31,13 +31,17 @@ def health_findings(disk: Disk) -> Iterator[Finding]:
         yield warning("disk-health", message, "Use another disk if you can.")
 
 
-def disk_findings(disk: Disk, chosen: Literal["auto"] | int) -> Iterator[Finding]:
-    ashift = disks.ashift_of(disk)
+def other_system_findings(disk: Disk) -> Iterator[Finding]:
     if others := disks.other_systems(disk):
         # Without its table, it stands for some of its partitions.
         parts = [] if disk.table else [part.path for part in disk.partitions]
         message = f"{' or '.join(parts) or disk.path} holds {' and '.join(others)}."
         yield blocker(OTHER_SYSTEM, message, "Use another disk.")
+
+
+def disk_findings(disk: Disk, chosen: Literal["auto"] | int) -> Iterator[Finding]:
+    ashift = disks.ashift_of(disk)
+    yield from other_system_findings(disk)
     yield from health_findings(disk)
     if disk.kind == "loop":
         yield warning(

@@ -46,10 +46,12 @@ def ashift_of(disk: Disk) -> Ashift:
 
 def obstacles(machine: Machine, disk: Disk) -> list[str]:
     """Every reason why a disk cannot be a target; each completes "it ..."."""
-    reasons = _uses(machine, disk)
-    if disk.held and not reasons:
-        reasons.append("is held open by the kernel or another program")
-    return reasons + unfitness(machine, disk)
+    return occupations(machine, disk) + unfitness(machine, disk)
+
+
+def occupations(machine: Machine, disk: Disk) -> list[str]:
+    """The reasons that keep it from being erased for any purpose."""
+    return _uses(machine, disk) or ["is held open by the kernel or another program"] * disk.held
 
 
 def unfitness(machine: Machine, disk: Disk) -> list[str]:

@@ -78,23 +78,32 @@ def holds_old_system(disk: Disk | TargetDisk, known: Known) -> bool:
     return known.system is not None and not known.system.old_uuids.isdisjoint(_uuids(disk))
 
 
+def uncommitted(device: str) -> Finding:
+    return blocker(
+        "uncommitted",
+        f"{device} holds the old system, and the new one is not committed.",
+        "Run `zinstall commit` first, which checks it.",
+    )
+
+
+def uncopied(device: str, leftovers: Collection[Leftover]) -> Finding:
+    listed = "; ".join(leftover_lines(leftovers))
+    return blocker(UNCOPIED, f"Only {device} has these: {listed}.", "")
+
+
 def _old_disk_findings(job: Job, known: Known, consents: Collection[str]) -> Iterator[Finding]:
     for disk in job.erased_disks:
         if is_the_way_back(disk, known) or (job.workflow == "reclaim" and known.awaits_commit):
-            yield blocker(
-                "uncommitted",
-                f"{disk.device} holds the old system, and the new one is not committed.",
-                "Run `zinstall commit` first, which checks it.",
-            )
+            yield uncommitted(disk.device)
         if leftovers := leftovers_on(disk, known):
-            listed = "; ".join(leftover_lines(leftovers))
-            finding = blocker(UNCOPIED, f"Only {disk.device} has these: {listed}.", "")
             # Released scripts confirm such volumes, and nothing else, as another system.
             is_confirmed = OTHER_SYSTEM in consents and {x.kind for x in leftovers} == {"volume"}
-            yield _judged(finding, job, [UNCOPIED] if is_confirmed else consents)
+            given = [UNCOPIED] if is_confirmed else consents
+            yield judged(uncopied(disk.device, leftovers), given, job.workflow == "convert")
 
 
-def _judged(finding: Finding, job: Job, consents: Collection[str]) -> Finding:
+def judged(finding: Finding, consents: Collection[str], by_answers: bool = False) -> Finding:
+    """Lifts a blocker that has its consent, or says how that is given."""
     if finding.code not in _WAYS_PAST or finding.level != "blocker":
         return finding
     if finding.code in consents:
@@ -102,7 +111,7 @@ def _judged(finding: Finding, job: Job, consents: Collection[str]) -> Finding:
     advice, key = _WAYS_PAST[finding.code]
     way = (
         f"say so in the wizard, or with `{key} = true` under [target]"
-        if job.workflow == "convert"
+        if by_answers
         else f"add --{key.replace('_', '-')}"
     )
     return finding.but(advice=f"{advice}, {way}.")
@@ -112,7 +121,7 @@ def guarded(plan: Plan, known: Known, consents: Collection[str]) -> Plan:
     """With what is known of the disks, and without the blockers that were lifted."""
     if (job := plan.job) is None:
         return plan
-    findings = [_judged(finding, job, consents) for finding in plan.findings]
+    findings = [judged(finding, consents, job.workflow == "convert") for finding in plan.findings]
     return plan.but(findings=gravest_first([*findings, *_old_disk_findings(job, known, consents)]))
 
 

@@ -1,0 +1,8 @@
+#!/bin/sh
+# Written by zinstall. The drivers for whatever the rescue stick may be started from.
+[ "$1" != prereqs ] || exit 0
+. /usr/share/initramfs-tools/hook-functions
+
+auto_add_modules base ata mmc block
+manual_add_modules isofs squashfs overlay loop sd_mod sr_mod usb-storage uas virtio_scsi \
+    hv_storvsc vmw_pvscsi

@@ -1,0 +1,1 @@
+"""The pages that get a rescue system ready for work."""

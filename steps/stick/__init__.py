@@ -1,0 +1,1 @@
+"""Building the rescue image, and writing it to a stick."""

@@ -1,0 +1,76 @@
+"""Making a rescue image, or a stick with it."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from steps.stick import writing
+from steps.stick.build import built_image
+from zinstall.control.runs import RunControl, require_root
+from zinstall.model.command import command
+from zinstall.model.disk import Disk
+from zinstall.model.errors import Refused
+from zinstall.model.event import Progress, Report
+from zinstall.model.finding import Finding, blockers
+from zinstall.planner.commands import APT_INSTALL
+from zinstall.planner.stick import is_unchanged, public_keys, stick_findings
+from zinstall.planner.storage.erasing import leftovers_on
+from zinstall.system.textfile import read_text
+
+KEYS_LIMIT = 64 * 1024
+_TOOLS = {"mmdebstrap": "mmdebstrap", "sgdisk": "gdisk"}
+
+
+def load_keys(paths: Sequence[str]) -> str:
+    texts = ((read_text(path, "key file", KEYS_LIMIT), path) for path in paths)
+    return "".join(f"{key}\n" for text, path in texts for key in public_keys(text, path))
+
+
+class StickControl:
+    def __init__(self, runs: RunControl) -> None:
+        self._runs, self._host = runs, runs.host
+
+    def missing_packages(self) -> list[str]:
+        return [name for program, name in _TOOLS.items() if not self._host.has_program(program)]
+
+    def require_debian(self) -> None:
+        if not self._host.has_program("apt-get") or os.uname().machine != "x86_64":
+            raise Refused("The image is built with Debian's tools. Build it on Debian for amd64.")
+
+    async def findings(self, disk: Disk, consents: Collection[str]) -> tuple[Finding, ...]:
+        """From a fresh look at the machine."""
+        machine = await self._runs.probe()
+        present = next((found for found in machine.disks if is_unchanged(disk, found)), None)
+        if present is None:
+            raise Refused(f"{disk.path} has been changed or swapped, so it is not erased.")
+        return stick_findings(machine, present, await self._runs.known(), consents)
+
+    async def save(self, path: str, keys: str, report: Report) -> None:
+        writing.require_place(Path(path))
+        await self._prepare(report)
+        async with built_image(self._host, keys, report) as image:
+            await writing.save(image, Path(path), report)
+
+    async def write(self, disk: Disk, keys: str, consents: Collection[str], report: Report) -> None:
+        """The disk is erased only once the image is finished."""
+        listed = leftovers_on(disk, await self._runs.known())
+        await self._runs.look_at_old_system(disk.path)
+        if any(each not in listed for each in leftovers_on(disk, await self._runs.known())):
+            raise Refused(f"{disk.path} has files that changed after the copy. Choose it again.")
+        await self._require_free(disk, consents)
+        await self._prepare(report)
+        async with built_image(self._host, keys, report) as image:
+            await self._require_free(disk, consents)
+            await writing.write_stick(self._host, image, disk, report)
+
+    async def _require_free(self, disk: Disk, consents: Collection[str]) -> None:
+        if stops := blockers(await self.findings(disk, consents)):
+            raise Refused(f"{stops[0]} Nothing was erased.")
+
+    async def _prepare(self, report: Report) -> None:
+        require_root()
+        self.require_debian()
+        if missing := self.missing_packages():
+            report(Progress(activity=f"Installing {' and '.join(missing)}"))
+            await self._host.runner.run(command("apt-get", "update"), ok=None)
+            await self._host.runner.run(command(*APT_INSTALL, *missing))
