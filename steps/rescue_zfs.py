@@ -15,6 +15,7 @@ from zinstall.system.host import Host
 from zinstall.system.tree import Tree
 
 _USE_THE_STICK = "A stick that `zinstall rescue-image` makes on another machine has ZFS ready."
+_TOOLS = {"sgdisk": "gdisk", "mkfs.vfat": "dosfstools", "rsync": "rsync"}
 
 
 async def get_zfs(host: Host, report: Report) -> None:
@@ -29,6 +30,7 @@ async def get_zfs(host: Host, report: Report) -> None:
         trouble, _ = await try_contrib(apt, tree, edited)
     wanted = ["zfsutils-linux", *["zfs-dkms"] * compiles]
     wanted += [headers_of(kernel)] * (compiles and not tree.exists(f"/lib/modules/{kernel}/build"))
+    wanted += [package for program, package in _TOOLS.items() if not host.has_program(program)]
     if absent := [
         name for name, known in (await apt.versions(*wanted)).items() if not known.candidate
     ]:

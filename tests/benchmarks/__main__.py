@@ -2,9 +2,9 @@ import sys
 
 import click
 
-from tests.benchmarks import copying, interface, on_zfs
+from tests.benchmarks import copying, interface, on_zfs, starting
 
-PARTS = ("interface", "system", "generated", "scale", "zfs")
+PARTS = ("interface", "starting", "system", "generated", "scale", "zfs")
 
 
 @click.command()
@@ -16,6 +16,8 @@ def main(parts, repeats):
     for part in parts or PARTS:
         if part == "interface":
             interface.main()
+        elif part == "starting":
+            starting.main()
         elif part == "zfs":
             on_zfs.benchmark(repeats)
         else:

@@ -12,6 +12,7 @@ from tests.lab.flavours import BEHIND_UEFI, Flavour
 from tests.lab.guest import BOOT_SECONDS, SHARE
 from tests.lab.network import Network
 from tests.lab.stick import LAYOUT_PAGE, Stick, leave_shell, open_shell, stick_folder
+from tests.lab.terminal import Terminal
 from tests.vm import checks
 
 pytestmark = pytest.mark.vm
@@ -216,3 +217,27 @@ def test_a_conversion_and_a_repair_from_the_stick_with_no_network(make_bench, bu
 
     repair_by_keys(stick.boot(bench.new)[1])
     checks.assert_next_boot_works(boot_converted(bench, expected))
+
+
+def test_a_live_system_without_zfs_gets_it(folder, built):
+    """The stick, stripped of what makes it one, with its packages as the mirror."""
+    stick = stick_in(folder, built, uefi=False)
+    with stick.computer:
+        guest, terminal = stick.boot(memory="4G")
+        terminal.press("ctrl+c")
+        guest.login()
+        (guest.share / "stand-in").write_text(repository.SKIP_THE_COMPILE)
+        guest.run(f"""
+            folder=/{repository.PREBUILT}/$(uname -r)/module; mkdir -p $folder
+            rmmod zfs spl; mv /lib/modules/$(uname -r)/updates/*.ko $folder; depmod
+            dpkg --purge zfsutils-linux; rm -r /etc/zinstall-stick
+            install -D {SHARE}/stand-in /etc/dkms/zfs.conf
+            echo 'deb [trusted=yes] file:/run/stick/medium/packages ./' >/etc/apt/sources.list
+        """)
+        assert "get-zfs" in guest.run("zinstall recover list", expect=3).output
+        terminal = Terminal.in_guest(guest, "zinstall")
+        terminal.pick("Install ZFS in this rescue system")
+        terminal.pick("Install it")
+        terminal.wait_for("> Convert an installed system", timeout=1800, unless="did not work")
+        terminal.press("ctrl+c")
+        guest.login().run("truncate -s 128M /run/disk; zpool create pool /run/disk")

@@ -21,6 +21,7 @@ from tests.wizard.test_environments import ENTRY, Saved
 from tests.wizard.test_reclaim import NEWER
 from tests.wizard.test_recovery import Doctor, StubProver
 from tests.wizard.test_rescue import OLD_SECRET, OTHER, RescueBackend
+from tests.wizard.test_stick import MAKE, STICK, StubMaker, StubStick
 from tests.wizard.test_switch import Switching
 from tests.wizard.test_upkeep import StubSpeed, with_a_backup_disk
 from zinstall.engine.machine import new_records
@@ -318,8 +319,23 @@ async def undoing(take):
         await take(user, "environments-versions", "Nothing is overwritten")
 
 
+async def with_a_stick(take):
+    async with wizard(converted(STICK), sticks=StubMaker()) as user:
+        await user.picks(MAKE)
+        await take(user, "stick-disk", "> /dev/sdc", "enter")
+        await take(user, "stick-review", "will be erased")
+    async with wizard(RescueBackend(), on_stick=StubStick(True, True)) as user:
+        await take(user, "stick-layout", "> English", "enter")
+        await take(user, "stick-home", "> Let Secure Boot", "enter")
+        await take(user, "stick-secure-boot", "> Enrol the key", "enter")
+        await take(user, "stick-enrolment", "one-time password", "escape")
+        await user.picks("Work from another computer")
+        await user.picks("Turn SSH on")
+        await take(user, "stick-ssh", "SSH is on")
+
+
 TOURS = (
-    *(converting, switching, sharing, rescuing),
+    *(converting, switching, sharing, rescuing, with_a_stick),
     *(attaching, reclaiming, recovering, keeping_up, undoing),
 )
 

@@ -9,11 +9,13 @@ import pytest
 
 from steps.convert.run import Conversion
 from steps.convert.software import compiling
+from steps.rescue_zfs import get_zfs
 from tests.support.fakes.archive import Archive, kernel, package, zfs
 from tests.support.fakes.computer import KERNEL, write_files
 from tests.support.fakes.programs import PACKAGES
 from tests.workflows.test_secure_boot import ENFORCED, MOK_LIST, put
 from zinstall.engine.events import EventReader
+from zinstall.model.errors import Refused
 from zinstall.system.apt import DPKG_LOCK
 from zinstall.system.lock import try_lock
 from zinstall.system.runner import Result
@@ -334,3 +336,28 @@ async def test_the_key_is_enrolled_before_the_compile_with_one_reboot(system, is
     put(system.computer.root, MOK_LIST, b"\x06\0\0\0" + certificate)
     system.boots(kernels)
     assert (await system.resume()).outcome == "paused"
+
+
+async def test_a_rescue_system_gets_zfs_for_its_running_kernel(system):
+    system.runs(RUNNING)
+    system.on_install = lambda _: setattr(system.computer, "module_info", "2.3.9")
+    await get_zfs(system.computer.host, lambda _: None)
+    assert {"zfs-dkms", "zfsutils-linux", f"linux-headers-{KERNEL}"} <= system.installs[0].keys()
+    assert system.sources() == system.line("trixie", "main contrib")
+    assert system.computer.count("modprobe") == 1
+
+
+async def test_a_rescue_system_whose_headers_are_gone_is_sent_to_the_stick(system):
+    system.runs(RUNNING)
+    system.publish("trixie", [*CURRENT, *ZFS, *TOOLS])
+    with pytest.raises(Refused, match=f"apt has no linux-headers-{KERNEL}.*rescue-image"):
+        await get_zfs(system.computer.host, lambda _: None)
+    assert system.installs == []
+
+
+async def test_a_rescue_system_under_secure_boot_compiles_nothing(system):
+    system.runs(RUNNING)
+    put(system.computer.root, ENFORCED, b"\x06\0\0\0\x01")
+    with pytest.raises(Refused, match="Secure Boot"):
+        await get_zfs(system.computer.host, lambda _: None)
+    assert (system.installs, system.sources()) == ([], system.line("trixie"))
