@@ -58,7 +58,7 @@ class HomePage(MenuPage):
     def __init__(self, session: Session, opens_saved_answers: bool = False) -> None:
         super().__init__(session)
         self._saved = session.saved if opens_saved_answers else None
-        self._looked = False
+        self._looked = self._has_to_search = False
         self._status: RunStatus | None = None
         self._backup: RunStatus | None = None
         self._replicas: tuple[Replica, ...] = ()
@@ -73,7 +73,10 @@ class HomePage(MenuPage):
     async def _look(self) -> None:
         session = self.session
         await self.drawn()
-        if not session.recorded and not session.dry_run:
+        if session.on_stick and not session.may_search_disks:
+            with self._reading():
+                self._has_to_search = await session.on_stick.has_unread_journals()
+        if not (session.recorded or session.dry_run or self._has_to_search):
             with self._reading("convert", "other"):
                 self._status = await session.backend.status()
                 session.known = session.backend.known_beside(self._status)
@@ -260,6 +263,8 @@ class HomePage(MenuPage):
             for guide in (ReclaimGuide, GrowGuide):
                 ways |= guide(self.app, self.session).ways()
             return ways
+        if self._has_to_search:
+            return {"search": "Convert a system, or go on with an unfinished conversion"}
         other = {"other": "Convert an installed system that is not running"}
         if self._is_rescue:
             return other
@@ -278,6 +283,9 @@ class HomePage(MenuPage):
             key, status = key.removeprefix("backup-"), self._backup
         if key == "backup":
             session.navigator.turn_page(None, 1)
+        elif key == "search":
+            session.may_search_disks = True
+            session.navigator.go_home()
         elif key == "stick":
             stick.StickGuide(self.app, session).start(session.navigator.go_home)
         elif key in ("enrol", "get-zfs", "ssh", "layout"):

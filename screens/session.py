@@ -98,6 +98,8 @@ class Session:
     """Set while a reclaim or a growth is being chosen."""
     suggested: set[str] = field(default_factory=set)
     """Suggestions are filled in once, so that one that was turned down stays so."""
+    may_search_disks: bool = False
+    """For a journal. The rescue stick mounts nothing until its user asks for a conversion."""
     declines_packages: bool = False
     detour: type | None = None
     """The page that was opened from the summary, until that is shown again."""

@@ -12,7 +12,7 @@ from steps.convert.software import compiling
 from steps.stick import medium, modules, own_copy, recipe
 from steps.stick.mirror import find_mirror
 from steps.stick.system import build_initramfs, furnish
-from steps.stick.workshop import Debian
+from steps.stick.workshop import Debian, fetch_mmdebstrap
 from zinstall.model.errors import Refused
 from zinstall.model.event import Progress, Report
 from zinstall.model.sizes import GIB
@@ -92,13 +92,14 @@ async def _build(host: Host, work: Path, keys: str, stages: _Stages) -> Path:
     stages.next("Setting up the tools")
     mirror = await find_mirror(host)
     library = await own_copy.complete_library(host, work / "library")
+    mmdebstrap = await fetch_mmdebstrap(host, work / "mmdebstrap")
     workshop = Debian(host, work / "workshop")
-    await workshop.bootstrap(mirror, recipe.WORKSHOP)
-    workshop.prepare_for_apt()
+    await workshop.bootstrap(mmdebstrap, mirror, recipe.WORKSHOP)
+    workshop.prepare_for_apt(mirror)
 
     stages.next("Installing the rescue system")
     system = Debian(host, work / "system")
-    await system.bootstrap(mirror, recipe.SYSTEM)
+    await system.bootstrap(mmdebstrap, mirror, recipe.SYSTEM)
     system = Debian(host, system.folder.rename(workshop.folder / "system"))
     kernel = installed_kernels(system.tree)[-1].version
     packages = await installed_packages(host, ["zfsutils-linux"], str(system.folder))

@@ -1,5 +1,6 @@
 """The Debian mirror of the building machine, and how its apt gets there."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -21,6 +22,10 @@ class Mirror(NamedTuple):
     """By suite."""
     settings: str
 
+    @property
+    def certificates(self) -> list[str]:
+        return re.findall(r'::(?:CaInfo|SslCert|SslKey) "(/[^"]+)"', self.settings, re.IGNORECASE)
+
     def sources(self, with_logins: bool = True) -> str:
         return "".join(
             f"deb {site} {suite} {COMPONENTS}\n"
@@ -39,11 +44,21 @@ async def find_mirror(host: Host) -> Mirror:
             "reaches by HTTP. Build it on a Debian system that has a network."
         )
     lines = (await host.query("apt-config", "dump")).splitlines()
-    return Mirror(sites, _LOGINS + "".join(f"{x}\n" for x in lines if x.startswith(_SETTINGS)))
+    # A program that finds a proxy would be missing where the settings are used.
+    kept = (x for x in lines if x.startswith(_SETTINGS) and not re.match(r"\S*Auto-?Detect", x))
+    return Mirror(sites, _LOGINS + "".join(f"{line}\n" for line in kept))
 
 
 async def _sites(host: Host) -> dict[str, str]:
     listing = await host.attempt("apt-get", "indextargets", "--format", _FIELDS)
     rows = (line.partition("\t") for line in reversed(listing.out.splitlines()))
-    found = {label: site for label, _, site in rows if site.startswith(("http://", "https://"))}
+    found = {label: url for label, _, site in rows if (url := _address(host, site))}
     return {suite: found[label] for label, suite in _SUITES.items() if label in found}
+
+
+def _address(host: Host, site: str) -> str | None:
+    """Debian's cloud images name a file that lists their mirrors."""
+    if listed := re.fullmatch(r"mirror\+file:/*(/.*?)/?", site):
+        site = host.read(listed[1])
+    found = re.search(r"(?m)^https?://\S+", site)
+    return found[0] if found else None

@@ -11,7 +11,7 @@ SYSTEM = """
     acl attr psmisc pciutils usbutils less nano tmux kbd console-setup
     openssh-server iproute2 iputils-ping systemd-resolved iwd wireless-regdb ca-certificates
     firmware-linux-free firmware-bnx2 firmware-bnx2x firmware-qlogic firmware-realtek
-    firmware-iwlwifi firmware-atheros firmware-mediatek
+    firmware-iwlwifi firmware-atheros firmware-brcm80211 firmware-mediatek
 """.split()
 
 WORKSHOP = """
@@ -32,12 +32,13 @@ FOR_CONVERSIONS = (
     ["zfs-dracut"],
 )
 
-# The firmware's own frame buffer serves a console, on any graphics card.
+# The firmware's own frame buffer serves a console, on any graphics card. What another module
+# needs stays all the same.
 UNUSED_MODULES = """
     sound net/bluetooth net/netfilter net/can net/sched fs/ocfs2 fs/gfs2 fs/ceph drivers/gpu
     drivers/media drivers/infiniband drivers/staging drivers/bluetooth drivers/iio drivers/comedi
     drivers/isdn drivers/accel drivers/atm drivers/net/can drivers/net/hamradio drivers/target
-    drivers/hwmon drivers/mtd drivers/usb/gadget drivers/net/wan drivers/net/wireless/broadcom
+    drivers/hwmon drivers/mtd drivers/usb/gadget drivers/net/wan
     fs/afs fs/nfsd fs/ubifs fs/jffs2 net/ceph net/dccp net/rds net/sctp net/tipc net/batman-adv
 """.split()
 UNUSED_FILES = """
@@ -48,7 +49,8 @@ UNUSED_FILES = """
 """.split()
 # For Bluetooth, for routers and phones, or in a version that the kernel would not choose.
 UNUSED_FIRMWARE = """
-    qca ar3k rtl_bt intel/ibt-* ath1?k/IPQ* ath1?k/QCN* ath10k/WCN* ath10k/QCA4* ath10k/QCA9[89]*
+    brcm/*sdio* brcm/*.hcd cypress/*sdio* qca ar3k rtl_bt intel/ibt-* ath1?k/IPQ* ath1?k/QCN*
+    ath10k/WCN* ath10k/QCA4* ath10k/QCA9[89]*
     ath11k/WCN6750 ath11k/QCA6698* mediatek/mt8* mediatek/mt79[189][168]* mediatek/sof* mediatek/BT*
     iwlwifi-*-38.ucode iwlwifi-*-59.ucode iwlwifi-*-72.ucode iwlwifi-*-9[4-9].ucode
 """.split()
@@ -56,7 +58,7 @@ UNUSED_FIRMWARE = """
 IDENTITY = """
     etc/hostname etc/resolv.conf etc/machine-id var/lib/dbus/machine-id etc/ssh/ssh_host_*
     etc/nvme/host* etc/apt/apt.conf.d/*mmdebstrap etc/apt/sources.list etc/apt/sources.list.d/*
-    var/lib/apt/lists/* etc/.resolv.conf*
+    var/lib/apt/lists/* etc/.resolv.conf* etc/mdadm/mdadm.conf
 """.split()
 
 # Whatever would import, mount, assemble or write to anything of the machine's by itself.

@@ -57,7 +57,7 @@ async def furnish(system: Debian, mirror: Mirror, certificate: bytes, keys: str)
     ):
         for name in names:
             tree.link(f"{folder}/{name}", "/dev/null")
-    await system.run("systemctl", "enable", "systemd-networkd.service")
+    await system.run("systemctl", "enable", "systemd-networkd.service", "iwd.service")
     await system.run("systemctl", "enable" if keys else "disable", "ssh.service")
     if keys:
         tree.write("/root/.ssh/authorized_keys", keys, 0o600)
@@ -67,8 +67,17 @@ async def furnish(system: Debian, mirror: Mirror, certificate: bytes, keys: str)
 async def build_initramfs(system: Debian, kernel: str) -> None:
     """Call once the modules of ZFS are there."""
     modules = f"/usr/lib/modules/{kernel}"
-    system.remove(recipe.UNUSED_MODULES, f"{modules}/kernel")
+    await system.run("depmod", kernel)
+    system.remove(unused_modules(system.tree.read(f"{modules}/modules.dep")), modules)
     # They take less room when they are compressed together.
     await system.run("find", modules, "-name", "*.ko.xz", "-exec", "unxz", "{}", "+")
     await system.run("depmod", kernel)
     await system.run("mkinitramfs", "-o", f"/boot/initrd.img-{kernel}", kernel)
+
+
+def unused_modules(dependencies: str) -> set[str]:
+    """From modules.dep, whose lines name a module and then all that it needs."""
+    folders = tuple(f"kernel/{folder}/" for folder in recipe.UNUSED_MODULES)
+    rows = [line.replace(":", "").split() for line in dependencies.splitlines()]
+    needed = {name for row in rows if not row[0].startswith(folders) for name in row}
+    return {row[0] for row in rows} - needed

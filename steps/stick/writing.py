@@ -31,7 +31,7 @@ def require_place(path: Path) -> None:
     if os.path.lexists(path) and (path.is_symlink() or not _is_an_image(path)):
         raise BadInput(f"{path} exists already, and is not a rescue image. Choose another name.")
     if not os.access(path.parent, os.W_OK):
-        raise BadInput(f"Cannot write {path}: its folder is read-only.")
+        raise BadInput(f"Cannot write {path}: its folder is read-only, or needs root.")
     if (free := shutil.disk_usage(path.parent).free) < SMALLEST_STICK:
         needed = size_text(SMALLEST_STICK)
         raise Refused(f"The image needs up to {needed}, and {path.parent} has {size_text(free)}.")

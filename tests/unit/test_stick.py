@@ -6,7 +6,8 @@ import os
 import pytest
 
 from steps.stick import modules, writing
-from steps.stick.mirror import Mirror
+from steps.stick.mirror import Mirror, find_mirror
+from steps.stick.system import unused_modules
 from tests.support.machines import GIB, MIB, debian, disk, part, plan_for
 from tests.support.piloting import known_from, run_status
 from tests.workflows.test_secure_boot import MOK_LIST, certificate, put
@@ -21,6 +22,7 @@ from zinstall.planner.stick import stick_findings
 from zinstall.planner.storage.erasing import consents_of
 from zinstall.system import secure_boot
 from zinstall.system.host import Host
+from zinstall.system.runner import Result
 
 ALL_CONSENTS = consents_of(True, True, True)
 KEY = f"ssh-ed25519 AAAA{'C3Nz' * 16} owner@laptop"
@@ -46,6 +48,7 @@ def test_a_stick_that_is_too_small_for_a_pool_will_do():
         (debian().disks[0], "holds the running system"),
         (stick(part("/dev/sdc1", "vfat", mountpoints=["/media/x"])), "is mounted at /media/x"),
         (stick(part("/dev/sdc1", "LVM2_member")), "LVM"),
+        (stick().but(path="/dev/zd0"), "ZFS volume"),
         (stick(held=True), "held open"),
         (stick(read_only=True), "read-only"),
         (stick(size=400 * MIB), "too small"),
@@ -202,3 +205,24 @@ async def test_a_stick_that_changes_during_the_build_is_not_erased(
     with pytest.raises(Refused, match="erased"):
         await StickControl(runs).write(stick(), "", ALL_CONSENTS, lambda _: None)
     assert (runs.machine, computer.count("wipefs")) == (debian(afterwards), 0)
+
+
+def test_a_module_that_a_keyboard_needs_stays():
+    dependencies = (
+        "kernel/drivers/hid/i2c-hid.ko: kernel/drivers/gpu/drm.ko\n"
+        "kernel/drivers/gpu/i915.ko: kernel/drivers/gpu/drm.ko kernel/drivers/gpu/ttm.ko\n"
+        "kernel/drivers/gpu/drm.ko:\nkernel/drivers/gpu/ttm.ko:\n"
+    )
+    assert unused_modules(dependencies) == {f"kernel/drivers/gpu/{n}.ko" for n in ("i915", "ttm")}
+
+
+async def test_a_cloud_images_list_of_mirrors_is_followed(computer):
+    put(computer.root, "etc/apt/mirrors/debian.list", b"# near\nhttps://near/debian\tpriority:1\n")
+    answers = {
+        "apt-get": "Debian\tmirror+file:/etc/apt/mirrors/debian.list/\nOther\thttp://other/\n",
+        "apt-config": 'Acquire::http::Proxy-Auto-Detect "/x";\nAcquire::https::CaInfo "/ca";\n',
+    }
+    computer.on_command = lambda argv: Result(0, answers[argv[0]])
+    mirror = await find_mirror(computer.host)
+    assert (mirror.sites, mirror.certificates) == ({"trixie": "https://near/debian"}, ["/ca"])
+    assert "Auto-Detect" not in mirror.settings

@@ -38,7 +38,8 @@ IN_USE = """
 KEEP_MODULES = f"""
     mount /dev/disk/by-id/virtio-OLD-part2 /mnt
     folder=/mnt/{repository.PREBUILT}/$(uname -r)/module
-    mkdir -p $folder; cp /lib/modules/$(uname -r)/updates/*.ko $folder; umount /mnt
+    mkdir -p $folder; cp /lib/modules/$(uname -r)/updates/*.ko $folder
+    echo 'APT::Default-Release "trixie";' >/mnt/etc/apt/apt.conf.d/release; umount /mnt
 """
 
 

@@ -1,5 +1,7 @@
 """The wizard on the rescue stick, in a rescue system without ZFS, and making a stick."""
 
+import pytest
+
 from tests.support.machines import GIB, debian, disk, part, plan_for
 from tests.support.piloting import StubBackend, run_status, wizard
 from tests.wizard.test_attach import converted
@@ -11,6 +13,7 @@ from zinstall.model.event import Progress
 from zinstall.model.machine import Zfs
 from zinstall.model.stick import KeyboardLayout, SshAccess
 from zinstall.system.host import Host
+from zinstall.system.runner import Result
 from zinstall.system.tree import Tree
 
 MAKE = "Make a rescue stick"
@@ -45,13 +48,16 @@ class StubStick:
     def __init__(self, asks_for_layout=False, needs_enrolment=False):
         self.asks_for_layout, self.needs_enrolment = asks_for_layout, needs_enrolment
         self.layout = self.access = None
-        self.has_rebooted = False
+        self.has_rebooted = self.has_journals = False
 
     def layouts(self):
         return LAYOUTS
 
     async def set_layout(self, layout):
         self.layout = layout
+
+    async def has_unread_journals(self):
+        return self.has_journals
 
     async def request_enrolment(self):
         return "bcdefghk"
@@ -75,7 +81,7 @@ class StubMaker:
         self.written = []
 
     def missing_packages(self):
-        return ["mmdebstrap"]
+        return ["gdisk"]
 
     async def write(self, disk, keys, consents, report):
         report(Progress(activity="Writing", done=1, total=2))
@@ -143,7 +149,7 @@ async def test_a_stick_is_erased_only_after_its_phrase():
         await user.picks(MAKE)
         await user.sees("> /dev/sdc", "cannot be chosen")
         await user.press("enter")
-        await user.sees("Everything on /dev/sdc will be erased", "apt installs mmdebstrap")
+        await user.sees("Everything on /dev/sdc will be erased", "apt installs gdisk")
         await user.types("yes")
         await user.sees("Nothing is erased until")
         assert maker.written == []
@@ -163,3 +169,20 @@ async def test_it_is_offered_after_a_conversion_but_not_on_the_new_disk():
         await user.sees("Plug in a USB stick", "holds the converted system")
         await user.press("escape")
         await user.sees("What to do next")
+
+
+async def test_the_stick_reads_a_journal_on_a_disk_only_when_asked():
+    stick, unfinished = StubStick(), run_status(plan_for(debian()).job, "interrupted")
+    stick.has_journals = True
+    async with wizard(RescueBackend(status=unfinished), on_stick=stick) as user:
+        await user.sees("> Convert a system, or go on")
+        assert "Resume" not in user.screen
+        await user.press("enter")
+        await user.sees("> Resume the conversion")
+
+
+@pytest.mark.parametrize(("code", "expected"), [("de", '="de"'), ("ru", '="us,ru"')])
+async def test_every_layout_can_type_a_command(computer, code, expected):
+    computer.on_command = lambda _: Result(0)
+    await OnStickControl(computer.host).set_layout(KeyboardLayout(code=code, name=code))
+    assert f"XKBLAYOUT{expected}" in computer.host.read("/etc/default/keyboard")

@@ -16,6 +16,7 @@ from tests.support.fakes.programs import PACKAGES
 from tests.workflows.test_secure_boot import ENFORCED, MOK_LIST, put
 from zinstall.engine.events import EventReader
 from zinstall.model.errors import Refused
+from zinstall.planner.commands import install_in_copy
 from zinstall.system.apt import DPKG_LOCK
 from zinstall.system.lock import try_lock
 from zinstall.system.runner import Result
@@ -361,3 +362,10 @@ async def test_a_rescue_system_under_secure_boot_compiles_nothing(system):
     with pytest.raises(Refused, match="Secure Boot"):
         await get_zfs(system.computer.host, lambda _: None)
     assert (system.installs, system.sources()) == ([], system.line("trixie"))
+
+
+def test_the_copy_takes_its_packages_whatever_release_apt_prefers(system):
+    system.write({"etc/apt/apt.conf.d/release": 'APT::Default-Release "trixie";\n'})
+    (fetched,) = system.folder.glob("pool/dkms_*")
+    words = install_in_copy([str(fetched)]).argv
+    assert "Inst dkms" in system.real(*words[words.index("apt-get") :], "--simulate").out

@@ -5,14 +5,21 @@ import re
 import secrets
 import sys
 
+from steps.convert.journal_copies import candidates
+from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.paths import STICK_CERTIFICATE, STICK_FOLDER
 from zinstall.model.stick import KeyboardLayout, SshAccess
-from zinstall.system import secure_boot
+from zinstall.system import block, secure_boot
 from zinstall.system.host import Host
 from zinstall.system.tree import Tree
 
 _LAYOUTS = "/usr/share/X11/xkb/rules/base.lst"
+# Alone, these could not type a command. Alt+Shift changes between them and the US layout.
+_NOT_LATIN = """
+    af am ara bd bg brai bt by eg et ge gn gr il in iq ir kg kh kz la lk ma mk mm mn mv my np pk rs
+    ru sy th tj ua uz
+""".split()
 _LAYOUT_IS_CHOSEN = "/run/stick/layout-is-chosen"
 # sshd takes the first value that it finds, and reads these files in the order of their names.
 _BY_PASSWORD = "/etc/ssh/sshd_config.d/console.conf"
@@ -49,12 +56,22 @@ class OnStickControl:
         ]
 
     async def set_layout(self, layout: KeyboardLayout) -> None:
+        codes, variants, options = layout.code, layout.variant, ""
+        if layout.code in _NOT_LATIN:
+            codes, variants, options = f"us,{codes}", f",{variants}", "grp:alt_shift_toggle"
         self._tree.write(
             "/etc/default/keyboard",
-            f'XKBMODEL="pc105"\nXKBLAYOUT="{layout.code}"\nXKBVARIANT="{layout.variant}"\n',
+            f'XKBMODEL="pc105"\nXKBLAYOUT="{codes}"\nXKBVARIANT="{variants}"\n'
+            f'XKBOPTIONS="{options}"\n',
         )
         await self._host.query("setupcon", "--force", "--keyboard-only")
         self._tree.write(_LAYOUT_IS_CHOSEN, "")
+
+    async def has_unread_journals(self) -> bool:
+        """Reading one that only a disk has means mounting its partition."""
+        if State(self._host).journal_path.exists():
+            return False
+        return bool(candidates(await block.list_disks(self._host)))
 
     @property
     def needs_enrolment(self) -> bool:
@@ -93,6 +110,7 @@ class OnStickControl:
         return access and access.but(password=password)
 
     async def turn_off_ssh(self) -> None:
+        await self._host.attempt("pkill", "--exact", "sshd-session")  # The unit spares those.
         await self._host.query("systemctl", "stop", "ssh.service")
         self._tree.remove(_BY_PASSWORD)
         await self._host.query("usermod", "--password", "*", "root")

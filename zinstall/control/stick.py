@@ -18,7 +18,8 @@ from zinstall.planner.storage.erasing import leftovers_on
 from zinstall.system.textfile import read_text
 
 KEYS_LIMIT = 64 * 1024
-_TOOLS = {"mmdebstrap": "mmdebstrap", "sgdisk": "gdisk"}
+# mmdebstrap needs the whole of Perl, and only that has `prove`.
+_TOOLS = {"prove": "perl", "sgdisk": "gdisk"}
 
 
 def load_keys(paths: Sequence[str]) -> str:

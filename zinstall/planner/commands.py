@@ -10,6 +10,8 @@ from zinstall.model.layout import LABEL_PREFIX, Dataset, Layout, PoolPlan, Targe
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER, TARGET_ROOT
 from zinstall.planner.source.mount_options import early_properties
 
+# apt fails if the release that its settings prefer is not among its sources.
+ANY_RELEASE = "APT::Default-Release="
 PACKAGE_FOLDER = f"{STATE_FOLDER}/packages"
 RULES_FILE = f"{RUNTIME_FOLDER}/rsync-rules"
 BOOT_CODE_BYTES = 440
@@ -57,6 +59,7 @@ def install_in_copy(files: Iterable[str]) -> Command:
         "Dir::Etc::SourceParts=-",
         "Dir::Cache::pkgcache=",
         "Dir::Cache::srcpkgcache=",
+        ANY_RELEASE,
     )
     options = (word for option in offline for word in ("-o", option))
     # A kernel that comes with them must not build an initramfs that nobody has searched for keys.

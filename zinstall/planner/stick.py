@@ -22,6 +22,8 @@ def stick_obstacles(machine: Machine, disk: Disk, known: Known) -> list[str]:
     reasons = occupations(machine, disk)
     if not reasons and _holds_new_system(disk, known):
         reasons.append("holds the converted system")
+    if disk.path.startswith("/dev/zd"):
+        reasons.append("is a ZFS volume")
     if disk.read_only:
         reasons.append("is read-only")
     if (sector := disk.logical_sector or 512) != 512:

@@ -10,7 +10,7 @@ from steps.convert.run import Conversion
 from zinstall.model.errors import Failure
 from zinstall.model.paths import OPENED_SYSTEM, STATE_FOLDER, STICK_FOLDER, STICK_PACKAGES
 from zinstall.model.text import some_of
-from zinstall.planner.commands import APT_INSTALL, PACKAGE_FOLDER
+from zinstall.planner.commands import ANY_RELEASE, APT_INSTALL, PACKAGE_FOLDER
 from zinstall.system.apt import READ_ONLY, Apt, Simulation
 from zinstall.system.apt_sources import (
     SOURCE_LIST,
@@ -112,6 +112,7 @@ async def source_apt(run: Conversion) -> AsyncIterator[SourceApt]:
         if _stick_can_serve(run) and not main_archives(await apt.sources()):
             inside = run.source.outside(_STICK_INSIDE)
             await stack.enter_async_context(mounted(host, STICK_PACKAGES, inside, "--bind"))
+            apt = Apt(host, OPENED_SYSTEM, (*settings, ANY_RELEASE), (f"TMPDIR={scratch}",))
             edits = await _turn_to_the_stick(run, apt, sources)
         Tree(host.root).write(SOURCES_FOR_COPY, json.dumps(edits), 0o600)
         yield SourceApt(run, apt, trouble)
@@ -146,8 +147,8 @@ async def _turn_to_the_stick(
     run.note("No Debian mirror answers, so the packages come from the rescue stick.")
     remove_tree(scratch.path(SOURCE_PARTS))
     scratch.make_folder(SOURCE_PARTS)
-    # apt checked Debian's signatures when the stick was made.
-    scratch.write(SOURCE_LIST, f"deb [trusted=yes] file:{_STICK_INSIDE} ./\n")
+    # apt checked Debian's signatures when the stick was made. A dead machine's clock can be wrong.
+    scratch.write(SOURCE_LIST, f"deb [trusted=yes check-date=no] file:{_STICK_INSIDE} ./\n")
     if trouble := await apt.update():
         raise Failure(f"apt cannot read the packages on the rescue stick:\n{trouble}")
     tree, known = run.source.tree, await Apt(run.host, OPENED_SYSTEM, READ_ONLY).sources()
