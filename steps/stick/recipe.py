@@ -5,7 +5,8 @@ PYTHON = "3.13"
 COMPONENTS = "main contrib non-free-firmware"
 
 SYSTEM = """
-    linux-image-amd64 initramfs-tools zstd xz-utils systemd-sysv udev dbus login kmod procps python3
+    linux-image-amd64 initramfs-tools busybox zstd xz-utils systemd-sysv udev dbus login
+    kmod procps python3
     zfsutils-linux rsync gdisk fdisk dosfstools e2fsprogs xfsprogs btrfs-progs ntfs-3g exfatprogs
     cryptsetup-bin lvm2 mdadm efibootmgr mokutil smartmontools nvme-cli hdparm gddrescue
     acl attr psmisc pciutils usbutils less nano tmux kbd console-setup

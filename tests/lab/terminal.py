@@ -62,7 +62,7 @@ class Terminal:
         self.wait_for(row)
         for _ in range(20):
             self._read_until_quiet()
-            if f"> {row}" in self.text:
+            if f"> {row}" in self.text.replace("> [ ] ", "> "):
                 return self.press("enter")
             self.press("down")
         raise AssertionError(f"{row} cannot be chosen on:\n{self.text}")

@@ -193,9 +193,9 @@ def repair_by_keys(terminal):
     terminal.wait_for("Released")
 
 
-def boot_converted(bench, expected):
-    guest = bench.boot(bench.new, passphrase=PASSPHRASE)
-    checks.assert_new_system(guest)
+def boot_converted(bench, expected, **options):
+    guest = bench.boot(bench.new, passphrase=PASSPHRASE, **options)
+    checks.assert_new_system(guest, swap=[checks.ENCRYPTED_SWAP])
     checks.assert_matches(guest, expected)
     return guest
 
@@ -209,7 +209,7 @@ def test_a_conversion_and_a_repair_from_the_stick_with_no_network(make_bench, bu
     bench.stop()
     checks.assert_unchanged(before)
 
-    guest = boot_converted(bench, expected)
+    guest = boot_converted(bench, expected, fresh_firmware=True)
     guest.run(f"umount /boot/efi; dd if=/dev/zero of={bench.new.by_id}-part2 bs=1M count=16")
     guest.run("rm /boot/grub/grub.cfg")
     guest.power_off()
