@@ -5,14 +5,13 @@ PYTHON = "3.13"
 COMPONENTS = "main contrib non-free-firmware"
 
 SYSTEM = """
-    linux-image-amd64 initramfs-tools busybox zstd xz-utils systemd-sysv udev dbus login
-    kmod procps python3
-    zfsutils-linux rsync gdisk fdisk dosfstools e2fsprogs xfsprogs btrfs-progs ntfs-3g exfatprogs
-    cryptsetup-bin lvm2 mdadm efibootmgr mokutil smartmontools nvme-cli hdparm gddrescue
-    acl attr psmisc pciutils usbutils less nano tmux kbd console-setup
-    openssh-server iproute2 iputils-ping systemd-resolved iwd wireless-regdb ca-certificates
-    firmware-linux-free firmware-bnx2 firmware-bnx2x firmware-qlogic firmware-realtek
-    firmware-iwlwifi firmware-atheros firmware-brcm80211 firmware-mediatek
+    linux-image-amd64 initramfs-tools busybox zstd xz-utils systemd-sysv udev dbus login kmod procps
+    python3 zfsutils-linux rsync gdisk fdisk dosfstools e2fsprogs xfsprogs btrfs-progs ntfs-3g
+    exfatprogs cryptsetup-bin lvm2 mdadm efibootmgr mokutil smartmontools nvme-cli hdparm gddrescue
+    acl attr psmisc pciutils usbutils less nano tmux kbd console-setup openssh-server iproute2
+    iputils-ping systemd-resolved iwd wireless-regdb ca-certificates firmware-linux-free
+    firmware-bnx2 firmware-bnx2x firmware-qlogic firmware-realtek firmware-iwlwifi firmware-atheros
+    firmware-brcm80211 firmware-mediatek
 """.split()
 
 WORKSHOP = """
@@ -39,21 +38,20 @@ UNUSED_MODULES = """
     sound net/bluetooth net/netfilter net/can net/sched fs/ocfs2 fs/gfs2 fs/ceph drivers/gpu
     drivers/media drivers/infiniband drivers/staging drivers/bluetooth drivers/iio drivers/comedi
     drivers/isdn drivers/accel drivers/atm drivers/net/can drivers/net/hamradio drivers/target
-    drivers/hwmon drivers/mtd drivers/usb/gadget drivers/net/wan
-    fs/afs fs/nfsd fs/ubifs fs/jffs2 net/ceph net/dccp net/rds net/sctp net/tipc net/batman-adv
+    drivers/hwmon drivers/mtd drivers/usb/gadget drivers/net/wan fs/afs fs/nfsd fs/ubifs fs/jffs2
+    net/ceph net/dccp net/rds net/sctp net/tipc net/batman-adv
 """.split()
 UNUSED_FILES = """
     usr/share/man usr/share/info usr/share/locale/* usr/share/i18n usr/share/doc/*/[!c]*
     usr/share/doc/*/changelog* var/cache/debconf/*-old var/lib/dpkg/*-old var/log/*
-    usr/share/consolefonts/* usr/lib/*/libicu* usr/sbin/xfs_scrub*
-    usr/lib/udev/hwdb.d
+    usr/share/consolefonts/* usr/lib/*/libicu* usr/sbin/xfs_scrub* usr/lib/udev/hwdb.d
 """.split()
 # For Bluetooth, for routers and phones, or in a version that the kernel would not choose.
 UNUSED_FIRMWARE = """
     brcm/*sdio* brcm/*.hcd cypress/*sdio* qca ar3k rtl_bt intel/ibt-* ath1?k/IPQ* ath1?k/QCN*
-    ath10k/WCN* ath10k/QCA4* ath10k/QCA9[89]*
-    ath11k/WCN6750 ath11k/QCA6698* mediatek/mt8* mediatek/mt79[189][168]* mediatek/sof* mediatek/BT*
-    iwlwifi-*-38.ucode iwlwifi-*-59.ucode iwlwifi-*-72.ucode iwlwifi-*-9[4-9].ucode
+    ath10k/WCN* ath10k/QCA4* ath10k/QCA9[89]* ath11k/WCN6750 ath11k/QCA6698* mediatek/mt8*
+    mediatek/mt79[189][168]* mediatek/sof* mediatek/BT* iwlwifi-*-38.ucode iwlwifi-*-59.ucode
+    iwlwifi-*-72.ucode iwlwifi-*-9[4-9].ucode
 """.split()
 # mmdebstrap takes these from the building machine, or they would be the same on every stick.
 IDENTITY = """

@@ -32,7 +32,7 @@ FILL_THE_DISK = """
     for folder in /mnt/*; do echo unsaved >$folder/file; done; sync
 """
 IN_USE = """
-    grep ^md /proc/mdstat || true; dmsetup ls | grep -v 'No devices' || true
+    grep -s ^md /proc/mdstat || true; dmsetup ls | grep -v 'No devices' || true
     zpool list -H; swapon --show; lsblk -no MOUNTPOINTS /dev/disk/by-id/virtio-FULL
 """
 KEEP_MODULES = f"""

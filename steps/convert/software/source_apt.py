@@ -152,6 +152,11 @@ async def _turn_to_the_stick(
     if trouble := await apt.update():
         raise Failure(f"apt cannot read the packages on the rescue stick:\n{trouble}")
     tree, known = run.source.tree, await Apt(run.host, OPENED_SYSTEM, READ_ONLY).sources()
+    if not main_archives(known):
+        run.note(
+            "This system's apt has no lists of Debian's archive. In the new system, add contrib to "
+            "its sources, or ZFS gets no upgrades."
+        )
     edited = with_contrib(tree, known) if run.job.packages.enable_contrib else {}
     return {path: (tree.read(path), text) for path, text in edited.items()}
 
