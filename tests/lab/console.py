@@ -13,7 +13,6 @@ class Console:
         self._columns = int(guest.output("stty -F /dev/tty1 size").split()[1])
 
     def start(self, command_line):
-        self._guest.run("systemctl stop getty@tty1")
         self._guest.run(
             f"systemd-run --unit=console --collect -E TERM=linux -E LANG=C.UTF-8 "
             f"-p TTYPath=/dev/tty1 -p StandardInput=tty {SHARE}/bin/{command_line}"

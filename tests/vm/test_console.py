@@ -30,6 +30,7 @@ SCREENS = (
 def test_on_the_linux_console(make_bench, folder):
     bench = make_bench(SMALL_BIOS)
     guest = bench.boot_source(bench.old, bench.new)
+    guest.run("systemctl stop getty@tty1")
     console = Console(guest, folder)
     modes = guest.output("stty -F /dev/tty1 -g")
     console.start("zinstall")
