@@ -1,5 +1,6 @@
 """zinstall with a Python of its own, behind a shell script that unpacks both."""
 
+import gzip
 import hashlib
 import shutil
 import subprocess
@@ -23,18 +24,30 @@ _FOR_OTHER_PYTHONS = [
 
 
 def single_file(library: Path) -> bytes:
+    """Only the library is compressed, or the first start would be slower than the zipapp's."""
+    runtime = _runtime()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(shutil.copytree(_runtime(), Path(scratch, "runtime")))
-        own = folder / _STANDARD / "site-packages"
+        own = Path(scratch, "library")
         shutil.copytree(library, own, ignore=shutil.ignore_patterns(*_FOR_OTHER_PYTHONS))
         if not any(own.glob("zinstall/__pycache__/*")):
-            subprocess.run([folder / _PYTHON, *packing.COMPILING, "-s", own, own], check=True)
-        payload = subprocess.check_output(
-            ["tar", "-cz", "--sort=name", "--owner=0", "--group=0", "--mtime=@0", "-C", folder, "."]
-        )
+            subprocess.run([runtime / _PYTHON, *packing.COMPILING, "-s", own, own], check=True)
+        python, zinstall = _archive(runtime), gzip.compress(_archive(own), mtime=0)
     script = (_HERE / "single_file.sh").read_text()
-    script = script.replace("{{name}}", hashlib.sha256(payload).hexdigest()[:16])
-    return script.replace("{{payload}}", str(script.count("\n") + 1)).encode() + payload
+    fields = {
+        "name": hashlib.sha256(python + zinstall).hexdigest()[:16],
+        "first_line": script.count("\n") + 1,
+        "python_bytes": len(python),
+        "library_bytes": len(zinstall),
+    }
+    for name, value in fields.items():
+        script = script.replace(f"{{{{{name}}}}}", str(value))
+    return script.encode() + python + zinstall
+
+
+def _archive(folder: Path) -> bytes:
+    return subprocess.check_output(
+        ["tar", "-c", "--sort=name", "--owner=0", "--group=0", "--mtime=@0", "-C", folder, "."]
+    )
 
 
 def _runtime() -> Path:

@@ -1,7 +1,8 @@
 #!/bin/sh
-# zinstall, with a Python of its own. Both follow this script as a .tar.gz, and are unpacked where
-# nobody else can write, and where a conversion does not copy them.
+# zinstall, with a Python of its own. Each follows this script as a tar archive, and is unpacked
+# where nobody else can write, and where a conversion does not copy them.
 python=bin/python3.13 library=lib/python3.13/site-packages user=$(id -u) causes=
+start='import sys; sys.path.append(sys.argv.pop(1)); from zinstall.cli import main; main()'
 
 unpack() (
     draft=$(mktemp -d "$own/draft.XXXXXX") || exit
@@ -10,8 +11,10 @@ unpack() (
     copy=$draft/$library/original
     mkdir -p "${copy%/*}" && cp -- "$0" "$copy" && chmod 700 "$copy" || exit
     [ -x "$copy" ] || { echo "it is mounted noexec"; exit 1; }
-    tail -n +{{payload}} "$copy" | tar -xzmof - -C "$draft" || exit
-    if ! "$draft/$python" -I -c 'import pydantic_core'; then
+    tail -n +{{first_line}} "$copy" | head -c {{python_bytes}} | tar -xmof - -C "$draft" &
+    tail -c {{library_bytes}} "$copy" | tar -xzmof - -C "${copy%/*}" || { wait; exit 1; }
+    wait $! || exit
+    if ! "$draft/$python" -V >/dev/null; then
         echo "zinstall: needs Linux on amd64, with glibc 2.28 or newer." >&3
         exit 3
     fi
@@ -24,7 +27,7 @@ for place in /dev/shm /run /tmp /var/tmp; do
     if [ "$(stat -c %u:%f "$own" 2>/dev/null)" != "$user:41c0" ]; then
         cause="no private folder can be made there"
     elif [ -d "$home" ] || { cause=$(unpack 2>&1); } 3>&2; then
-        exec "$home/$python" -I -m zinstall "$@"
+        exec "$home/$python" -I -S -c "$start" "$home/$library" "$@"
     elif [ $? = 3 ]; then
         exit 3
     fi

@@ -15,7 +15,9 @@ pytestmark = [
     pytest.mark.xdist_group("zipapp"),
     pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root"),
 ]
-PROGRAMS = "sh id stat mkdir mktemp cp chmod tail tar gzip mv rm env rsync setpriv findmnt".split()
+PROGRAMS = """
+    sh id stat mkdir mktemp cp chmod head tail tar gzip mv rm env rsync setpriv findmnt
+""".split()
 ENTER = (
     'mount -t proc proc "$0/proc" && mount -t tmpfs -o "$1" shm "$0/dev/shm" && '
     'mount --bind /dev/null "$0/dev/null" && shift && exec chroot "$0" /usr/bin/env "$@"'
