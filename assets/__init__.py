@@ -5,8 +5,11 @@ from importlib.resources import files
 
 
 def render(name: str, **values: str) -> str:
-    template = files(__name__).joinpath(name).read_text()
-    return re.sub(r"\{\{(\w+)\}\}", lambda field: values[field[1]], template)
+    return fill(files(__name__).joinpath(name).read_text(), **values)
+
+
+def fill(template: str, /, **values: object) -> str:
+    return re.sub(r"\{\{(\w+)\}\}", lambda field: str(values[field[1]]), template)
 
 
 def machines() -> dict[str, str]:

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import assets
 from release.pythons import BUILD, from_conda_forge
 from steps.common import packing
 
@@ -39,9 +40,7 @@ def single_file(library: Path) -> bytes:
         "python_bytes": len(python),
         "library_bytes": len(zinstall),
     }
-    for name, value in fields.items():
-        script = script.replace(f"{{{{{name}}}}}", str(value))
-    return script.encode() + python + zinstall
+    return assets.fill(script, **fields).encode() + python + zinstall
 
 
 def _archive(folder: Path) -> bytes:

@@ -1,7 +1,6 @@
 from zinstall.model.command import Command, command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Failure
-from zinstall.model.layout import TargetDisk
 from zinstall.planner import commands
 from zinstall.system.host import Host
 
@@ -17,12 +16,11 @@ async def send_bios_onwards(host: Host, disk: Disk) -> None:
     await host.runner.run(writing_boot_code(disk), stdin=_NEXT_DISK)
 
 
-async def erase(host: Host, disk: Disk, target: TargetDisk | None = None) -> None:
+async def erase(host: Host, disk: Disk) -> None:
     """Removes every label and partition table, and judges that by what is on the disk afterwards.
 
     sgdisk reports a table that it found damaged as an error, although it has removed it.
     """
-    assert not (target and target.is_shared)
     clear_labels, clear_table = commands.erase(disk)
     await host.runner.run(clear_labels)
     result = await host.runner.run(clear_table, ok=None)

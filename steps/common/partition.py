@@ -98,8 +98,9 @@ async def _free_disks(run: DiskRun, plans: list[TargetDisk]) -> dict[TargetDisk,
 
 
 async def _erase(run: DiskRun, disk: Disk, plan: TargetDisk) -> None:
+    assert not plan.is_shared
     await close_layers(run, disk)
-    await erase(run.host, disk, plan)
+    await erase(run.host, disk)
 
 
 async def close_layers(run: DiskRun, disk: Disk) -> None:

@@ -6,6 +6,12 @@ from zinstall.model.errors import Failure, Refused
 from zinstall.model.job import Job
 from zinstall.model.plan import Plan
 from zinstall.planner import commands
+from zinstall.system.host import Host
+
+
+async def install(host: Host, packages: Iterable[str]) -> None:
+    await host.runner.run(commands.update_package_lists(), ok=None)
+    await host.runner.run(commands.install_packages(packages))
 
 
 class Tools(DiskNode[DiskRun]):
@@ -22,8 +28,7 @@ class Tools(DiskNode[DiskRun]):
 
     async def perform(self, run: DiskRun) -> None:
         if run.job.packages.host:
-            await run.host.runner.run(commands.update_package_lists(), ok=None)
             try:
-                await run.execute(commands.install_packages(run.job.packages.host))
+                await install(run.host, run.job.packages.host)
             except Failure as error:
                 raise Refused(f"{error}\nNo disk was touched.") from None

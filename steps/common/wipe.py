@@ -33,6 +33,7 @@ async def wipe(host: Host, job: Job, say: Callable[[str], None]) -> None:
         if reasons := obstacles(seen, bare):
             raise Refused(f"{path} is not wiped: it {' and '.join(reasons)}.")
     for plan, disk in (await Target(host, job.layout, job.disks).disks()).items():
-        await erase(host, disk, plan)
+        assert not plan.is_shared
+        await erase(host, disk)
         await block.settle(host)
         say(f"{disk.path} is wiped of its partitions and pool labels. The data is not overwritten.")

@@ -56,7 +56,7 @@ class Retire(DiskNode[Reclaim]):
             await overwrite(run, part.path, part.start, part.size)
         await block.settle(host)
         if job.reclaiming.takes_all:
-            await erase(host, disk, job.reclaiming.disk)
+            await erase(host, disk)
         elif disk.table == "gpt":
             guids = [part.partition_uuid or "" for part in going]
             await change_table(host, disk, lambda table: table.drop(*guids))

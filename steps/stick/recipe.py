@@ -1,7 +1,6 @@
 """What the rescue image holds, and what it goes without."""
 
 RELEASE = "trixie"
-PYTHON = "3.13"
 COMPONENTS = "main contrib non-free-firmware"
 
 SYSTEM = """

@@ -200,7 +200,7 @@ async def test_a_stick_that_changes_during_the_build_is_not_erased(
         runs.machine = debian(afterwards)
         yield image
 
-    monkeypatch.setattr("zinstall.control.stick.built_image", build)
+    monkeypatch.setattr("steps.stick.build.built_image", build)
     monkeypatch.setattr(type(computer.host), "has_program", lambda *_: True)
     with pytest.raises(Refused, match="erased"):
         await StickControl(runs).write(stick(), "", ALL_CONSENTS, lambda _: None)

@@ -208,7 +208,7 @@ async def test_work_in_the_old_system_after_the_commit_stops_its_erase(
     write_files(computer.source, {THESIS: "a new chapter"})
     assert await control.look_at_old_system("/dev/vdb") == []
     with pytest.raises(Refused, match=f"changed after they were copied: /{THESIS}"):
-        await control.refuse_unlisted_work(onto_old_disk)
+        await control.refuse_unlisted_work(onto_old_disk.erased_disks)
     assert control.state.load().private.left_behind == (f"/{THESIS}",)
 
 
@@ -218,7 +218,7 @@ async def test_an_old_system_that_stays_locked_is_on_record_until_it_is_seen(
     secret = SecretStr("old")
     onto_old_disk = await after_the_commit(computer, control, first_boot, monkeypatch, secret)
     with pytest.raises(Refused, match="any work done in the old system"):
-        await control.refuse_unlisted_work(onto_old_disk)
+        await control.refuse_unlisted_work(onto_old_disk.erased_disks)
     control.add_source_passphrase(secret)
     assert await control.look_at_old_system("/dev/vda") == []
     assert leftovers_on(onto_old_disk.disks[0], await control.known()) == []

@@ -7,13 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from steps.common.tools import install
 from zinstall.engine.formats import encode
 from zinstall.engine.state import read_as
-from zinstall.model.command import command
 from zinstall.model.errors import BadInput, Refused, Unreadable
 from zinstall.model.paths import nearest
 from zinstall.model.speed import WORKLOADS, Measurement, Measurements
-from zinstall.planner.commands import APT_INSTALL
 from zinstall.planner.text.speed import FULL_SECONDS, QUICK_SECONDS, scratch_size, workload_text
 from zinstall.system import zfs
 from zinstall.system.confined import remove_tree
@@ -42,8 +41,7 @@ class BenchControl:
         return self._host.has_program("fio")
 
     async def install_fio(self) -> None:
-        await self._host.runner.run(command("apt-get", "update"), ok=None)
-        await self._host.runner.run(command(*APT_INSTALL, "fio"))
+        await install(self._host, ["fio"])
 
     def saved(self) -> tuple[Measurement, ...]:
         try:

@@ -19,6 +19,7 @@ from zinstall.model.journal import Journal
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
 from zinstall.model.system_record import SystemRecord
 from zinstall.probe.machine import probe_machine
+from zinstall.system import systemd
 
 
 class FirstBootControl:
@@ -66,7 +67,7 @@ class FirstBootControl:
         return journal
 
     async def reboot(self) -> None:
-        await self._host.query(*["systemctl"] * self._host.has_systemd, "reboot")
+        await systemd.reboot(self._host)
 
     async def check_new_system(self) -> list[Finding]:
         system, old = await self._systems()

@@ -10,7 +10,7 @@ from zinstall.engine.state import State
 from zinstall.model.command import command
 from zinstall.model.paths import STICK_CERTIFICATE, STICK_FOLDER
 from zinstall.model.stick import KeyboardLayout, SshAccess
-from zinstall.system import block, secure_boot
+from zinstall.system import block, secure_boot, systemd
 from zinstall.system.host import Host
 from zinstall.system.tree import Tree
 
@@ -91,7 +91,7 @@ class OnStickControl:
         return password
 
     async def reboot(self) -> None:
-        await self._host.query("systemctl", "reboot")
+        await systemd.reboot(self._host)
 
     async def ssh_access(self) -> SshAccess | None:
         if not (await self._host.attempt("systemctl", "is-active", "ssh.service")).ok:

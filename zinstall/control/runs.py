@@ -8,7 +8,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 
 from pydantic import SecretStr
 
@@ -27,8 +27,9 @@ from zinstall.model.command import command
 from zinstall.model.errors import Damaged, Failure, Refused
 from zinstall.model.event import Event, Progress, Request
 from zinstall.model.finding import Finding
-from zinstall.model.job import Job, Workflow
+from zinstall.model.job import Workflow
 from zinstall.model.journal import Journal, Private, RunStatus
+from zinstall.model.layout import TargetDisk
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan, Stage
 from zinstall.model.system_record import Known, SystemRecord
@@ -211,9 +212,9 @@ class RunControl:
         self._looked_at.add(disks[0].path)
         return found
 
-    async def refuse_unlisted_work(self, job: Job) -> None:
+    async def refuse_unlisted_work(self, disks: Iterable[TargetDisk]) -> None:
         """A consent to an erase covers what its plan listed, and nothing that is found now."""
-        for disk in (disk for disk in job.erased_disks if disk.device not in self._looked_at):
+        for disk in (disk for disk in disks if disk.device not in self._looked_at):
             before = erasing.leftovers_on(disk, await self.known())
             await self.look_at_old_system(disk.device)
             now = erasing.leftovers_on(disk, await self.known())
@@ -228,7 +229,7 @@ class RunControl:
         journal = new_journal(plan, run_id)
         workflow = WORKFLOWS[journal.workflow]
         if workflow.runs_on_zfs and journal.job.erases:
-            await self.system.refuse_unlisted_work(journal.job)
+            await self.system.refuse_unlisted_work(journal.job.erased_disks)
         with launch.sole_control(self.state):
             if workflow.waits_for_last_run:
                 await self.refuse_second_run()

@@ -4,17 +4,14 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from steps.stick import writing
-from steps.stick.build import built_image
+from steps.common.tools import install
 from zinstall.control.runs import RunControl, require_root
-from zinstall.model.command import command
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
 from zinstall.model.event import Progress, Report
 from zinstall.model.finding import Finding, blockers
-from zinstall.planner.commands import APT_INSTALL
 from zinstall.planner.stick import is_unchanged, public_keys, stick_findings
-from zinstall.planner.storage.erasing import leftovers_on
+from zinstall.planner.storage.topology import target_disk
 from zinstall.system.textfile import read_text
 
 KEYS_LIMIT = 64 * 1024
@@ -47,20 +44,21 @@ class StickControl:
         return stick_findings(machine, present, await self._runs.known(), consents)
 
     async def save(self, path: str, keys: str, report: Report) -> None:
+        from steps.stick import build, writing
+
         writing.require_place(Path(path))
         await self._prepare(report)
-        async with built_image(self._host, keys, report) as image:
+        async with build.built_image(self._host, keys, report) as image:
             await writing.save(image, Path(path), report)
 
     async def write(self, disk: Disk, keys: str, consents: Collection[str], report: Report) -> None:
         """The disk is erased only once the image is finished."""
-        listed = leftovers_on(disk, await self._runs.known())
-        await self._runs.look_at_old_system(disk.path)
-        if any(each not in listed for each in leftovers_on(disk, await self._runs.known())):
-            raise Refused(f"{disk.path} has files that changed after the copy. Choose it again.")
+        from steps.stick import build, writing
+
         await self._require_free(disk, consents)
+        await self._runs.refuse_unlisted_work([target_disk(disk, ())])
         await self._prepare(report)
-        async with built_image(self._host, keys, report) as image:
+        async with build.built_image(self._host, keys, report) as image:
             await self._require_free(disk, consents)
             await writing.write_stick(self._host, image, disk, report)
 
@@ -73,5 +71,4 @@ class StickControl:
         self.require_debian()
         if missing := self.missing_packages():
             report(Progress(activity=f"Installing {' and '.join(missing)}"))
-            await self._host.runner.run(command("apt-get", "update"), ok=None)
-            await self._host.runner.run(command(*APT_INSTALL, *missing))
+            await install(self._host, missing)

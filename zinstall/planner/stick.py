@@ -11,7 +11,7 @@ from zinstall.model.system_record import Known
 from zinstall.model.text import size_text
 from zinstall.planner.checks.target import health_findings, other_system_findings
 from zinstall.planner.storage import erasing
-from zinstall.planner.storage.disks import occupations
+from zinstall.planner.storage.disks import occupations, wrong_kind
 
 SMALLEST_STICK = 500_000_000
 _PUBLIC_KEY = re.compile(r"(?:.+\s)?(?:ssh|ecdsa|sk)-\S+\s+AAAA[A-Za-z0-9+/]{40,}={0,2}(?:\s.*)?")
@@ -22,10 +22,7 @@ def stick_obstacles(machine: Machine, disk: Disk, known: Known) -> list[str]:
     reasons = occupations(machine, disk)
     if not reasons and _holds_new_system(disk, known):
         reasons.append("holds the converted system")
-    if disk.path.startswith("/dev/zd"):
-        reasons.append("is a ZFS volume")
-    if disk.read_only:
-        reasons.append("is read-only")
+    reasons += wrong_kind(disk)
     if (sector := disk.logical_sector or 512) != 512:
         reasons.append(f"has {sector}-byte sectors, and the image is laid out for 512")
     if disk.size < SMALLEST_STICK:
@@ -72,13 +69,14 @@ def public_keys(text: str, path: str) -> list[str]:
         raise BadInput(f"{path} is a private key. Name its public half, which ends in .pub.")
     keys = []
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if _PUBLIC_KEY.fullmatch(line) and not line.startswith("#"):
-            keys.append(line)
-        elif line and not line.startswith("#"):
+        if not line or line.startswith("#"):
+            continue
+        if not _PUBLIC_KEY.fullmatch(line):
             raise BadInput(
                 f"{path}, line {number}: this is not a public key in OpenSSH's form, which is one "
                 "line that begins like `ssh-ed25519 AAAA`. `ssh-keygen -i` converts other forms."
             )
+        keys.append(line)
     if not keys:
         raise BadInput(f"{path} holds no key.")
     return keys

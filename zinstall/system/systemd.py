@@ -112,3 +112,7 @@ async def desktop_users(host: Host) -> list[str]:
         if values.get("Type") in ("x11", "wayland") and values.get("Class") == "user":
             users.add(values.get("Name", "someone"))
     return sorted(users)
+
+
+async def reboot(host: Host) -> None:
+    await host.query(*["systemctl"] * host.has_systemd, "reboot")

@@ -54,11 +54,14 @@ def occupations(machine: Machine, disk: Disk) -> list[str]:
     return _uses(machine, disk) or ["is held open by the kernel or another program"] * disk.held
 
 
+def wrong_kind(disk: Disk) -> list[str]:
+    """Why nothing that boots can be written to it."""
+    return ["is read-only"] * disk.read_only + ["is a ZFS volume"] * disk.path.startswith("/dev/zd")
+
+
 def unfitness(machine: Machine, disk: Disk) -> list[str]:
     """The reasons that have nothing to do with what is on it."""
-    reasons = ["is read-only"] * disk.read_only
-    if disk.path.startswith("/dev/zd"):
-        reasons.append("is a ZFS volume")
+    reasons = wrong_kind(disk)
     sector = disk.logical_sector or 512
     if sector not in (512, 1024, 2048, 4096):
         reasons.append(f"has {sector}-byte sectors, which no firmware boots from")
