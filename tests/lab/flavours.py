@@ -144,6 +144,9 @@ KEPT_UEFI = Flavour(
     fetch=("cryptsetup", "systemd-cryptsetup"),
     spare=("sanoid", "fio"),
 )
+KEPT_BIOS = Flavour(
+    "kept-bios", False, ("grub-pc", "zfs-initramfs", "mdadm"), fetch=FOR_LUKS, spare=("sanoid",)
+)
 KEPT_SECURE = Flavour(
     "kept-secure",
     uefi=True,

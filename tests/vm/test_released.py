@@ -1,27 +1,14 @@
 """A conversion that the first release begins, and this one finishes."""
 
 import shutil
-import sys
 
 import pytest
 
-from tests.lab import host
 from tests.lab.flavours import SMALL_BIOS
-from tests.support import ROOT
 from tests.vm import checks
+from tests.vm.released import released_zipapp
 
 pytestmark = pytest.mark.vm
-RELEASE = "588aa4d"
-
-
-def released_zipapp():
-    final = ROOT / f"build/release-{RELEASE}"
-    if not final.exists():
-        with host.building(final) as folder:
-            host.run("git", "-C", ROOT, "archive", f"--output={folder}/source.tar", RELEASE)
-            host.run("tar", "-xf", "source.tar", cwd=folder)
-            host.run(sys.executable, "-m", "release.build", cwd=folder)
-    return final / "dist/zinstall.pyz"
 
 
 def test_begun_by_the_first_release(make_bench):
