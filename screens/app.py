@@ -21,6 +21,7 @@ from screens.backend import (
     OnStickBackend,
     RecoveryBackend,
     RescueSystemBackend,
+    RestoreBackend,
     SpeedBackend,
     StickBackend,
 )
@@ -80,6 +81,7 @@ class WizardApp(App[str]):
         sticks: StickBackend | None = None,
         rescue_system: RescueSystemBackend | None = None,
         on_stick: OnStickBackend | None = None,
+        restores: RestoreBackend | None = None,
     ) -> None:
         self._glyphs = PlainGlyphs(shows_only_ascii())
         tolerate_line_noise()
@@ -101,6 +103,7 @@ class WizardApp(App[str]):
             sticks,
             rescue_system,
             on_stick,
+            restores,
         )
         self.keyboard = Keyboard(self, super().on_event)
         self.crash: BaseException | None = None

@@ -10,8 +10,10 @@ from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.environments import Comparison, Rollback, SavedState, Version
 from zinstall.model.event import Event, Listener, Progress, Report, Request
+from zinstall.model.far import FarSide
 from zinstall.model.finding import Finding
 from zinstall.model.health import HealthReport
+from zinstall.model.job import BackupSource
 from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan, Stage
@@ -23,6 +25,7 @@ from zinstall.model.stick import KeyboardLayout, SshAccess
 from zinstall.model.system_record import Known
 from zinstall.model.systems import Discovery
 from zinstall.model.transfer import Survey
+from zinstall.planner.backup.catalog import Offer
 
 
 class RunBackend(Protocol):
@@ -53,6 +56,12 @@ class Backend(RunBackend, Protocol):
 
 class BackupBackend(RunBackend, Protocol):
     def replicas(self) -> tuple[Replica, ...]: ...
+
+
+class RestoreBackend(Protocol):
+    async def connect(self, far: FarSide) -> FarSide: ...
+    async def connect_by_hand(self, far: FarSide) -> int: ...
+    async def offer(self, source: BackupSource, passphrases: Sequence[SecretStr]) -> Offer: ...
 
 
 class SpeedBackend(Protocol):

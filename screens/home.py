@@ -14,6 +14,7 @@ from screens.manage.grow import GrowGuide
 from screens.manage.health import Checkup
 from screens.manage.reclaim import ReclaimGuide
 from screens.recover.opening import Opening
+from screens.recover.restore import RestoreGuide
 from screens.rescue.guide import RescueGuide
 from screens.run.abort import AbortPage
 from screens.run.done import DonePage
@@ -228,11 +229,15 @@ class HomePage(MenuPage):
             ways["resume"] = f"Resume the {noun}"
         if self._unfinished_backup:
             ways |= {"backup-resume": "Resume the backup", "backup-abort": "Abort the backup..."}
-        if status and status.state == "finished" and not (self._is_converted or switching):
+        is_restore = status is not None and status.journal.workflow == "restore"
+        if status and status.state == "finished" and is_restore:
+            ways["summary"] = "Show what to do next"
+        elif status and status.state == "finished" and not (self._is_converted or switching):
             ways["summary"] = "Show what to do next"
             original = "the installed system" if status.journal.origin.rescue else "this system"
             ways["sync"] = f"Sync again: bring the copy up to date with {original}"
-        if not (status and status.resumable and status.journal.touched_disks):
+        is_busy = status and status.resumable and status.journal.touched_disks
+        if not is_busy:
             ways |= self._new_runs()
         if self.session.first_boot and self._is_converted:
             ways["commit"] = "Check this system, and make it the one that starts (commit)"
@@ -248,6 +253,8 @@ class HomePage(MenuPage):
             ways["speed"] = "Measure the disk's speed, before and after the move"
         if self.session.recovery:
             ways["recover"] = "Recover a ZFS pool: read its files, or repair its boot"
+        if self.session.restores and not is_busy:
+            ways["restore"] = "Restore a backup onto new disks"
         ways |= self._rescue.other_ways()
         if status and (status.resumable if self._is_converted else not status.journal.aborted):
             ways["abort"] = f"Abort the {noun}..."
@@ -264,7 +271,7 @@ class HomePage(MenuPage):
                 ways |= guide(self.app, self.session).ways()
             return ways
         if self._has_to_search:
-            return {"search": "Convert a system, or go on with an unfinished conversion"}
+            return {"search": "Convert a system, or go on with an unfinished run"}
         other = {"other": "Convert an installed system that is not running"}
         if self._is_rescue:
             return other
@@ -298,6 +305,8 @@ class HomePage(MenuPage):
             session.navigator.turn_page(None, 1)
         elif key == "recover":
             Opening(self.app, session).start()
+        elif key == "restore":
+            RestoreGuide(self.app, session).start()
         elif key == "environments":
             EnvironmentGuide(self.app, session).start()
         elif key in ("reclaim", "grow"):

@@ -16,6 +16,7 @@ from screens.backend import (
     OnStickBackend,
     RecoveryBackend,
     RescueSystemBackend,
+    RestoreBackend,
     RunBackend,
     SpeedBackend,
     StickBackend,
@@ -83,6 +84,7 @@ class Session:
     rescue_system: RescueSystemBackend | None = None
     on_stick: OnStickBackend | None = None
     """Set if the running system is the rescue stick."""
+    restores: RestoreBackend | None = None
     machine: Machine = field(default_factory=Machine)
     answers: Answers = field(
         default_factory=lambda: Answers(version=ANSWERS_VERSION, target=Target(disks=()))
@@ -94,8 +96,8 @@ class Session:
     known: Known = field(default_factory=Known)
     attaching: Attaching | None = None
     backing_up: BackingUp | None = None
-    resizing: Workflow | None = None
-    """Set while a reclaim or a growth is being chosen."""
+    guided: Workflow | None = None
+    """Set while a reclaim, a growth or a restore is being chosen."""
     suggested: set[str] = field(default_factory=set)
     """Suggestions are filled in once, so that one that was turned down stays so."""
     may_search_disks: bool = False
@@ -123,8 +125,8 @@ class Session:
 
     @property
     def workflow(self) -> Workflow:
-        if self.resizing:
-            return self.resizing
+        if self.guided:
+            return self.guided
         return "backup" if self.backing_up else "attach" if self.attaching else "convert"
 
     async def look(self) -> None:
@@ -137,7 +139,7 @@ class Session:
         self._change_source(source)
 
     def return_to_running_system(self) -> None:
-        self.discovery = self.attaching = self.backing_up = self.resizing = self.detour = None
+        self.discovery = self.attaching = self.backing_up = self.guided = self.detour = None
         if not self.recorded:
             self._change_source(Source())
 

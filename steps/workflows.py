@@ -5,6 +5,7 @@ from steps.backup.workflow import Backup
 from steps.common.workflow import DiskWorkflow
 from steps.convert.workflow import Convert
 from steps.reclaim.workflow import Grow, Reclaim
+from steps.restore.workflow import Restore
 from zinstall.model.job import Workflow
 from zinstall.model.plan import Plan, Stage
 
@@ -12,6 +13,7 @@ WORKFLOWS: dict[Workflow, DiskWorkflow] = {
     "convert": Convert(),
     "attach": Attach(),
     "backup": Backup(),
+    "restore": Restore(),
     "reclaim": Reclaim(),
     "grow": Grow(),
 }

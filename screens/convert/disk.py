@@ -7,28 +7,24 @@ from textual.content import Content
 
 from screens.convert.room import RoomPage
 from screens.convert.target import take_whole_disks
-from screens.kit.disk_list import DiskListPage
-from screens.kit.text import CAUTION, GOOD, STRONG, hanging, lines, text
+from screens.kit.disk_list import MarkingPage
+from screens.kit.text import CAUTION, GOOD, hanging, lines, text
 from screens.kit.widgets import Menu
 from screens.session import Session
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding
-from zinstall.model.text import some_of
 from zinstall.planner.room.checks import sharing_obstacles
 from zinstall.planner.room.ways import chosen_disks, offers_sharing
 from zinstall.planner.storage.disks import obstacles, system_disks
 from zinstall.planner.text.no_disk import no_disk_options
 
 
-class DiskPage(DiskListPage):
+class DiskPage(MarkingPage):
     HEADING = "Choose the disk to erase"
-    KEYS = "Up/Down choose   Space mark   Enter select   R look again   Esc back"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "mark"), Binding("s,S", "share")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("s,S", "share")]
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        chosen = session.disks
-        self._marks = {_identity(disk) for disk in chosen} if len(chosen) > 1 else set()
+        super().__init__(session, session.disks)
         self._shareable: dict[str, Disk] = {}
 
     def title_words(self) -> str:
@@ -42,11 +38,6 @@ class DiskPage(DiskListPage):
         machine, source = self.session.machine, self.session.answers.source
         self._shareable = {d.path: d for d in machine.disks if offers_sharing(machine, d, source)}
         return super().compose()
-
-    @property
-    def _marked(self) -> list[Disk]:
-        disks = self.session.machine.disks
-        return [d for d in disks if _identity(d) in self._marks and not self.obstacles(d)]
 
     def obstacles(self, disk: Disk) -> list[str]:
         return obstacles(self.session.machine, disk)
@@ -96,27 +87,13 @@ class DiskPage(DiskListPage):
     def present_way(self) -> str | None:
         return next((disk.path for disk in self.session.disks), None)
 
-    def row(self, disk: Disk) -> Content:
-        box = "[x] " if disk in self._marked else "[-] " if self.obstacles(disk) else "[ ] "
-        first, *rest = super().row(disk).split("\n")
-        return lines(text((box, STRONG)) + first, *("  " + row for row in rest))
-
-    def on_option_list_option_highlighted(self) -> None:
-        self._say_what_enter_takes()
-
-    def _say_what_enter_takes(self) -> None:
-        marked = [disk.path for disk in self._marked]
-        self.hint(f"Enter goes on with what is marked: {some_of(marked, 8)}." if marked else "")
-
     def action_mark(self) -> None:
         for menu in self.query(Menu):
             shared = self._shareable.get(menu.highlighted_key)
             if shared and self.obstacles(shared):
                 self.complain(f"{shared.path} can only be shared, and so be the only target.")
-            elif disk := self.eligible_disk(menu.highlighted_key):
-                self._marks ^= {_identity(disk)}
-                menu.replace_row(disk.path, self.row(disk))
-                self._say_what_enter_takes()
+            else:
+                super().action_mark()
 
     def action_share(self) -> None:
         for menu in self.query(Menu):
@@ -132,10 +109,8 @@ class DiskPage(DiskListPage):
 
     async def choose(self, key: str) -> None:
         disk = self._shareable.get(key)
-        if self._marked:
-            self.take_with_consent(self._marked)
         # Enter keeps an answer, and must not turn a shared disk into one that is erased.
-        elif disk and (self.obstacles(disk) or disk == self.session.shared_disk):
+        if disk and not self.marked and (self.obstacles(disk) or disk == self.session.shared_disk):
             self.app.switch_screen(RoomPage(self.session, disk))
         else:
             await super().choose(key)
@@ -143,8 +118,3 @@ class DiskPage(DiskListPage):
     def take(self, disks: Sequence[Disk]) -> None:
         take_whole_disks(self.session, disks)
         self.go_on()
-
-
-def _identity(disk: Disk) -> tuple[str, str | None]:
-    """A mark must not pass to another disk that gets the same name."""
-    return disk.path, disk.serial

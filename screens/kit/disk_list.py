@@ -1,4 +1,4 @@
-"""The list of the machine's disks, from which a conversion or an attachment takes its own."""
+"""The list of the machine's disks, from which a run takes its own."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,9 +13,10 @@ from screens.kit.consent import Consent
 from screens.kit.page import MenuPage
 from screens.kit.text import BAD, CAUTION, GOOD, STRONG, hanging, lines, text
 from screens.kit.widgets import Menu
+from screens.session import Session
 from zinstall.model.disk import Disk
 from zinstall.model.errors import EXPLAINABLE, explain
-from zinstall.model.text import printable, size_text
+from zinstall.model.text import printable, size_text, some_of
 from zinstall.planner.storage.disks import contents, other_systems
 from zinstall.planner.storage.erasing import is_the_way_back
 from zinstall.planner.text.wording import health_text
@@ -106,3 +107,49 @@ class DiskListPage(MenuPage):
             return
         await self.recompose()
         self.focus_next()
+
+
+class MarkingPage(DiskListPage):
+    """For a pool of one disk or of several."""
+
+    KEYS = "Up/Down choose   Space mark   Enter select   R look again   Esc back"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "mark")]
+
+    def __init__(self, session: Session, chosen: Sequence[Disk] = ()) -> None:
+        super().__init__(session)
+        self._marks = {_identity(disk) for disk in chosen} if len(chosen) > 1 else set()
+
+    @property
+    def marked(self) -> list[Disk]:
+        disks = self.session.machine.disks
+        return [d for d in disks if _identity(d) in self._marks and not self.obstacles(d)]
+
+    def row(self, disk: Disk) -> Content:
+        box = "[x] " if disk in self.marked else "[-] " if self.obstacles(disk) else "[ ] "
+        first, *rest = super().row(disk).split("\n")
+        return lines(text((box, STRONG)) + first, *("  " + row for row in rest))
+
+    def on_option_list_option_highlighted(self) -> None:
+        self._say_what_enter_takes()
+
+    def _say_what_enter_takes(self) -> None:
+        marked = [disk.path for disk in self.marked]
+        self.hint(f"Enter goes on with what is marked: {some_of(marked, 8)}." if marked else "")
+
+    def action_mark(self) -> None:
+        for menu in self.query(Menu):
+            if disk := self.eligible_disk(menu.highlighted_key):
+                self._marks ^= {_identity(disk)}
+                menu.replace_row(disk.path, self.row(disk))
+                self._say_what_enter_takes()
+
+    async def choose(self, key: str) -> None:
+        if self.marked:
+            self.take_with_consent(self.marked)
+        else:
+            await super().choose(key)
+
+
+def _identity(disk: Disk) -> tuple[str, str | None]:
+    """A mark must not pass to another disk that gets the same name."""
+    return disk.path, disk.serial

@@ -12,10 +12,15 @@ from textual.drivers import linux_driver
 from zinstall.model.errors import Refused
 
 
-async def in_the_terminal(app: App[Any], greeting: str, work: Callable[[], Awaitable[int]]) -> None:
+async def in_the_terminal(
+    app: App[Any],
+    greeting: str,
+    work: Callable[[], Awaitable[int]],
+    way_back: str = "Type exit to go back.",
+) -> None:
     try:
         with app.suspend():
-            print(f"{greeting} Type exit to go back.", flush=True)
+            print(f"{greeting} {way_back}", flush=True)
             (outcome,) = await asyncio.gather(work(), return_exceptions=True)
     except SuspendNotSupported:
         raise Refused("This terminal cannot be handed over to a shell.") from None

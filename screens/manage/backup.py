@@ -19,7 +19,7 @@ from zinstall.model.disk import Disk
 from zinstall.model.plan import Plan
 from zinstall.model.text import size_text
 from zinstall.planner.backup.other_data import DECRYPTS, Decisions, OtherData, on_record, other_data
-from zinstall.planner.backup.plan import plan_backup, replica_on
+from zinstall.planner.backup.plan import Wishes, plan_backup, replica_on
 from zinstall.planner.health.wording import backup_age, backup_text
 from zinstall.planner.storage.disks import obstacles
 from zinstall.planner.storage.erasing import FAILING, OTHER_SYSTEM, UNCOPIED, guarded
@@ -210,6 +210,6 @@ def _plan(session: Session, disk: Disk) -> Plan:
         disk.stable_path,
         session.run_id,
         install=True,
-        decisions=chosen.decisions,
+        wishes=Wishes(decisions=chosen.decisions),
     )
     return guarded(plan, session.known, (FAILING, UNCOPIED, OTHER_SYSTEM))

@@ -30,7 +30,7 @@ class ResizingGuide(Guide):
         return {}
 
     def start(self) -> None:
-        self.session.resizing = self.WORKFLOW
+        self.session.guided = self.WORKFLOW
         self._begin()
 
     @property

@@ -26,10 +26,14 @@ _EFFECTS: dict[Workflow, str] = {
         "Aborting leaves the pools where they are, with all their data. What has been erased of "
         "the old system does not come back."
     ),
+    "restore": (
+        "Aborting closes the pools on the new disks, which then hold no whole system. The backup "
+        "stays as it is. The run cannot be resumed afterwards."
+    ),
     "grow": "Aborting leaves the pool as large as it is now.",
     "backup": (
-        "Aborting exports (closes) the pools on the target, which is the backup disk, so that it "
-        "can be unplugged. It keeps its earlier backups, and the next backup does not send again "
+        "Aborting closes the destination, so that a backup disk can be unplugged. It keeps "
+        "its earlier backups, and the next backup does not send again "
         "what has already arrived."
     ),
 }

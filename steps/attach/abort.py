@@ -28,7 +28,9 @@ async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> N
     members = {p.name: await member_on(host, machine, job.disks[0], p) for p in layout.pools}
     replaced = job.attachment.replaces
     present = {member.guid for pool in machine.zfs.imported for member in pool.members}
-    has_taken_over = replaced and not set(job.attachment.members.values()) <= present
+    has_taken_over = (replaced or job.attachment.retires) and not set(
+        job.attachment.members.values()
+    ) <= present
     if journal.node("resilver").state == "done" or has_taken_over:
         raise Refused(
             "The disk is a full member of the pools by now. `zinstall resume` finishes the job, "

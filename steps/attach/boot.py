@@ -1,5 +1,5 @@
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from steps.attach.run import Attaching
 from steps.boot.audit import grub_faults
@@ -12,6 +12,7 @@ from steps.common.target import EFI_OPTIONS, disabling_commands
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.job import AttachJob
+from zinstall.model.layout import Layout, TargetDisk
 from zinstall.model.paths import TARGET_EFI
 from zinstall.model.plan import Plan
 from zinstall.system import efi, systemd
@@ -28,11 +29,7 @@ class Boot(DiskNode[Attaching]):
     def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
         yield from bootable_commands(job, plan, None)
         yield from FOR_ENVIRONMENTS if job.layout.has_environments else ()
-        if job.attachment.replaces:
-            if job.layout.firmware == "uefi":
-                yield efi.removing_command("ENTRY_OF_REPLACED_DISK")
-            for verb in ("stop", "start"):
-                yield command("systemctl", verb, "--", "boot-efi.mount")
+        yield from remounting_commands(job.layout) if job.attachment.replaces else ()
 
     def commands_if_needed(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
         return disabling_commands(plan)
@@ -46,20 +43,31 @@ class Boot(DiskNode[Attaching]):
             mark_committed(run.host, [*run.target.efi_folders.values()], run.journal.boot_guid)
         if run.layout.has_environments:
             await run.execute(*FOR_ENVIRONMENTS)
-        await _renew_other_sheets(run)
+        await renew_sheets(run, run.layout.disks[:-1])
         if replaced := run.job.attachment.replaces:
-            if run.layout.firmware == "uefi":
-                await efi.remove_entries_on(run.host, replaced.partition("efi").guid)
-            # fstab now names the EFI partition of a disk that is there.
-            await systemd.stop_units(run.host, ["boot-efi.mount"])
-            await systemd.start_units(run.host, ["boot-efi.mount"])
+            await remount_efi(run, replaced)
         keep_record(run.host, run.journal)
 
 
-async def _renew_other_sheets(run: Attaching) -> None:
+async def remount_efi(run: Attaching, gone: TargetDisk) -> None:
+    """fstab now names the EFI partition of a disk that stays."""
+    if run.layout.firmware == "uefi":
+        await efi.remove_entries_on(run.host, gone.partition("efi").guid)
+    await systemd.stop_units(run.host, ["boot-efi.mount"])
+    await systemd.start_units(run.host, ["boot-efi.mount"])
+
+
+def remounting_commands(layout: Layout) -> Iterator[Command]:
+    if layout.firmware == "uefi":
+        yield efi.removing_command("ENTRY_OF_REPLACED_DISK")
+    for verb in ("stop", "start"):
+        yield command("systemctl", verb, "--", "boot-efi.mount")
+
+
+async def renew_sheets(run: Attaching, disks: Iterable[TargetDisk]) -> None:
     """One that stays behind still opens its own disk, so a failure here stops nothing."""
     folder = f"{TARGET_EFI}-other"
-    for disk in run.layout.disks[:-1]:
+    for disk in disks:
         with contextlib.suppress(CommandFailed, OSError):
             if run.host.path(device := disk.partition("efi").path).exists():
                 async with mounted(run.host, device, folder, *EFI_OPTIONS):

@@ -1,6 +1,7 @@
 """Its nodes, in their order."""
 
 from steps.attach.boot import Boot
+from steps.attach.detach import Detach
 from steps.attach.encrypt import Encrypt
 from steps.attach.initramfs import Initramfs
 from steps.attach.pools import Pools
@@ -22,4 +23,5 @@ NODES: tuple[DiskNode[Attaching], ...] = (
     Pools(),
     Resilver(),
     Boot(),
+    Detach(),
 )

@@ -28,7 +28,9 @@ class Attaching(DiskRun):
         require_converted(self.machine, self.layout)
         if self.layout.luks:
             # One prompt unlocks all members at boot, so they must share their passphrase.
-            await luks.check_passphrase(self.host, self.layout.disks[0], self.passphrase)
+            is_moved = self.journal.has_begun("detach")
+            disk = (self.job.layout_after if is_moved else self.layout).disks[0]
+            await luks.check_passphrase(self.host, disk, self.passphrase)
         await self.inhibit_sleep()
 
     def obstacles(self, machine: Machine, disk: Disk) -> list[str]:

@@ -1,16 +1,17 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from steps.attach.run import Attaching
 from steps.attach.tables import update_tables
 from steps.common.run import DiskNode
-from steps.common.swap import create_swap, creating_commands, stopping_commands
+from steps.common.swap import create_swap, creating_commands, stop_array, stopping_commands
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
 from zinstall.model.job import AttachJob
-from zinstall.model.layout import Layout
+from zinstall.model.layout import Layout, TargetDisk
 from zinstall.model.plan import Plan
 from zinstall.planner.boot.tables import SWAP_NAME, swap_source
+from zinstall.planner.commands import clear_labels
 from zinstall.system import systemd
 from zinstall.system.host import Host
 
@@ -21,23 +22,35 @@ class Swap(DiskNode[Attaching]):
     needs = ("partition",)
 
     def commands(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
-        if swap_source(job.layout):
-            yield command("systemctl", "stop", "--", "SWAP_UNIT")
-            yield from creating_commands(job.layout)
-            yield command("systemctl", "start", "--", "SWAP_UNIT")
+        return swap_commands(job.layout)
 
     def commands_if_needed(self, job: AttachJob, plan: Plan) -> Iterable[Command]:
         return stopping_commands(job.layout)
 
     async def perform(self, run: Attaching) -> None:
-        """Swap holds nothing worth keeping, so it is made anew on all disks."""
-        await turn_swap_off(run.host, run.layout)
-        # First, so that after a power cut no boot formats a member of the mirror by itself.
-        await update_tables(run.host, run.layout)
-        await create_swap(run.host, run.layout)
-        if complaint := await turn_swap_on(run.host, run.layout):
-            advice = "It starts at the next boot."
-            await run.remember([warning("swap-off", f"Swap is off: {complaint}", advice)])
+        await remake_swap(run, run.layout)
+
+
+async def remake_swap(run: Attaching, layout: Layout, leaving: TargetDisk | None = None) -> None:
+    """Swap holds nothing worth keeping, so it is made anew on all disks."""
+    await turn_swap_off(run.host, layout)
+    # First, so that after a power cut no boot formats a member of the mirror by itself.
+    await update_tables(run.host, layout)
+    if leaving and swap_source(layout):
+        await stop_array(run.host, run.layout)
+        await run.host.attempt(*clear_labels(leaving.partition("swap").path).argv)
+    await create_swap(run.host, layout)
+    if complaint := await turn_swap_on(run.host, layout):
+        advice = "It starts at the next boot."
+        await run.remember([warning("swap-off", f"Swap is off: {complaint}", advice)])
+
+
+def swap_commands(layout: Layout) -> Iterator[Command]:
+    """What `remake_swap` runs."""
+    if swap_source(layout):
+        yield command("systemctl", "stop", "--", "SWAP_UNIT")
+        yield from creating_commands(layout)
+        yield command("systemctl", "start", "--", "SWAP_UNIT")
 
 
 async def _units(host: Host, layout: Layout) -> list[str]:

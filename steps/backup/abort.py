@@ -1,10 +1,11 @@
-"""Ending a backup, and ending with a backup disk."""
+"""Ending a backup, and ending with a destination."""
 
 from collections.abc import Callable
 
-from steps.backup.prune import drop_backup_snapshots
+from steps.backup.prune import drop_backup_snapshots, drop_bookmarks
 from steps.backup.records import known_replicas, record_replica
 from steps.backup.run import usable_pools
+from steps.backup.vault import Vault
 from steps.common import system_record
 from steps.common.target import Target
 from steps.common.watch import require_live_pools
@@ -36,14 +37,18 @@ def refuse_wiping_backups(state: State, journal: Journal) -> None:
 
 
 async def forget(state: State, name: str) -> None:
-    """Frees the room that the system's snapshot for that disk takes. The disk is not touched."""
+    """Frees the room that the system's snapshots for it take. The destination is not touched."""
     known = {replica.name: replica for replica in known_replicas(state)}
     if name not in known:
         raise BadInput(f"There is no backup {name}. Known are: {some_of([*known]) or 'none'}.")
-    layout = known[name].layout
+    prefix = snapshot_prefix(known[name].job.tag)
     system = system_record.known(state.host, State(state.host).load()).system
     own = [pool.name for pool in system.layout.pools] if system else []
     for pool in usable_pools(state.host) & {*own, *known[name].original.included}:
         datasets = await probe_datasets(state.host, pool)
-        await drop_backup_snapshots(state.host, datasets, snapshot_prefix(layout))
+        await drop_backup_snapshots(state.host, datasets, prefix)
+        for dataset in datasets.values():
+            await drop_bookmarks(state.host, dataset, prefix)
     record_replica(state, name, None)
+    if system and system.layout.encrypted:
+        await Vault(state.host, system.layout.root_pool.name).tidy(state)

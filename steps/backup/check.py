@@ -30,23 +30,23 @@ from zinstall.system import zfs
 class Check(EveryTime):
     name = "check"
     title = "Check the replica"
-    needs = ("pools",)
+    needs = ("pools", "destination")
 
     def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
-        for pool in job.layout.pools:
-            yield zfs_commands.set_properties(f"{pool.name}/DATASET", {KEPT_CANMOUNT: "noauto"})
-            yield zfs_commands.rename(f"{pool.name}/NAME", f"{pool.name}/NAME_old-TIME")
+        for top in job.tops.values():
+            yield zfs_commands.set_properties(f"{top}/DATASET", {KEPT_CANMOUNT: "noauto"})
+            yield zfs_commands.rename(f"{top}/NAME", f"{top}/NAME_old-TIME")
 
     async def perform(self, run: BackingUp) -> None:
-        top = run.layout.root_pool.name
-        if await run.target.has_booted():
+        top = run.job.name
+        if not run.job.far and await run.target.has_booted():
             raise Refused(
                 "The backup on this disk has been made to boot, and may hold someone's work. To "
                 f"erase it all the same, begin with `zinstall backup --forget {top}`."
             )
         update_replica(run.state, top, job=run.job)
         if run.original.filesystems:
-            await run.target.unlock(run.passphrase)
+            await run.with_any_key(run.target.unlock)
         pairs = [pair async for pair in run.pairs()]
         keeps_changes = await _is_to_be_kept(run, pairs)
         aside = []
@@ -74,7 +74,7 @@ async def _is_to_be_kept(run: BackingUp, pairs: Sequence[Pair]) -> bool:
         raise Waiting(_question(lost))
     if answered[1] == "discard":
         await run.update(consents=run.journal.with_consent(consent).consents)
-        await run.remember([note("discarded", f"You had the disk give up {some_of(lost, 20)}.")])
+        await run.remember([note("discarded", f"You had the backup give up {some_of(lost, 20)}.")])
     return answered[1] != "discard"
 
 
@@ -82,8 +82,8 @@ def _question(lost: tuple[str, ...]) -> Question:
     return Question(
         key=CHANGED,
         text=(
-            "The backup disk holds things that this system does not, and a backup would discard "
-            "them. `zinstall abort` ends this run, and `zinstall recover` can then open the disk."
+            "The destination holds things that this system does not, and a backup would discard "
+            "them. `zinstall abort` ends this run, so that you can look at them first."
         ),
         details=lost,
         choices=(
@@ -98,7 +98,7 @@ async def _rename_namesakes(run: BackingUp, pair: Pair) -> None:
     for copy, snapshot in namesakes(pair):
         name = f"{copy.name}@{snapshot.name}"
         taken.add(aside := name_aside(name, snapshot.created, taken))
-        await run.execute(zfs_commands.rename(name, aside))
+        await run.execute_there(zfs_commands.rename(name, aside))
 
 
 async def _set_aside(run: BackingUp, pair: Pair, paths: Iterable[str]) -> list[str]:
@@ -106,7 +106,9 @@ async def _set_aside(run: BackingUp, pair: Pair, paths: Iterable[str]) -> list[s
     chosen, taken = set(paths), {copy.name for copy in pair.replica.values()}
     names = sorted(pair.replica[p].name for p in chosen if not enclosing(parent_of(p), chosen))
     for name in names:
-        for inside in await zfs.list_names(run.host, "filesystem", name):
-            await run.execute(zfs_commands.set_properties(inside, {KEPT_CANMOUNT: "noauto"}))
-        await run.execute(zfs_commands.rename(name, name_aside(name, int(time.time()), taken)))
+        for inside in await zfs.list_names(run.there, "filesystem", name):
+            await run.execute_there(zfs_commands.set_properties(inside, {KEPT_CANMOUNT: "noauto"}))
+        await run.execute_there(
+            zfs_commands.rename(name, name_aside(name, int(time.time()), taken))
+        )
     return names

@@ -20,6 +20,9 @@ class Export(DiskNode[BackingUp]):
     title = "Export the pools"
     needs = ("prune",)
 
+    def applies(self, job: BackupJob) -> bool:
+        return not job.far
+
     def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
         return map(commands.export, reversed(job.layout.pools))
 

@@ -50,7 +50,7 @@ async def copy_filesystem(run: BackingUp, pair: Pair, path: str) -> None:
         await run.execute(create_copy(name, printable(place)))
     await run.execute(zfs_commands.set_properties(name, {COPYING: "yes"}))
     # The inventories name every file, so they stay on the disk, encrypted like the copy.
-    holder = f"{pair.replica_pool}/{files_holder(run.layout)}"
+    holder = f"{pair.replica_pool}/{files_holder(run.job.tag)}"
     async with _dataset(run, holder, _INVENTORIES, "rw"), _opened(run, pair, path, "rw") as volume:
         inventories = run.host.path(_INVENTORIES) / path.rpartition("/")[2]
         inventories.mkdir(0o700, exist_ok=True)
@@ -100,7 +100,7 @@ def _dataset(
 
 def copying_commands(job: BackupJob) -> Iterator[Command]:
     """What `copy_filesystem` runs."""
-    name = f"{job.layout.root_pool.name}/{files_holder(job.layout)}/COPY"
+    name = f"{job.layout.root_pool.name}/{files_holder(job.tag)}/COPY"
     for place in job.replica_of.filesystems:
         volume = Volume(name=place, source=_VIEW, target=_COPY)
         yield create_copy(name, printable(place))

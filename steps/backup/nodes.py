@@ -1,9 +1,11 @@
 """Its nodes, in their order."""
 
 from steps.backup.check import Check
+from steps.backup.destination import Destination
 from steps.backup.export import Export
 from steps.backup.pools import Pools
 from steps.backup.prune import Prune
+from steps.backup.rekey import Rekey
 from steps.backup.replicate import Replicate
 from steps.backup.run import BackingUp
 from steps.backup.snapshot import Snapshot
@@ -16,10 +18,12 @@ NODES: tuple[DiskNode[BackingUp], ...] = (
     Tools(),
     Partition(),
     Pools(),
+    Destination(),
     Check(),
     Snapshot(),
     Replicate(),
     Verify(),
+    Rekey(),
     Prune(),
     Export(),
 )

@@ -1,7 +1,9 @@
 from collections.abc import Iterable
+from functools import partial
 
 from steps.backup.records import record_replica
 from steps.backup.run import BackingUp
+from steps.common import luks
 from steps.common.pools import create_pools, creating_commands, open_pools, opening_commands
 from steps.common.run import DiskNode
 from zinstall.model.backup import Replica
@@ -15,6 +17,9 @@ class Pools(DiskNode[BackingUp]):
     title = "Create the pools"
     needs = ("partition",)
 
+    def applies(self, job: BackupJob) -> bool:
+        return not job.far
+
     def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
         return creating_commands(job) if plan.erased else opening_commands(job)
 
@@ -22,6 +27,7 @@ class Pools(DiskNode[BackingUp]):
         return opening_commands(job) if plan.erased else ()
 
     async def is_present(self, run: BackingUp) -> bool:
+        await run.with_any_key(partial(luks.unlock, run.host, run.job))
         await open_pools(
             run, f"To start over: `zinstall backup --forget {run.layout.root_pool.name}`."
         )

@@ -1,11 +1,11 @@
-"""The system keeps one snapshot for each backup disk, and the disk keeps the last few backups."""
+"""The system keeps one bookmark for each destination, and that keeps a history by age."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from steps.backup.run import BackingUp, sent_pools, usable_pools
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
-from zinstall.model.backup import Pair, StoredPool
+from zinstall.model.backup import Pair, StoredDataset, StoredPool
 from zinstall.model.command import Command
 from zinstall.model.finding import note
 from zinstall.model.job import BackupJob
@@ -24,25 +24,49 @@ _AT_ONCE = 100
 class Prune(DiskNode[BackingUp]):
     name = "prune"
     title = "Remove old backups"
-    needs = ("verify",)
+    needs = ("verify", "rekey")
 
     def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
         excluded = (name for name in job.replica_of.excluded if not name.startswith("/"))
-        for pool in (*sent_pools(job), *excluded, *(pool.name for pool in job.layout.pools)):
+        for pool in (*sent_pools(job), *excluded, *job.tops.values()):
             yield zfs_commands.destroy_when_free(f"{pool}/DATASET@EARLIER_BACKUPS")
+        for pool in sent_pools(job):
+            yield zfs_commands.bookmark(f"{pool}[/DATASET]@BACKUP")
+            yield zfs_commands.destroy(f"{pool}[/DATASET]#EARLIER_BACKUP")
 
     async def perform(self, run: BackingUp) -> None:
         async for pair in run.pairs():
-            await drop_backup_snapshots(run.host, pair.source, run.prefix, [run.snapshot])
+            for dataset in pair.source.values():
+                await _leave_a_mark(run, dataset)
         # A pool that is no longer included would keep its last backup's snapshot for ever.
         for pool in usable_pools(run.host).intersection(run.original.excluded):
             await drop_backup_snapshots(run.host, await probe_datasets(run.host, pool), run.prefix)
-        lost = []
+        lost, history = [], run.original.history
         async for pair in run.pairs():
-            await remove(run.host, pair, expired(pair, run.prefix, run.snapshot))
+            await remove(run.there, pair, expired(pair, run.prefix, run.snapshot, history))
             lost += [pair.replica[path].name for path in last_copies(pair)]
-        message = f"The disk keeps {some_of(lost)}, which this system no longer sends."
+        message = f"The backup keeps {some_of(lost)}, which this system no longer sends."
         await run.remember([note("last-copies", message)] * bool(lost), replacing=("last-copies",))
+
+
+async def _leave_a_mark(run: BackingUp, dataset: StoredDataset) -> None:
+    """A bookmark takes no room. A pool without that feature keeps the snapshot."""
+    is_marked = any(mark.name == run.snapshot for mark in dataset.bookmarks)
+    if is_sent := bool(dataset.snapshot(run.snapshot)):
+        marking = zfs_commands.bookmark(f"{dataset.name}@{run.snapshot}")
+        is_marked = is_marked or (await run.host.runner.run(marking, ok=None)).ok
+    sparing = [run.snapshot] * (not is_marked)
+    await drop_backup_snapshots(run.host, {dataset.path: dataset}, run.prefix, sparing)
+    if is_sent or is_marked:
+        await drop_bookmarks(run.host, dataset, run.prefix, run.snapshot)
+
+
+async def drop_bookmarks(
+    host: Host, dataset: StoredDataset, prefix: str, sparing: str = ""
+) -> None:
+    for mark in dataset.bookmarks:
+        if is_backup(mark, prefix) and mark.name != sparing:
+            await host.runner.run(zfs_commands.destroy(f"{dataset.name}#{mark.name}"), ok=None)
 
 
 async def drop_backup_snapshots(

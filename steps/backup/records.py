@@ -1,22 +1,26 @@
-"""The journal of the latest backup, and the list of this system's backup disks."""
+"""The journal of the latest backup, and the list of this system's destinations."""
 
 from pathlib import Path
 
 from zinstall.engine.formats import encode
 from zinstall.engine.state import State, read_as
-from zinstall.model.backup import Replica, Replicas
+from zinstall.model.backup import Replica, Replicas, Schedule
 from zinstall.model.paths import BACKUP_FOLDER
 from zinstall.system.files import write_atomically
 
 REPLICAS = f"{BACKUP_FOLDER}/disks.json"
 
 
+def read_list(path: Path) -> Replicas:
+    return read_as(Replicas, path) or Replicas(disks=())
+
+
+def change_list(path: Path, **changes: object) -> None:
+    write_atomically(path, encode(read_list(path).but(**changes)))
+
+
 def read_replicas(path: Path) -> tuple[Replica, ...]:
-    return (read_as(Replicas, path) or Replicas()).disks
-
-
-def write_replicas(path: Path, replicas: tuple[Replica, ...]) -> None:
-    write_atomically(path, encode(Replicas(disks=replicas)))
+    return read_list(path).disks
 
 
 class BackupState(State):
@@ -39,6 +43,10 @@ def known_replicas(state: State) -> tuple[Replica, ...]:
     return read_replicas(state.host.path(REPLICAS))
 
 
+def schedule_of(state: State) -> Schedule:
+    return read_list(state.host.path(REPLICAS)).schedule
+
+
 def update_replica(state: State, name: str, **changes: object) -> None:
     for replica in (known for known in known_replicas(state) if known.name == name):
         record_replica(state, name, replica.but(**changes))
@@ -46,4 +54,4 @@ def update_replica(state: State, name: str, **changes: object) -> None:
 
 def record_replica(state: State, name: str, replica: Replica | None) -> None:
     others = tuple(known for known in known_replicas(state) if known.name != name)
-    write_replicas(state.host.path(REPLICAS), (*others, replica) if replica else others)
+    change_list(state.host.path(REPLICAS), disks=(*others, replica) if replica else others)

@@ -1,31 +1,27 @@
-import asyncio
-import time
 from collections.abc import Iterable
-from functools import partial
+from typing import NoReturn
 
-from steps.backup import files
+from steps.backup import files, streams
 from steps.backup.room import make_room, shortfall
 from steps.backup.run import BackingUp
+from steps.common.metering import metered
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT, Pair, StoredDataset
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
-from zinstall.model.event import Progress
 from zinstall.model.job import BackupJob
+from zinstall.model.layout import PoolRole
 from zinstall.model.plan import Plan
 from zinstall.planner.backup.included import files_holder, holder_commands, pools_holder
 from zinstall.planner.backup.properties import property_changes
 from zinstall.planner.backup.replication import (
     bytes_to_send,
-    parent_of,
     syncoid_command,
     to_replicate,
 )
-from zinstall.system import zfs
+from zinstall.system import ssh, zfs
 from zinstall.system.runner import CommandFailed
-
-POLL_SECONDS = 2
 
 
 class Replicate(DiskNode[BackingUp]):
@@ -33,136 +29,102 @@ class Replicate(DiskNode[BackingUp]):
     title = "Replicate"
     needs = ("snapshot",)
 
-    def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+    def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+        """Each dataset goes from a snapshot, by syncoid, or from a bookmark."""
         for pool in job.layout.pools:
             name, is_encrypted = job.replica_of.pools[pool.role], "encryption" in pool.properties
             original = StoredDataset(
                 path="DATASET", name=f"{name}/DATASET", is_encrypted=is_encrypted
             )
-            yield syncoid_command(original, f"{pool.name}/DATASET")
-
-    def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
+            yield syncoid_command(job, original, f"{job.tops[pool.role]}/DATASET")
+        yield from streams.piping_commands(job)
         yield from holder_commands(job).values()
         for name in job.replica_of.data_pools:
-            copy = f"{job.layout.root_pool.name}/{pools_holder(job.layout)}/{name}[/DATASET]"
+            copy = f"{job.tops['rpool']}/{pools_holder(job.tag)}/{name}[/DATASET]"
             yield command("syncoid", "OPTIONS", f"{name}[/DATASET]", copy)
         yield command("syncoid", "OPTIONS", "CLONE_OR_UNENCRYPTED_DATASET", "COPY")
         yield from files.copying_commands(job)
-        for pool in (pool.name for pool in job.layout.pools):
-            yield zfs_commands.set_properties(f"{pool}[/DATASET]", {"PROPERTY": "VALUE"})
-            yield zfs_commands.revert(f"{pool}[/DATASET]", "PROPERTY")
-            yield zfs_commands.roll_back(f"{pool}/DATASET@BACKUP", destroying_later=True)
-            yield zfs_commands.destroy_when_free(f"{pool}/DATASET@SNAPSHOTS_TO_MAKE_ROOM")
-            yield zfs_commands.destroy(f"{pool}/DATASET_TO_MAKE_ROOM", "clones")
+        for top in job.tops.values():
+            yield zfs_commands.set_properties(f"{top}[/DATASET]", {"PROPERTY": "VALUE"})
+            yield zfs_commands.revert(f"{top}[/DATASET]", "PROPERTY")
+            yield zfs_commands.roll_back(f"{top}/DATASET@BACKUP", destroying_later=True)
+            yield zfs_commands.destroy_when_free(f"{top}/DATASET@SNAPSHOTS_TO_MAKE_ROOM")
+            yield zfs_commands.destroy(f"{top}/DATASET_TO_MAKE_ROOM", "clones")
 
     async def perform(self, run: BackingUp) -> None:
-        dues = [(pair, await _due(run, pair)) async for pair in run.pairs()]
+        pairs = [pair async for pair in run.pairs()]
+        sizes = [bytes_to_send(pair, await streams.bridge_sizes(run, pair)) for pair in pairs]
+        dues = [(p, await _due(run, p, size)) for p, size in zip(pairs, sizes, strict=True)]
         await make_room(run, dues)
         await _create_holders(run)
-        await _send_streams(run)
-        for pair, _ in dues:
+        async with metered(
+            run.report, run.there, [*run.job.tops.values()], "Replicating", sum(sizes)
+        ):
+            for role, pair in zip(run.job.tops, pairs, strict=True):
+                await _replicate(run, role, pair._replace(replica=await run.stored(role)))
+        for pair in pairs:
             for path in pair.filesystems:
                 await files.copy_filesystem(run, pair, path)
 
 
-async def _send_streams(run: BackingUp) -> None:
-    pairs = [pair async for pair in run.pairs()]
-    meter = asyncio.create_task(_report(run, sum(map(bytes_to_send, pairs))))
-    try:
-        for pair in pairs:
-            await _replicate(run, pair)
-    finally:
-        meter.cancel()
-        await asyncio.gather(meter, return_exceptions=True)
-
-
-async def _due(run: BackingUp, pair: Pair) -> int:
-    streams = bytes_to_send(pair)
-    most = streams + sum(files.most_to_copy(run, place) for place in pair.filesystems.values())
-    if not await shortfall(run, pair, most):
+async def _due(run: BackingUp, pair: Pair, in_streams: int) -> int:
+    most = in_streams + sum(files.most_to_copy(run, place) for place in pair.filesystems.values())
+    if not pair.filesystems or not await shortfall(run, pair, most):
         return most
-    return streams + sum([await files.bytes_to_copy(run, pair, path) for path in pair.filesystems])
+    return in_streams + sum([await files.bytes_to_copy(run, pair, p) for p in pair.filesystems])
 
 
 async def _create_holders(run: BackingUp) -> None:
-    top = run.layout.root_pool.name
     for path, creating in holder_commands(run.job).items():
-        if not await zfs.exists(run.host, f"{top}/{path}"):
-            await run.execute(creating)
+        if not await zfs.exists(run.there, f"{run.job.tops['rpool']}/{path}"):
+            await run.execute_there(creating)
 
 
-def _snapshotted(run: BackingUp, pair: Pair) -> list[StoredDataset]:
-    """Without those that were made since."""
-    wanted = to_replicate(pair.source)
-    return [d for d in wanted if any(s.name == run.snapshot for s in d.snapshots)]
-
-
-async def _report(run: BackingUp, total: int) -> None:
-    async def used() -> int:
-        names = (pool.name for pool in run.layout.pools)
-        return sum([int(await zfs.dataset_property(run.host, name, "used")) for name in names])
-
-    before, started = await used(), time.monotonic()
-    while True:
-        done = max(0, min(await used() - before, total))
-        speed = done / (time.monotonic() - started) if done else None
-        run.report(Progress(activity="Replicating", done=done, total=total, speed=speed))
-        await asyncio.sleep(POLL_SECONDS)
-
-
-async def _replicate(run: BackingUp, pair: Pair) -> None:
-    await _align(run, pair.replica_pool, pair.source[""], pair.replica[""])
+async def _replicate(run: BackingUp, role: PoolRole, pair: Pair) -> None:
     arrived: set[str] = set()
-    for dataset in _snapshotted(run, pair):
-        name, is_new = f"{pair.replica_pool}/{dataset.path}", dataset.path not in pair.replica
+    # Without those that were made since the snapshot.
+    for dataset in (d for d in to_replicate(pair.source) if d.snapshot(run.snapshot)):
+        is_new = dataset.path not in pair.replica
         origin = pair.source[dataset.origin].name if is_new and dataset.origin in arrived else ""
         try:
-            await _send(run, pair, dataset, origin)
+            await streams.send(run, pair, dataset, origin)
         except CommandFailed as error:
             if not await zfs.exists(run.host, dataset.name):
                 continue  # destroyed meanwhile, as a container's layers are
-            if "out of space" in error.result.err + error.result.out:
-                raise Failure(f"The backup disk is full, at {name}. Use a larger one.") from None
-            # syncoid puts the words of `zfs receive` on its output, and its own on the errors.
-            raise Failure(f"{error.result.out.strip()}\n{error}".strip()) from None
-        copy = (await run.stored(name))[dataset.path]
-        # syncoid also sends later snapshots, which would put this dataset ahead of the others.
-        if run.snapshot in [snapshot.name for snapshot in copy.snapshots[:-1]]:
-            await run.execute(
-                zfs_commands.roll_back(f"{name}@{run.snapshot}", destroying_later=True)
-            )
-        await _align(run, name, dataset, copy)
+            await _explain(run, error, f"{pair.replica_pool}/{dataset.path}")
         arrived.add(dataset.path)
     # What is included has a place of its own, and so may mount for as long as it is there.
-    holders = pools_holder(run.layout), files_holder(run.layout)
-    for path, copy in pair.replica.items():
-        is_gone = path not in arrived and not path.startswith(holders)
-        if is_gone and copy.properties.get(KEPT_CANMOUNT) == "on":
-            await run.execute(zfs_commands.set_properties(copy.name, {KEPT_CANMOUNT: "noauto"}))
+    holders = pools_holder(run.job.tag), files_holder(run.job.tag)
+    for path, copy in (await run.stored(role)).items():
+        # syncoid also sends later snapshots, which would put this dataset ahead of the others.
+        if path in arrived and run.snapshot in [each.name for each in copy.snapshots[:-1]]:
+            await run.execute_there(
+                zfs_commands.roll_back(f"{copy.name}@{run.snapshot}", destroying_later=True)
+            )
+        if path in arrived or not path:
+            await _align(run, pair.source[path], copy)
+        elif not path.startswith(holders) and copy.properties.get(KEPT_CANMOUNT) == "on":
+            retiring = zfs_commands.set_properties(copy.name, {KEPT_CANMOUNT: "noauto"})
+            await run.execute_there(retiring)
 
 
-async def _send(run: BackingUp, pair: Pair, dataset: StoredDataset, origin: str) -> None:
-    sending = partial(syncoid_command, dataset, f"{pair.replica_pool}/{dataset.path}")
-    copy, parent = pair.replica.get(dataset.path), pair.source.get(parent_of(dataset.path))
-    is_exception = parent and parent.is_encrypted and not dataset.is_encrypted
-    if not is_exception or (copy and copy.snapshots):
-        await run.execute(sending(origin))
-        return
-    try:
-        await run.execute(sending(origin, stays_plain=True))
-    except CommandFailed:
-        # syncoid gives every stream the same options. ZFS takes this one only for a whole first
-        # stream: not for a later or a resumed one. For a clone's, syncoid sends the whole dataset.
-        if dataset.path not in await run.stored(pair.replica_pool):
-            raise
-        await run.execute(sending())
+async def _explain(run: BackingUp, error: CommandFailed, name: str) -> NoReturn:
+    far, said = run.job.far, error.result.err + error.result.out
+    if far:
+        await ssh.require_connection(run.host, far)
+    if "out of space" in said or "quota exceeded" in said:
+        full = f"{far.address} is full" if far else "The backup disk is full"
+        advice = "Give it more room" if far else "Use a larger one"
+        raise Failure(f"{full}, at {name}. {advice}. The earlier backups are whole.") from None
+    # syncoid puts the words of `zfs receive` on its output, and its own on the errors.
+    raise Failure(f"{error.result.out.strip()}\n{error}".strip()) from None
 
 
-async def _align(run: BackingUp, name: str, original: StoredDataset, copy: StoredDataset) -> None:
-    settings, surplus = property_changes(original, copy)
+async def _align(run: BackingUp, original: StoredDataset, copy: StoredDataset) -> None:
+    settings, surplus = property_changes(original, copy, bool(run.job.far))
     # By itself and first: a new mount point would mount a dataset that is still allowed to.
     if canmount := settings.pop("canmount", None):
-        await run.execute(zfs_commands.set_properties(name, {"canmount": canmount}))
-    await run.execute(*(zfs_commands.revert(name, key) for key in surplus))
+        await run.execute_there(zfs_commands.set_properties(copy.name, {"canmount": canmount}))
+    await run.execute_there(*(zfs_commands.revert(copy.name, key) for key in surplus))
     if settings:
-        await run.execute(zfs_commands.set_properties(name, settings))
+        await run.execute_there(zfs_commands.set_properties(copy.name, settings))

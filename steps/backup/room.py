@@ -1,4 +1,4 @@
-"""Freeing room on the disk: no more than needed, and only once the backup is known to fit."""
+"""Freeing room at the destination: no more than needed, and only once the backup is known to fit."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from zinstall.model import zfs_commands
 from zinstall.model.backup import COMPLETE, NO_ROOM, Pair
 from zinstall.model.finding import note, warning
 from zinstall.model.journal import Choice, Question
+from zinstall.model.recovery import pool_of
 from zinstall.model.text import size_text, some_of
 from zinstall.planner.backup import retention
 from zinstall.planner.backup.replication import snapshot_name
@@ -19,7 +20,7 @@ from zinstall.system import zfs
 # What is due is an estimate, and a receive writes metadata of its own.
 _MARGIN = 1.05
 _MOST_LISTED = 2000
-_TRY = Choice(key="try", text="Remove nothing, and send until the disk is full")
+_TRY = Choice(key="try", text="Remove nothing, and send until it is full")
 Picking = Callable[[Pair], Removal]
 
 
@@ -40,7 +41,7 @@ class Shortage(NamedTuple):
 
 
 async def shortfall(run: BackingUp, pair: Pair, due: int) -> int:
-    free = int(await zfs.dataset_property(run.host, pair.replica_pool, "available"))
+    free = int(await zfs.dataset_property(run.there, pair.replica_pool, "available"))
     return max(round(due * _MARGIN) - free, 0)
 
 
@@ -56,20 +57,21 @@ async def make_room(run: BackingUp, dues: Sequence[tuple[Pair, int]]) -> None:
         chosen = iter(await _with_consent(run, stuck, answered))
         removals = [found or next(chosen) for found in removals]
     for (pair, _), removal in zip(shortages, filter(None, removals), strict=True):
-        await remove(run.host, pair, removal)
+        await remove(run.there, pair, removal)
         # ZFS frees in the background.
-        await run.execute(zfs_commands.wait_until_freed(pair.replica_pool))
+        await run.execute_there(zfs_commands.wait_until_freed(pool_of(pair.replica_pool)))
         if any(n.startswith(run.prefix) for names in removal.snapshots.values() for n in names):
-            message = "The disk was short of room, so it keeps fewer of its earlier backups."
+            message = "The destination was short of room, so it keeps fewer of its earlier backups."
             await run.remember([note("fewer-backups", message)])
 
 
 async def _enough(run: BackingUp, shortage: Shortage, beside: Removal) -> Removal | None:
     """`beside`, and as few earlier backups as will do. The last whole one always stays."""
-    moment = await zfs.dataset_property(run.host, run.layout.root_pool.name, COMPLETE)
-    latest = snapshot_name(run.layout, int(moment.strip("-") or 0))
-    for kept in range(retention.BACKUPS_KEPT, 0, -1):
-        removal = beside.plus(retention.expired(shortage.pair, run.prefix, latest, kept))
+    moment = await zfs.dataset_property(run.there, run.job.tops["rpool"], COMPLETE)
+    latest = snapshot_name(run.job.tag, int(moment.strip("-") or 0))
+    pair, history = shortage.pair, run.original.history
+    for kept in range(retention.most_kept(pair, run.prefix, history), 0, -1):
+        removal = beside.plus(retention.expired(pair, run.prefix, latest, history, kept))
         if await _frees(run, shortage.pair, removal) >= shortage.size:
             return removal
     return None
@@ -80,7 +82,7 @@ async def _frees(run: BackingUp, pair: Pair, removal: Removal) -> int:
     for path, names in removal.snapshots.items():
         copy = pair.replica[path]
         for listed in snapshot_lists(copy.name, retention.ranges(copy, names)):
-            size += await zfs.reclaimable(run.host, listed)
+            size += await zfs.reclaimable(run.there, listed)
     return size
 
 
@@ -101,7 +103,7 @@ async def _with_consent(
     question = _question(stuck, [*ways], [line for key in ways for line in lines(key)])
     if not (answered and answered[1] in ways and answered[0].details == question.details):
         raise Waiting(question)
-    message = f"For room, you had the disk give up {some_of(lines(answered[1]), 20)}."
+    message = f"For room, you had the backup give up {some_of(lines(answered[1]), 20)}."
     await run.remember([warning("discarded-for-room", message, "")])
     return ways[answered[1]]
 
@@ -111,9 +113,9 @@ def _question(stuck: Sequence[Shortage], ways: list[str], lines: list[str]) -> Q
         f"{pair.replica_pool} lacks about {size_text(size)}" for pair, size in stuck
     )
     remedy = (
-        "It would fit without what is listed, of which the disk has the last copy."
+        "It would fit without what is listed, of which the destination has the last copy."
         if ways
-        else "Use a larger disk, or leave something out. `zinstall abort` ends this run."
+        else "Give it more room, or leave something out. `zinstall abort` ends this run."
     )
     if (more := len(lines) - _MOST_LISTED) > 0:
         lines = [*lines[:_MOST_LISTED], f"and {more:,} more"]

@@ -1,26 +1,27 @@
 """What the nodes of a backup share during one start of the worker."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
-from steps.common import luks
+from steps.backup.vault import VAULT, Vault
+from steps.common.passphrases import opens_system
 from steps.common.run import DiskNode, DiskRun
 from steps.common.system_record import known
 from steps.common.watch import lost_disks
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.engine.state import State
-from zinstall.model import zfs_commands
 from zinstall.model.backup import Pair, StoredPool
+from zinstall.model.command import Command
 from zinstall.model.errors import Refused
 from zinstall.model.job import BackupJob, Original
-from zinstall.model.layout import Layout
+from zinstall.model.layout import Layout, PoolRole
 from zinstall.model.paths import TARGET_ROOT
 from zinstall.model.text import some_of
 from zinstall.planner.backup.included import as_included, filesystem_paths
 from zinstall.planner.backup.replication import snapshot_name, snapshot_prefix
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.datasets import probe_datasets
-from zinstall.system import zfs
+from zinstall.system import ssh, zfs
 from zinstall.system.host import Host
 
 
@@ -35,6 +36,9 @@ def sent_pools(job: BackupJob) -> list[str]:
 class BackingUp(DiskRun):
     moment = 0
     """When this start of the worker took its snapshots."""
+    system: Layout
+    keys: Sequence[bytes] = ()
+    """The passphrase that was given, and those that are kept for the backup disks."""
 
     @property
     def job(self) -> BackupJob:
@@ -47,14 +51,27 @@ class BackingUp(DiskRun):
 
     @property
     def prefix(self) -> str:
-        return snapshot_prefix(self.layout)
+        return snapshot_prefix(self.job.tag)
 
     @property
     def snapshot(self) -> str:
-        return snapshot_name(self.layout, self.moment)
+        return snapshot_name(self.job.tag, self.moment)
+
+    @property
+    def there(self) -> Host:
+        """The machine that has the destination's datasets."""
+        return ssh.reached(self.host, self.job.far)
+
+    @property
+    def vault(self) -> Vault:
+        return Vault(self.host, self.original.pools["rpool"])
 
     async def open(self) -> None:
-        self.require_passphrase()
+        if self.job.needs_passphrase or self.original.changes_passphrase:
+            kept = await self.vault.read() if self.journal.has_root_pool else []
+            self.keys = [*dict.fromkeys(filter(None, [self.passphrase, *kept]))]
+        if not self.keys:
+            self.require_passphrase()
         self.machine = await self.probe()
         system = known(self.host, State(self.host).load()).system
         if system is None or not runs_on(self.machine, system.layout):
@@ -66,36 +83,39 @@ class BackingUp(DiskRun):
                 f"This backup includes {some_of(absent)}, which is not there now. Bring that "
                 "back and resume, or begin another backup."
             )
-        if not self.journal.has_root_pool:
-            await self._require_same_passphrase(system.layout)
+        self.system = system.layout
+        # The replica is to boot with the passphrase that its owner knows.
+        is_new = self.layout.encrypted and not self.journal.has_root_pool
+        if is_new and not await opens_system(self.host, self.system, self.passphrase):
+            raise PassphraseNeeded(f"That passphrase does not unlock {self.system.root_pool.name}.")
+        if far := self.job.far:
+            await ssh.connect(self.host, far)
+            self.scopes.push_async_callback(ssh.disconnect, self.host, far)
         await self.inhibit_sleep()
 
-    async def _require_same_passphrase(self, system: Layout) -> None:
-        """The replica is to boot with the one that its owner knows."""
-        if system.luks:
-            attached = (
-                d for d in system.disks if self.host.path(d.partition("rpool").path).exists()
-            )
-            await luks.check_passphrase(self.host, next(attached), self.passphrase)
-        elif system.encrypted:
-            trial = zfs_commands.load_key(system.root_pool.name, "prompt", only_check=True)
-            if not (await self.host.runner.run(trial, stdin=self.passphrase, ok=None)).ok:
-                raise PassphraseNeeded(f"That passphrase does not unlock {system.root_pool.name}.")
+    async def with_any_key(self, unlock: Callable[[bytes], Awaitable[None]]) -> None:
+        for key in self.keys[:-1]:
+            with contextlib.suppress(PassphraseNeeded):
+                return await unlock(key)
+        return await unlock(self.keys[-1] if self.keys else b"")
+
+    async def execute_there(self, *commands: Command) -> None:
+        for each in commands:
+            await self.there.runner.run(each)
 
     async def pairs(self) -> AsyncIterator[Pair]:
-        for plan in self.layout.pools:
-            source, filesystems = (
-                await probe_datasets(self.host, self.original.pools[plan.role]),
-                {},
-            )
-            if plan.role == "rpool":
+        for role in self.job.tops:
+            source = await probe_datasets(self.host, self.original.pools[role])
+            source.pop(VAULT, None)
+            filesystems = {}
+            if role == "rpool":
                 filesystems = filesystem_paths(self.machine, self.job)
                 for pool in self.original.data_pools:
-                    source |= as_included(self.layout, await probe_datasets(self.host, pool))
-            yield Pair(source, await self.stored(plan.name), filesystems)
+                    source |= as_included(self.job.tag, await probe_datasets(self.host, pool))
+            yield Pair(source, await self.stored(role), filesystems)
 
-    async def stored(self, replica_dataset: str) -> StoredPool:
-        return await probe_datasets(self.host, replica_dataset, TARGET_ROOT)
+    async def stored(self, role: PoolRole) -> StoredPool:
+        return await probe_datasets(self.there, self.job.tops[role], TARGET_ROOT)
 
     async def close(self) -> None:
         async with contextlib.AsyncExitStack() as stack:

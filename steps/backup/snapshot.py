@@ -20,7 +20,7 @@ class Snapshot(EveryTime):
     needs = ("check",)
 
     def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
-        yield zfs_commands.set_properties(job.layout.root_pool.name, {BEGUN: "TIME"})
+        yield zfs_commands.set_properties(job.tops["rpool"], {BEGUN: "TIME"})
         for pool in sent_pools(job):
             yield zfs_commands.snapshot(f"{pool}/DATASETS@BACKUP")
 
@@ -34,11 +34,11 @@ class Snapshot(EveryTime):
         datasets = (d for pair in pairs for d in (*pair.source.values(), *pair.replica.values()))
         taken = {snapshot.name for dataset in datasets for snapshot in dataset.snapshots}
         run.moment = int(time.time())
-        while snapshot_name(run.layout, run.moment) in taken:
+        while snapshot_name(run.job.tag, run.moment) in taken:
             run.moment += 1
         await _drop_unsent(run, pairs)
-        await run.execute(
-            zfs_commands.set_properties(run.layout.root_pool.name, {BEGUN: run.moment})
+        await run.execute_there(
+            zfs_commands.set_properties(run.job.tops["rpool"], {BEGUN: run.moment})
         )
         left_out, mounted = [], {mount.source for mount in run.machine.mounts}
         for source in (pair.source for pair in pairs):

@@ -1,17 +1,22 @@
 from collections.abc import Iterable, Iterator
 
+from steps.backup.description import as_properties
 from steps.backup.records import update_replica
 from steps.backup.run import BackingUp
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
-from zinstall.model.backup import COMPLETE, Pair
+from zinstall.model.backup import BOOTS, COMPLETE, Description, Pair
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
+from zinstall.model.finding import warning
 from zinstall.model.job import BackupJob
 from zinstall.model.plan import Plan
+from zinstall.model.recovery import pool_of
 from zinstall.planner.health.faults import pool_faults
 from zinstall.probe.health import probe_status
 from zinstall.system import zfs
+
+_SAME_PASSPHRASE = {"has_earlier_passphrase": False}
 
 
 class Verify(DiskNode[BackingUp]):
@@ -20,29 +25,43 @@ class Verify(DiskNode[BackingUp]):
     needs = ("replicate",)
 
     def commands(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
-        top = job.layout.root_pool.name
-        yield zfs_commands.set_boot_dataset(top, f"{top}/ROOT_DATASET")
+        top = job.tops["rpool"]
+        if not job.far:
+            yield zfs_commands.set_boot_dataset(top, f"{top}/ROOT_DATASET")
         yield zfs_commands.set_properties(top, {COMPLETE: "TIME"})
 
     async def perform(self, run: BackingUp) -> None:
-        layout = run.layout
         if faults := [fault async for pair in run.pairs() for fault in _faults(run, pair)]:
             raise Failure("\n".join(["The backup is not whole.", *faults]))
-        top, original = layout.root_pool.name, run.original.pools["rpool"]
+        job, original = run.job, run.original.pools["rpool"]
         boots = await zfs.pool_property(run.host, original, "bootfs")
-        if boots.startswith(f"{original}/"):
-            await run.execute(
-                zfs_commands.set_boot_dataset(top, top + boots.removeprefix(original))
+        if not boots.startswith(f"{original}/"):
+            boots = run.system.environment.root
+        top, path, marks = job.tops["rpool"], boots.partition("/")[2], dict[str, str]()
+        if job.far:
+            system = Description(
+                layout=run.system, origin=job.origin, packages=run.machine.packages
             )
-        await run.execute(
-            zfs_commands.set_properties(top, {COMPLETE: run.moment}),
-            *(zfs_commands.sync(pool.name) for pool in layout.pools),
-        )
-        for pool in layout.pools:
-            if errors := pool_faults(await probe_status(run.host, pool.name)):
-                lines = ["The backup disk has errors.", *(error.message for error in errors)]
-                raise Failure("\n".join(lines))
-        update_replica(run.state, top, last_backup=run.moment, holds=run.original.taken_along)
+            marks = {BOOTS: path} | as_properties(system)
+        else:
+            await run.execute(zfs_commands.set_boot_dataset(top, f"{top}/{path}"))
+        await run.execute_there(zfs_commands.set_properties(top, {COMPLETE: run.moment, **marks}))
+        await _judge_pools(run)
+        news = {"last_backup": run.moment, "holds": run.original.taken_along, "trouble": ""}
+        # Raw streams bring the present passphrase along. A disk has one of its own too.
+        update_replica(run.state, job.name, **news, **_SAME_PASSPHRASE if job.far else {})
+
+
+async def _judge_pools(run: BackingUp) -> None:
+    for pool in dict.fromkeys(map(pool_of, run.job.tops.values())):
+        await run.execute_there(zfs_commands.sync(pool))
+        faults = [fault.message for fault in pool_faults(await probe_status(run.there, pool))]
+        if far := run.job.far:
+            # Its pool holds other things too, and has its own redundancy and its own keeper.
+            found = warning("far-pool", f"On {far.host}: {' '.join(faults)}", "Tell its owner.")
+            await run.remember([found] * bool(faults), replacing=(found.code,))
+        elif faults:
+            raise Failure("\n".join(["The backup disk has errors.", *faults]))
 
 
 def _faults(run: BackingUp, pair: Pair) -> Iterator[str]:

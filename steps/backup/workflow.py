@@ -44,6 +44,8 @@ class Backup(DiskWorkflow):
     ) -> Journal:
         from steps.common.watch import require_live_pools
 
+        if not new.job.disks and known.system:
+            return new.but(pool_guids=known.system.pool_guids)
         journal = new if new.job.erases else _onto_known_disk(state, new)
         require_live_pools(state.host, journal)
         return journal
@@ -52,6 +54,8 @@ class Backup(DiskWorkflow):
         from steps.backup import abort
         from steps.common.wipe import wipe
 
+        if asked.wipe and not journal.job.disks:
+            raise Refused("A backup over SSH has no disk to wipe.")
         if asked.wipe:
             abort.refuse_wiping_backups(state, journal)
         await abort.abort(state, journal, asked.say)
@@ -64,7 +68,7 @@ class Backup(DiskWorkflow):
 
 def _onto_known_disk(state: State, journal: Journal) -> Journal:
     """With these nodes done, nothing can partition the disk again."""
-    known = [r for r in known_replicas(state) if r.layout.disks == journal.layout.disks]
+    known = [r for r in known_replicas(state) if r.job.disks == journal.job.disks]
     if not known:
         raise Refused("This backup disk has been forgotten since the plan was made.")
     for name in ("partition", "pools"):

@@ -1,10 +1,11 @@
-"""The hooks that keep a system booting through its upgrades."""
+"""The hooks that keep a system booting through its upgrades, and that tell of trouble."""
 
 from collections.abc import Mapping
 
 import assets
 from steps.boot.environment_files import environment_files
 from zinstall.model.layout import Layout
+from zinstall.model.paths import ALARM_NOTICE
 from zinstall.planner import commands
 from zinstall.planner.boot import guards
 from zinstall.planner.boot.guards import KERNEL_GUARD, LOADER_UPDATER
@@ -23,8 +24,9 @@ _KERNEL_HOOKS = {
 _UNITS, _UNIT = "/etc/systemd/system", "zinstall-kernels.service"
 _AT_LOGIN = (
     "#!/bin/sh\n# Written by zinstall. A look at a suspended pool would never return.\n"
-    f"grep -qs SUSPENDED /proc/spl/kstat/zfs/*/state || timeout 30 {KERNEL_GUARD} report || true\n"
+    "grep -qs SUSPENDED /proc/spl/kstat/zfs/*/state || timeout 30 {} || true\n"
 )
+_HEALTH_UNITS = ("zinstall-health.service", "zinstall-health.timer")
 
 
 def guard_files(layout: Layout) -> dict[str, str]:
@@ -57,11 +59,16 @@ def guard_files(layout: Layout) -> dict[str, str]:
             path: f"#!/bin/sh\n# Written by zinstall.\n{KERNEL_GUARD} {action} || true\n"
             for path, action in _KERNEL_HOOKS.items()
         },
-        "/etc/update-motd.d/95-zinstall": _AT_LOGIN,
+        "/etc/update-motd.d/95-zinstall": _AT_LOGIN.format(f"{KERNEL_GUARD} report"),
         f"{_UNITS}/{_UNIT}": assets.render(_UNIT, guard=KERNEL_GUARD),
         f"{_UNITS}/multi-user.target.d/zinstall.conf": f"[Unit]\nWants={_UNIT}\n",
         "/etc/apt/apt.conf.d/90zinstall": (
             f'// Written by zinstall.\nDPkg::Post-Invoke {{ "{KERNEL_GUARD} refresh || true"; }};\n'
+        ),
+        **{f"{_UNITS}/{unit}": assets.render(unit) for unit in _HEALTH_UNITS},
+        f"{_UNITS}/timers.target.d/zinstall.conf": f"[Unit]\nWants={_HEALTH_UNITS[-1]}\n",
+        "/etc/update-motd.d/97-zinstall-alarms": _AT_LOGIN.format(
+            f"cat {ALARM_NOTICE} 2>/dev/null"
         ),
         guards.LOADER_HOOK: f"post-invoke={LOADER_UPDATER} || true\n",
         **(environment_files(layout) if layout.has_environments else {}),

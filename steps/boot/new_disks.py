@@ -1,4 +1,4 @@
-"""Making the disks that a conversion or an attachment sets up start the system."""
+"""Making the disks that a run sets up start the system."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -37,7 +37,7 @@ async def chain_of(run: DiskRun, attached: tuple[Disk, ...] | None = None) -> Bo
     )
 
 
-async def make_bootable(run: DiskRun) -> BootChain:
+async def make_bootable(run: DiskRun, boots_here: bool = True) -> BootChain:
     """Call inside the chroot's mounts."""
     system, layout = run.new_system, run.layout
     loaders.write_grub_defaults(system.tree, layout, run.origin)
@@ -55,7 +55,7 @@ async def make_bootable(run: DiskRun) -> BootChain:
             image = run.host.path(run.target.efi_folders[plan] + layout.bios_image)
             await loaders.install_bios_image(system, disk, image)
     await loaders.stamp_loaders(system, run.target.efi_folders.values())
-    if layout.firmware == "uefi":
+    if layout.firmware == "uefi" and boots_here:
         await _add_firmware_entries(run, chain)
     return chain
 
@@ -76,7 +76,9 @@ async def _add_firmware_entries(run: DiskRun, chain: BootChain) -> None:
     await run.remember([missing] * (len(numbers) < len(run.job.disks)), replacing=("no-entry",))
 
 
-def bootable_commands(job: Job, plan: Plan, root: str | None) -> Iterator[Command]:
+def bootable_commands(
+    job: Job, plan: Plan, root: str | None, boots_here: bool = True
+) -> Iterator[Command]:
     """What `make_bootable` runs."""
     layout, folder = job.layout, loaders.EFI_IN_CHROOT if root else "ITS_EFI_PARTITION"
     yield command("debconf-set-selections", root=root)
@@ -89,7 +91,7 @@ def bootable_commands(job: Job, plan: Plan, root: str | None) -> Iterator[Comman
     for target, disk in planned if "bios" in layout.loaders else ():
         yield commands.install_bios_grub(disk.path, root, target.owns_boot_code)
     for target, disk in planned:
-        if layout.firmware == "uefi":
+        if layout.firmware == "uefi" and boots_here:
             number, label = target.partition("efi").number, layout.entry_label(target)
             loader = f"/EFI/{layout.efi_name}/LOADER.efi"
             yield commands.create_firmware_entry(disk.path, number, label, loader, root)

@@ -1,6 +1,7 @@
 """The new system gets zinstall itself, however this one was installed."""
 
 import io
+import re
 import sys
 import zipapp
 import zipfile
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import zinstall
 from steps.common.packing import own_library
+from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
 
 INSTALLED_AS = "/usr/local/sbin/zinstall"
@@ -24,6 +26,21 @@ def own_build() -> str:
 def place_to_copy() -> str | None:
     """Where this zinstall is, unless it can put itself into any system."""
     return None if (own_library() / "build-id").exists() else _script()
+
+
+def has_copy(tree: Tree) -> bool:
+    return tree.exists(INSTALLED_AS) and not tree.entry(INSTALLED_AS).is_symlink()
+
+
+async def newer_release(system: Installation) -> str:
+    """What the system's own zinstall calls itself, if it is newer than this one."""
+    if not system.tree.exists(INSTALLED_AS):
+        return ""
+    installed = (await system.host.attempt(INSTALLED_AS, "--version", root=system.root)).out
+    theirs, ours = (
+        tuple(map(int, re.findall(r"\d+", t))) for t in (installed, zinstall.__version__)
+    )
+    return installed.strip() if theirs > ours else ""
 
 
 def install_zinstall(tree: Tree, was_copied: bool) -> bool:

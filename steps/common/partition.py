@@ -22,7 +22,7 @@ class Partition(DiskNode[DiskRun]):
     needs = ()
 
     def applies(self, job: Job) -> bool:
-        return room_of(job) is None
+        return bool(job.disks) and room_of(job) is None
 
     def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
         for target, disk in zip(job.disks, plan.erased, strict=False):

@@ -28,6 +28,8 @@ def described_by(journal: Journal) -> SystemRecord:
         has_moved = journal.has_done("boot")
         layout = layout if has_moved else job.layout_before
         replaced = (job.reclaiming.disk if has_moved else job.home) if job.moves else None
+    elif isinstance(job, AttachJob) and journal.has_done("detach"):
+        layout = job.layout_after
     elif isinstance(job, GrowJob) and not journal.finished:
         layout = job.layout_before
     return SystemRecord(

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from steps.common import luks
 from zinstall.engine.node import PassphraseNeeded
@@ -139,14 +139,14 @@ class Target:
             if not result.ok:
                 raise PassphraseNeeded(f"That passphrase does not unlock {name}.")
 
-    async def mount(self) -> None:
+    async def mount(self, only: Container[str] | None = None) -> None:
         present = {
             mount.source
             for mount in list_mounts(self._host)
             if is_within(mount.target, TARGET_ROOT)
         }
         for dataset in self._layout.mounted_datasets.values():
-            if dataset not in present:
+            if dataset not in present and (only is None or dataset in only):
                 await self._host.runner.run(zfs_commands.mount(dataset))
         self.is_mounted = True
 

@@ -15,7 +15,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import RUNTIME_FOLDER, STATE_FOLDER
 from zinstall.planner.packages import Storage, missing_packages
 from zinstall.planner.storage.disks import system_disks
-from zinstall.planner.storage.identity import can_run_here, partitioned_disk
+from zinstall.planner.storage.identity import can_run_here, partitioned_disk, runs_on
 from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.mounts import mounted
@@ -74,14 +74,24 @@ async def find_on_disks(host: Host, machine: Machine, damage: list[str]) -> Jour
                 "mend it. To do without it, detach its disk, or erase the partition and the boot "
                 f"loader on it with `wipefs --all {partition.path}`."
             )
-        if journal and journal.workflow == "convert" and can_run_here(machine, journal.job):
+        if journal and _is_for(machine, journal):
             copies.append((journal, disk))
     # A cut between the writes to two disks leaves one copy behind the other.
     latest = {
         j.run_id: (j, d) for j, d in sorted(copies, key=lambda c: (c[0].aborted, c[0].revision))
     }
-    found = [_checked(j, machine, disk) for j, disk in latest.values() if not j.aborted]
+    found = [
+        _checked(j, machine, disk)
+        for j, disk in latest.values()
+        if not j.aborted and not (j.workflow == "restore" and j.finished)
+    ]
     return max(found, key=lambda journal: (not journal.finished, journal.started), default=None)
+
+
+def _is_for(machine: Machine, journal: Journal) -> bool:
+    if journal.workflow == "restore":
+        return not runs_on(machine, journal.layout)
+    return journal.workflow == "convert" and can_run_here(machine, journal.job)
 
 
 def _read_copy(efi: Path, device: str, damage: list[str]) -> Journal | None:

@@ -1,28 +1,23 @@
 """The earlier versions of a file or folder, in the snapshots of its dataset."""
 
-import contextlib
 import hashlib
 import os
 import stat
-import tempfile
-from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from steps.common.copying_out import copy_out, taken
 from steps.environments.store import viewed
-from zinstall.model.command import command
 from zinstall.model.environments import Version
-from zinstall.model.errors import BadInput, Refused
+from zinstall.model.errors import BadInput
 from zinstall.model.paths import nearest, relative
 from zinstall.model.sizes import MIB
 from zinstall.model.text import shortened
 from zinstall.system import zfs
-from zinstall.system.confined import Root
 from zinstall.system.host import Host
 from zinstall.system.listing import facts_of, list_tree
 from zinstall.system.mounts import list_mounts
-from zinstall.system.runner import CommandFailed
 from zinstall.system.threads import Stop, in_thread
 from zinstall.system.tree import Tree
 
@@ -124,7 +119,7 @@ async def restore(host: Host, given: str, snapshot: str, to: str | None = None) 
     destination = usual if to is None else _resolved(host, to)
     target = host.path(destination)
     if os.path.lexists(target):
-        raise _taken(destination)
+        raise taken(destination)
     if not target.parent.is_dir():
         raise BadInput(
             f"There is no folder {os.path.dirname(destination)}. Restore that one, or name "
@@ -133,36 +128,5 @@ async def restore(host: Host, given: str, snapshot: str, to: str | None = None) 
     async with viewed(host, history.sources[snapshot][0]) as folder:
         if (source := _in(host, folder, history)) is None:
             raise BadInput(f"{snapshot} does not hold {history.path}.")
-        # It gets its name only once it is whole.
-        async with _staging(host, target.parent) as (parent, staged):
-            await host.runner.run(command("cp", "--archive", "-T", source, staged))
-            moving = command("mv", "--no-clobber", "-T", staged, final := parent / target.name)
-            result = await host.runner.run(moving, ok=None)
-            if os.path.lexists(staged):
-                raise (
-                    _taken(destination) if os.path.lexists(final) else CommandFailed(moving, result)
-                )
+        await copy_out(host, source, target)
     return destination
-
-
-def _taken(path: str) -> Refused:
-    return Refused(f"{path} exists, and nothing is overwritten. Name a new path with --to.")
-
-
-@contextlib.asynccontextmanager
-async def _staging(host: Host, folder: Path) -> AsyncIterator[tuple[Path, Path]]:
-    """The folder and a private path in it, by descriptors, since its owner can swap any name."""
-    descriptors = Path(f"/proc/{os.getpid()}/fd")
-    with Root(os.fsencode(folder)).open(b"") as parent:
-        name = os.path.basename(tempfile.mkdtemp(".part", ".zinstall-", descriptors / str(parent)))
-        own = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-        staged = descriptors / str(own) / name
-        try:
-            if (made := os.fstat(own)).st_uid != os.geteuid() or made.st_mode & 0o077:
-                raise Refused(f"{folder} cannot hold a private folder. Name another with --to.")
-            yield descriptors / str(parent), staged
-        finally:
-            await host.runner.run(command("rm", "-rf", "--one-file-system", staged), ok=None)
-            os.close(own)
-            with contextlib.suppress(OSError):
-                os.rmdir(name, dir_fd=parent)

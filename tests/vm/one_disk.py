@@ -70,6 +70,8 @@ class OneDisk:
             "pool": {"compression": "lz4", "encryption": self.encryption, "console_access": True},
             "upkeep": {"boot_environments": self.encryption == "native"},
         }
+        if self.bench.flavour.passphrase and self.encryption == "none":
+            answers["swap"] = {"kind": "none"}  # the lab lacks the package for zram
         answers["target"] = {k: v for k, v in answers["target"].items() if v is not None}
         (self.guest.share / "answers.toml").write_text(tomli_w.dumps(answers))
         options = f"--change {DISK} --install-missing {self.unlock} {self.unlock_old}"

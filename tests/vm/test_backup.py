@@ -28,12 +28,12 @@ CHANGES = """
 """
 
 
-def convert(bench, guest, *disks, **tables):
+def convert(bench, guest, *disks, beside=(), **tables):
     secret = f"--passphrase-file {checks.write_secret(guest, 'secret', PASSPHRASE)}"
     line = checks.write_answers(guest, *(disk.by_id for disk in disks), **tables)
     guest.run(f"{line} --install-missing {secret}")
     guest.power_off()
-    return boot(bench, *disks), secret
+    return boot(bench, *disks, *beside), secret
 
 
 def boot(bench, *disks, **options):
@@ -162,9 +162,7 @@ def test_backup_of_an_encrypted_mirror(make_bench):
     assert_only_own_pools(guest)
     guest = back_up_through_a_power_cut(bench, guest, (*mirror, vault), backup)
     change_the_replica(guest, backup, secret)
-    assert (
-        len(guest.output("zfs list -Ht snapshot -o name rpool/home | grep @backup-").split()) == 1
-    )
+    assert len(guest.output("zfs list -Hrt all -o name rpool/home | grep .backup-").split()) == 1
     expected = manifest(guest)
     corrupt_a_mirror_member(guest, mirror[1])
     guest.power_off()
@@ -222,4 +220,4 @@ def test_backup_of_debian_12_in_luks(make_bench):
     assert_only_own_pools(guest)
     assert "made to boot" in guest.run(backup, expect=3).output
     guest.run("zinstall backup --forget rpool-backup")
-    assert "@backup-" not in guest.output("zfs list -t snapshot")
+    assert "backup-" not in guest.output("zfs list -t snapshot,bookmark")

@@ -11,7 +11,7 @@ from tests.lab import mok
 from tests.lab.flavours import KEPT_OLD, KEPT_SECURE, KEPT_UEFI
 from tests.lab.guest import SHARE
 from tests.vm import checks, packages
-from tests.vm.test_released import released_zipapp
+from tests.vm.released import released_zipapp
 from tests.vm.undoing import APT, DIARY, NO_INIT, NO_MOUNT, SETTLED, SHOW_THE_MENU, TIDIED, Owner
 
 pytestmark = pytest.mark.vm

@@ -10,7 +10,7 @@ import pytest
 from tests.lab.flavours import SMALL_UEFI
 from tests.lab.guest import SHARE
 from tests.vm import checks, switching
-from tests.vm.test_released import released_zipapp
+from tests.vm.released import released_zipapp
 
 pytestmark = pytest.mark.vm
 FILES = int(os.environ.get("ZINSTALL_LAB_FILES", "20000"))

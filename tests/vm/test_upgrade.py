@@ -8,8 +8,8 @@ from tests.lab import archive, repository
 from tests.lab.flavours import STOCK_OLD
 from tests.lab.guest import SHARE
 from tests.vm import checks
+from tests.vm.released import released_zipapp
 from tests.vm.test_behind import APT, kernel_in
-from tests.vm.test_released import released_zipapp
 
 pytestmark = pytest.mark.vm
 INSTALLED = "/usr/local/sbin/zinstall"

@@ -19,7 +19,7 @@ from zinstall.model.text import printable
 COMMANDS = (
     "disks systems inspect probe plan convert status log resume sync switch start-services abort "
     "attach reclaim grow rehearse trial commit health guard snapshot snapshots rollback versions "
-    "backup bench recover rescue-image get-zfs copy verify worker arrive"
+    "passphrase backup restore fetch bench recover rescue-image get-zfs copy verify worker arrive"
 ).split()
 
 

@@ -16,11 +16,17 @@ from zinstall.planner.storage.erasing import consents_of, guarded
 
 @click.command()
 @click.argument("disk")
+@click.option(
+    "--replace",
+    metavar="MEMBER",
+    help="Take the place of this disk, which stays in the pools until DISK holds everything.",
+)
 @erase_consent.erasing_options
 @passphrase_option
 @json_option
 def attach(
     disk: str,
+    replace: str | None,
     erase: str | None,
     erase_other_systems: bool,
     erase_uncopied: bool,
@@ -31,7 +37,7 @@ def attach(
     passphrase_file: str | None,
     as_json: bool,
 ) -> None:
-    """On a converted system: erase DISK, and mirror onto it or replace a dead member with it."""
+    """On a converted system: erase DISK, and mirror onto it or replace a member with it."""
     erase_consent.require_same_disk(erase, disk, "to attach")
     if not erase and not dry_run:
         erase_consent.require_terminal(disk, as_json)
@@ -41,7 +47,7 @@ def attach(
     system, known = erase_consent.known_system(control, name, source_passphrase_files)
     asyncio.run(control.refuse_second_run())
     machine = asyncio.run(control.probe())
-    plan = plan_attach(machine, system, name, run_id, install_missing)
+    plan = plan_attach(machine, system, name, run_id, install_missing, replace)
     plan = guarded(plan, known, consents_of(allow_failing, erase_uncopied, erase_other_systems))
     job = erase_consent.show_plan(plan, dry_run, as_json)
     if dry_run:

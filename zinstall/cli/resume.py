@@ -4,6 +4,7 @@ import sys
 import click
 
 from steps.convert.nodes import NODES
+from zinstall.cli.console.destinations import connect
 from zinstall.cli.console.following import follow_to_the_end, say_finished
 from zinstall.cli.console.machine_option import chosen_machine
 from zinstall.cli.console.output import json_option, say_json
@@ -14,13 +15,13 @@ from zinstall.cli.console.passphrases import (
     passphrase_option,
     source_passphrase_option,
 )
-from zinstall.control.backups import control_in_charge
+from zinstall.control.backups import BackupControl, control_in_charge
 from zinstall.control.runs import RunControl
 from zinstall.engine.launch import BUSY
 from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Request
-from zinstall.model.job import room_of
+from zinstall.model.job import far_side_of, room_of
 from zinstall.model.journal import RunStatus
 from zinstall.model.names import check_path
 
@@ -110,7 +111,16 @@ def restart(
     room = room_of(status.journal.job)
     if room and room.shrink and not status.journal.has_done("shrink"):
         ask_for_shrink(control, room.shrink)
-    if status.journal.job.needs_passphrase and not status.journal.aborted:
+    job = status.journal.job
+    is_sending = not status.journal.aborted and not status.journal.has_done("datasets")
+    if (far := far_side_of(job)) and is_sending:
+        connect(control.host, far)
+    is_kept = (
+        job.workflow == "backup"
+        and status.journal.has_root_pool
+        and asyncio.run(BackupControl(control.host).has_kept_passphrase())
+    )
+    if job.needs_passphrase and not status.journal.aborted and (passphrase_file or not is_kept):
         request = request.but(
             passphrase=obtain_passphrase(passphrase_file, status.journal.passphrase_is_new)
         )

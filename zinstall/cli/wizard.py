@@ -17,6 +17,7 @@ from zinstall.control.health import check_health
 from zinstall.control.on_stick import OnStickControl, is_stick
 from zinstall.control.recovery import RecoveryControl
 from zinstall.control.rescue_system import RescueSystemControl
+from zinstall.control.restoring import RestoreControl
 from zinstall.control.runs import RunControl
 from zinstall.control.stick import StickControl
 from zinstall.engine.machine import crash_report
@@ -82,6 +83,7 @@ def load_wizard(
         sticks=None if looks_only else StickControl(control),
         rescue_system=None if looks_only else RescueSystemControl(),
         on_stick=None if looks_only or not is_stick(host) else OnStickControl(host),
+        restores=None if looks_only else RestoreControl(host),
     )
     return partial(_open, app, recovery_control)
 

@@ -1,12 +1,21 @@
-"""What a front end can do with backup disks, beside running a backup."""
+"""What a front end can do with destinations, beside running a backup."""
 
 import contextlib
 
 from steps.backup.records import known_replicas
+from steps.backup.vault import Vault
 from zinstall.control.runs import RunControl, require_root
 from zinstall.engine import launch
 from zinstall.model.backup import Replica
 from zinstall.model.errors import Damaged, Unreadable
+from zinstall.model.far import FarSide
+from zinstall.model.job import BackupJob
+from zinstall.model.machine import Machine
+from zinstall.model.plan import Plan
+from zinstall.planner.backup.far_plan import plan_far_backup
+from zinstall.planner.backup.plan import Wishes
+from zinstall.probe.far import probe_far
+from zinstall.system import ssh
 from zinstall.system.host import Host
 
 
@@ -17,6 +26,18 @@ class BackupControl(RunControl):
     def replicas(self) -> tuple[Replica, ...]:
         return known_replicas(self.state)
 
+    async def plan_far(
+        self, machine: Machine, far: FarSide, run_id: str, install: bool, wishes: Wishes
+    ) -> Plan:
+        """Call once it is connected."""
+        facts = await probe_far(ssh.reached(self.host, far), far)
+        system, replicas = await self.existing_system(), self.replicas()
+        return plan_far_backup(machine, system, replicas, far, facts, run_id, install, wishes)
+
+    async def has_kept_passphrase(self) -> bool:
+        system = await self.existing_system()
+        return await Vault(self.host, system.layout.root_pool.name).exists()
+
     async def forget(self, name: str) -> None:
         from steps.backup import abort
 
@@ -24,7 +45,8 @@ class BackupControl(RunControl):
         with launch.sole_control(self.state):
             with contextlib.suppress(Damaged):
                 status = await self.status()
-                if status and status.resumable and status.journal.layout.root_pool.name == name:
+                job = status.journal.job if status and status.resumable else None
+                if status and isinstance(job, BackupJob) and job.name == name:
                     await abort.abort(self.state, status.journal, lambda _: None)
             await abort.forget(self.state, name)
 

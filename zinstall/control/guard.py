@@ -1,12 +1,11 @@
 """Bringing a converted system's guards, and its own copy of zinstall, up to this release."""
 
-import re
 from collections.abc import Collection
 
 import zinstall
 from steps.boot.renewal import renew
 from steps.boot.running import running_layout
-from steps.common.install_self import INSTALLED_AS, install_zinstall
+from steps.common.install_self import INSTALLED_AS, has_copy, install_zinstall, newer_release
 from steps.common.system_record import keep_record
 from zinstall.control.runs import RunControl
 from zinstall.engine import launch
@@ -20,6 +19,7 @@ from zinstall.planner.storage.identity import runs_on
 from zinstall.planner.text.wording import RUN_WORDS
 from zinstall.probe.machine import probe_machine
 from zinstall.system.host import Host
+from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
 
 
@@ -41,7 +41,7 @@ async def renewable_system(control: RunControl) -> tuple[SystemRecord, Machine]:
     if last and last.journal.workflow != "convert" and last.resumable:
         noun = RUN_WORDS[last.journal.workflow].noun
         raise Refused(f"The {noun} is unfinished. Run `zinstall resume` or `zinstall abort` first.")
-    await _refuse_downgrade(control.host)
+    await refuse_downgrade(control.host)
     return system, machine
 
 
@@ -57,19 +57,12 @@ def require_boot_mounts(layout: Layout, on_zfs: Collection[str]) -> None:
 
 def renew_own_copy(host: Host, say: Say) -> None:
     tree = Tree(host.root)
-    is_copy = tree.exists(INSTALLED_AS) and not tree.entry(INSTALLED_AS).is_symlink()
-    if install_zinstall(tree, was_copied=not is_copy):
+    if install_zinstall(tree, was_copied=not has_copy(tree)):
         say(f"This system has zinstall {zinstall.__version__}.")
     else:
         say(f"{INSTALLED_AS} stays as it is. Only the zipapp and the .deb can replace it.")
 
 
-def _release(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)))
-
-
-async def _refuse_downgrade(host: Host) -> None:
-    if host.path(INSTALLED_AS).exists():
-        installed = (await host.attempt(INSTALLED_AS, "--version")).out.strip()
-        if _release(installed) > _release(zinstall.__version__):
-            raise Refused(f"This system has a newer {installed}. Run `{INSTALLED_AS} guard`.")
+async def refuse_downgrade(host: Host, verb: str = "guard") -> None:
+    if installed := await newer_release(Installation(host)):
+        raise Refused(f"This system has a newer {installed}. Run `{INSTALLED_AS} {verb}`.")

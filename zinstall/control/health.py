@@ -5,7 +5,7 @@ import contextlib
 import os
 from dataclasses import replace
 
-from steps.backup.records import BackupState, known_replicas
+from steps.backup.records import REPLICAS, read_list
 from steps.common.system_record import known
 from zinstall.engine.state import State
 from zinstall.model.errors import Refused, Unreadable, UserError, explain_os_error
@@ -31,12 +31,13 @@ async def check_health(host: Host) -> HealthReport:
 
 def _with_backups(host: Host, report: HealthReport) -> HealthReport:
     try:
-        replicas = known_replicas(BackupState(host))
+        listed = read_list(host.path(REPLICAS))
     except Unreadable as error:
         return report.but(backups_trouble=str(error))
     except Refused:  # only root may read it
         return report
-    return report.but(backups=tuple(summaries(probe_storage_names(host), replicas)))
+    backups = tuple(summaries(probe_storage_names(host), listed.disks))
+    return report.but(backups=backups, schedule=listed.schedule)
 
 
 async def _with_boot(host: Host, report: HealthReport) -> HealthReport:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from zinstall.model import flaws
+from zinstall.model.alarms import Told
 from zinstall.model.answers import Answers
-from zinstall.model.backup import Replicas
+from zinstall.model.backup import Description, Replicas
 from zinstall.model.base import Frozen
 from zinstall.model.errors import Failure
 from zinstall.model.event import Event
@@ -60,6 +61,8 @@ FORMATS: dict[type[Frozen], Format] = {
     Measurements: Format(
         "list of benchmarks", flaws.measurements_flaws, "Move it aside, and measure again."
     ),
+    Description: Format("description of the system", flaws.description_flaws),
+    Told: Format("list of alarms", lambda _: iter(())),
     SetUp: Format("record of the boot set-up", lambda _: iter(())),
     Machine: Format("machine file", flaws.machine_flaws),
     Event: Format("log", flaws.event_flaws),

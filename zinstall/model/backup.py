@@ -1,12 +1,16 @@
-"""Backup disks, and the datasets on both sides of a backup."""
+"""The destinations of backups, and the datasets on both sides of a backup."""
 
 from collections.abc import Iterable, Mapping
+from operator import not_
 from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from zinstall.model.base import Frozen
 from zinstall.model.job import AS_TABLE, UNDER_LAYOUT, BackupJob, Original
 from zinstall.model.layout import Layout
 from zinstall.model.names import PoolGuid, PoolName
+from zinstall.model.origin import Origin
 
 OWN = "org.zinstall:"
 KEPT = f"{OWN}kept:"
@@ -14,12 +18,15 @@ KEPT = f"{OWN}kept:"
 KEPT_CANMOUNT, KEPT_KEY = f"{KEPT}canmount", f"{KEPT}key"
 # On the replica's top dataset: when the last backup began, and when the last whole one did.
 BEGUN, COMPLETE = f"{OWN}begun", f"{OWN}complete"
+# On another machine, in place of what a disk has in its partitions, its pool and its files.
+TAG, BOOTS, DESCRIPTION = f"{OWN}tag", f"{OWN}boots", f"{OWN}description:"
 COPYING = f"{OWN}copying"
 """On the copy of a filesystem, while what is written since its last snapshot is a backup's."""
 CHANGED = "replica-changed"
 """The key of the question whether a replica may be rolled back."""
 NO_ROOM = "backup-room"
 """The key of the question what a backup may do about a disk that is too full for it."""
+Schedule = Literal["hourly", "daily", "weekly", "off"]
 
 
 class BackupSummary(Frozen):
@@ -29,6 +36,19 @@ class BackupSummary(Frozen):
     included: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
     lacking: tuple[str, ...] = ()
+    over_ssh: bool = False
+    trouble: str = ""
+    has_earlier_passphrase: bool = False
+
+
+class Description(Frozen):
+    """What a restore has to know of the system before it has any of its files."""
+
+    version: Literal[1] = 1
+    layout: Layout
+    origin: Origin
+    packages: dict[str, str]
+    """The versions of those that its boot depends on."""
 
 
 class Replica(Frozen):
@@ -37,6 +57,9 @@ class Replica(Frozen):
     last_backup: int | None = None
     holds: tuple[str, ...] = ()
     """The data pools and other filesystems that are in the last whole backup."""
+    trouble: Annotated[str, Field(exclude_if=not_)] = ""
+    """Why the last backup that ran by itself failed, unless one has worked since."""
+    has_earlier_passphrase: Annotated[bool, Field(exclude_if=not_)] = False
 
     @property
     def layout(self) -> Layout:
@@ -44,7 +67,7 @@ class Replica(Frozen):
 
     @property
     def name(self) -> str:
-        return self.layout.root_pool.name
+        return self.job.name
 
     @property
     def original(self) -> Original:
@@ -60,7 +83,10 @@ class Replica(Frozen):
         wanted = {*other_data, *original.included, *original.lacking}
         return BackupSummary(
             pool=self.name,
-            disk=self.job.disks_text,
+            disk=self.job.far.host if self.job.far else self.job.disks_text,
+            over_ssh=bool(self.job.far),
+            trouble=self.trouble,
+            has_earlier_passphrase=self.has_earlier_passphrase,
             last_backup=self.last_backup,
             included=original.included,
             excluded=original.excluded,
@@ -71,6 +97,8 @@ class Replica(Frozen):
 class Replicas(Frozen):
     version: Literal[1] = 1
     disks: tuple[Replica, ...] = ()
+    """Those on other machines too."""
+    schedule: Annotated[Schedule, Field(exclude_if=lambda value: value == "off")] = "off"
 
 
 class Snapshot(Frozen):
@@ -81,6 +109,13 @@ class Snapshot(Frozen):
     """The bytes that it has over the one before it."""
     referenced: int = 0
     is_held: bool = False
+
+
+class Bookmark(Frozen):
+    name: str
+    guid: str
+    position: int
+    """How many of the dataset's snapshots are older."""
 
 
 class StoredDataset(Frozen):
@@ -105,6 +140,10 @@ class StoredDataset(Frozen):
     """Those that are set on it, and not inherited."""
     snapshots: tuple[Snapshot, ...] = ()
     """Oldest first."""
+    bookmarks: tuple[Bookmark, ...] = ()
+
+    def snapshot(self, name: str) -> Snapshot | None:
+        return next((each for each in self.snapshots if each.name == name), None)
 
 
 StoredPool = dict[str, StoredDataset]
@@ -112,7 +151,7 @@ StoredPool = dict[str, StoredDataset]
 
 
 class Pair(NamedTuple):
-    """One of the backup disk's pools, and what is to be in it, as they are now."""
+    """One of the destination's pools, and what is to be in it, as they are now."""
 
     source: StoredPool
     replica: StoredPool

@@ -35,6 +35,14 @@ class Damaged(Unreadable):
     """Unlike a newer file, it may be passed over for a copy, or set aside."""
 
 
+class Absent(Refused):
+    """A backup's destination is not attached, or does not answer."""
+
+
+class LoginNeeded(Refused):
+    """ssh has something to ask, which only a person at a terminal can answer."""
+
+
 class SourceLocked(BadInput):
     """The system to be converted lies in LUKS, and no passphrase given so far opens it."""
 

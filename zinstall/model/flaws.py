@@ -7,11 +7,11 @@ release wrote may have a flaw, so a field that is added later is never required 
 from collections.abc import Iterator, Sequence
 
 from zinstall.model.answers import ASHIFTS
-from zinstall.model.backup import Replicas
+from zinstall.model.backup import Description, Replicas
 from zinstall.model.base import Frozen
 from zinstall.model.event import Event
-from zinstall.model.job import AttachJob, BackupJob, Job, ReclaimJob, room_of
-from zinstall.model.journal import FIRST_STEPS, Journal, NodeJournal, Private
+from zinstall.model.job import AttachJob, BackupJob, Job, ReclaimJob, RestoreJob, room_of
+from zinstall.model.journal import FIRST_STEPS, ONLY_FOR_DISKS, Journal, NodeJournal, Private
 from zinstall.model.layout import Layout, TargetDisk
 from zinstall.model.machine import Machine
 from zinstall.model.names import check_path
@@ -74,6 +74,12 @@ def _job_flaws(job: Job) -> Iterator[str]:
             yield f"it lacks the member of {pool.name} that the new disk joins"
         if isinstance(job, BackupJob) and pool.role not in job.replica_of.pools:
             yield f"it lacks the original of the pool {pool.name}"
+        if isinstance(job, RestoreJob):
+            source = job.restoring.source
+            if pool.role not in job.restoring.pools or not (
+                source.far or pool.role in source.partitions
+            ):
+                yield f"it does not say where {pool.name} comes from"
 
 
 def _system_flaws(layout: Layout, origin: Origin, replaced: Sequence[TargetDisk]) -> Iterator[str]:
@@ -105,6 +111,8 @@ def _system_flaws(layout: Layout, origin: Origin, replaced: Sequence[TargetDisk]
 
 def journal_flaws(journal: Journal) -> Iterator[str]:
     names, steps = tuple(record.name for record in journal.nodes), FIRST_STEPS[journal.workflow]
+    if isinstance(journal.job, BackupJob) and journal.job.far:
+        steps = tuple(step for step in steps if step not in ONLY_FOR_DISKS)
     if journal.workflow != journal.job.workflow:
         yield "its workflow does not fit its layout"
     elif absent := [step for step in steps if step not in names]:
@@ -126,6 +134,10 @@ def system_flaws(record: SystemRecord) -> Iterator[str]:
     yield from _lacking(record, "former_disks leftovers sources")
     yield from _system_flaws(record.layout, record.origin, record.former_disks)
     yield from _pool_flaws(record.layout, record.pool_guids)
+
+
+def description_flaws(description: Description) -> Iterator[str]:
+    return _system_flaws(description.layout, description.origin, ())
 
 
 def private_flaws(private: Private) -> Iterator[str]:

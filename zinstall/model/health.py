@@ -1,6 +1,6 @@
 """How the pools in use, and their disks, are doing."""
 
-from zinstall.model.backup import BackupSummary
+from zinstall.model.backup import BackupSummary, Schedule
 from zinstall.model.base import Frozen
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding
@@ -39,6 +39,7 @@ class HealthReport(Frozen):
     disks: tuple[Disk, ...] = ()
     backups: tuple[BackupSummary, ...] | None = None
     """None where they are not known: on a system that zinstall did not make, and without root."""
+    schedule: Schedule = "off"
     backups_trouble: str = ""
     """Why the list of backup disks, which is there, cannot be read."""
     boot_faults: tuple[Fault, ...] | None = None

@@ -8,12 +8,15 @@ from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 from zinstall.model.base import Frozen
+from zinstall.model.far import FarSide
 from zinstall.model.layout import Layout, PoolRole, SwapPlan, TargetDisk, disks_text
 from zinstall.model.names import Guid, PackageName, PoolGuid, PoolName
 from zinstall.model.origin import Origin
 from zinstall.model.room import Bytes, Reclaiming, Room
 
-Workflow = Literal["convert", "attach", "backup", "reclaim", "grow"]
+Workflow = Literal["convert", "attach", "backup", "restore", "reclaim", "grow"]
+MOST_PERIODS = 1000
+Count = Annotated[int, Field(ge=0, le=MOST_PERIODS)]
 Part = TypeVar("Part", bound=Frozen)
 
 
@@ -33,10 +36,20 @@ class Attachment(Frozen):
     """The member of each pool that it mirrors or replaces."""
     replaces: TargetDisk | None = None
     holds_old_system: bool = False
+    retires: Annotated[TargetDisk | None, Field(exclude_if=not_)] = None
+    """A disk that still works. It stays in the layout until the new one can stand in for it."""
+
+
+class History(Frozen):
+    """Of how many days, weeks and months a destination keeps the last backup."""
+
+    days: Count = 7
+    weeks: Count = 4
+    months: Count = 6
 
 
 class Original(Frozen):
-    """The system that a backup disk replicates."""
+    """The system that a destination replicates, and how."""
 
     pools: dict[PoolRole, PoolName]
     swap: SwapPlan | None = None
@@ -46,6 +59,15 @@ class Original(Frozen):
     excluded: tuple[str, ...] = ()
     lacking: tuple[str, ...] = ()
     """Those that are neither in the backup nor excluded, and so make it incomplete."""
+    history: Annotated[History, Field(exclude_if=lambda kept: kept == History())] = History()
+    rate: Annotated[int, Field(ge=0, exclude_if=not_)] = 0
+    """The most bytes to send in a second."""
+    far: Annotated[FarSide | None, Field(exclude_if=not_)] = None
+    """Set if the destination is no disk. The job's layout is then the system's own."""
+    tag: Annotated[str, Field(pattern=r"^([0-9a-f]{8})?$", exclude_if=not_)] = ""
+    may_be_clear: Annotated[bool, Field(exclude_if=not_)] = False
+    """What LUKS covers here may lie there without encryption."""
+    changes_passphrase: Annotated[bool, Field(exclude_if=not_)] = False
 
     @property
     def taken_along(self) -> tuple[str, ...]:
@@ -119,6 +141,19 @@ class AttachJob(Job):
         return self.layout.disks[-1:]
 
     @property
+    def layout_after(self) -> Layout:
+        """Without the disk that it retires."""
+        disks = tuple(disk for disk in self.layout.disks if disk != self.attachment.retires)
+        return self.layout.but(
+            disks=disks, topology=self.layout.topology if disks[1:] else "single"
+        )
+
+    def replaces_in(self, role: PoolRole) -> bool:
+        """A working member of a mirror gets the new one beside it, and leaves afterwards."""
+        has_parity = role == "rpool" and self.layout.topology.startswith("raidz")
+        return bool(self.attachment.replaces) or has_parity
+
+    @property
     def needs_passphrase(self) -> bool:
         """A running system has its native key loaded."""
         return self.layout.luks
@@ -130,18 +165,81 @@ class BackupJob(Job):
     replica_of: Original
 
     @property
+    def far(self) -> FarSide | None:
+        return self.replica_of.far
+
+    @property
+    def name(self) -> str:
+        return self.far.address if self.far else self.layout.root_pool.name
+
+    @property
+    def tag(self) -> str:
+        """Each destination has its own, in the names of its snapshots, so that they take turns."""
+        return self.replica_of.tag or self.layout.disks[0].partition("rpool").guid[:8]
+
+    @property
+    def tops(self) -> dict[PoolRole, str]:
+        """The datasets that stand for the system's pools at the destination."""
+        if self.far:
+            return far_tops(self.far)
+        return {pool.role: pool.name for pool in self.layout.pools}
+
+    @property
+    def disks(self) -> tuple[TargetDisk, ...]:
+        return () if self.far else self.layout.disks
+
+    @property
+    def disks_text(self) -> str:
+        return self.far.address if self.far else super().disks_text
+
+    @property
     def erases(self) -> bool:
-        return self.replica_of.is_first_backup
+        return self.replica_of.is_first_backup and not self.far
 
     @property
     def needs_passphrase(self) -> bool:
         """Datasets with native encryption are sent still encrypted."""
+        if self.far:
+            return False
         only_sends = not self.erases and not self.replica_of.filesystems
         return self.layout.luks if only_sends else self.layout.encrypted
 
     @property
     def lacking(self) -> tuple[str, ...]:
         return self.replica_of.lacking
+
+
+class BackupSource(Frozen):
+    """Where a backup lies: on another machine, or in these partitions of a disk."""
+
+    description: str
+    far: FarSide | None = None
+    partitions: dict[PoolRole, Guid] = {}
+
+
+class Restoring(Frozen):
+    source: BackupSource
+    snapshot: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.: -]+$")]
+    pools: dict[PoolRole, PoolName]
+    """As the system in the backup knows them."""
+    swap: SwapPlan | None = None
+    boots_here: bool = False
+
+
+class RestoreJob(Job):
+    workflow = "restore"
+
+    restoring: Restoring
+
+
+def far_tops(far: FarSide) -> dict[PoolRole, str]:
+    return {"rpool": f"{far.dataset}/rpool", "bpool": f"{far.dataset}/bpool"}
+
+
+def far_side_of(job: Job) -> FarSide | None:
+    if isinstance(job, RestoreJob):
+        return job.restoring.source.far
+    return job.far if isinstance(job, BackupJob) else None
 
 
 class ReclaimJob(Job):
@@ -213,6 +311,7 @@ class _Table(Origin, Layout):
     packages: Packages
     attachment: Attachment | None = None
     replica_of: Original | None = None
+    restoring: Restoring | None = None
     room: Room | None = None
     reclaiming: Reclaiming | None = None
     position: Annotated[int, Field(ge=0)] | None = None
@@ -221,6 +320,7 @@ class _Table(Origin, Layout):
 
 _MARKED_BY: dict[str, type[Job]] = {
     "replica_of": BackupJob,
+    "restoring": RestoreJob,
     "attachment": AttachJob,
     "reclaiming": ReclaimJob,
     "grown": GrowJob,

@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints
 
 from zinstall.model.base import Frozen
 from zinstall.model.finding import Finding
-from zinstall.model.job import AS_TABLE, UNDER_LAYOUT, Job, Workflow
+from zinstall.model.job import AS_TABLE, UNDER_LAYOUT, Job, Workflow, far_side_of
 from zinstall.model.layout import Layout
 from zinstall.model.leftovers import Leftover
 from zinstall.model.names import AbsolutePath, Guid, PoolGuid, PoolName, UnitName
@@ -29,9 +29,14 @@ FIRST_STEPS: dict[Workflow, tuple[str, ...]] = {
         *("prerequisites", "partition", "pools", "check", "snapshot", "replicate", "verify"),
         *("prune", "export"),
     ),
+    "restore": (
+        *("prerequisites", "partition", "pools", "receive", "datasets", "boot", "audit", "export"),
+    ),
     "reclaim": ("loader", "retire"),
     "grow": ("grow",),
 }
+ONLY_FOR_DISKS = ("partition", "pools", "export")
+"""The steps that a backup over SSH does without."""
 _CHECKS = ("prerequisites", "loader")
 # Questions that belong to no node, and that a request answers with a field of its own.
 PASSPHRASE, SOURCE_PASSPHRASE, BOOTED = "passphrase", "source-passphrase", "booted"
@@ -181,7 +186,9 @@ class Journal(NodeJournal):
     @property
     def passphrase_is_new(self) -> bool:
         """Until the pool exists, a passphrase is being chosen, and is asked for twice."""
-        return self.workflow == "convert" and not self.has_root_pool
+        # Only a backup over SSH has no LUKS of its own, whose passphrase would be taken over.
+        is_renewed = self.workflow == "restore" and self.layout.luks and bool(far_side_of(self.job))
+        return (self.workflow == "convert" or is_renewed) and not self.has_root_pool
 
     @property
     def has_root_pool(self) -> bool:

@@ -1,6 +1,6 @@
 """What a system on ZFS lies on: its disks, pools and datasets, and how it boots from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import not_
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -185,6 +185,15 @@ class Layout(Frozen):
         names: dict[str | None, str | None] = {"/": environment.root, "/boot": environment.boot}
         datasets = (d.but(name=names.get(d.mountpoint) or d.name) for d in self.datasets)
         return self.but(datasets=tuple(datasets))
+
+    def with_pool_names(self, names: Mapping[str, str]) -> Self:
+        """`names` has the new one for each."""
+        split = ((dataset, *dataset.name.partition("/")) for dataset in self.datasets)
+        return self.but(
+            root_pool=self.root_pool.but(name=names[self.root_pool.name]),
+            boot_pool=self.boot_pool.but(name=names[self.boot_pool.name]),
+            datasets=tuple(d.but(name=f"{names[pool]}/{path}") for d, pool, _, path in split),
+        )
 
     def with_disk(self, old: TargetDisk, new: TargetDisk) -> Self:
         return self.but(disks=tuple(new if disk == old else disk for disk in self.disks))

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 STATE_FOLDER = "/var/lib/zinstall"
 RECOVERY_FOLDER = f"{STATE_FOLDER}/recovery"
 BACKUP_FOLDER = f"{STATE_FOLDER}/backup"
+ALARM_NOTICE = f"{STATE_FOLDER}/alarm-notice"
 RUNTIME_FOLDER = "/run/zinstall"
 GRUB_FOLDER = "/boot/grub"
 # What a switch puts on the old system, and what would mislead the new one.

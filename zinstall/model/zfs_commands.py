@@ -80,6 +80,26 @@ def promote(clone: str) -> Command:
     return command("zfs", "promote", clone)
 
 
+def bookmark(snapshot: str) -> Command:
+    return command("zfs", "bookmark", snapshot, snapshot.replace("@", "#"))
+
+
+def send(snapshot: str, flags: str, base: str = "") -> Command:
+    return command("zfs", "send", f"-{flags}", *(("-i", base) if base else ()), snapshot)
+
+
+def resume_send(token: str) -> Command:
+    return command("zfs", "send", "-t", token)
+
+
+def receive(
+    dataset: str, properties: Settings, resumable: bool = True, rolling_back: bool = False
+) -> Command:
+    """It is left unmounted."""
+    flags = "-u" + "s" * resumable + "F" * rolling_back
+    return command("zfs", "receive", flags, *_each("-o", _pairs(properties)), dataset)
+
+
 def abandon_receive(dataset: str) -> Command:
     return command("zfs", "receive", "-A", dataset)
 
@@ -87,6 +107,10 @@ def abandon_receive(dataset: str) -> Command:
 def load_key(dataset: str, location: str = "", only_check: bool = False) -> Command:
     place = ("-L", location) if location else ()
     return command("zfs", "load-key", *["-n"] * only_check, *place, dataset)
+
+
+def change_key(dataset: str) -> Command:
+    return command("zfs", "change-key", "-o", "keylocation=prompt", dataset)
 
 
 def inherit_key(dataset: str) -> Command:

@@ -1,4 +1,4 @@
-"""Plans how one more disk joins a converted system: as a mirror, or in place of a dead member."""
+"""Plans how one more disk joins a converted system: as a mirror, or in place of a member."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 from zinstall.model.disk import BlockDevice, Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note, warning
 from zinstall.model.job import AttachJob, Attachment, Packages
-from zinstall.model.layout import Layout, PoolRole, TargetDisk
+from zinstall.model.layout import PoolRole, TargetDisk
 from zinstall.model.machine import Machine, Member
 from zinstall.model.origin import Origin
 from zinstall.model.plan import Plan, Selection
 from zinstall.model.system_record import SystemRecord
-from zinstall.model.text import counted, size_text, some_of
+from zinstall.model.text import size_text, some_of
 from zinstall.planner.checks.target import disk_findings
 from zinstall.planner.packages import Storage, missing_tools, storage_packages
 from zinstall.planner.source.dependent_keys import erased_key_findings
 from zinstall.planner.storage import disks
-from zinstall.planner.storage.identity import is_member, runs_on
+from zinstall.planner.storage.identity import is_member, partitioned_disk, runs_on
 from zinstall.planner.storage.partitions import matching_partitions, smallest_match
-from zinstall.planner.storage.topology import find_disk, target_disk, tolerated_failures, unusable
+from zinstall.planner.storage.topology import find_disk, target_disk, unusable
 
 Members = dict[TargetDisk, dict[PoolRole, Member]]
 _HARM = {"ONLINE": 0, "DEGRADED": 1}
@@ -63,6 +63,20 @@ def old_system_findings(machine: Machine, disk: Disk, origin: Origin) -> Iterato
         )
 
 
+def probe_findings(machine: Machine) -> list[Finding]:
+    return [
+        blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
+        for probe, cause in machine.unknown.items()
+    ]
+
+
+def install_findings(lacking: Iterable[str], may_install: bool) -> Iterator[Finding]:
+    if (listed := ", ".join(lacking)) and may_install:
+        yield note("install", f"To be installed: {listed}.")
+    elif listed:
+        yield blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
+
+
 def _volume_groups(devices: Iterable[BlockDevice]) -> set[str]:
     # The mapper doubles the dashes within a group's name, and puts a single one after it.
     names = (re.match(r"/dev/mapper/((?:[^-]|--)+)", d.path) for d in devices if d.kind == "lvm")
@@ -102,8 +116,10 @@ def plan_attach(
     name: str,
     run_id: str,
     install: bool = False,
+    leaving: str | None = None,
 ) -> Plan:
-    outcome = _joining(machine, system, name, run_id)
+    """`leaving` names the member that the disk is to replace."""
+    outcome = _joining(machine, system, name, run_id, leaving)
     if isinstance(outcome, Finding):
         return Plan(findings=(outcome,), selection=Selection())
     job, disk = outcome
@@ -121,24 +137,9 @@ def plan_attach(
         else f
         for f in disk_findings(disk, ashift)
     ]
-    findings += [
-        blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
-        for probe, cause in machine.unknown.items()
-    ]
-    if lacking:
-        listed = ", ".join(lacking)
-        findings.append(
-            note("install", f"To be installed: {listed}.")
-            if install
-            else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
-        )
+    findings += [*probe_findings(machine), *install_findings(lacking, install)]
     findings += old_system_findings(machine, disk, system.origin)
-    replaced = job.attachment.replaces
-    findings.append(
-        note("replaces", f"It replaces {replaced.description}, which has failed or is missing.")
-        if replaced
-        else note("mirrors", f"The pools become mirrors of {len(layout.disks)} disks.")
-    )
+    findings.append(_outcome(job))
     return Plan(
         findings=gravest_first(findings),
         selection=Selection(),
@@ -148,14 +149,28 @@ def plan_attach(
     )
 
 
-def _after_offline(layout: Layout) -> str:
-    if spare := tolerated_failures(layout.topology, len(layout.disks)) - 1:
-        return f"the pool then survives the loss of only {counted(spare, 'more disk')}"
-    return "one more failed disk then destroys the pool"
+def _outcome(job: AttachJob) -> Finding:
+    if dead := job.attachment.replaces:
+        return note("replaces", f"It replaces {dead.description}, which has failed or is missing.")
+    if ailing := job.attachment.retires:
+        advice = "That stays in the pools until the new disk holds everything."
+        return note("replaces", f"It replaces {ailing.description}.", advice)
+    return note("mirrors", f"The pools become mirrors of {len(job.layout.disks)} disks.")
+
+
+def _named_member(machine: Machine, members: Members, name: str) -> TargetDisk | Finding:
+    """By its disk, a partition or volume on that, or its serial number."""
+    named = [disk for disk, device in machine.devices() if device.answers_to(name)]
+    for member, roles in members.items():
+        names = (member.serial, *(n for each in roles.values() for n in (each.path, each.guid)))
+        if name in names or partitioned_disk(tuple(named[:1]), member):
+            return member
+    listed = "; ".join(member.description for member in members)
+    return blocker("no-member", f"{name} is not in the pools.", f"Their disks are: {listed}.")
 
 
 def _joining(
-    machine: Machine, system: SystemRecord, name: str, run_id: str
+    machine: Machine, system: SystemRecord, name: str, run_id: str, leaving: str | None
 ) -> tuple[AttachJob, Disk] | Finding:
     present = system.layout
     if not runs_on(machine, present):
@@ -177,12 +192,20 @@ def _joining(
     worst = max(harm, key=harm.__getitem__)
     # The only disk of a pool has nothing to be replaced from but itself, so it gets a mirror.
     replaced = worst if harm[worst] and len(members) > 1 else None
-    if replaced is None and present.topology.startswith("raidz"):
+    retired = _named_member(machine, members, leaving) if leaving else None
+    if isinstance(retired, Finding):
+        return retired
+    if retired:
+        gone = [d for d, roles in members.items() if {m.state for m in roles.values()} - {*_HARM}]
+        if gone and retired not in gone:
+            message = f"{gone[0].description} has failed or is missing."
+            return blocker("other-member", message, "Replace that one first.")
+        replaced, retired = (retired, None) if gone else (None, retired)
+    elif replaced is None and present.topology.startswith("raidz"):
         return blocker(
             "raidz-whole",
             f"Every member of this {present.topology} is online, so there is none to replace.",
-            "To replace a working disk, take it offline first with `zpool offline`. Until the "
-            f"resilver ends, {_after_offline(present)}.",
+            "To replace a working disk, name it with --replace.",
         )
     model = min(members, key=lambda member: member.partition("rpool").size)
     if disk.size < (least := smallest_match(model)):
@@ -195,7 +218,9 @@ def _joining(
         )
     joining = target_disk(disk, matching_partitions(model, disk.size, f"{run_id}/0"))
     # Working disks first: fstab mounts the first one's EFI partition.
-    staying = sorted((d for d in members if d is not replaced), key=harm.__getitem__)
+    staying = sorted(
+        (d for d in members if d is not replaced), key=lambda d: (d == retired, harm[d])
+    )
     layout = present.but(
         disks=(*staying, joining),
         topology="mirror" if present.topology == "single" else present.topology,
@@ -207,8 +232,11 @@ def _joining(
         origin=system.origin.but(rescue=None),
         boot_id=machine.boot_id,
         attachment=Attachment(
-            members={role: m.guid for role, m in members[replaced or staying[0]].items()},
+            members={
+                role: m.guid for role, m in members[replaced or retired or staying[0]].items()
+            },
             replaces=replaced,
+            retires=retired,
             holds_old_system=is_old_system,
         ),
     )

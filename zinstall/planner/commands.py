@@ -150,7 +150,7 @@ def join_pool(job: AttachJob, pool: PoolPlan) -> Command:
         present=job.attachment.members[pool.role],
         new=job.layout.member_path(job.layout.disks[-1], pool.role),
         ashift=pool.options["ashift"],
-        replacing=bool(job.attachment.replaces),
+        replacing=job.replaces_in(pool.role),
     )
 
 

@@ -1,9 +1,11 @@
 """A pool's datasets, with all that a backup compares."""
 
+import re
 from collections import defaultdict
 
-from zinstall.model.backup import Snapshot, StoredDataset, StoredPool
+from zinstall.model.backup import Bookmark, Snapshot, StoredDataset, StoredPool
 from zinstall.model.command import command
+from zinstall.model.paths import is_within, relative
 from zinstall.system.host import Host
 from zinstall.system.zfs import table_rows
 
@@ -15,6 +17,8 @@ _KINDS = ("-t", "filesystem,volume")
 
 
 async def probe_datasets(host: Host, pool: str, altroot: str = "") -> StoredPool:
+    """`pool` can be any dataset, and the paths are those below it."""
+
     async def ask(verb: str, *words: str) -> str:
         # Without a limit on its time: a pool can have a great many snapshots.
         asking = command("zfs", verb, "-Hpr", *words, pool)
@@ -22,21 +26,27 @@ async def probe_datasets(host: Host, pool: str, altroot: str = "") -> StoredPool
 
     return parse_datasets(
         await ask("list", *_KINDS, "-o", _COLUMNS),
-        await ask("list", "-t", "snapshot", "-s", "createtxg", "-o", _OF_SNAPSHOTS),
+        await ask("list", "-t", "snapshot,bookmark", "-s", "createtxg", "-o", _OF_SNAPSHOTS),
         await ask("get", *_KINDS, "-s", "local,received", "-o", "name,property,value", "all"),
         altroot,
     )
 
 
-def _path(name: str) -> str:
-    return name.partition("@")[0].partition("/")[2]
-
-
 def parse_datasets(listing: str, snapshots: str, settings: str, altroot: str = "") -> StoredPool:
     rows = table_rows(listing)
-    taken = defaultdict(list)
+    top = min((row[0] for row in rows), key=len, default="")
+
+    def path_of(name: str) -> str:
+        dataset = re.split("[@#]", name)[0]
+        return relative(dataset, top) if is_within(dataset, top) else ""
+
+    taken, marked = defaultdict[str, list[Snapshot]](list), defaultdict(list)
     for name, guid, created, written, referenced, holds in table_rows(snapshots):
-        taken[_path(name)].append(
+        if mark := name.partition("#")[2]:
+            position = len(taken[path_of(name)])
+            marked[path_of(name)].append(Bookmark(name=mark, guid=guid, position=position))
+            continue
+        taken[path_of(name)].append(
             Snapshot(
                 name=name.partition("@")[2],
                 guid=guid,
@@ -48,11 +58,11 @@ def parse_datasets(listing: str, snapshots: str, settings: str, altroot: str = "
         )
     properties = _properties(settings, {row[0] for row in rows}, altroot)
     return {
-        _path(name): StoredDataset(
-            path=_path(name),
+        path_of(name): StoredDataset(
+            path=path_of(name),
             name=name,
             is_volume=kind == "volume",
-            origin=_path(origin),
+            origin=path_of(origin),
             origin_snapshot=origin.partition("@")[2],
             is_encrypted=key_holder != "-",
             inherits_key=key_holder not in ("-", name),
@@ -62,7 +72,8 @@ def parse_datasets(listing: str, snapshots: str, settings: str, altroot: str = "
             used=int(used),
             used_by_children=int(by_children),
             properties=properties[name],
-            snapshots=tuple(taken[_path(name)]),
+            snapshots=tuple(taken[path_of(name)]),
+            bookmarks=tuple(marked[path_of(name)]),
         )
         for name, kind, origin, key_holder, token, sync, written, used, by_children in rows
     }

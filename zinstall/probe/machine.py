@@ -24,7 +24,7 @@ from zinstall.system.installation import Installation
 from zinstall.system.kernels import installed_kernels
 from zinstall.system.tree import Tree
 
-_PACKAGES = (
+PACKAGES = (
     *("zfs*", "linux-image-*", "linux-headers-*", "grub*", "shim-signed"),
     *("initramfs-tools", "dracut", "efibootmgr", "console-setup", "dropbear-initramfs", "sanoid"),
     *("cryptsetup*", "keyutils", "mdadm", "systemd", "systemd-cryptsetup", "systemd-zram-*"),
@@ -48,7 +48,7 @@ async def probe_machine(
     probes: dict[str, Callable[[], Any]] = {
         "session": lambda: probe_session(host),
         "kernels": lambda: installed_kernels(tree),
-        "packages": lambda: apt.installed_packages(host, _PACKAGES, system.root),
+        "packages": lambda: apt.installed_packages(host, PACKAGES, system.root),
         "has_contrib": lambda: not quick and _has_contrib(system),
         "zfs": lambda: _zfs(system),
         "disks": lambda: _disks(system, with_smart=not quick),

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import fcntl
+import itertools
 import os
 import shutil
 import signal
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -35,6 +36,8 @@ KEPT_BYTES = 32 * 1024 * 1024
 GRACE_SECONDS = 3
 PROGRESS_SECONDS = 0.1
 _PIPE_BYTES = 1024 * 1024
+# Without this a killed worker's children would go on writing.
+_MORTAL = ("setpriv", "--pdeathsig", "TERM", "--")
 
 Sink = Callable[[bytes], None]
 
@@ -100,13 +103,47 @@ class Runner:
             raise CommandFailed(command, result)
         return result
 
+    async def pipe(self, *commands: Command) -> None:
+        """Runs them together, each reading what the one before it writes. All must succeed."""
+        for each in commands:
+            self.log(Event(kind="command", text=str(each), argv=each.words))
+        started, results = time.monotonic(), list[Result]()
+        try:
+            results = await self._execute_together(commands)
+        finally:
+            seconds = round(time.monotonic() - started, 3)
+            for each, result in itertools.zip_longest(commands, results):
+                status = result.status if result else None
+                self.log(Event(kind="exit", argv=each.words, status=status, seconds=seconds))
+        for each, result in reversed([*zip(commands, results, strict=True)]):
+            if not result.ok:
+                raise CommandFailed(each, result)
+
+    async def _execute_together(self, commands: Sequence[Command]) -> list[Result]:
+        """Each result has the complaints of all, since one failure causes the others."""
+        said, processes = _Capture(self.log), []
+        with contextlib.ExitStack() as ours:
+            with contextlib.ExitStack() as theirs:
+                heard, saying = _pipe(ours, theirs, we_read=True)
+                pipes = [_pipe(theirs, theirs, we_read=True) for _ in commands[1:]]
+                inputs = [theirs.enter_context(open(os.devnull, "rb")), *(p[0] for p in pipes)]
+                outputs = [*(p[1] for p in pipes), saying]
+                for each, reads, writes in zip(commands, inputs, outputs, strict=True):
+                    words = (*_MORTAL, *each.words)
+                    processes.append(_start(words, _in=reads, _out=writes, _err=saying))
+            pump = ours.enter_context(_Pump(heard, said.add))
+            async with asyncio.TaskGroup() as group:
+                waits = [group.create_task(_wait(process)) for process in processes]
+            pump.drain()
+        complaints = said.text()
+        return [Result(wait.result(), err=complaints) for wait in waits]
+
     async def _execute(
         self, command: Command, stdin: bytes, on_output: Sink | None, routine: bool
     ) -> Result:
         if not find_program(command.words[0]):
             return Result(NOT_FOUND, err=f"{command.words[0]} is not installed.")
-        # Without this a killed worker's children would go on writing.
-        words = ("setpriv", "--pdeathsig", "TERM", "--", *command.words)
+        words = (*_MORTAL, *command.words)
         out, err = _Capture(lambda event: self.log(event.but(routine=routine))), _Capture(self.log)
         with contextlib.ExitStack() as ours:
             with contextlib.ExitStack() as theirs:

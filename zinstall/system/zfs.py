@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.machine import Member, Pool
 from zinstall.model.pools import PoolReport
@@ -176,6 +176,19 @@ async def reclaimable(host: Host, snapshots: str) -> int:
     """The bytes that destroying them would free."""
     trial = await host.query("zfs", "destroy", "-nvp", snapshots)
     return sum(map(int, re.findall(r"(?m)^reclaim\t(\d+)$", trial)))
+
+
+async def stream_size(host: Host, sending: Command) -> int | None:
+    """None if it cannot be sent."""
+    trial = await host.runner.run(command("zfs", "send", "-nP", *sending.argv[2:]), ok=None)
+    sizes = re.findall(r"(?m)\t(\d+)$", trial.out + trial.err)
+    return int(sizes[-1] if sizes else 0) if trial.ok else None
+
+
+async def bytes_used(host: Host, *datasets: str) -> int:
+    return sum(
+        map(int, (await host.query("zfs", "get", "-Hpo", "value", "used", *datasets)).split())
+    )
 
 
 async def mount_settings(host: Host, pool: str, columns: str) -> list[list[str]]:

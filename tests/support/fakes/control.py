@@ -17,7 +17,7 @@ from zinstall.model.event import Request
 from zinstall.model.switch import Switch
 from zinstall.model.system_record import Known
 from zinstall.planner.attach import plan_attach
-from zinstall.planner.backup.plan import plan_backup
+from zinstall.planner.backup.plan import Wishes, plan_backup
 from zinstall.planner.plan import make_plan
 from zinstall.planner.storage.erasing import guarded
 from zinstall.system.lock import try_lock
@@ -128,7 +128,12 @@ class FakeBackupControl(FakeControl, BackupControl):
     async def back_up(self, disk, run_id=ATTACH_ID, decisions=None, **request):
         system = await self.existing_system()
         plan = plan_backup(
-            await self.probe(), system, self.replicas(), disk, run_id, decisions=decisions
+            await self.probe(),
+            system,
+            self.replicas(),
+            disk,
+            run_id,
+            wishes=Wishes(decisions=decisions or {}),
         )
         await self.begin(guarded(plan, Known(), ()), run_id, Request(**request))
         return await self.ending()

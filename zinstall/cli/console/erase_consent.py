@@ -1,4 +1,4 @@
-"""What the commands that erase one disk share: their options, and the consent."""
+"""What the commands that erase disks share: their options, and the consent."""
 
 import asyncio
 import os
@@ -27,12 +27,12 @@ from zinstall.model.text import printable
 from zinstall.planner.storage.disks import contents
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_ERASE = click.option(
+    "--erase",
+    metavar="DISK",
+    help="Confirm the erase by naming the disk again, instead of typing a phrase.",
+)
 _OPTIONS = (
-    click.option(
-        "--erase",
-        metavar="DISK",
-        help="Confirm the erase by naming the disk again, instead of typing a phrase.",
-    ),
     click.option(
         "--erase-other-systems",
         is_flag=True,
@@ -53,6 +53,10 @@ _OPTIONS = (
 
 
 def erasing_options(function: Function) -> Function:
+    return _ERASE(consent_options(function))
+
+
+def consent_options(function: Function) -> Function:
     for option in reversed(_OPTIONS):
         function = option(function)
     return function

@@ -77,7 +77,9 @@ def unlocking(control: RunControl, work: Callable[[], Coroutine[Any, Any, T]]) -
     return asyncio.run(work())
 
 
-def obtain_passphrase(path: str | None, is_new: bool) -> SecretStr:
+def obtain_passphrase(
+    path: str | None, is_new: bool, option: str = "--passphrase-file"
+) -> SecretStr:
     if path:
         if is_within(os.path.realpath(path), "/boot"):
             raise BadInput(
@@ -86,9 +88,7 @@ def obtain_passphrase(path: str | None, is_new: bool) -> SecretStr:
             )
         passphrase = _first_line(path)
     elif not sys.stdin.isatty():
-        raise BadInput(
-            "The pool is encrypted, and there is no terminal to ask on. Use --passphrase-file."
-        )
+        raise BadInput(f"The pool is encrypted, and there is no terminal to ask on. Use {option}.")
     else:
         passphrase = getpass.getpass("New passphrase: " if is_new else "Passphrase: ")
         if is_new and getpass.getpass("The same again: ") != passphrase:

@@ -7,7 +7,6 @@ from zinstall.model import zfs_commands
 from zinstall.model.backup import KEPT_CANMOUNT, StoredDataset, StoredPool
 from zinstall.model.command import Command
 from zinstall.model.job import BackupJob
-from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
 
 # Away from their own places, where a replica that boots would hide the originals with old copies.
@@ -15,23 +14,24 @@ INCLUDED = "/included"
 ORIGINAL_PLACE = "org.zinstall.original:mountpoint"
 
 
-def pools_holder(layout: Layout) -> str:
+def pools_holder(tag: str) -> str:
     """Named after the disk, since a replica that takes over is backed up with its own holders."""
-    return f"pools-{layout.disks[0].partition('rpool').guid[:8]}"
+    return f"pools-{tag}"
 
 
-def files_holder(layout: Layout) -> str:
-    return f"files-{layout.disks[0].partition('rpool').guid[:8]}"
+def files_holder(tag: str) -> str:
+    return f"files-{tag}"
 
 
 def holder_commands(job: BackupJob) -> dict[str, Command]:
     """Those that this backup needs, by path."""
-    original, top, holders = job.replica_of, job.layout.root_pool.name, {}
+    original, top, holders = job.replica_of, job.tops["rpool"], {}
     if original.data_pools:
         # Streams bring their own encryption, and must arrive without this pool's key.
-        holders[pools_holder(job.layout)] = {"mountpoint": f"{INCLUDED}/pools", "encryption": "off"}
+        on_disk = {"mountpoint": f"{INCLUDED}/pools", "encryption": "off"}
+        holders[pools_holder(job.tag)] = {} if job.far else on_disk
     if original.filesystems:
-        holders[files_holder(job.layout)] = {"mountpoint": f"{INCLUDED}/files"}
+        holders[files_holder(job.tag)] = {"mountpoint": f"{INCLUDED}/files"}
     return {path: _create(f"{top}/{path}", settings) for path, settings in holders.items()}
 
 
@@ -43,9 +43,9 @@ def _create(name: str, settings: dict[str, str]) -> Command:
     return zfs_commands.create(name, {"canmount": "noauto"} | settings)
 
 
-def as_included(layout: Layout, pool: StoredPool) -> StoredPool:
+def as_included(tag: str, pool: StoredPool) -> StoredPool:
     """A data pool's datasets, by the paths that their copies have."""
-    top = f"{pools_holder(layout)}/{pool[''].name}"
+    top = f"{pools_holder(tag)}/{pool[''].name}"
 
     def moved(dataset: StoredDataset) -> StoredDataset:
         return dataset.but(
@@ -68,5 +68,5 @@ def filesystem_paths(machine: Machine, job: BackupJob) -> dict[str, str]:
         uuid = next((d.uuid for _, d in machine.devices_of(mount)), None) if mount else None
         key = hashlib.sha256(f"{place}\0{uuid}".encode(errors="surrogateescape")).hexdigest()[:8]
         words = re.findall(r"[A-Za-z0-9]+", place[-60:])
-        paths[f"{files_holder(job.layout)}/{'-'.join([*words, key])}"] = place
+        paths[f"{files_holder(job.tag)}/{'-'.join([*words, key])}"] = place
     return paths

@@ -117,10 +117,10 @@ def decided(
 
 def other_data_findings(machine: Machine, job: BackupJob) -> Iterator[Finding]:
     original = job.replica_of
-    for name in original.taken_along:
+    for name in original.taken_along if not job.far else ():
         # A pool's stream is stored as it comes, so only LUKS can cover it.
         is_covered = job.layout.luks or (job.layout.encrypted and name in original.filesystems)
-        if not is_covered and _is_encrypted(machine, name):
+        if not is_covered and is_encrypted_below(machine, name):
             yield blocker(
                 DECRYPTS,
                 printable(f"{name} is encrypted, and its copy on this disk would not be."),
@@ -137,7 +137,7 @@ def other_data_findings(machine: Machine, job: BackupJob) -> Iterator[Finding]:
         )
 
 
-def _is_encrypted(machine: Machine, name: str) -> bool:
+def is_encrypted_below(machine: Machine, name: str) -> bool:
     if name.startswith("/"):
         has_locked_folder = any(is_within(folder, name) for folder in machine.encrypted_folders)
         return has_locked_folder or disks.is_encrypted(machine, name)
@@ -150,7 +150,7 @@ def _is_encrypted(machine: Machine, name: str) -> bool:
 def lacking_advice(included: Sequence[str], lacking: Sequence[str]) -> str:
     choose = (
         "Choose for each in the wizard, or add `--include NAME` or `--exclude NAME` to "
-        "`zinstall backup DISK`. The choice is kept."
+        "the `zinstall backup` command. The choice is kept."
     )
     absent = [name for name in lacking if name in included]
     if not absent:

@@ -2,9 +2,10 @@
 
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from zinstall.model.backup import Replica
+from zinstall.model.base import Frozen
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, blocker, gravest_first, note
 from zinstall.model.job import BackupJob, Original, Packages
@@ -13,7 +14,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan, Selection
 from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import size_text
-from zinstall.planner.attach import old_system_findings
+from zinstall.planner.attach import install_findings, old_system_findings, probe_findings
 from zinstall.planner.backup.other_data import (
     Decisions,
     OtherData,
@@ -33,15 +34,41 @@ from zinstall.planner.storage.partitions import (
 )
 from zinstall.planner.storage.topology import find_disk, target_disk, unusable
 
-_NOT_CONVERTED = blocker(
+NOT_CONVERTED = blocker(
     "not-converted",
     "This system is not running from the pools that zinstall made.",
     "Boot the converted system, and make the backup there.",
 )
 
 
+class Wishes(Frozen):
+    """What is to change about a destination's backups. The rest stays as it was."""
+
+    decisions: Decisions = {}
+    history: Mapping[str, int] = {}
+    rate: int | None = None
+    may_be_clear: bool = False
+
+
 def replica_on(disk: Disk, replicas: Sequence[Replica]) -> Replica | None:
-    return next((r for r in replicas if partitioned_disk((disk,), r.layout.disks[0])), None)
+    on_disks = (replica for replica in replicas if replica.job.disks)
+    return next((r for r in on_disks if partitioned_disk((disk,), r.job.disks[0])), None)
+
+
+def wished(
+    system: Layout, known: Replica | None, found: Mapping[str, OtherData], wishes: Wishes
+) -> Original:
+    before = known.original if known else Original(pools={})
+    original = before.but(
+        pools={pool.role: pool.name for pool in system.pools},
+        swap=system.swap,
+        is_first_backup=known is None,
+        history=before.history.but(**wishes.history),
+        rate=before.rate if wishes.rate is None else wishes.rate,
+        may_be_clear=before.may_be_clear or wishes.may_be_clear,
+        changes_passphrase=bool(known and known.has_earlier_passphrase and not known.job.far),
+    )
+    return decided(original, found, on_record(known.job) if known else {}, wishes.decisions)
 
 
 def plan_backup(
@@ -51,24 +78,16 @@ def plan_backup(
     name: str,
     run_id: str,
     install: bool = False,
-    decisions: Decisions | None = None,
+    wishes: Wishes | None = None,
 ) -> Plan:
     system = record.layout
-    disk = find_disk(machine, name) if runs_on(machine, system) else _NOT_CONVERTED
+    disk = find_disk(machine, name) if runs_on(machine, system) else NOT_CONVERTED
     if isinstance(disk, Finding):
         return Plan(findings=(disk,), selection=Selection())
-    findings = [
-        blocker("probe-failed", f"The machine's {probe} could not be read: {cause}", "Mend that.")
-        for probe, cause in machine.unknown.items()
-    ]
+    findings = probe_findings(machine)
     known = replica_on(disk, replicas)
     found = other_data(machine, replicas, *(pool.name for pool in system.pools))
-    original = Original(
-        pools={pool.role: pool.name for pool in system.pools},
-        swap=system.swap,
-        is_first_backup=known is None,
-    )
-    original = decided(original, found, on_record(known.job) if known else {}, decisions or {})
+    original = wished(system, known, found, wishes or Wishes())
     if known:
         job = known.job.but(replica_of=original, boot_id=machine.boot_id)
         findings += health_findings(disk)
@@ -87,14 +106,8 @@ def plan_backup(
     tools = set() if known else {*missing_tools(machine, Storage.planned(job.layout)).values()}
     lacking = sorted(tools - {"rsync"}) + ["sanoid"] * ("syncoid" not in machine.programs)
     lacking += ["rsync"] * bool(original.filesystems and "rsync" not in machine.programs)
-    if listed := ", ".join(lacking):
-        findings.append(
-            note("install", f"To be installed: {listed}.")
-            if install
-            else blocker("packages-missing", f"Missing: {listed}.", "Add --install-missing.")
-        )
     return Plan(
-        findings=gravest_first(findings),
+        findings=gravest_first([*findings, *install_findings(lacking, install)]),
         selection=Selection(),
         job=job.but(packages=Packages(host=tuple(lacking))),
         erased=() if known else (disk,),
@@ -105,7 +118,9 @@ def _replica_layout(
     machine: Machine, system: Layout, replicas: Sequence[Replica], disk: Disk, run_id: str
 ) -> Layout:
     taken = {*pools.taken_pool_names(machine, [disk])}
-    taken |= {pool.name for replica in replicas for pool in replica.layout.pools}
+    taken |= {
+        pool.name for replica in replicas if replica.job.disks for pool in replica.layout.pools
+    }
     names = {}
     for pool in system.pools:
         # A replica that has taken over gets backups of its own.
@@ -113,20 +128,14 @@ def _replica_layout(
         names[pool.name] = pools.free_pool_name(f"{stem}-backup", taken)
         taken.add(names[pool.name])
     ashift = disks.ashift_of(disk).value
-    root_pool, boot_pool = (
-        pools.fitted_to(pool, disk, ashift).but(name=names[pool.name]) for pool in system.pools
-    )
+    system = system.with_pool_names(names)
+    root_pool, boot_pool = (pools.fitted_to(pool, disk, ashift) for pool in system.pools)
     joining = target_disk(disk, similar_partitions(system.disks[0], disk.size, f"{run_id}/0"))
     swap_uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
     return system.but(
         disks=(joining,),
         root_pool=root_pool,
         boot_pool=boot_pool,
-        datasets=tuple(
-            dataset.but(name=f"{names[pool]}/{path}")
-            for dataset in system.datasets
-            for pool, _, path in [dataset.name.partition("/")]
-        ),
         topology="single",
         swap=system.swap and system.swap.but(uuid=swap_uuid),
         firmware=machine.firmware,

@@ -17,11 +17,14 @@ _NOT_SETTINGS = (
 _NEVER_CLEARED = ("canmount", "keylocation", *_NOT_SETTINGS)
 _ZERO_IS_NONE = (f"{KEPT}quota", f"{KEPT}refquota")
 NO_DEVICES = {"volmode": "none"}
+INERT = {"canmount": "off", "mountpoint": "none", "sharenfs": "off", "sharesmb": "off"} | NO_DEVICES
+"""For the datasets that hold a backup on another machine. All below them inherit it."""
 
 
-def replica_properties(original: StoredDataset) -> dict[str, str]:
+def replica_properties(original: StoredDataset, is_far: bool = False) -> dict[str, str]:
+    """On another machine, none takes effect."""
     own = {
-        KEPT + name if name.startswith(_DEFERRED) else name: value
+        KEPT + name if is_far or name.startswith(_DEFERRED) else name: value
         for name, value in original.properties.items()
         if name not in _NOT_SETTINGS and not name.startswith(OWN)
     }
@@ -33,15 +36,15 @@ def replica_properties(original: StoredDataset) -> dict[str, str]:
 
 
 def property_changes(
-    original: StoredDataset, copy: StoredDataset
+    original: StoredDataset, copy: StoredDataset, is_far: bool = False
 ) -> tuple[dict[str, str], list[str]]:
     """Those to set, with canmount first, and those to clear."""
-    wanted = replica_properties(original)
+    wanted = replica_properties(original, is_far)
     surplus = [
         name
         for name in copy.properties
         if name not in wanted and name not in _NEVER_CLEARED
-        if name.startswith(KEPT) or not name.startswith(OWN)
+        if name.startswith(KEPT) or not (is_far or name.startswith(OWN))
     ]
     return {k: v for k, v in wanted.items() if copy.properties.get(k) != v}, surplus
 
@@ -54,3 +57,19 @@ def kept_properties(copy: StoredDataset) -> dict[str, str]:
         for name, value in copy.properties.items()
         if name.startswith(KEPT) and name != KEPT_KEY
     }
+
+
+def original_properties(copy: StoredDataset, is_far: bool) -> dict[str, str]:
+    """Those that the dataset had on the system."""
+    in_effect = {
+        name: value
+        for name, value in copy.properties.items()
+        if not (is_far or name.startswith((OWN, *_DEFERRED)) or name in _NOT_SETTINGS)
+    }
+    return in_effect | kept_properties(copy)
+
+
+def was_sent_raw(copy: StoredDataset, is_far: bool) -> bool:
+    """Another machine may have encrypted what came to it in the clear."""
+    had_key = KEPT_KEY in copy.properties or f"{KEPT}keylocation" in copy.properties
+    return copy.is_encrypted and (had_key or not is_far)

@@ -1,34 +1,49 @@
 """Compares a pool with its replica: what is to be sent, and what is in the way."""
 
+import calendar
 import re
 import time
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
-from zinstall.model.backup import COPYING, Pair, Snapshot, StoredDataset, StoredPool
+from zinstall.model import zfs_commands
+from zinstall.model.backup import COPYING, Bookmark, Pair, Snapshot, StoredDataset, StoredPool
 from zinstall.model.command import Command, command
-from zinstall.model.layout import Layout
+from zinstall.model.job import BackupJob
 from zinstall.model.paths import enclosing
+from zinstall.model.sizes import KIB
 from zinstall.model.text import size_text
 
 _BACKUP = re.compile(r"backup-[0-9a-f]{8}-\d{8}-\d{6}")
 _MOST_NAME = 255
+_STAMP = "%Y%m%d-%H%M%S"
 
 
-def snapshot_prefix(layout: Layout) -> str:
-    """Each disk has its own, so that several can take turns."""
-    return f"backup-{layout.disks[0].partition('rpool').guid[:8]}-"
+def snapshot_prefix(tag: str) -> str:
+    return f"backup-{tag}-"
 
 
-def snapshot_name(layout: Layout, moment: int) -> str:
-    return snapshot_prefix(layout) + _stamp(moment)
+def snapshot_name(tag: str, moment: int) -> str:
+    return snapshot_prefix(tag) + _stamp(moment)
+
+
+def tag_of(backup: str) -> str:
+    return backup.split("-")[1]
+
+
+def moment_of(backup: str) -> int:
+    """0 for a name that only looks like a backup's."""
+    try:
+        return calendar.timegm(time.strptime(backup[-15:], _STAMP))
+    except ValueError:
+        return 0
 
 
 def _stamp(moment: int) -> str:
-    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(moment))
+    return time.strftime(_STAMP, time.gmtime(moment))
 
 
-def is_backup(snapshot: Snapshot, prefix: str = "") -> bool:
+def is_backup(snapshot: Snapshot | Bookmark, prefix: str = "") -> bool:
     """Whether a backup took it: one to the disk with this prefix, or else to any."""
     return snapshot.name.startswith(prefix) and bool(_BACKUP.fullmatch(snapshot.name))
 
@@ -64,18 +79,44 @@ def to_replicate(source: StoredPool) -> list[StoredDataset]:
 
 
 def last_common(original: StoredDataset, copy: StoredDataset) -> Snapshot | None:
-    """syncoid goes by name, so a renamed one does not count."""
-    shared = {(snapshot.name, snapshot.guid) for snapshot in original.snapshots}
+    """The copy's. syncoid goes by name, so a renamed one does not count."""
+    marks: list[Snapshot | Bookmark] = [*original.snapshots, *original.bookmarks]
+    shared = {(mark.name, mark.guid) for mark in marks}
     return next((s for s in reversed(copy.snapshots) if (s.name, s.guid) in shared), None)
 
 
 def _after(dataset: StoredDataset, snapshot: Snapshot | None) -> tuple[Snapshot, ...]:
-    guids = [each.guid for each in dataset.snapshots]
-    return dataset.snapshots[guids.index(snapshot.guid) + 1 :] if snapshot else dataset.snapshots
+    if snapshot is None:
+        return dataset.snapshots
+    places = {mark.guid: mark.position for mark in dataset.bookmarks}
+    places |= {each.guid: place for place, each in enumerate(dataset.snapshots, 1)}
+    return dataset.snapshots[places[snapshot.guid] :]
 
 
-def bytes_to_send(pair: Pair) -> int:
-    """An estimate, without what has arrived of the streams that were cut short."""
+def send_flags(dataset: StoredDataset, is_far: bool) -> str:
+    """Another machine may encrypt what it receives, which rules out embedded blocks."""
+    return "w" if dataset.is_encrypted else "Lc" if is_far else "Lce"
+
+
+def bridge(original: StoredDataset, copy: StoredDataset | None, is_far: bool) -> Command | None:
+    """The stream from a bookmark to the next snapshot, if that is where the copy has got to.
+
+    syncoid would prefer any older snapshot that both have, and destroy the backups after it.
+    """
+    common = last_common(original, copy) if copy else None
+    if common is None or any(s.guid == common.guid for s in original.snapshots):
+        return None
+    if not (later := _after(original, common)):
+        return None
+    name, flags = original.name, send_flags(original, is_far)
+    return zfs_commands.send(f"{name}@{later[0].name}", flags, f"{name}#{common.name}")
+
+
+def bytes_to_send(pair: Pair, bridges: Mapping[str, int] = {}) -> int:
+    """An estimate, without what has arrived of the streams that were cut short.
+
+    `bridges` has the sizes of the streams that begin at a bookmark, by path.
+    """
     in_children = Counter[str]()
     for copy in pair.replica.values():
         in_children[parent_of(copy.path)] += copy.used
@@ -83,11 +124,11 @@ def bytes_to_send(pair: Pair) -> int:
     def due(original: StoredDataset) -> int:
         copy = pair.replica.get(original.path)
         common = last_common(original, copy) if copy else None
-        size = sum(snapshot.written for snapshot in _after(original, common))
-        if common:
+        sizes = [snapshot.written for snapshot in _after(original, common)]
+        size = sum(sizes[1:]) + bridges.get(original.path, sum(sizes[:1]))
+        if common and (here := original.snapshot(common.name)):
             # On a disk with larger sectors, the same files take more room.
-            here = next(s.referenced for s in original.snapshots if s.guid == common.guid)
-            size = max(size, size * common.referenced // max(here, 1))
+            size = max(size, size * common.referenced // max(here.referenced, 1))
         if copy and copy.is_partial:
             size -= (copy.used_by_children if common else copy.used) - in_children[copy.path]
         return max(size, 0)
@@ -145,8 +186,13 @@ def _written(copy: StoredDataset) -> tuple[str, str]:
     return copy.path, f"{copy.name}: {size_text(copy.written)} written on the disk"
 
 
+def rate_text(job: BackupJob) -> str:
+    """As mbuffer takes it."""
+    return f"{job.replica_of.rate // KIB}k"
+
+
 def syncoid_command(
-    dataset: StoredDataset, target: str, origin: str = "", stays_plain: bool = False
+    job: BackupJob, dataset: StoredDataset, target: str, origin: str = "", stays_plain: bool = False
 ) -> Command:
     """With `origin`, it arrives as a clone of that dataset's copy.
 
@@ -156,9 +202,11 @@ def syncoid_command(
     receiving += ["o encryption=off"] * stays_plain
     words = [
         *("syncoid", "--no-sync-snap", "--quiet"),
-        f"--sendoptions={'w' if dataset.is_encrypted else 'Lce'}",
+        f"--sendoptions={send_flags(dataset, bool(job.far))}",
         f"--recvoptions={' '.join(receiving)}",
     ]
+    words += ["--no-privilege-elevation", "--compress=none"] * bool(job.far)
+    words += [f"--source-bwlimit={rate_text(job)}"] * bool(job.replica_of.rate)
     if not origin:
         return command(*words, dataset.name, target)
     # syncoid keeps a clone a clone only if it comes across the origin in the same run.

@@ -1,13 +1,21 @@
-"""What may go from a backup disk: by itself, only older backups of datasets that live on."""
+"""What may go from a destination: by itself, only older backups of datasets that live on."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from zinstall.model.backup import Pair, Snapshot, StoredDataset
+from zinstall.model.job import History
 from zinstall.model.paths import lineage
 from zinstall.model.text import counted, size_text, some_of
-from zinstall.planner.backup.replication import is_backup, last_common, parent_of, to_replicate
+from zinstall.planner.backup.replication import (
+    is_backup,
+    last_common,
+    moment_of,
+    parent_of,
+    to_replicate,
+)
 from zinstall.planner.environments.states import is_before_apt
 
 BACKUPS_KEPT = 4
@@ -43,9 +51,25 @@ def _spare(pair: Pair) -> Iterator[tuple[StoredDataset, list[Snapshot]]]:
         yield copy, [s for s in free if s.guid not in on_system and not s.is_held]
 
 
-def expired(pair: Pair, prefix: str, latest: str, kept: int = BACKUPS_KEPT) -> Removal:
-    """All but `kept` backups up to `latest`, the last whole one, and those for other disks.
+def keepers(backups: Sequence[str], history: History) -> list[str]:
+    """The last few, and the last of each day, week and month, of as many as have a backup."""
+    kept = set(backups[-BACKUPS_KEPT:])
+    periods = {"%Y-%j": history.days, "%G-%V": history.weeks, "%Y-%m": history.months}
+    for period, count in periods.items():
+        last = {time.strftime(period, time.gmtime(moment_of(name))): name for name in backups}
+        kept.update([*reversed(last.values())][:count])
+    return [name for name in backups if name in kept]
 
+
+def most_kept(pair: Pair, prefix: str, history: History) -> int:
+    own = ([s.name for s in c.snapshots if is_backup(s, prefix)] for c in pair.replica.values())
+    return max(1, *(len(keepers(names, history)) for names in own))
+
+
+def expired(pair: Pair, prefix: str, latest: str, history: History, most: int = 0) -> Removal:
+    """The backups up to `latest`, the last whole one, that are not kept, and others' backups.
+
+    With `most`, only so many of the newest are kept.
     What was taken before apt follows the system's pruning, or old kernels would fill the disk.
     """
     found = {}
@@ -55,7 +79,8 @@ def expired(pair: Pair, prefix: str, latest: str, kept: int = BACKUPS_KEPT) -> R
         own = own[: own.index(latest) + 1] if latest in own else []
         foreign = [s.name for s in spare if is_backup(s) and not is_backup(s, prefix)]
         pruned = [s.name for s in spare if is_before_apt(s.name)]
-        if names := frozenset(s.name for s in spare).intersection(own[:-kept] + foreign + pruned):
+        surplus = {*own, *foreign, *pruned}.difference(keepers(own, history)[-most:])
+        if names := frozenset(s.name for s in spare) & surplus:
             found[copy.path] = names
     return Removal(found)
 

@@ -100,10 +100,5 @@ def _replacement(pool: PoolHealth, device: Vdev) -> str:
         return f"give it a mirror with {attach}. {cost}"
     if device.state != "ONLINE":
         return f"replace it with {attach}. {cost}"
-    # attach replaces only a member that is out of order, and this may be the last good copy.
-    if any(m.state != "ONLINE" or errors_text(m) for m in pool.below(group) if m is not device):
-        return f"make a backup. Keep it online, since another disk in {group.name} is unwell too."
-    offline = to_run("zpool", "offline", pool.name, device.name)
-    return (
-        f"replace it with {offline} and {attach}. {cost} The pool has one copy less until it ends."
-    )
+    swapping = to_run("zinstall", "attach", "NEW-DISK", "--replace", device.name)
+    return f"replace it with {swapping}. {cost}"

@@ -2,18 +2,25 @@
 
 from collections.abc import Iterator
 
+from zinstall.model.backup import BackupSummary, Schedule
 from zinstall.model.disk import Disk
 from zinstall.model.finding import Finding, gravest_first, note, warning
 from zinstall.model.health import HealthReport, PoolHealth
 from zinstall.model.smart import WORN_PERCENT
 from zinstall.model.text import some_of
 from zinstall.planner.backup.other_data import lacking_advice
+from zinstall.planner.backup.schedule import DAY, is_overdue
 from zinstall.planner.health import scans
 from zinstall.planner.health.boot import boot_findings
 from zinstall.planner.health.faults import pool_faults, status_notes
-from zinstall.planner.health.wording import age_text, percent_full, to_run
+from zinstall.planner.health.wording import (
+    age_text,
+    backup_age,
+    destination_text,
+    percent_full,
+    to_run,
+)
 
-DAY = 24 * 3600
 SCRUB_DAYS = 45  # Debian scrubs monthly
 PAUSE_DAYS = 1
 BACKUP_DAYS = 30
@@ -87,9 +94,11 @@ def _backup_findings(report: HealthReport) -> Iterator[Finding]:
         else f"{backup} makes one, and erases all that is on DISK."
     )
     latest = max((backup.last_backup or 0 for backup in report.backups), default=0)
+    for each in report.backups:
+        yield from destination_findings(each, report.schedule, report.time)
     if not latest:
         yield note("no-backup", "zinstall has made no backup of this system.", advice)
-    elif report.time - latest > BACKUP_DAYS * DAY:
+    elif report.schedule == "off" and report.time - latest > BACKUP_DAYS * DAY:
         message = f"The last backup was {age_text(report.time, latest)}."
         yield warning("backup-overdue", message, advice)
     for last in (b for b in report.backups if b.last_backup == latest and b.lacking):
@@ -97,6 +106,26 @@ def _backup_findings(report: HealthReport) -> Iterator[Finding]:
             f"The last backup, on {last.pool}, is incomplete: it lacks {some_of(last.lacking, 12)}."
         )
         yield warning("backup-incomplete", message, lacking_advice(last.included, last.lacking))
+
+
+def destination_findings(
+    backup: BackupSummary, schedule: Schedule, now: float
+) -> Iterator[Finding]:
+    place = destination_text(backup)
+    again = to_run("zinstall", "backup", backup.pool if backup.over_ssh else "DISK")
+    if backup.trouble:
+        advice = f"{backup.trouble} {again} tries again."
+        yield warning("backup-failed", f"The last backup to {place} failed.", advice)
+    if is_overdue(schedule, backup.last_backup, now):
+        forget = to_run("zinstall", "backup", "--forget", backup.pool)
+        yield warning(
+            "backup-overdue",
+            f"The backup to {place} is overdue.",
+            f"{backup_age(backup, now).capitalize()}. {again} makes one, and {forget} gives it up.",
+        )
+    if backup.has_earlier_passphrase:
+        message = f"{place} still has your earlier passphrase, which a restore would ask for."
+        yield note("earlier-passphrase", message, f"The next backup changes it: {again}.")
 
 
 def _disk_findings(disk: Disk) -> Iterator[Finding]:

@@ -74,8 +74,12 @@ def backup_age(backup: BackupSummary, now: float) -> str:
     return f"last backup {age_text(now, last)}{gaps}"
 
 
+def destination_text(backup: BackupSummary) -> str:
+    return backup.pool if backup.over_ssh else f"{backup.pool} on {backup.disk}"
+
+
 def backup_text(backup: BackupSummary, now: float) -> str:
-    return printable(f"{backup.pool} on {backup.disk}: {backup_age(backup, now)}")
+    return printable(f"{destination_text(backup)}: {backup_age(backup, now)}")
 
 
 def sections(report: HealthReport) -> Iterator[tuple[str, list[str]]]:

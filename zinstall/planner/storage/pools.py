@@ -30,21 +30,24 @@ def system_zfs(machine: Machine) -> tuple[int, ...]:
     return version_of(machine, "zfsutils-linux") or packaged or OLDEST_ZFS
 
 
-def made_by_newer_zfs(machine: Machine) -> bool:
-    return machine.rescue is not None and parse_version(machine.zfs.version) > system_zfs(machine)
+def made_by_newer_zfs(machine: Machine, is_from_backup: bool = False) -> bool:
+    is_other_system = is_from_backup or machine.rescue is not None
+    return is_other_system and parse_version(machine.zfs.version) > system_zfs(machine)
 
 
-def boot_features(machine: Machine) -> str:
+def boot_features(machine: Machine, is_from_backup: bool = False) -> str:
     """A named set, so that a later `zpool upgrade` cannot make the pool unreadable to GRUB."""
-    if version_of(machine, "grub2-common") >= (2, 12) and not made_by_newer_zfs(machine):
+    if version_of(machine, "grub2-common") >= (2, 12) and not made_by_newer_zfs(
+        machine, is_from_backup
+    ):
         return "grub2"
     # Older GRUBs fail on a snapshotted pool with extensible_dataset, which these two lack.
     both_know_it = "grub2-2.06" in machine.zfs.feature_sets and system_zfs(machine) >= (2, 2)
     return "grub2-2.06" if both_know_it else "zol-0.6.1"
 
 
-def _root_features(machine: Machine) -> dict[str, str]:
-    if not made_by_newer_zfs(machine):
+def _root_features(machine: Machine, is_from_backup: bool) -> dict[str, str]:
+    if not made_by_newer_zfs(machine, is_from_backup):
         return {}
     major, minor = system_zfs(machine)
     return {"compatibility": f"openzfs-{major}.{minor}-linux"}
@@ -58,7 +61,11 @@ def _wants_trim(disk: Disk) -> bool:
 
 
 def plan_pools(
-    machine: Machine, options: PoolOptions, disks: Sequence[Disk], ashift: int
+    machine: Machine,
+    options: PoolOptions,
+    disks: Sequence[Disk],
+    ashift: int,
+    is_from_backup: bool = False,
 ) -> tuple[PoolPlan, PoolPlan]:
     trim = {"autotrim": "on"} if any(map(_wants_trim, disks)) else {}
     boot_pool = PoolPlan(
@@ -66,7 +73,7 @@ def plan_pools(
         name=options.boot_name,
         options={
             "ashift": str(min(ashift, _GRUB_MAX_ASHIFT)),
-            "compatibility": boot_features(machine),
+            "compatibility": boot_features(machine, is_from_backup),
             **trim,
         },
         properties={**_COMMON, "compression": "lz4", "devices": "off"},
@@ -74,7 +81,7 @@ def plan_pools(
     root_pool = PoolPlan(
         role="rpool",
         name=options.name,
-        options={"ashift": str(ashift), **_root_features(machine), **trim},
+        options={"ashift": str(ashift), **_root_features(machine, is_from_backup), **trim},
         properties={
             **_COMMON,
             "dnodesize": "auto",

@@ -1,12 +1,13 @@
 """Plans and runs in words, shared by the wizard and the plain commands."""
 
+import shlex
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from zinstall.model.disk import Disk
 from zinstall.model.event import Event, Progress
-from zinstall.model.job import AttachJob, BackupJob, Job, Workflow
+from zinstall.model.job import AttachJob, BackupJob, Job, RestoreJob, Workflow
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.layout import Layout, TargetDisk, disks_text
 from zinstall.model.plan import MountPlan, Stage
@@ -100,6 +101,10 @@ RUN_WORDS: dict[Workflow, RunWords] = {
         *("backup", "Backing up", "Backup onto"),
         *("The backup is finished.", "This system is intact."),
     ),
+    "restore": RunWords(
+        *("restore", "Restoring", "Restore onto"),
+        *("The system is restored.", "The backup is intact."),
+    ),
     "reclaim": RunWords(
         *("reclaim", "Removing the old system", "Reclaiming"),
         *("The old system is removed.", "The pools hold all that they did."),
@@ -127,9 +132,7 @@ def finished_text(journal: Journal) -> str:
     if journal.is_prepared:
         return PREPARED
     if lacking := job.lacking:
-        return (
-            f"The backup is incomplete: it lacks {some_of(lacking, 12)}. The rest is on the disk."
-        )
+        return f"The backup is incomplete: it lacks {some_of(lacking, 12)}. The rest is saved."
     return RUN_WORDS[job.workflow].finished
 
 
@@ -205,16 +208,33 @@ def next_steps(status: RunStatus) -> list[str]:
     disk = printable(" or ".join(disk.description for disk in layout.disks))
     if isinstance(job, BackupJob):
         original = job.replica_of
+        advice = [lacking_advice(original.included, original.lacking)] * bool(original.lacking)
+        if job.far:
+            address = shlex.quote(job.far.address)
+            return [
+                *advice,
+                "The next backup sends only what has changed. `zinstall backup --schedule daily` "
+                "has them run by themselves.",
+                f"`zinstall fetch {address} PATH` gets a file back, and `zinstall restore` the "
+                "system. Keep a way to log in there that does not depend on this machine.",
+            ]
         return [
-            *[lacking_advice(original.included, original.lacking)] * bool(original.lacking),
+            *advice,
             "Its pools are exported, so the disk can be unplugged. The next backup sends only "
             "what has changed.",
             f"`zinstall recover mount {layout.root_pool.name} --at DIR` opens it, here or on any "
-            "Linux with ZFS. If this system's disk dies, `zinstall recover repair` makes it boot.",
+            "Linux with ZFS. If this system's disk dies, `zinstall restore` builds a new one.",
+        ]
+    if isinstance(job, RestoreJob):
+        choosing = f"Reboot, and choose the new disk ({disk}) in the firmware's boot menu."
+        return [
+            "Reboot. The firmware starts the restored system first." if entry else choosing,
+            "It goes on backing up to the same place. Do not let the system that it comes from do "
+            "so too.",
         ]
     if isinstance(job, AttachJob):
         steps = ["Both pools are resilvered onto it, and it can boot the system."]
-        if replaced := job.attachment.replaces:
+        if replaced := job.attachment.replaces or job.attachment.retires:
             steps.append(printable(f"The disk that it replaces ({replaced.description}) can go."))
         return [*steps, "The boot order is unchanged. Check that the firmware tries this disk too."]
     if job.workflow != "convert":

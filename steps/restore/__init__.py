@@ -1,0 +1,1 @@
+"""Building a system on new disks from a backup, which is only read."""
