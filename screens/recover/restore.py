@@ -168,12 +168,11 @@ class RestoreGuide(Guide):
 
     def _choose_topology(self, snapshot: str, disks: Sequence[Disk]) -> None:
         order = Order([disk.stable_path for disk in disks], snapshot, install=True)
-        ways: dict[str, Way] = {
-            f"{kind}: survives {counted(tolerated_failures(kind, len(disks)), 'failed disk')}": partial(
-                self._ask_where, order._replace(topology=kind)
-            )
-            for kind in topologies_for(len(disks))
-        }
+        ways: dict[str, Way] = {}
+        for kind in topologies_for(len(disks)):
+            spare = counted(tolerated_failures(kind, len(disks)), "failed disk")
+            chosen = order._replace(topology=kind)
+            ways[f"{kind}: survives {spare}"] = partial(self._ask_where, chosen)
         if len(ways) == 1:
             self._ask_where(order)
             return

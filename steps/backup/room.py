@@ -1,4 +1,4 @@
-"""Freeing room at the destination: no more than needed, and only once the backup is known to fit."""
+"""Freeing room at the destination: no more than needed, and only once the backup would fit."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

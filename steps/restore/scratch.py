@@ -30,7 +30,7 @@ _PROPERTIES = {"acltype": "posixacl", "xattr": "sa", "canmount": "off"}
 async def at_hand(
     backup: OpenBackup, copy: StoredDataset, snapshot: str, folder: Path, report: Report
 ) -> AsyncIterator[str]:
-    """Gives the name that the dataset has on this machine. `folder` is private, and gets the file."""
+    """Gives its name on this machine. `folder` is private, and gets the file."""
     host, far, taken = backup.host, backup.catalog.source.far, copy.snapshot(snapshot)
     if far is None:
         yield copy.name

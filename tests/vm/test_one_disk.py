@@ -94,7 +94,10 @@ def abort_gives_the_room_back(machine):
 
 def test_one_disk_aborted_after_a_shrink_through_lvm_and_luks(make_bench):
     machine = OneDisk(make_bench(flavours.LUKS_LAYOUT))
-    sizes = "lsblk -bno SIZE /dev/lab-vg/*; pvs -o pv_size,pv_free; df --output=size /"
+    sizes = """
+        lsblk -bno SIZE /dev/lab-vg/*; pvs -o pv_size,pv_free
+        dumpe2fs -h /dev/lab-vg/root | grep '^Block count'
+    """
     before = machine.guest.output(sizes)
     machine.shrink()
     machine.run(f"{machine.resume} --until pools")

@@ -62,7 +62,8 @@ async def set_schedule(
         if any(map(is_locked_disk, control.replicas())):
             say(
                 "A backup disk needs the passphrase each time. It is kept in the encrypted pool, "
-                "where only root can read it and no backup takes it along, until the schedule is off."
+                "where only root can read it and no backup takes it along, until the schedule is "
+                "off."
             )
             if not await opens_system(host, layout, key := luks.as_typed(ask())):
                 raise BadInput("That is not this system's passphrase.")

@@ -117,7 +117,7 @@ class Catalog(NamedTuple):
                     break
 
     def places(self, snapshot: str) -> dict[str, StoredDataset]:
-        """The datasets that have the snapshot, by mount point. Data pools and other filesystems too."""
+        """The datasets that have the snapshot, by mount point. What is included counts too."""
         own = self.environment(snapshot) or self.environment(self.chosen(None))
         data_pools, found = self.holders[0], dict[str, StoredDataset]()
         for role, pool in self.pools.items():

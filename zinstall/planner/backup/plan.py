@@ -4,6 +4,8 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 
+from pydantic import Field
+
 from zinstall.model.backup import Replica
 from zinstall.model.base import Frozen
 from zinstall.model.disk import Disk
@@ -44,8 +46,8 @@ NOT_CONVERTED = blocker(
 class Wishes(Frozen):
     """What is to change about a destination's backups. The rest stays as it was."""
 
-    decisions: Decisions = {}
-    history: Mapping[str, int] = {}
+    decisions: Decisions = Field(default_factory=dict)
+    history: Mapping[str, int] = Field(default_factory=dict)
     rate: int | None = None
     may_be_clear: bool = False
 

@@ -206,7 +206,7 @@ def _boot_findings(machine: Machine, job: RestoreJob) -> Iterator[Finding]:
         yield warning(
             "older-zfs",
             f"The ZFS here, {machine.zfs.version}, is older than that of the system in the backup.",
-            "If a dataset uses a newer feature, the restore stops there. The rescue stick is newer.",
+            "If a dataset uses a newer feature, the restore stops there.",
         )
     if machine.firmware not in layout.loaders:
         found = blocker if job.restoring.boots_here or not layout.loaders else warning
