@@ -15,12 +15,14 @@ from tests.support.fakes.bystander import PASSPHRASE, Bystander
 from tests.support.machines import GIB, MIB, PACKAGES, RUN_ID, debian, disk, mount, part, without
 from tests.support.piloting import StubBackend, run_status, wizard
 from tests.unit.test_health import mirror_report
+from tests.unit.test_restore_planner import rescuer
 from tests.wizard import shared_disks
 from tests.wizard.test_attach import OLD_DISK, converted
 from tests.wizard.test_environments import ENTRY, Saved
 from tests.wizard.test_reclaim import NEWER
 from tests.wizard.test_recovery import Doctor, StubProver
 from tests.wizard.test_rescue import OLD_SECRET, OTHER, RescueBackend
+from tests.wizard.test_restore import ADDRESS, RESTORE, StubRestores
 from tests.wizard.test_stick import MAKE, STICK, StubMaker, StubStick
 from tests.wizard.test_switch import Switching
 from tests.wizard.test_upkeep import StubSpeed, with_a_backup_disk
@@ -307,6 +309,22 @@ async def keeping_up(take):
         await take(user, "backup-done", "can be unplugged")
 
 
+async def restoring(take):
+    async with wizard(StubBackend(rescuer()), restores=StubRestores()) as user:
+        await user.picks(RESTORE)
+        await take(user, "restore-source", "Where is it?", "down", "enter")
+        await take(user, "restore-address", "Type the address")
+        await user.types(ADDRESS)
+        await take(user, "restore-backups", "latest is first", "enter")
+        await user.press("space", "down", "space", "down", "space")
+        await take(user, "restore-disks", "what is marked", "enter")
+        await take(user, "restore-topology", "This is permanent", "enter")
+        await take(user, "restore-where", "Where will", "enter")
+        await take(user, "restore-review", "To begin")
+        await user.confirms("erase sdb sdc sdd")
+        await take(user, "restore-done", "is restored")
+
+
 async def undoing(take):
     async with wizard(converted(), environments=Saved()) as user:
         await user.picks(ENTRY)
@@ -336,7 +354,7 @@ async def with_a_stick(take):
 
 TOURS = (
     *(converting, switching, sharing, rescuing, with_a_stick),
-    *(attaching, reclaiming, recovering, keeping_up, undoing),
+    *(attaching, reclaiming, recovering, keeping_up, restoring, undoing),
 )
 
 
