@@ -61,7 +61,7 @@ async def test_an_encrypted_backup_disk_is_restored_onto_a_mirror():
         await user.press("down", "enter")
         await user.sees("[-] /dev/sdz")
         await user.press("space", "down", "space")
-        await user.accepts("marked: /dev/sdb, /dev/sdc", "> In this machine")
+        await user.accepts("marked: /dev/sdb, /dev/sdc", "> mirror", "> In this machine")
         await user.confirms("erase sdb")
         await user.sees("Nothing is erased until")
         assert backend.plan is None
