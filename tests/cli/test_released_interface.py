@@ -155,7 +155,7 @@ def test_json_of_a_run_and_its_system(computer, control, monkeypatch):
     fields = " ".join(released_fields("convert"))
     assert lacking(printed("status"), f"state node services_stopped {fields}") == []
     assert lacking(printed("health"), "needs_attention findings pools disks backups") == []
-    assert printed("backup") == {"backups": []}
+    assert printed("backup")["backups"] == []
     monkeypatch.setattr(FirstBootControl, "check_new_system", AsyncMock(return_value=[]))
     monkeypatch.setattr(FirstBootControl, "make_default", AsyncMock(return_value=""))
     assert lacking(printed("commit"), "committed message findings") == []

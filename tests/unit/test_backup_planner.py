@@ -72,7 +72,8 @@ def test_a_clone_follows_its_origin_and_names_only_that():
     clone = StoredDataset(path="a.b c", name="rpool/a.b c", origin="z")
     source = {"": StoredDataset(path=""), clone.path: clone, "z": StoredDataset(path="z")}
     assert [dataset.path for dataset in replication.to_replicate(source)] == ["z", clone.path]
-    words = replication.syncoid_command(clone, "copy/deep/a.b c", "rpool/z").argv
+    job = planned(disk("/dev/sdc")).job
+    words = replication.syncoid_command(job, clone, "copy/deep/a.b c", "rpool/z").argv
     assert words[-2:] == ("rpool", "copy/deep")
     excluded = re.compile(words[-3].removeprefix("--exclude="))
     names = ["rpool/z", "rpool/a.b c", "rpool/z/child", "rpool/axb c", "rpool/zz", "rpool"]
@@ -151,13 +152,14 @@ def test_after_a_takeover_the_tables_name_nothing_of_the_dead_disks(encryption):
         "/etc/crypttab": tables.with_own_volumes("", mirror),
         tables.ARRAYS: tables.rewrite_arrays("", mirror),
     }
-    files = takeover.rewritten_tables(present, replica)
+    move = takeover.Move(replica.replica_of.pools, replica.replica_of.swap, replica.layout)
+    files = takeover.rewritten_tables(present, move)
     active = re.sub(r"(?m)^#.*", "", "".join(files.values()))
     for old in (single.swap.uuid, *(partition.guid for partition in single.disks[0].partitions)):
         assert old[:8] not in active
     assert files["/etc/fstab"].startswith(mine.replace("rpool/", "rpool-backup/", 1))
     assert active.count(" swap ") == 1
-    assert takeover.rewritten_tables(files, replica) == files
+    assert takeover.rewritten_tables(files, move) == files
 
 
 def test_a_lifted_quota_is_restored_in_the_form_that_zfs_takes():

@@ -5,13 +5,12 @@ import subprocess
 import pytest
 
 from steps.common.erase import erase
-from tests.support.machines import MIB, debian, disk, plan_for
+from tests.support.machines import MIB, disk
 from zinstall.model.errors import Failure
 from zinstall.system.host import Host
 from zinstall.system.runner import Result, find_program
 
 SIZE = 16 * MIB
-TARGET = plan_for(debian()).layout.disks[0]
 ENTRIES, BACKUP_ENTRIES, BACKUP_HEADER = 1024, SIZE - 33 * 512, SIZE - 512
 # Where bytes are overwritten, and the size that the disk has afterwards.
 DAMAGE = {
@@ -41,7 +40,7 @@ async def test_a_damaged_table_is_erased_like_any_other(scratch, damage):
             file.seek(place)
             file.write(b"\x83\x01\x02\x03")
         file.truncate(size)
-    await erase(Host(), disk(str(image)), TARGET)
+    await erase(Host(), disk(str(image)))
     content = image.read_bytes()
     assert content[510:520] + content[-512:-504] == bytes(18)
     assert b"Creating new GPT entries" in sgdisk("--new=1:0:0", image)
@@ -70,4 +69,4 @@ async def test_a_run_and_its_abort_go_on_past_such_a_table(computer, control):
 async def test_a_disk_that_keeps_its_table_is_a_failure(computer, answers):
     computer.on_command = lambda words: answers.get(words[1])
     with pytest.raises(Failure, match="/dev/vdb could not be erased"):
-        await erase(computer.host, disk("/dev/vdb"), TARGET)
+        await erase(computer.host, disk("/dev/vdb"))

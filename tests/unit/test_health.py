@@ -63,7 +63,7 @@ def test_sample_reports(name):
 def test_a_disk_with_errors_is_named_with_what_to_run():
     (finding,) = health_findings(mirror_report())
     assert "serial SDB, 100 GiB) in rpool has had 1.2K checksum errors" in finding.message
-    assert "`zpool offline rpool /dev/sdb4` and `zinstall attach NEW-DISK`" in finding.advice
+    assert "`zinstall attach NEW-DISK --replace /dev/sdb4`" in finding.advice
 
 
 def test_the_figures():

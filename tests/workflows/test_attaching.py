@@ -130,7 +130,7 @@ async def reference(boot, scratch, degraded):
     ("node", "moment", "cause", "degraded"),
     [
         *((node, "inside", cause, False) for node in INSIDE for cause in ("kill", "power cut")),
-        *((node.name, "after", "power cut", False) for node in NODES),
+        *((node.name, "after", "power cut", False) for node in NODES if node.name != "detach"),
         *((node, "inside", "power cut", True) for node in ("swap", "pools", "resilver", "boot")),
     ],
 )

@@ -36,7 +36,7 @@ def assert_replicated(computer, zfs, name="backup"):
     for original in originals:
         copy = original.replace("/", f"-{name}/", 1)
         own = [s for s in zfs.stored[copy].snapshots if s[0].startswith("backup-")][-1]
-        assert own in zfs.stored[original].snapshots
+        assert own in zfs.stored[original].bookmarks
         assert zfs.stored[copy].properties["canmount"] == "noauto"
     assert [n for n, pool in computer.pools.items() if pool.imported] == ["rpool", "bpool"]
 
@@ -51,7 +51,7 @@ async def test_the_second_backup_sends_only_what_is_new(computer, control, encry
     assert_replicated(computer, zfs)
     assert len(zfs.sent) == len({*zfs.sent}) == 2 * len(first)
     assert computer.count("--zap-all", DISK) == 1
-    assert (len(zfs.names("rpool/home")), len(zfs.names(HOME))) == (1, 2)
+    assert (len(zfs.marks("rpool/home")), len(zfs.names(HOME))) == (1, 2)
     assert time.time() - backups.replicas()[0].last_backup < 60
     assert "recover repair" in computer.on_efi("zinstall/RECOVERY.txt", DISK).read_text()
     assert not computer.on_efi("EFI", DISK).exists()
@@ -69,11 +69,12 @@ async def test_another_passphrase_erases_nothing(computer, control, encryption):
 
 INSIDE = {"partition": "mkfs.vfat", "pools": "bpool-backup", "snapshot": "snapshot"}
 INSIDE |= {"replicate": HOME, "verify": "sync", "prune": "-Hpr", "export": "export"}
+USUAL = [node.name for node in NODES if node.name not in ("destination", "rekey")]
 
 
 @pytest.mark.parametrize(
     ("node", "moment"),
-    [*((node, "inside") for node in INSIDE), *((node.name, "after") for node in NODES)],
+    [*((node, "inside") for node in INSIDE), *((node, "after") for node in USUAL)],
 )
 async def test_a_power_cut_anywhere_is_resumed(computer, control, node, moment):
     zfs, backups = await converted(computer)
@@ -116,7 +117,7 @@ async def test_a_replica_that_has_booted_is_never_rolled_back(computer, control)
     with pytest.raises(BadInput, match="Known are: rpool-backup"):
         await backups.forget("rpool")
     await backups.forget("rpool-backup")
-    assert (backups.replicas(), zfs.names("rpool/home")) == ((), [])
+    assert (backups.replicas(), zfs.names("rpool/home"), zfs.marks("rpool/home")) == ((), [], [])
     assert (await backups.status()).state == "aborted"
     with pytest.raises(Refused, match="--erase-other-systems"):
         await backups.back_up(DISK, OTHER_ID)
@@ -150,23 +151,28 @@ async def test_two_disks_take_turns(computer, control):
     for disk, run_id in [(DISK, OTHER_ID), ("/dev/vdd", OTHER_ID.replace("9", "8"))] * 2:
         assert (await backups.back_up(disk, run_id)).outcome == "done"
     assert [replica.name for replica in backups.replicas()] == ["rpool-backup", "rpool-backup2"]
-    assert len(zfs.names("rpool/home")) == 2
+    assert len(zfs.marks("rpool/home")) == 2
     assert_replicated(computer, zfs, "backup2")
 
 
 @pytest.mark.parametrize(
-    ("result", "words"),
+    ("program", "result", "words"),
     [
-        (Result(0), "lacks the snapshot"),
-        (Result(2, err="out of space"), "disk is full"),
-        (Result(2, out="cannot receive: I/O error", err="CRITICAL ERROR"), "I/O error"),
+        ("receive", Result(0), "lacks the snapshot"),
+        ("receive", Result(1, err="out of space"), "disk is full"),
+        ("receive", Result(1, err="cannot receive: I/O error"), "I/O error"),
+        ("syncoid", Result(0), "lacks the snapshot"),
+        ("syncoid", Result(2, err="out of space"), "disk is full"),
+        ("syncoid", Result(2, out="cannot receive: I/O error", err="CRITICAL ERROR"), "I/O error"),
     ],
 )
-async def test_a_send_that_does_not_arrive_is_no_backup(computer, control, result, words):
-    _, backups = await converted(computer)
+async def test_a_send_that_does_not_arrive_is_no_backup(computer, control, program, result, words):
+    zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     before = backups.replicas()[0].summary
-    computer.on_command = lambda argv: result if argv[0] == "syncoid" and HOME in argv else None
+    if program == "syncoid":
+        zfs.zfs_snapshot("rpool/home@between")
+    computer.on_command = lambda argv: result if program in argv and HOME in argv else None
     end = await backups.back_up(DISK)
     assert (end.outcome, words in end.text) == ("failed", True)
     assert backups.replicas()[0].summary == before

@@ -76,13 +76,13 @@ async def test_an_included_pool_arrives_whole_and_away_from_its_places(
         assert (await backups.back_up(DISK)).outcome == "done"
     for original in ("tank", "tank/films", "tank/secret"):
         copy = copy_of(zfs, lambda name, original=original: name.endswith(original))
-        assert (len(zfs.names(copy)), zfs.names(copy)[-1:]) == (4, zfs.names(original))
+        assert (len(zfs.names(copy)), zfs.names(copy)[-1:]) == (4, zfs.marks(original))
         assert zfs.stored[copy].is_encrypted == zfs.stored[original].is_encrypted
     films = zfs.stored[copy_of(zfs, lambda name: name.endswith("films"))].properties
     assert (films.get("mountpoint"), films[ORIGINAL_PLACE]) == (None, "/home")
     assert await complaints(computer) == []
     await backups.forget("rpool-backup")
-    assert zfs.names("tank") == []
+    assert (zfs.names("tank"), zfs.marks("tank")) == ([], [])
 
 
 async def test_an_absent_pool_is_lacking_and_its_copy_stays(computer, control):

@@ -10,16 +10,18 @@ from hypothesis import strategies as st
 from tests.support.fakes.replication import Stored
 from tests.workflows.test_backup import DISK, HOME, OTHER_ID, assert_replicated, converted
 from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, NO_ROOM, Pair, Snapshot, StoredDataset
+from zinstall.model.job import History
 from zinstall.planner.backup import replication, retention
 from zinstall.system.runner import Result
 
 MIB = 2**20
+NOON = 1_750_248_000  # The history goes by the calendar, so no test may cross midnight.
 PREFIX = "backup-0a1b2c3d-"
 
 
 @pytest.fixture(autouse=True)
 def ticking(monkeypatch):
-    monkeypatch.setattr(time, "time", itertools.count(int(time.time())).__next__)
+    monkeypatch.setattr(time, "time", itertools.count(NOON).__next__)
 
 
 def kinds(zfs, dataset=HOME):
@@ -56,6 +58,15 @@ async def test_the_disk_keeps_four_backups_and_all_that_the_system_has_lost(comp
     assert "keeps rpool-backup/doomed" in str(backups.state.load().private.findings[-1])
 
 
+async def test_the_history_thins_out_with_age_as_it_was_last_set(computer, control, monkeypatch):
+    zfs, backups = await converted(computer)
+    for day in range(0, 50, 5):
+        monkeypatch.setattr(time, "time", lambda day=day: NOON + day * 86400)
+        history = {} if day else {"days": 0, "weeks": 0, "months": 3}
+        assert (await backups.back_up(DISK, history=history)).outcome == "done"
+    assert [name[-11:-7] for name in zfs.names(HOME)] == ["0628", "0718", "0723", "0728", "0802"]
+
+
 async def test_a_snapshot_whose_name_is_used_again_stays_under_another(computer, control):
     zfs, backups = await converted(computer)
     for _ in range(3):
@@ -83,14 +94,14 @@ async def test_another_disks_backups_do_not_pile_up(computer, control):
     computer.add_disk("/dev/vdd")
     for disk, run_id in [("/dev/vdd", OTHER_ID.replace("9", "8")), (DISK, OTHER_ID)] * 3:
         await backups.back_up(disk, run_id)
-    assert len(zfs.names(HOME)) == 3 + 1
+    assert len(zfs.names(HOME)) == 3
 
 
 async def test_failed_attempts_push_no_backup_off_the_disk(computer, control):
     zfs, backups = await converted(computer)
     await backups.back_up(DISK)
     (first,) = zfs.names(HOME)
-    computer.on_command = lambda argv: Result(2) if argv[0] == "syncoid" else None
+    computer.on_command = lambda argv: Result(2) if {"syncoid", "receive"} & {*argv} else None
     for _ in range(4):
         assert (await backups.back_up(DISK)).outcome == "failed"
     computer.on_command = lambda argv: None
@@ -191,11 +202,11 @@ def pool(*datasets):
 def test_the_last_whole_backup_outlasts_those_that_were_cut_short(days):
     copy = StoredDataset(path="home", snapshots=tuple(map(backup, days)))
     pair = Pair(pool(copy.but(snapshots=copy.snapshots[-1:])), pool(copy))
-    removal = retention.expired(pair, PREFIX, latest=backup(3).name, kept=1)
+    removal = retention.expired(pair, PREFIX, backup(3).name, History(), most=1)
     first, second = (backup(day).name for day in days[:2])
     assert removal.snapshots == {"home": {first, second}}
     assert retention.ranges(copy, removal.snapshots["home"]) == [f"{first}%{second}"]
-    assert retention.expired(pair, PREFIX, latest=backup(7).name, kept=1).snapshots == {}
+    assert retention.expired(pair, PREFIX, backup(7).name, History(), most=1).snapshots == {}
 
 
 def test_what_apt_took_leaves_the_disk_once_the_system_has_pruned_it():
@@ -204,7 +215,9 @@ def test_what_apt_took_leaves_the_disk_once_the_system_has_pruned_it():
     copy = StoredDataset(path="root", snapshots=(*taken, backup(1)))
     clone = StoredDataset(path="left", origin="root", origin_snapshot="apt-1-3")
     pair = Pair(pool(copy.but(snapshots=(taken[3], backup(1)))), pool(copy, clone))
-    assert retention.expired(pair, PREFIX, backup(1).name).snapshots == {"root": {"apt-1-1"}}
+    assert retention.expired(pair, PREFIX, backup(1).name, History()).snapshots == {
+        "root": {"apt-1-1"}
+    }
     assert retention.lost_snapshots(pair).snapshots == {"root": {"apt-mine"}}
 
 

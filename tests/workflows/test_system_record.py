@@ -165,10 +165,10 @@ async def test_a_restored_system_seeks_no_run_on_other_disks(computer, monkeypat
     assert await control.status() is None
 
 
-async def test_a_restored_system_frees_the_snapshots_of_a_backup_that_it_forgets(computer):
+async def test_a_restored_system_drops_the_bookmarks_of_a_backup_that_it_forgets(computer):
     zfs, backups = await converted(computer)
     assert (await backups.back_up(DISK)).outcome == "done"
     FakeControl(computer).state.journal_path.unlink()
-    assert any("backup" in name for name in zfs.names("rpool/home"))
+    assert any("backup" in name for name in zfs.marks("rpool/home"))
     await backups.forget("rpool-backup")
-    assert not any("backup" in name for name in zfs.names("rpool/home"))
+    assert zfs.names("rpool/home") == zfs.marks("rpool/home") == []

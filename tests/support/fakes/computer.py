@@ -278,3 +278,10 @@ class Computer(Runner):
         outcome = self._programs.run(command, stdin)
         self.publish()
         return outcome if isinstance(outcome, Result) else Result(0, outcome or "")
+
+    async def _execute_together(self, commands):
+        results = [Result(0)]
+        for each in commands:
+            results.append(await self._execute(each, results[-1].out.encode(), None, False))
+        complaints = "".join(result.err for result in results)
+        return [Result(result.status, err=complaints) for result in results[1:]]

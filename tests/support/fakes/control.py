@@ -14,12 +14,14 @@ from zinstall.control.runs import RunControl
 from zinstall.engine.events import EventReader, EventWriter
 from zinstall.engine.machine import StateMachine
 from zinstall.model.event import Request
+from zinstall.model.far import parse_address
 from zinstall.model.switch import Switch
 from zinstall.model.system_record import Known
 from zinstall.planner.attach import plan_attach
 from zinstall.planner.backup.plan import Wishes, plan_backup
 from zinstall.planner.plan import make_plan
 from zinstall.planner.storage.erasing import guarded
+from zinstall.system import ssh
 from zinstall.system.lock import try_lock
 from zinstall.transfer.rsync import RESTART_SECONDS
 
@@ -88,8 +90,9 @@ class FakeControl(RunControl):
         )
         return await self.ending()
 
-    async def attach(self, disk, run_id=ATTACH_ID, **request):
-        plan = plan_attach(await self.probe(), await self.existing_system(), disk, run_id)
+    async def attach(self, disk, run_id=ATTACH_ID, leaving=None, **request):
+        machine, system = await self.probe(), await self.existing_system()
+        plan = plan_attach(machine, system, disk, run_id, leaving=leaving)
         await self.begin(plan, run_id, Request(**request))
         return await self.ending()
 
@@ -125,7 +128,7 @@ class FakeControl(RunControl):
 
 
 class FakeBackupControl(FakeControl, BackupControl):
-    async def back_up(self, disk, run_id=ATTACH_ID, decisions=None, **request):
+    async def back_up(self, disk, run_id=ATTACH_ID, decisions=None, history=None, **request):
         system = await self.existing_system()
         plan = plan_backup(
             await self.probe(),
@@ -133,7 +136,15 @@ class FakeBackupControl(FakeControl, BackupControl):
             self.replicas(),
             disk,
             run_id,
-            wishes=Wishes(decisions=decisions or {}),
+            wishes=Wishes(decisions=decisions or {}, history=history or {}),
         )
         await self.begin(guarded(plan, Known(), ()), run_id, Request(**request))
+        return await self.ending()
+
+    async def plan_over_ssh(self, address, run_id=ATTACH_ID, **wishes):
+        await ssh.connect(self.host, far := parse_address(address))
+        return await self.plan_far(await self.probe(), far, run_id, False, Wishes(**wishes))
+
+    async def back_up_over_ssh(self, address, run_id=ATTACH_ID, **wishes):
+        await self.begin(await self.plan_over_ssh(address, run_id, **wishes), run_id, Request())
         return await self.ending()

@@ -146,12 +146,19 @@ class Devices:
             assert self._stdin.strip()
             self._clear(partition)
             partition.update(fstype="crypto_LUKS", uuid=options(words)["uuid"])
-            computer.volumes[partition["partuuid"]] = {"passphrase": self._stdin, "inside": {}}
+            computer.volumes[partition["partuuid"]] = {"passphrases": [self._stdin], "inside": {}}
             return None
         if not partition:
             return Result(4, err="Device does not exist or access denied.")
-        if self._stdin != computer.volumes[partition["partuuid"]]["passphrase"]:
+        slots = computer.volumes[partition["partuuid"]]["passphrases"]
+        given, *new = self._stdin.splitlines(keepends=True) or [b""]
+        if given not in slots:
             return Result(2, err="No key available with this passphrase.")
+        if verb == "luksAddKey":
+            return slots.extend(new)
+        if verb == "luksRemoveKey":
+            assert len(slots) > 1, "nothing would open it"
+            return slots.remove(given)
         return None if "--test-passphrase" in words else self._open_volume(partition, words[-1])
 
     def _open_volume(self, partition, name):

@@ -51,7 +51,7 @@ class Lineage(Bystander):
 
     def zfs_list(self, *words):
         columns = words[words.index("-o") + 1]
-        if "snapshot" in words:
+        if {"snapshot", "snapshot,bookmark"} & {*words}:
             facts = {"creation": "{}", "clones": "", "guid": "1"}
             rest = "".join(f"\t{facts.get(column, 0)}" for column in columns.split(",")[1:])
             every = self._every_snapshot().items()

@@ -63,7 +63,7 @@ class Programs(Devices):
         for name, source, *_ in map(str.split, image["cryptroot/crypttab"].splitlines()):
             if partition := self._device(source):
                 self._open_volume(partition, name)
-        for pool in self.computer.pools.values():
+        for pool in (pool for name, pool in self.computer.pools.items() if "-backup" not in name):
             assert any(map(self._device, pool.members))
             pool.imported = pool.unlocked = True
         self.systemctl("start", SWAP_UNIT)
@@ -125,6 +125,8 @@ class Programs(Devices):
             return "\n\n".join(f"Id={unit}" for unit in units)
         if verb == "is-active":
             return Result(0 if units[0] in running else 3)
+        if verb == "enable" and "--now" in words:
+            return running.update(units)
         if verb == "enable":
             wants = self.computer.copy_of("etc/systemd/system/zfs-import.target.wants")
             wants.mkdir(exist_ok=True)

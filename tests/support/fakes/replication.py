@@ -1,12 +1,15 @@
 """ZFS as a backup sees it, and syncoid. Only a dataset that is mounted has files."""
 
 import itertools
+import json
 import re
+import shutil
 import time
 from dataclasses import dataclass, field
 
 from tests.support.fakes.programs import Pool, Programs, settings
 from zinstall.system.runner import Result
+from zinstall.system.ssh import RELAYED
 
 READ_ONLY = {"filesystem_count", "snapshot_count"}
 NOT_INHERITED = {"context", "quota", "snapshot_limit", "volthreading"}
@@ -20,13 +23,21 @@ class Stored:
     written: int = 0
     is_encrypted: bool = False
     origin: str = "-"
+    bookmarks: list = field(default_factory=list)
+    """Like the snapshots. A GUID also tells the order."""
+    passphrase: bytes | None = None
+    """If it does not inherit its key. One that arrives raw never does."""
+    is_unlocked: bool = False
+    token: str = "-"
+    """The stream that was cut short."""
 
 
 class Replicating(Programs):
     def __init__(self, computer):
         super().__init__(computer)
         self._guids, self.sent, self.room = itertools.count(1), [], 10**9
-        self.statuses, self.held = {}, set()
+        self.statuses, self.held, self.without_bookmarks = {}, set(), set()
+        self.far = None
         self.sizes = {}
         """Of snapshots, by GUID. A receive takes that from `room`, and a destroy frees it."""
         self.stored = {
@@ -40,6 +51,24 @@ class Replicating(Programs):
 
     def names(self, dataset):
         return [name for name, _, _ in self.stored[dataset].snapshots]
+
+    def marks(self, dataset):
+        return [name for name, _, _ in self.stored[dataset].bookmarks]
+
+    def _key_root(self, name):
+        own, parent = self.stored[name], name.rpartition("/")[0]
+        if not own.is_encrypted:
+            return "-"
+        inherits = parent and not own.passphrase and self.stored[parent].is_encrypted
+        return self._key_root(parent) if inherits else name
+
+    def passphrase_of(self, name):
+        pool = self.computer.pools[name.partition("/")[0]]
+        return self.stored[self._key_root(name)].passphrase or pool.passphrase or b"its own\n"
+
+    def _is_short_of_room(self, name):
+        """Whether `room` is that of its pool."""
+        return name.startswith("rpool-")
 
     def add_pool(self, name, *datasets):
         self.computer.pools[name] = Pool(str(next(self.computer.guids)), None)
@@ -95,9 +124,22 @@ class Replicating(Programs):
         return f"status: {self.statuses[pool]}\n" if pool in self.statuses else ""
 
     def zfs_load_key(self, *words):
-        pool = self._pool(words[-1])
-        pool.unlocked |= self._stdin == pool.passphrase
-        return Result(0 if self._stdin == pool.passphrase else 255)
+        name, pool = words[-1], self._pool(words[-1])
+        if self._stdin != self.passphrase_of(name):
+            return Result(255, err="Incorrect key provided")
+        if "-n" not in words:
+            self.stored[name].is_unlocked = True
+            pool.unlocked |= "/" not in name
+        return None
+
+    def _has_key(self, name):
+        own = self.stored[name]
+        return own.is_unlocked if own.passphrase else self._pool(name).unlocked
+
+    def zfs_change_key(self, *words):
+        name = words[-1]
+        assert self._has_key(name), "its key is not loaded"
+        (self.stored[name] if "/" in name else self._pool(name)).passphrase = self._stdin
 
     def zfs_create(self, *words):
         name, own = words[-1], settings(words)
@@ -112,12 +154,18 @@ class Replicating(Programs):
         found = {name: self.stored[name] for name in self._below(words[-1])}
         if "used,available" in words or "name,creation" in words:
             return "" if "snapshot" in words else f"1000\t{self.room}\n"
-        if "snapshot" in words:
+        if "snapshot,bookmark" in words:
             rows = [
                 (f"{n}@{s}", guid, at, self.sizes.get(guid, 100), 1, int(f"{n}@{s}" in self.held))
                 for n, d in found.items()
                 for s, guid, at in d.snapshots
             ]
+            marked = [
+                (f"{n}#{s}", guid, at, "-", "-", "-")
+                for n, d in found.items()
+                for s, guid, at in d.bookmarks
+            ]
+            rows = sorted(rows + marked, key=lambda row: row[1]) if marked else rows
         elif "name" in words:
             rows = [(name,) for name in found]
         else:
@@ -126,8 +174,8 @@ class Replicating(Programs):
                     n,
                     "filesystem",
                     d.origin,
-                    n if d.is_encrypted else "-",
-                    "-",
+                    self._key_root(n),
+                    d.token,
                     "-",
                     d.written,
                     self._used(n),
@@ -138,10 +186,14 @@ class Replicating(Programs):
         return "".join("\t".join(map(str, row)) + "\n" for row in rows)
 
     def zfs_get(self, *words):
-        if words[-2] == "keystatus":
-            return super().zfs_get(*words)
+        if words[:3] == ("-Hpo", "value", "used"):
+            return "".join(f"{self._used(name)}\n" for name in words[3:])
+        if words[-2] == "keystatus" and self.stored[words[-1]].is_encrypted:
+            return "available" if self._has_key(words[-1]) else "unavailable"
+        if words[-2] == "receive_resume_token":
+            return self.stored[words[-1]].token
         if words[-2] != "all":
-            room = self.room if words[-1].startswith("rpool") else 10**9
+            room = self.room if self._is_short_of_room(words[-1]) else 10**9
             sizes = {"used": "1000", "available": str(room)}
             return (sizes | self.stored[words[-1]].properties).get(words[-2], "-")
         return "".join(
@@ -171,13 +223,30 @@ class Replicating(Programs):
             self.stored[dataset].snapshots.append((tag, next(self._guids), int(time.time())))
             self.stored[dataset].written = 0
 
+    def zfs_bookmark(self, snapshot, bookmark):
+        dataset, _, tag = bookmark.partition("#")
+        if dataset.partition("/")[0] in self.without_bookmarks:
+            return Result(1, err="cannot create bookmark: bookmark feature not enabled")
+        if tag in self.marks(dataset):
+            return Result(1, err="cannot create bookmark: bookmark exists")
+        self.stored[dataset].bookmarks.append((tag, *self._find(snapshot)[1:]))
+        return None
+
+    def _find(self, name):
+        dataset, kind, tag = re.split("([@#])", name)
+        marks = self.stored[dataset].snapshots if kind == "@" else self.stored[dataset].bookmarks
+        return next((mark for mark in marks if mark[0] == tag), None)
+
     def zfs_destroy(self, *words):
+        if "#" in words[-1]:
+            return self.stored[words[-1].partition("#")[0]].bookmarks.remove(self._find(words[-1]))
         dataset, _, tags = words[-1].partition("@")
         stored, names = self.stored[dataset], self.names(dataset)
         if not tags:
-            self.room += self._used(dataset) * dataset.startswith("rpool-")
+            self.room += self._used(dataset) * self._is_short_of_room(dataset)
             for name in self._below(dataset):
                 del self.stored[name]
+                shutil.rmtree(self.files_of(name), ignore_errors=True)
             return None
         spans = (tag.split("%") for tag in tags.split(","))
         doomed = [
@@ -187,7 +256,7 @@ class Replicating(Programs):
         ]
         if "-nvp" in words:
             return f"destroy\t{words[-1]}\nreclaim\t{self._size(doomed)}\n"
-        self.room += self._size(doomed) * dataset.startswith("rpool-")
+        self.room += self._size(doomed) * self._is_short_of_room(dataset)
         stored.snapshots = [snapshot for snapshot in stored.snapshots if snapshot not in doomed]
         return None
 
@@ -205,7 +274,13 @@ class Replicating(Programs):
             self.stored[new + name[len(old) :]] = self.stored.pop(name)
 
     def syncoid(self, *words):
-        source, target = self.stored[words[-2]], words[-1]
+        if words[-1].startswith(f"{RELAYED}:"):
+            return self.far.take_from_syncoid(self, words)
+        return self._sync_from(self, words, words[-1])
+
+    def _sync_from(self, sender, words, target):
+        """Like the real one, it prefers any common snapshot to a bookmark, and rolls back to it."""
+        source = sender.stored[words[-2]]
         assert self._pool(target)
         assert target.rpartition("/")[0] in self.stored
         assert ("--sendoptions=w" in words) == source.is_encrypted
@@ -226,13 +301,63 @@ class Replicating(Programs):
         if is_refused:
             due = due[: int(is_new)]
         kept = copy.snapshots[: copy.snapshots.index(shared[-1]) + 1] if shared else []
+        copy.properties |= dict(re.findall(r"o (canmount)=(\w+)", " ".join(words)))
+        if failure := self._arrive(sender, words[-2], target, kept, due):
+            return failure
+        return Result(1, err="cannot be set for incremental streams") if is_refused else None
+
+    def _arrive(self, sender, source, target, kept, due):
+        copy = self.stored[target]
         if {name for name, _, _ in kept} & {name for name, _, _ in due}:
             return Result(2, err="cannot restore: destination already exists")
-        if target.startswith("rpool"):
+        if self._is_short_of_room(target):
             if self._size(due) > self.room:
                 return Result(2, err="cannot receive incremental stream: out of space")
             self.room -= self._size(due)
-        copy.snapshots, copy.written = kept + due, 0
-        copy.properties |= dict(re.findall(r"o (canmount)=(\w+)", " ".join(words)))
+        copy.snapshots, copy.written, copy.token = kept + due, 0, "-"
+        copy.passphrase = sender.passphrase_of(source) if copy.is_encrypted else None
         self.sent += [(target, name) for name, _, _ in due]
-        return Result(1, err="cannot be set for incremental streams") if is_refused else None
+        return None
+
+    def zfs_send(self, *words):
+        """A stream, and the token of half a one, is the names and GUIDs of its two ends."""
+        if is_resumed := "-t" in words:
+            name, _, base = json.loads(words[-1])[:3]
+        else:
+            name, base = words[-1], self._find(words[-2])[1] if "-i" in words else None
+            assert ("-w" in words) == self.stored[name.partition("@")[0]].is_encrypted
+        if not (snapshot := self._find(name)):
+            return Result(255, err=f"cannot send: {name} no longer exists")
+        if "-nP" in words:
+            return f"size\t{self._size([snapshot])}\n"
+        return json.dumps([name, snapshot, base, is_resumed])
+
+    def zfs_receive(self, *words):
+        return self._receive_from(self, words)
+
+    def _receive_from(self, sender, words):
+        flags, target = words[0], words[-1]
+        if flags == "-A":
+            self.stored[target].token = "-"
+            return None
+        name, snapshot, base, is_resumed = json.loads(self._stdin)
+        source = name.partition("@")[0]
+        if base is None:
+            assert target not in self.stored
+            self.stored[target] = Stored(is_encrypted=sender.stored[source].is_encrypted)
+        copy = self.stored[target]
+        copy.properties |= {k: v for k, v in settings(words).items() if k != "encryption"}
+        guids = [guid for _, guid, _ in copy.snapshots]
+        assert "u" in flags, "it would be mounted"
+        if copy.token != "-" and not is_resumed:
+            return Result(1, err="destination contains partially-complete state")
+        if base and base not in (guids if "F" in flags else guids[-1:]):
+            return Result(1, err="most recent snapshot does not match incremental source")
+        kept = copy.snapshots[: guids.index(base) + 1] if base else []
+        return self._arrive(sender, source, target, kept, [tuple(snapshot)])
+
+    def mbuffer(self, *_):
+        return self._stdin.decode()
+
+    def ssh(self, *words):
+        return self.far.serve(words, self._stdin)

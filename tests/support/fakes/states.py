@@ -39,7 +39,7 @@ def storage_state(computer):
     state = {
         "disks": [*map(row, computer.disks)],
         "volumes": {
-            guid: (v["passphrase"], row(v["inside"])) for guid, v in computer.volumes.items()
+            guid: (v["passphrases"], row(v["inside"])) for guid, v in computer.volumes.items()
         },
         "pools": {name: vars(pool) | {"guid": None} for name, pool in computer.pools.items()},
         "files": boot_files(computer),
