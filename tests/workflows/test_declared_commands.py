@@ -11,16 +11,18 @@ from tests.support.fakes.states import SECRET
 from tests.workflows.test_attaching import NEW, boot
 from tests.workflows.test_backup import DISK, KEY, converted
 from tests.workflows.test_mirror_conversion import convert
+from tests.workflows.test_passphrase import change
+from tests.workflows.test_replacing import COUNTS, replace, start
 from zinstall.engine.events import EventReader
 from zinstall.engine.node import dependents
 from zinstall.model.layout import BOOTED_PROPERTY
 
-__all__ = ["boot"]
+__all__ = ["boot", "start"]
 # They ask, open, flush or close, or write only to zinstall's own scratch folders.
 CHANGES_NOTHING = re.compile(
     r"(lsblk|blkid|udevadm|mount|umount|sync|blockdev|dpkg-query|modinfo|findmnt"
     r"|systemd-inhibit|systemd-escape|grub-fstest|sh -n|grub-install --help|wipefs --noheadings"
-    r"|zfs (list|get|diff|mount|load-key)|zpool (list|get|status|version|sync|wait)"
+    r"|zfs (list|get|diff|mount|load-key|send -nP)|zpool (list|get|status|version|sync|wait)"
     r"|cryptsetup (close|open --test-passphrase)|btrfs filesystem (show|sync)"
     r"|systemctl (list-units|is-active|show|daemon-reload|reset-failed)|loginctl"
     r"|rm -rf --one-file-system \S+/zinstall-\w+|env \S+ unmkinitramfs"
@@ -94,6 +96,22 @@ async def test_an_attachment(control, boot, assert_as_shown, degraded):
     assert_as_shown(control)
 
 
+@pytest.mark.parametrize("topology", COUNTS)
+async def test_a_replacement(control, start, assert_as_shown, topology):
+    await start(topology)
+    assert (await replace(control)).outcome == "done"
+    assert_as_shown(control)
+
+
+@pytest.mark.parametrize("encryption", ["native", "luks"])
+async def test_a_backup_that_changes_the_passphrase(computer, control, assert_as_shown, encryption):
+    _, backups = await converted(computer, encryption)
+    await backups.back_up(DISK, passphrase=KEY)
+    await change(control)
+    assert (await backups.back_up(DISK)).outcome == "done"
+    assert_as_shown(backups)
+
+
 async def test_a_first_and_a_later_backup(computer, assert_as_shown):
     zfs, backups = await converted(computer, "native")
     (zfs.add_filesystem("/srv/data") / "file").write_text("text")
@@ -120,7 +138,7 @@ def test_the_last_node_is_stale_after_any_other_but_the_preparations(name, makin
 
 def test_a_node_is_not_stale_after_one_that_it_does_not_need():
     nodes = WORKFLOWS["attach"].nodes
-    assert dependents(nodes, "encrypt") == ["initramfs", "pools", "resilver", "boot"]
+    assert dependents(nodes, "encrypt") == ["initramfs", "pools", "resilver", "boot", "detach"]
 
 
 def test_no_step_spells_out_a_zfs_command():
