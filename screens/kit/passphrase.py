@@ -71,10 +71,16 @@ class UnlockPage(PassphrasePage):
     """The same question, for a run that is being taken up again."""
 
     def __init__(
-        self, session: Session, is_new: bool, then: Callable[[], object], problem: str = ""
+        self,
+        session: Session,
+        is_new: bool,
+        then: Callable[[], object],
+        problem: str = "",
+        back: Callable[[], object] | None = None,
     ) -> None:
         super().__init__(session)
         self.is_new, self._then, self._problem = is_new, then, problem
+        self._back = back or session.navigator.go_home
 
     def on_descendant_focus(self) -> None:
         if self._problem:
@@ -84,4 +90,4 @@ class UnlockPage(PassphrasePage):
         self._then()
 
     def action_back(self) -> None:
-        self.session.navigator.go_home()
+        self._back()

@@ -204,6 +204,6 @@ class RestoreGuide(Guide):
         review = partial(self.app.switch_screen, RestoreReviewPage(session, plan, back))
         session.passphrase = self._passphrase
         if plan.job.needs_passphrase and (self._offer.catalog.source.far or not self._passphrase):
-            self.app.switch_screen(UnlockPage(session, plan.job.layout.luks, review))
+            self.app.switch_screen(UnlockPage(session, plan.job.layout.luks, review, back=back))
         else:
             review()

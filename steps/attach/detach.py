@@ -1,10 +1,13 @@
 from collections.abc import Iterable
+from dataclasses import replace
 
 from steps.attach.boot import remount_efi, remounting_commands, renew_sheets
 from steps.attach.run import Attaching
 from steps.attach.swap import remake_swap, swap_commands
 from steps.boot import initramfs, loaders
+from steps.boot.chain import own_chain
 from steps.boot.image_keys import hidden_keys
+from steps.boot.kernels import kernel_faults
 from steps.common import luks
 from steps.common.members import member_on
 from steps.common.run import DiskNode
@@ -12,6 +15,7 @@ from steps.common.swap import stopping_commands
 from steps.common.system_record import keep_record
 from zinstall.model import zfs_commands
 from zinstall.model.command import Command, command
+from zinstall.model.errors import Failure
 from zinstall.model.job import AttachJob
 from zinstall.model.layout import TargetDisk
 from zinstall.model.plan import Plan
@@ -58,6 +62,11 @@ class Detach(DiskNode[Attaching]):
             keys = await hidden_keys(system, layout.initramfs)
             for kernel in (kernel for kernel in run.machine.kernels if kernel.has_zfs):
                 await initramfs.build(run, kernel, keys)
+            disks = run.target.all_among(await block.list_disks(run.host))
+            chain = own_chain(system, run.machine, layout, run.journal.boot_guid, disks)
+            if faults := await kernel_faults(replace(chain, follows_menu=True), only_started=True):
+                lines = ["The next boot would not work.", *(fault.message for fault in faults)]
+                raise Failure("\n".join(lines))
         await loaders.prepare_upgrades(system, layout, await block.list_disks(run.host))
         system.tree.write(KEPT_SHEET, recovery_sheet(layout, run.journal.pool_guids))
         await renew_sheets(run, layout.disks)

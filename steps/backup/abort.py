@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from steps.backup.prune import drop_backup_snapshots, drop_bookmarks
+from steps.backup.prune import drop_backup_snapshots, drop_bookmarks, originals_in
 from steps.backup.records import known_replicas, record_replica
 from steps.backup.run import usable_pools
 from steps.backup.vault import Vault
@@ -14,7 +14,6 @@ from zinstall.model.errors import BadInput, Refused
 from zinstall.model.journal import Journal
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import snapshot_prefix
-from zinstall.probe.datasets import probe_datasets
 
 
 async def abort(state: State, journal: Journal, say: Callable[[str], None]) -> None:
@@ -45,7 +44,7 @@ async def forget(state: State, name: str) -> None:
     system = system_record.known(state.host, State(state.host).load()).system
     own = [pool.name for pool in system.layout.pools] if system else []
     for pool in usable_pools(state.host) & {*own, *known[name].original.included}:
-        datasets = await probe_datasets(state.host, pool)
+        datasets = await originals_in(state.host, pool)
         await drop_backup_snapshots(state.host, datasets, prefix)
         for dataset in datasets.values():
             await drop_bookmarks(state.host, dataset, prefix)

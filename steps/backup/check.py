@@ -8,15 +8,16 @@ from steps.backup.records import update_replica
 from steps.backup.run import BackingUp, EveryTime
 from zinstall.engine.node import Waiting
 from zinstall.model import zfs_commands
-from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, Pair
+from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, RETIRED, Pair
 from zinstall.model.command import Command
 from zinstall.model.errors import Refused
 from zinstall.model.finding import note, warning
 from zinstall.model.job import BackupJob
 from zinstall.model.journal import Choice, Question
-from zinstall.model.paths import enclosing
+from zinstall.model.paths import enclosing, is_within
 from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
+from zinstall.planner.backup.properties import retirement
 from zinstall.planner.backup.replication import (
     losses,
     name_aside,
@@ -24,7 +25,6 @@ from zinstall.planner.backup.replication import (
     parent_of,
     unrelated,
 )
-from zinstall.system import zfs
 
 
 class Check(EveryTime):
@@ -34,7 +34,9 @@ class Check(EveryTime):
 
     def commands_if_needed(self, job: BackupJob, plan: Plan) -> Iterable[Command]:
         for top in job.tops.values():
-            yield zfs_commands.set_properties(f"{top}/DATASET", {KEPT_CANMOUNT: "noauto"})
+            yield zfs_commands.set_properties(
+                f"{top}/DATASET", {KEPT_CANMOUNT: "noauto", RETIRED: "on"}
+            )
             yield zfs_commands.rename(f"{top}/NAME", f"{top}/NAME_old-TIME")
 
     async def perform(self, run: BackingUp) -> None:
@@ -106,8 +108,9 @@ async def _set_aside(run: BackingUp, pair: Pair, paths: Iterable[str]) -> list[s
     chosen, taken = set(paths), {copy.name for copy in pair.replica.values()}
     names = sorted(pair.replica[p].name for p in chosen if not enclosing(parent_of(p), chosen))
     for name in names:
-        for inside in await zfs.list_names(run.there, "filesystem", name):
-            await run.execute_there(zfs_commands.set_properties(inside, {KEPT_CANMOUNT: "noauto"}))
+        for inside in (copy for copy in pair.replica.values() if is_within(copy.name, name)):
+            if retiring := retirement(inside):
+                await run.execute_there(zfs_commands.set_properties(inside.name, retiring))
         await run.execute_there(
             zfs_commands.rename(name, name_aside(name, int(time.time()), taken))
         )

@@ -5,10 +5,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from steps.backup.run import BackingUp, sent_pools, usable_pools
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
-from zinstall.model.backup import Pair, StoredDataset, StoredPool
+from zinstall.model.backup import TAG, Pair, StoredDataset, StoredPool
 from zinstall.model.command import Command
 from zinstall.model.finding import note
 from zinstall.model.job import BackupJob
+from zinstall.model.paths import enclosing
 from zinstall.model.plan import Plan
 from zinstall.model.text import some_of
 from zinstall.planner.backup.replication import is_backup
@@ -40,13 +41,20 @@ class Prune(DiskNode[BackingUp]):
                 await _leave_a_mark(run, dataset)
         # A pool that is no longer included would keep its last backup's snapshot for ever.
         for pool in usable_pools(run.host).intersection(run.original.excluded):
-            await drop_backup_snapshots(run.host, await probe_datasets(run.host, pool), run.prefix)
+            await drop_backup_snapshots(run.host, await originals_in(run.host, pool), run.prefix)
         lost, history = [], run.original.history
         async for pair in run.pairs():
             await remove(run.there, pair, expired(pair, run.prefix, run.snapshot, history))
             lost += [pair.replica[path].name for path in last_copies(pair)]
         message = f"The backup keeps {some_of(lost)}, which this system no longer sends."
         await run.remember([note("last-copies", message)] * bool(lost), replacing=("last-copies",))
+
+
+async def originals_in(host: Host, pool: str) -> StoredPool:
+    """The pool of another machine can be on this one too, with the backups themselves."""
+    datasets = await probe_datasets(host, pool)
+    holders = {path for path, dataset in datasets.items() if TAG in dataset.properties}
+    return {path: dataset for path, dataset in datasets.items() if not enclosing(path, holders)}
 
 
 async def _leave_a_mark(run: BackingUp, dataset: StoredDataset) -> None:

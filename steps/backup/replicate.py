@@ -7,14 +7,14 @@ from steps.backup.run import BackingUp
 from steps.common.metering import metered
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
-from zinstall.model.backup import KEPT_CANMOUNT, Pair, StoredDataset
+from zinstall.model.backup import Pair, StoredDataset
 from zinstall.model.command import Command, command
 from zinstall.model.errors import Failure
 from zinstall.model.job import BackupJob
 from zinstall.model.layout import PoolRole
 from zinstall.model.plan import Plan
 from zinstall.planner.backup.included import files_holder, holder_commands, pools_holder
-from zinstall.planner.backup.properties import property_changes
+from zinstall.planner.backup.properties import property_changes, retirement
 from zinstall.planner.backup.replication import (
     bytes_to_send,
     syncoid_command,
@@ -103,9 +103,8 @@ async def _replicate(run: BackingUp, role: PoolRole, pair: Pair) -> None:
             )
         if path in arrived or not path:
             await _align(run, pair.source[path], copy)
-        elif not path.startswith(holders) and copy.properties.get(KEPT_CANMOUNT) == "on":
-            retiring = zfs_commands.set_properties(copy.name, {KEPT_CANMOUNT: "noauto"})
-            await run.execute_there(retiring)
+        elif not path.startswith(holders) and (retiring := retirement(copy)):
+            await run.execute_there(zfs_commands.set_properties(copy.name, retiring))
 
 
 async def _explain(run: BackingUp, error: CommandFailed, name: str) -> NoReturn:

@@ -11,7 +11,7 @@ from zinstall.model.job import BackupJob
 from zinstall.model.plan import Plan
 from zinstall.model.recovery import pool_of
 from zinstall.model.text import some_of
-from zinstall.planner.backup.replication import snapshot_name, to_replicate
+from zinstall.planner.backup.replication import half_sent, snapshot_name, to_replicate
 
 
 class Snapshot(EveryTime):
@@ -59,9 +59,9 @@ class Snapshot(EveryTime):
 
 
 async def _drop_unsent(run: BackingUp, pairs: list[Pair]) -> None:
-    """Or else a few attempts in a row would push the real backups off the disk."""
+    """Or else failed attempts would fill the pool, and then push the real backups out."""
     copies = [copy for pair in pairs for copy in pair.replica.values()]
-    if not any(copy.is_partial for copy in copies):
-        arrived = {snapshot.name for copy in copies for snapshot in copy.snapshots}
-        for pair in pairs:
-            await drop_backup_snapshots(run.host, pair.source, run.prefix, arrived)
+    needed = {snapshot.name for copy in copies for snapshot in copy.snapshots}
+    needed |= {snapshot.name for pair in pairs for snapshot in half_sent(pair)}
+    for pair in pairs:
+        await drop_backup_snapshots(run.host, pair.source, run.prefix, needed)

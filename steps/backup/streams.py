@@ -1,4 +1,4 @@
-"""Sending one dataset: from a bookmark by a plain pipe, and from a snapshot by syncoid."""
+"""Sending one dataset: by syncoid, and by a plain pipe where that would go wrong."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,8 @@ from zinstall.model.backup import Pair, StoredDataset
 from zinstall.model.command import Command, command
 from zinstall.model.job import BackupJob
 from zinstall.planner.backup.replication import (
-    bridge,
+    bridges,
+    is_in_order,
     parent_of,
     rate_text,
     syncoid_command,
@@ -23,24 +24,29 @@ async def bridge_sizes(run: BackingUp, pair: Pair) -> dict[str, int]:
     """A snapshot's own figure counts from the one before it, which can be much older."""
     sizes = {}
     for dataset in to_replicate(pair.source):
-        sending = bridge(dataset, pair.replica.get(dataset.path), bool(run.job.far))
-        if sending and (size := await zfs.stream_size(run.host, sending)) is not None:
+        streams = bridges(dataset, pair.replica.get(dataset.path), bool(run.job.far))
+        if dataset.bookmarks and streams and (size := await zfs.stream_size(run.host, streams[0])):
             sizes[dataset.path] = size
     return sizes
 
 
 async def send(run: BackingUp, pair: Pair, dataset: StoredDataset, origin: str) -> None:
     name, copy = f"{pair.replica_pool}/{dataset.path}", pair.replica.get(dataset.path)
-    if copy and copy.is_partial and dataset.bookmarks:
+    if copy and copy.is_partial and (dataset.bookmarks or not is_in_order(dataset)):
         copy = await _take_up(run, copy)
-    if sending := bridge(dataset, copy, bool(run.job.far)):
-        await _pipe(run, sending, name)
-        if sending.argv[-1].endswith(f"@{run.snapshot}"):
-            return
     # A dataset inherits its parent's key, which the destination lacks, unless it is told not to.
     parent = pair.source.get(parent_of(dataset.path))
     is_below_key = parent and parent.is_encrypted and (parent.path or not run.job.far)
-    if dataset.is_encrypted or not is_below_key or (copy and copy.snapshots):
+    stays_plain = is_below_key and not dataset.is_encrypted and not (copy and copy.snapshots)
+    base = f"{origin}@{dataset.origin_snapshot}" if origin and not stays_plain else ""
+    settings = {} if copy or dataset.is_volume else {"canmount": "noauto"}
+    settings |= {"encryption": "off"} if stays_plain else {}
+    for sending in bridges(dataset, copy, bool(run.job.far), base):
+        await _pipe(run, sending, name, settings)
+        if sending.argv[-1].endswith(f"@{run.snapshot}"):
+            return
+        settings = {}
+    if not stays_plain:
         await _syncoid(run, dataset, name, origin)
         return
     try:
@@ -59,17 +65,17 @@ async def _take_up(run: BackingUp, copy: StoredDataset) -> StoredDataset | None:
     if await zfs.stream_size(run.host, sending := zfs_commands.resume_send(token)) is None:
         await run.execute_there(zfs_commands.abandon_receive(copy.name))
     else:
-        await _pipe(run, sending, copy.name)
+        await _pipe(run, sending, copy.name, {})
     if not await zfs.exists(run.there, copy.name):
         return None
     return (await probe_datasets(run.there, copy.name))[""]
 
 
-async def _pipe(run: BackingUp, sending: Command, name: str) -> None:
+async def _pipe(run: BackingUp, sending: Command, name: str, settings: dict[str, str]) -> None:
     # An old boot pool lacks the feature that keeps half a stream.
     pool = name.partition("/")[0]
     is_resumable = bool(run.job.far) or pool != run.job.tops["bpool"]
-    receiving = zfs_commands.receive(name, {}, is_resumable, rolling_back=True)
+    receiving = zfs_commands.receive(name, settings, is_resumable, rolling_back=True)
     await run.host.runner.pipe(sending, *_throttle(run.job), ssh.relayed(run.job.far, receiving))
 
 

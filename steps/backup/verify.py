@@ -12,6 +12,7 @@ from zinstall.model.finding import warning
 from zinstall.model.job import BackupJob
 from zinstall.model.plan import Plan
 from zinstall.model.recovery import pool_of
+from zinstall.planner.backup.catalog import with_default_root
 from zinstall.planner.health.faults import pool_faults
 from zinstall.probe.health import probe_status
 from zinstall.system import zfs
@@ -37,12 +38,14 @@ class Verify(DiskNode[BackingUp]):
         boots = await zfs.pool_property(run.host, original, "bootfs")
         if not boots.startswith(f"{original}/"):
             boots = run.system.environment.root
-        top, path, marks = job.tops["rpool"], boots.partition("/")[2], dict[str, str]()
+        top, path = job.tops["rpool"], boots.partition("/")[2]
+        noted = await zfs.dataset_property(run.there, top, BOOTS)
+        marks = {BOOTS: with_default_root(noted, run.moment, path)}
         if job.far:
             system = Description(
                 layout=run.system, origin=job.origin, packages=run.machine.packages
             )
-            marks = {BOOTS: path} | as_properties(system)
+            marks |= as_properties(system)
         else:
             await run.execute(zfs_commands.set_boot_dataset(top, f"{top}/{path}"))
         await run.execute_there(zfs_commands.set_properties(top, {COMPLETE: run.moment, **marks}))

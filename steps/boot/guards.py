@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import assets
 from steps.boot.environment_files import environment_files
+from steps.boot.timers import timer_files
 from zinstall.model.layout import Layout
 from zinstall.model.paths import ALARM_NOTICE
 from zinstall.planner import commands
@@ -26,7 +27,6 @@ _AT_LOGIN = (
     "#!/bin/sh\n# Written by zinstall. A look at a suspended pool would never return.\n"
     "grep -qs SUSPENDED /proc/spl/kstat/zfs/*/state || timeout 30 {} || true\n"
 )
-_HEALTH_UNITS = ("zinstall-health.service", "zinstall-health.timer")
 
 
 def guard_files(layout: Layout) -> dict[str, str]:
@@ -65,8 +65,7 @@ def guard_files(layout: Layout) -> dict[str, str]:
         "/etc/apt/apt.conf.d/90zinstall": (
             f'// Written by zinstall.\nDPkg::Post-Invoke {{ "{KERNEL_GUARD} refresh || true"; }};\n'
         ),
-        **{f"{_UNITS}/{unit}": assets.render(unit) for unit in _HEALTH_UNITS},
-        f"{_UNITS}/timers.target.d/zinstall.conf": f"[Unit]\nWants={_HEALTH_UNITS[-1]}\n",
+        **timer_files(),
         "/etc/update-motd.d/97-zinstall-alarms": _AT_LOGIN.format(
             f"cat {ALARM_NOTICE} 2>/dev/null"
         ),

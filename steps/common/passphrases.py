@@ -73,5 +73,6 @@ async def change_volumes(
             )
     for device, keys in fitting.items():
         for key in (key for key in keys if key != new):
-            await host.runner.run(command("cryptsetup", "luksRemoveKey", device), stdin=key)
+            while await opens_volume(host, device, key):  # it can be in several slots
+                await host.runner.run(command("cryptsetup", "luksRemoveKey", device), stdin=key)
     return True

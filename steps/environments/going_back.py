@@ -129,7 +129,7 @@ async def _clone(store: Store, path: str, name: str) -> None:
         stored = await probe_datasets(store.host, dataset, store.system.root or "")
         properties = {
             key: value
-            for key, value in clone_properties(stored[dataset.partition("/")[2]]).items()
+            for key, value in clone_properties(stored[""]).items()
             if not key.startswith(OWN) and not _OF_ONE_DATASET.fullmatch(key)
         }
         await store.run(zfs_commands.clone(snapshot, clone, properties | places.MOUNTED_BY_SCRIPT))

@@ -49,10 +49,8 @@ class Restoration(DiskRun):
     async def _require_its_passphrase(self) -> None:
         """The new pool gets it. The root's parent is empty, and has the root's key."""
         backup = OpenBackup(self.host, self.backup.catalog, [self.passphrase])
-        copy = backup.catalog.pools["rpool"][
-            parent_of(self.layout.environment.root.split("/", 1)[1])
-        ]
-        snapshot = self.job.restoring.snapshot
+        snapshot, root = self.job.restoring.snapshot, self.layout.environment.root
+        copy = backup.catalog.at("rpool", snapshot)[parent_of(root.partition("/")[2])]
         async with at_hand(backup, copy, snapshot, self.state.runtime, lambda _: None) as name:
             await backup.unlock(name)
 

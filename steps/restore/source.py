@@ -10,7 +10,7 @@ from steps.backup.records import REPLICAS, read_replicas
 from steps.common.passphrases import unlock_dataset
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.model import zfs_commands
-from zinstall.model.backup import BOOTS, Description, StoredDataset
+from zinstall.model.backup import Description, StoredDataset
 from zinstall.model.command import Command
 from zinstall.model.errors import Absent, Refused
 from zinstall.model.job import BackupSource, far_tops
@@ -114,9 +114,7 @@ async def open_backup(
         marks = pools["rpool"][""].properties
         if BOOTED_PROPERTY in marks:
             raise Refused("That disk has been made to boot, so it is a system and no backup.")
-        boots = (
-            marks.get(BOOTS, "") if far else await zfs.pool_property(host, tops["rpool"], "bootfs")
-        )
+        boots = "" if far else await zfs.pool_property(host, tops["rpool"], "bootfs")
         yield OpenBackup(host, Catalog(source, pools, boots), keys)
 
 

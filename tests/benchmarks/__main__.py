@@ -2,9 +2,9 @@ import sys
 
 import click
 
-from tests.benchmarks import copying, interface, on_zfs, starting
+from tests.benchmarks import copying, interface, on_zfs, sending, starting
 
-PARTS = ("interface", "starting", "system", "generated", "scale", "zfs")
+PARTS = ("interface", "starting", "system", "generated", "scale", "zfs", "sending")
 
 
 @click.command()
@@ -20,6 +20,8 @@ def main(parts, repeats):
             starting.main()
         elif part == "zfs":
             on_zfs.benchmark(repeats)
+        elif part == "sending":
+            sending.benchmark(repeats)
         else:
             copying.benchmark(part, repeats)
 

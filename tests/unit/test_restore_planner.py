@@ -18,16 +18,16 @@ from tests.support.machines import (
 )
 from zinstall.control.runs import new_journal
 from zinstall.engine.formats import decode, encode
-from zinstall.model.backup import COMPLETE, Description, Snapshot, StoredDataset
+from zinstall.model.backup import BOOTS, COMPLETE, Description, Snapshot, StoredDataset
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.far import parse_address
 from zinstall.model.job import BackupSource
 from zinstall.model.journal import Journal
 from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.machine import Pool, Zfs
-from zinstall.planner.backup.catalog import Catalog, Offer
+from zinstall.planner.backup.catalog import Catalog, Offer, with_default_root
 from zinstall.planner.backup.included import files_holder, pools_holder
-from zinstall.planner.backup.properties import replica_properties
+from zinstall.planner.backup.properties import replica_properties, retirement
 from zinstall.planner.backup.replication import moment_of, snapshot_name
 from zinstall.planner.backup.restore import Order, backup_on, find_backup_disk, plan_restore
 
@@ -250,3 +250,34 @@ def test_the_backup_disk_is_found_by_its_name_or_its_pool():
         assert find_backup_disk(rescuer(), name) == ON_DISK
     with pytest.raises(BadInput, match=r"/dev/sdb is no backup disk.*/dev/sdz"):
         find_backup_disk(rescuer(), "/dev/sdb")
+
+
+def test_the_last_copy_of_an_environment_makes_no_backup_of_its_own():
+    expired = snapshot_name(TAG, moment_of(FIRST) - 86400)
+    old = (stored(f"{parent}/old", expired) for parent in ("ROOT", "BOOT"))
+    offer = offer_of(*old)
+    assert offer.catalog.backups == [FIRST, SECOND]
+    assert codes(restoring("b", offer=offer, snapshot=expired)) == {"part-only"}
+
+
+def test_a_backup_restores_under_its_own_names_after_its_datasets_were_set_aside():
+    catalog, aside = offer_of().catalog, "_old-20310101-120000"
+    pool, before = catalog.pools["rpool"], paths(catalog, FIRST)
+    for path in [path for path in pool if path.startswith(("ROOT", "home"))]:
+        top, slash, rest = path.partition("/")
+        copy = pool.pop(path).but(path=top + aside + slash + rest)
+        pool[copy.path] = copy.but(properties=copy.properties | retirement(copy))
+    assert (catalog.backups, paths(catalog, FIRST)) == ([FIRST, SECOND], before)
+    assert catalog.properties(catalog.places(FIRST)["/home"])["canmount"] == "on"
+
+
+def test_each_backup_restores_the_environment_that_was_the_default_then():
+    others = (stored(f"{parent}/other", FIRST, SECOND) for parent in ("ROOT", "BOOT"))
+    catalog, noted = offer_of(*others).catalog, "-"
+    for name, root in ((FIRST, "ROOT/other"), (SECOND, "ROOT/debian"), (THIRD, "ROOT/debian")):
+        noted = with_default_root(noted, moment_of(name), root)
+    catalog.pools["rpool"][""].properties[BOOTS] = noted
+    assert ([*map(catalog.environment, (FIRST, SECOND))], noted.count("=")) == (
+        ["other", "debian"],
+        2,
+    )

@@ -1,7 +1,6 @@
 """Backups over SSH and by a timer, restores onto new disks, alarms, and a new passphrase."""
 
 import dataclasses
-import time
 
 import pytest
 
@@ -36,6 +35,7 @@ def back_up_first(guest):
     assert set(listing.split()) == {"none", "off"}
     keys = guest.output(f"zfs get -Ho value keystatus '{DATASET}/rpool/home'; ls /dev/zvol")
     assert keys.split() == ["unavailable", "rpool"]
+    assert len(far.backups(guest)) == 1
     assert "@backup-" not in guest.output("zfs list -Hrt snapshot rpool")
     assert len(guest.output("zfs list -Ht bookmark -o name rpool/home").split()) == 1
 
@@ -43,10 +43,11 @@ def back_up_first(guest):
 def back_up_through_a_cut_connection(guest):
     guest.run("echo second >/home/owner/letter; head -c 40M /dev/urandom >/home/owner/bulk")
     is_half_there = f'zfs get -Ho value receive_resume_token "{DATASET}/rpool/home" | grep -q ^1-'
+    has_ended = "tail -n 1 /run/cut | grep -qx [0-9]"
     guest.run(f"({BACKUP} --bwlimit 1M && echo 0 || echo $?) >/run/cut 2>&1 &")
-    until(guest, is_half_there)
-    guest.run(f"sleep 8; {far.CUT}")
-    until(guest, "tail -n 1 /run/cut | grep -qx [0-9]")
+    until(guest, f"{is_half_there} || {has_ended}")
+    guest.run(f"sleep 8; {far.CUT} || true")
+    until(guest, has_ended)
     said = guest.output("cat /run/cut")
     assert ("The connection to nas was lost" in said, said[-1]) == (True, "1"), said
     guest.run(f"{BACKUP} --bwlimit 0")
@@ -83,7 +84,7 @@ def back_up_by_the_timer(guest):
     until(guest, 'journalctl -u zinstall-backup.service | grep -qE "Finished|Failed"')
     assert "is backed up" in guest.output("journalctl -u zinstall-backup.service")
     (summary,) = guest.run("zinstall backup --json").json()["backups"]
-    assert abs(time.time() - summary["last_backup"]) < 600
+    assert abs(int(guest.output("date +%s")) - summary["last_backup"]) < 600
     assert not summary["has_earlier_passphrase"]
 
 
@@ -134,6 +135,7 @@ def assert_as_it_was(guest, expected):
 
 
 def back_up_again(guest):
+    """The clock is now behind that of the last backup."""
     used = f"zfs get -Hpo value used '{DATASET}'"
     size, last = int(guest.output(used)), far.backups(guest)[-1]
     guest.run(f"echo fourth >/home/owner/letter; {BACKUP}")
@@ -167,7 +169,7 @@ def converted_beside_a_far_side(bench, tank):
         swap={"kind": "partition", "size": "128M"},
         upkeep={"snapshots": True},
     )
-    guest.run(f"date --set '-3 hours'; {ODD_DATASETS}")
+    guest.run(ODD_DATASETS)
     far.set_up(guest, tank)
     return guest
 

@@ -9,7 +9,15 @@ from hypothesis import strategies as st
 
 from tests.support.fakes.replication import Stored
 from tests.workflows.test_backup import DISK, HOME, OTHER_ID, assert_replicated, converted
-from zinstall.model.backup import CHANGED, KEPT_CANMOUNT, NO_ROOM, Pair, Snapshot, StoredDataset
+from zinstall.model.backup import (
+    CHANGED,
+    KEPT_CANMOUNT,
+    NO_ROOM,
+    TAG,
+    Pair,
+    Snapshot,
+    StoredDataset,
+)
 from zinstall.model.job import History
 from zinstall.planner.backup import replication, retention
 from zinstall.system.runner import Result
@@ -254,3 +262,34 @@ def test_the_estimate_allows_for_larger_sectors_and_for_what_has_arrived(changes
     original = StoredDataset(path="home", snapshots=snapshots)
     copy = original.but(**{"snapshots": snapshots[:1]} | changes)
     assert replication.bytes_to_send(Pair(pool(original), pool(copy))) == due
+
+
+def test_what_sanoid_has_pruned_is_thinned_by_age_and_nothing_else_is():
+    def snapshot(name, hour):
+        return Snapshot(name=name, guid=name, created=NOON + hour * 3600)
+
+    hourly = [snapshot(f"autosnap_{hour}_hourly", hour) for hour in (0, 1, 24, 25, 48, 49)]
+    last = snapshot(f"{PREFIX}20250620-140000", 50)
+    on_system = StoredDataset(path="home", snapshots=(hourly[4], last))
+    copy = StoredDataset(path="home", snapshots=(snapshot("mine", -1), *hourly, last))
+    pair, history = Pair({"home": on_system}, {"home": copy}), History(days=2, weeks=0, months=0)
+    gone = retention.expired(pair, PREFIX, last.name, history).snapshots
+    assert gone == {"home": {f"autosnap_{hour}_hourly" for hour in (0, 1, 24)}}
+
+
+async def test_an_excluded_pool_keeps_the_backups_that_came_to_it_over_ssh(computer, control):
+    zfs, backups = await converted(computer)
+    zfs.add_pool("tank", "tank/own", "tank/rpool", "tank/rpool/home")
+    await backups.back_up(DISK, decisions={"tank": "exclude"})
+    name = zfs.names(HOME)[0]
+    zfs.stored["tank/rpool"].properties[TAG] = "0a1b2c3d"
+    zfs.zfs_snapshot(f"tank/own@{name}", f"tank/rpool/home@{name}")
+    assert (await backups.back_up(DISK)).outcome == "done"
+    assert (zfs.names("tank/own"), zfs.names("tank/rpool/home")) == ([], [name])
+
+
+def test_only_the_snapshot_of_a_stream_that_was_cut_is_needed_for_it():
+    first, second, third = (Snapshot(name=name, guid=name, created=0) for name in "abc")
+    original = StoredDataset(path="home", snapshots=(first, second, third))
+    copy = StoredDataset(path="home", snapshots=(first,), is_partial=True)
+    assert [*replication.half_sent(Pair({"home": original}, {"home": copy}))] == [second]

@@ -6,11 +6,13 @@ import pytest
 from pydantic import SecretStr
 
 from steps.backup.vault import VAULT
+from steps.boot.timers import BACKUP_TIMER as TIMER
+from steps.boot.timers import SCHEDULED
 from tests.support.fakes.far import ADDRESS, AWAY
 from tests.workflows.test_backup import DISK, HOME, KEY, converted
 from tests.workflows.test_far_backup import HOME as FAR_HOME
 from tests.workflows.test_far_backup import reach
-from zinstall.control.schedule import TIMER, serve_due, set_schedule
+from zinstall.control.schedule import serve_due, set_schedule
 from zinstall.model.errors import BadInput, Refused
 from zinstall.planner.backup.schedule import DAY, OVERDUE_DAYS
 from zinstall.system.runner import Result
@@ -43,15 +45,15 @@ def trouble(backups):
 
 async def test_the_timer_makes_one_backup_a_period_until_it_is_off(computer, control, wait):
     zfs, backups = await scheduled(computer)
-    unit = computer.copy_of(f"etc/systemd/system/{TIMER}")
-    assert (TIMER in computer.running, unit.exists()) == (True, True)
+    flag = computer.host.path(SCHEDULED)
+    assert (TIMER in computer.running, flag.exists()) == (True, True)
     for days, count in [(0, 1), (3, 2), (0, 2), (1, 3)]:
         wait(days)
         assert (await serve_due(backups, print), len(zfs.names(HOME))) == (True, count)
     await schedule(backups, "off")
     wait(30)
     assert (await serve_due(backups, print), len(zfs.names(HOME))) == (True, 3)
-    assert (TIMER in computer.running, unit.exists()) == (False, False)
+    assert (TIMER in computer.running, flag.exists()) == (False, False)
 
 
 async def test_there_is_no_schedule_without_a_destination(computer, control):

@@ -115,8 +115,8 @@ def backup(
     )
     if wishes != Wishes() and not destination:
         raise BadInput(
-            "--include, --exclude, --bwlimit and --keep-* need a DISK or an address, since each "
-            "keeps its own choices."
+            "--include, --exclude, --allow-unencrypted, --bwlimit and --keep-* need a DISK or an "
+            "address, since each keeps its own choices."
         )
     if (schedule or due) and (destination or dry_run or forget or (schedule and due)):
         raise BadInput("--schedule and --due are for all destinations, and each stands alone.")

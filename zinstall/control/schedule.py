@@ -2,51 +2,37 @@
 
 import asyncio
 import contextlib
+import os
 import time
 import uuid
 from collections.abc import Callable
 
 from pydantic import SecretStr
 
-import assets
 from steps.backup.records import REPLICAS, change_list, schedule_of, update_replica
 from steps.backup.vault import Vault, is_locked_disk
 from steps.boot.guards import write_files
+from steps.boot.timers import BACKUP_TIMER, SCHEDULED, timer_files
 from steps.common.passphrases import opens_system
 from zinstall.control.backups import BackupControl
 from zinstall.control.guard import refuse_downgrade, renew_own_copy
 from zinstall.engine import launch
 from zinstall.model.backup import Replica, Schedule
-from zinstall.model.errors import Absent, BadInput, Failure, Refused, UserError
+from zinstall.model.errors import Absent, BadInput, Damaged, Failure, Refused, UserError
 from zinstall.model.event import Request
 from zinstall.model.plan import Plan
 from zinstall.model.text import Say, shortened
 from zinstall.planner.backup.plan import Wishes, plan_backup
-from zinstall.planner.backup.schedule import is_due, is_overdue
+from zinstall.planner.backup.schedule import DAY, is_due, is_overdue
 from zinstall.planner.health.wording import destination_text
 from zinstall.planner.storage.identity import partitioned_disk
 from zinstall.system import block, luks, ssh
 from zinstall.system.lock import in_turn, is_locked
 from zinstall.system.tree import Tree
 
-TIMER = "zinstall-backup.timer"
-_UNITS = "/etc/systemd/system"
-_RULES = "/etc/udev/rules.d/90-zinstall-backup.rules"
 # Setting a disk up also makes its partitions appear.
 _JUST_SERVED_SECONDS = 600
 _POLL_SECONDS = 5
-
-
-def _files() -> dict[str, str]:
-    def service(description: str, options: str) -> str:
-        return assets.render("zinstall-backup.service", description=description, options=options)
-
-    return {
-        f"{_UNITS}/zinstall-backup.service": service("Make the backups that are due", "--due"),
-        f"{_UNITS}/zinstall-backup@.service": service("Serve a backup disk", "--plugged-in %i"),
-        f"{_UNITS}/{TIMER}": assets.render(TIMER),
-        _RULES: assets.render("zinstall-backup.rules"),
-    }
 
 
 async def set_schedule(
@@ -73,16 +59,23 @@ async def set_schedule(
         change_list(host.path(REPLICAS), schedule=schedule)
         await vault.tidy(state, key)
     if schedule == "off":
-        await host.attempt("systemctl", "disable", "--now", TIMER)
-        for path in _files():
-            tree.remove(path)
-    else:
-        renew_own_copy(host, lambda _: None)  # the timer runs that one
-        write_files(tree, _files())
+        tree.remove(SCHEDULED)
+        await host.attempt("systemctl", "stop", BACKUP_TIMER)
+        return
+    renew_own_copy(host, lambda _: None)  # the timer runs that one
+    write_files(
+        tree, {**timer_files(), SCHEDULED: "While this file is here, backups run by themselves.\n"}
+    )
     await host.query("systemctl", "daemon-reload")
     await host.attempt("udevadm", "control", "--reload")
-    if schedule != "off":
-        await host.query("systemctl", "enable", "--now", TIMER)
+    await host.query("systemctl", "start", BACKUP_TIMER)
+    os.environ.pop("SSH_AUTH_SOCK", None)  # the timer has no agent
+    for far in filter(None, (replica.job.far for replica in control.replicas())):
+        try:
+            await ssh.connect(host, far)
+            await ssh.disconnect(host, far)
+        except Refused as error:
+            say(f"warning: As things are, the timer cannot back up to {far.address}. {error}")
 
 
 async def serve_due(control: BackupControl, say: Say, plugged_in: str | None = None) -> bool:
@@ -111,7 +104,7 @@ async def _serve(control: BackupControl, replica: Replica, say: Say) -> bool:
     try:
         await _back_up(control, replica)
     except Absent as error:
-        say(f"{place} is away, and is tried again later. {error}")
+        say(f"{place} is away or has to wait, and is tried again later. {error}")
         return not is_overdue(schedule_of(control.state), replica.last_backup, time.time())
     except UserError as error:
         say(f"The backup to {place} failed. {error}")
@@ -136,6 +129,11 @@ async def _plan(control: BackupControl, replica: Replica, run_id: str) -> Plan:
 
 async def _back_up(control: BackupControl, replica: Replica) -> None:
     run_id = str(uuid.uuid4())
+    with contextlib.suppress(Damaged):
+        if (last := await control.status()) and last.resumable:
+            if last.state == "waiting" and abs(time.time() - last.journal.started) < DAY:
+                raise Absent("Another backup is waiting for your answer.")
+            await control.abort(lambda _: None)  # it may have left a disk's pools imported
     plan = await _plan(control, replica, run_id)
     if plan.require_job().erases:
         raise Absent("Another disk has taken its name.")

@@ -18,8 +18,12 @@ KEPT = f"{OWN}kept:"
 KEPT_CANMOUNT, KEPT_KEY = f"{KEPT}canmount", f"{KEPT}key"
 # On the replica's top dataset: when the last backup began, and when the last whole one did.
 BEGUN, COMPLETE = f"{OWN}begun", f"{OWN}complete"
-# On another machine, in place of what a disk has in its partitions, its pool and its files.
-TAG, BOOTS, DESCRIPTION = f"{OWN}tag", f"{OWN}boots", f"{OWN}description:"
+# On another machine, in place of what a disk has in its partitions and its files.
+TAG, DESCRIPTION = f"{OWN}tag", f"{OWN}description:"
+BOOTS = f"{OWN}boots"
+"""The default root, from each time at which a backup found another."""
+RETIRED = f"{OWN}retired"
+"""On the copy of a dataset that is no longer sent: its canmount while it was."""
 COPYING = f"{OWN}copying"
 """On the copy of a filesystem, while what is written since its last snapshot is a backup's."""
 CHANGED = "replica-changed"

@@ -66,6 +66,11 @@ def parse_address(text: str) -> FarSide:
         raise BadInput(f'"{shortened(user)}" is not a user\'s name.')
     if not re.fullmatch(_HOST, host):
         raise BadInput(f'"{shortened(host)}" is not a host\'s name or address.')
+    if ":" in dataset.partition("/")[0]:
+        raise BadInput(
+            f"{shortened(text)} has a colon too many. An IPv6 address goes in brackets, and a "
+            "port after --port."
+        )
     if not re.fullmatch(_DATASET, dataset) or {".", ".."} & {*dataset.split("/")}:
         raise BadInput(
             f'"{shortened(dataset)}" is not a dataset\'s name. That is not a path, but looks like '

@@ -35,21 +35,29 @@ async def probe_far(there: Host, far: FarSide) -> FarFacts:
         has_dataset=True,
         pool_guid=await zfs.pool_property(there, far.pool, "guid"),
         available=int(rows[far.dataset][0]),
-        lacking=() if account[1] == "0" else lacking_permissions(allowed, identity),
+        lacking=() if account[1] == "0" else lacking_permissions(allowed, identity, far.dataset),
         tag=(tags.pop() if len(tags) == 1 else "") if tags else None,
     )
 
 
-def lacking_permissions(allowed: str, identity: str) -> tuple[str, ...]:
+def lacking_permissions(allowed: str, identity: str, dataset: str) -> tuple[str, ...]:
     """From the output of `zfs allow` and `id`. ZFS has no way to ask whether one is held."""
     user, *groups = re.findall(r"\((.*?)\)", identity)
     own = {f"user {user}", "everyone", *(f"group {group}" for group in groups)}
-    grants: dict[str, list[str]] = {}
-    for heading, block in re.findall(r"(?m)^(\S.*):\n((?:\t.*\n?)+)", allowed):
-        for who, _, what in (line.strip().rpartition(" ") for line in block.splitlines()):
-            if heading != "Local permissions":
-                grants.setdefault(who, []).extend(what.split(","))
-    held = {name for who in own for name in grants.get(who, ())}
-    while more := {name for each in held for name in grants.get(each, ())} - held:
-        held |= more  # from named sets
-    return tuple(name for name in PERMISSIONS.split(",") if name not in held)
+    sets, on_it, below_it = dict[str, list[str]](), set[str](), set[str]()
+    place = heading = ""
+    for line in allowed.splitlines():
+        if found := re.fullmatch(r"---- Permissions on (.*?) ?-*", line):
+            place = found[1]
+        elif not line.startswith("\t"):
+            heading = line
+        elif (grant := line.strip().rpartition(" "))[0].startswith("@"):
+            sets[grant[0]] = grant[2].split(",")
+        elif grant[0] in own:
+            names, descends = grant[2].split(","), "Descendent" in heading
+            on_it.update(names * ("Local" in heading if place == dataset else descends))
+            below_it.update(names * descends)
+    for held in (on_it, below_it):
+        while more := {name for each in held for name in sets.get(each, ())} - held:
+            held |= more
+    return tuple(name for name in PERMISSIONS.split(",") if name not in on_it & below_it)

@@ -1,10 +1,12 @@
 """What a destination holds: its backups, where each dataset belongs, and how to get one out."""
 
 import os
+import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
-from zinstall.model.backup import COMPLETE, Description, StoredDataset, StoredPool
+from zinstall.model.backup import BOOTS, COMPLETE, Description, Snapshot, StoredDataset, StoredPool
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.job import BackupSource
 from zinstall.model.layout import PoolRole
@@ -15,6 +17,7 @@ from zinstall.planner.backup.properties import original_properties
 from zinstall.planner.backup.replication import (
     is_backup,
     moment_of,
+    name_before,
     parent_of,
     snapshot_prefix,
     tag_of,
@@ -22,6 +25,7 @@ from zinstall.planner.backup.replication import (
 )
 
 _ENVIRONMENTS: dict[PoolRole, str] = {"rpool": "ROOT", "bpool": "BOOT"}
+_MOST_NOTED = 50
 
 
 class Stream(NamedTuple):
@@ -32,42 +36,73 @@ class Stream(NamedTuple):
     size: int
 
 
+def default_roots(noted: str) -> list[tuple[int, str]]:
+    return [(int(moment), path) for moment, path in re.findall(r"(\d{1,12})=([^,]+)", noted)]
+
+
+def with_default_root(noted: str, moment: int, path: str) -> str:
+    """Every boot environment is in every backup, so only this tells which was in use."""
+    roots = default_roots(noted)[-_MOST_NOTED:]
+    if not roots or roots[-1][1] != path:
+        roots.append((moment, path))
+    return ",".join(f"{since}={root}" for since, root in roots)
+
+
 class Catalog(NamedTuple):
     source: BackupSource
     pools: dict[PoolRole, StoredPool]
     default_root: str
-    """The path of the root that the last backup boots."""
+    """The pool's own setting, which is all that a disk of the first release has."""
 
     def properties(self, copy: StoredDataset) -> dict[str, str]:
         return original_properties(copy, bool(self.source.far))
 
-    def _environments(self, role: PoolRole) -> dict[str, StoredDataset]:
-        parent, copies = _ENVIRONMENTS[role], self.pools[role].values()
-        return {os.path.basename(c.path): c for c in copies if parent_of(c.path) == parent}
+    def at(self, role: PoolRole, snapshot: str) -> StoredPool:
+        """The copies that have it, by the paths that they had then. Parents come first."""
+        having = {path: copy for path, copy in self.pools[role].items() if copy.snapshot(snapshot)}
+        then = {path: path if name_before(path) in having else name_before(path) for path in having}
+        moved = (
+            copy.but(path=then[path], origin=then.get(copy.origin, copy.origin), is_opted_out=False)
+            for path, copy in having.items()
+        )
+        return {copy.path: copy for copy in sorted(moved, key=lambda copy: copy.path.count("/"))}
+
+    def _environments(self, role: PoolRole, snapshot: str) -> dict[str, StoredDataset]:
+        """The copy of one that the system has destroyed outlives the rest of its backups."""
+        parent, copies = _ENVIRONMENTS[role], self.at(role, snapshot)
+        inside = (c for c in copies.values() if parent_of(c.path) == parent and parent in copies)
+        return {os.path.basename(copy.path): copy for copy in inside}
 
     @property
     def backups(self) -> list[str]:
         """The whole ones, oldest first."""
-        roots, complete = self._environments("rpool"), self.pools["rpool"][""].properties
-        taken = [s for root in roots.values() for s in root.snapshots if is_backup(s)]
-        last = [s for s in taken if str(moment_of(s.name)) == complete.get(COMPLETE)]
-        if not last:
+        copies = self.pools["rpool"]
+        parents = [c for path, c in copies.items() if name_before(path) == _ENVIRONMENTS["rpool"]]
+        taken = [s.name for parent in parents for s in parent.snapshots if is_backup(s)]
+        complete = copies[""].properties.get(COMPLETE)
+        if not (latest := next((n for n in taken if str(moment_of(n)) == complete), None)):
             raise Refused(f"No backup to {self.source.description} has ever finished.")
-        own = (s for s in taken if is_backup(s, snapshot_prefix(tag_of(last[0].name))))
+        earlier = list[Snapshot]()
+        # By their order in each dataset, since a clock can go back.
+        for parent in parents:
+            if parent.snapshot(latest):
+                earlier += takewhile(lambda snapshot: snapshot.name != latest, parent.snapshots)
+            else:
+                earlier += (s for s in parent.snapshots if moment_of(s.name) < moment_of(latest))
+        own = (s for s in earlier if is_backup(s, snapshot_prefix(tag_of(latest))))
         names = dict.fromkeys(s.name for s in sorted(own, key=lambda s: s.created))
-        latest = last[0].name
-        earlier = (n for n in names if moment_of(n) < moment_of(latest) and self.environment(n))
-        return [*earlier, latest]
+        return [*filter(self.environment, names), latest]
 
     def environment(self, snapshot: str) -> str | None:
-        """The default one if it has that snapshot, or else the nearest that it descends from."""
-        roots, boots = self._environments("rpool"), self._environments("bpool")
-        line = [os.path.basename(self.default_root)]
-        while (root := roots.get(line[-1])) and root.origin and len(line) <= len(roots):
-            line.append(os.path.basename(root.origin))
-        whole = (name for name in (*line, *roots) if name in roots and name in boots)
+        """The one that was the default then, or else the nearest that has the snapshot."""
+        roots, boots = (self._environments(role, snapshot) for role in _ENVIRONMENTS)
+        noted = default_roots(self.pools["rpool"][""].properties.get(BOOTS, ""))
+        line = [path for since, path in reversed(noted) if since <= moment_of(snapshot)][:1]
+        line.append(noted[-1][1] if noted else f"ROOT/{os.path.basename(self.default_root)}")
+        while (root := self.pools["rpool"].get(line[-1])) and root.origin not in ("", *line):
+            line.append(root.origin)
         return next(
-            (n for n in whole if roots[n].snapshot(snapshot) and boots[n].snapshot(snapshot)), None
+            (n for n in (*map(os.path.basename, line), *roots) if n in roots and n in boots), None
         )
 
     def chosen(self, name: str | None) -> str:
@@ -75,7 +110,7 @@ class Catalog(NamedTuple):
         if name is None:
             return self.backups[-1]
         name = name.removeprefix("@")
-        if not any(c.snapshot(name) for pool in self.pools.values() for c in pool.values()):
+        if not any(self.at(role, name) for role in self.pools):
             raise BadInput(
                 f"{self.source.description} has no snapshot {shortened(name)}. Its backups are: "
                 f"{some_of(self.backups[::-1], 8)}."
@@ -87,52 +122,51 @@ class Catalog(NamedTuple):
         tag = tag_of(self.backups[-1])
         return pools_holder(tag), files_holder(tag)
 
+    def _other_environments(self, role: PoolRole, snapshot: str) -> set[str]:
+        own, parent = self.environment(snapshot), _ENVIRONMENTS[role]
+        inside = {path for path in self.at(role, snapshot) if parent_of(path) == parent}
+        return inside - {f"{parent}/{own}"} if own else set()
+
     def system(self, role: PoolRole, snapshot: str) -> list[StoredDataset]:
         """The datasets that have the snapshot, without data pools and other boot environments."""
-        own = self.environment(snapshot)
-        others = (c.path for name, c in self._environments(role).items() if name != own)
-        apart, found = {*self.holders, *others}, {}
-        for path, copy in self.pools[role].items():
+        apart, found = {*self.holders, *self._other_environments(role, snapshot)}, {}
+        for path, copy in self.at(role, snapshot).items():
             has_parent = not parent_of(path) or parent_of(path) in found
-            if path and has_parent and copy.snapshot(snapshot) and not enclosing(path, apart):
-                found[path] = copy.but(is_opted_out=False)
+            if path and has_parent and not enclosing(path, apart):
+                found[path] = copy
         return to_replicate(found)
 
     def streams(self, role: PoolRole, snapshot: str) -> Iterator[Stream]:
         """The snapshot of each dataset, and before it those that other datasets are clones of."""
-        copies, sent = self.system(role, snapshot), set[tuple[str, str]]()
+        copies, sent = self.system(role, snapshot), dict[tuple[str, str], str]()
         cloned = {(copy.origin, copy.origin_snapshot) for copy in copies}
         for copy in copies:
-            base, size = "", 0
-            if (copy.origin, copy.origin_snapshot) in sent:
-                base = f"{self.pools[role][copy.origin].name}@{copy.origin_snapshot}"
+            base, size = sent.get((copy.origin, copy.origin_snapshot), ""), 0
             for each in copy.snapshots:
                 size += each.written
                 if each.name == snapshot or (copy.path, each.name) in cloned:
                     most = min(size, each.referenced) if base else each.referenced
                     yield Stream(copy, each.name, base, most)
-                    sent.add((copy.path, each.name))
                     base, size = f"{copy.name}@{each.name}", 0
+                    sent[copy.path, each.name] = base
                 if each.name == snapshot:
                     break
 
     def places(self, snapshot: str) -> dict[str, StoredDataset]:
         """The datasets that have the snapshot, by mount point. What is included counts too."""
-        own = self.environment(snapshot) or self.environment(self.chosen(None))
         data_pools, found = self.holders[0], dict[str, StoredDataset]()
         for role, pool in self.pools.items():
-            others = {c.path for name, c in self._environments(role).items() if name != own}
+            others, having = self._other_environments(role, snapshot), self.at(role, snapshot)
             mountpoints: dict[str, str] = {}
-            for path, copy in pool.items():
-                settings, name = self.properties(copy), os.path.basename(path)
-                above = (
-                    "/" if parent_of(path) == data_pools else mountpoints.get(parent_of(path), "")
-                )
+            for path, copy in sorted((pool | having).items()):
+                settings, parent = self.properties(copy), parent_of(path)
+                above = "/" if parent == data_pools else mountpoints.get(parent, "")
+                name = os.path.basename(path)
                 inherited = tidy(f"{above}/{name}") if above.startswith("/") else above
                 place = settings.get(ORIGINAL_PLACE) or settings.get("mountpoint") or inherited
                 mountpoints[path] = place
                 can_mount = settings.get("canmount", "off") != "off" and place.startswith("/")
-                if can_mount and copy.snapshot(snapshot) and not enclosing(path, others):
+                if can_mount and path in having and not enclosing(path, others):
                     found.setdefault(place, copy)
         return found
 

@@ -1,6 +1,6 @@
 """A replica's properties: the original's, except where they would act on the running system."""
 
-from zinstall.model.backup import KEPT, KEPT_CANMOUNT, KEPT_KEY, OWN, StoredDataset
+from zinstall.model.backup import KEPT, KEPT_CANMOUNT, KEPT_KEY, OWN, RETIRED, StoredDataset
 
 # Limits too: the replica holds older snapshots as well, and could not receive under them.
 _DEFERRED = (
@@ -17,7 +17,12 @@ _NOT_SETTINGS = (
 _NEVER_CLEARED = ("canmount", "keylocation", *_NOT_SETTINGS)
 _ZERO_IS_NONE = (f"{KEPT}quota", f"{KEPT}refquota")
 NO_DEVICES = {"volmode": "none"}
-INERT = {"canmount": "off", "mountpoint": "none", "sharenfs": "off", "sharesmb": "off"} | NO_DEVICES
+INERT = {
+    **dict.fromkeys(("canmount", "sharenfs", "sharesmb"), "off"),
+    "mountpoint": "none",
+    "com.sun:auto-snapshot": "false",
+    **NO_DEVICES,
+}
 """For the datasets that hold a backup on another machine. All below them inherit it."""
 
 
@@ -44,9 +49,15 @@ def property_changes(
         name
         for name in copy.properties
         if name not in wanted and name not in _NEVER_CLEARED
-        if name.startswith(KEPT) or not (is_far or name.startswith(OWN))
+        if name.startswith((KEPT, RETIRED)) or not (is_far or name.startswith(OWN))
     ]
     return {k: v for k, v in wanted.items() if copy.properties.get(k) != v}, surplus
+
+
+def retirement(copy: StoredDataset) -> dict[str, str]:
+    """What keeps a last copy from mounting in a replica that takes the original's place."""
+    mounts = copy.properties.get(KEPT_CANMOUNT) == "on"
+    return {KEPT_CANMOUNT: "noauto", RETIRED: "on"} if mounts else {}
 
 
 def kept_properties(copy: StoredDataset) -> dict[str, str]:
@@ -66,7 +77,8 @@ def original_properties(copy: StoredDataset, is_far: bool) -> dict[str, str]:
         for name, value in copy.properties.items()
         if not (is_far or name.startswith((OWN, *_DEFERRED)) or name in _NOT_SETTINGS)
     }
-    return in_effect | kept_properties(copy)
+    as_it_lived = {"canmount": copy.properties[RETIRED]} if RETIRED in copy.properties else {}
+    return in_effect | kept_properties(copy) | as_it_lived
 
 
 def was_sent_raw(copy: StoredDataset, is_far: bool) -> bool:

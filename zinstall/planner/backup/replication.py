@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
+from itertools import pairwise
 
 from zinstall.model import zfs_commands
 from zinstall.model.backup import COPYING, Bookmark, Pair, Snapshot, StoredDataset, StoredPool
@@ -57,6 +58,11 @@ def name_aside(name: str, moment: int, taken: Container[str]) -> str:
         moment += 1
 
 
+def name_before(path: str) -> str:
+    """As it was before it, or a dataset above it, was set aside."""
+    return re.sub(r"_old-\d{8}-\d{6}(?=/|$)", "", path)
+
+
 def parent_of(path: str) -> str:
     return path.rpartition("/")[0]
 
@@ -93,29 +99,44 @@ def _after(dataset: StoredDataset, snapshot: Snapshot | None) -> tuple[Snapshot,
     return dataset.snapshots[places[snapshot.guid] :]
 
 
+def half_sent(pair: Pair) -> Iterator[Snapshot]:
+    """Those whose streams were cut short, and can be resumed."""
+    for path, copy in pair.replica.items():
+        if copy.is_partial and (original := pair.source.get(path)):
+            yield from _after(original, last_common(original, copy))[:1]
+
+
 def send_flags(dataset: StoredDataset, is_far: bool) -> str:
     """Another machine may encrypt what it receives, which rules out embedded blocks."""
     return "w" if dataset.is_encrypted else "Lc" if is_far else "Lce"
 
 
-def bridge(original: StoredDataset, copy: StoredDataset | None, is_far: bool) -> Command | None:
-    """The stream from a bookmark to the next snapshot, if that is where the copy has got to.
+def is_in_order(original: StoredDataset) -> bool:
+    """syncoid orders snapshots by their times, which follow a clock that can go back."""
+    return all(one.created <= next_one.created for one, next_one in pairwise(original.snapshots))
 
-    syncoid would prefer any older snapshot that both have, and destroy the backups after it.
+
+def bridges(
+    original: StoredDataset, copy: StoredDataset | None, is_far: bool, origin: str = ""
+) -> list[Command]:
+    """The streams that syncoid cannot be left with. `origin` is the snapshot of a new clone.
+
+    To a bookmark it would prefer any older snapshot that both have, and destroy the later backups.
     """
-    common = last_common(original, copy) if copy else None
-    if common is None or any(s.guid == common.guid for s in original.snapshots):
-        return None
-    if not (later := _after(original, common)):
-        return None
-    name, flags = original.name, send_flags(original, is_far)
-    return zfs_commands.send(f"{name}@{later[0].name}", flags, f"{name}#{common.name}")
+    name, common = original.name, last_common(original, copy) if copy else None
+    is_marked = common is not None and all(s.guid != common.guid for s in original.snapshots)
+    later = [f"{name}@{snapshot.name}" for snapshot in _after(original, common)]
+    if is_in_order(original):
+        later = later[:is_marked]
+    bases = [f"{name}{'#' if is_marked else '@'}{common.name}" if common else origin, *later]
+    flags = send_flags(original, is_far)
+    return [zfs_commands.send(each, flags, base) for each, base in zip(later, bases, strict=False)]
 
 
-def bytes_to_send(pair: Pair, bridges: Mapping[str, int] = {}) -> int:
+def bytes_to_send(pair: Pair, measured: Mapping[str, int] = {}) -> int:
     """An estimate, without what has arrived of the streams that were cut short.
 
-    `bridges` has the sizes of the streams that begin at a bookmark, by path.
+    `measured` has the sizes of some datasets' next streams, by path.
     """
     in_children = Counter[str]()
     for copy in pair.replica.values():
@@ -125,7 +146,7 @@ def bytes_to_send(pair: Pair, bridges: Mapping[str, int] = {}) -> int:
         copy = pair.replica.get(original.path)
         common = last_common(original, copy) if copy else None
         sizes = [snapshot.written for snapshot in _after(original, common)]
-        size = sum(sizes[1:]) + bridges.get(original.path, sum(sizes[:1]))
+        size = sum(sizes[1:]) + measured.get(original.path, sum(sizes[:1]))
         if common and (here := original.snapshot(common.name)):
             # On a disk with larger sectors, the same files take more room.
             size = max(size, size * common.referenced // max(here.referenced, 1))

@@ -19,7 +19,7 @@ from zinstall.planner.backup.catalog import Catalog, Offer
 from zinstall.planner.backup.replication import is_backup, moment_of, parent_of
 from zinstall.planner.checks.target import disk_findings, space_findings
 from zinstall.planner.environments.places import state_dataset, with_environments
-from zinstall.planner.packages import Storage, missing_tools, uses_dracut
+from zinstall.planner.packages import LOADER_PACKAGES, Storage, missing_tools, uses_dracut
 from zinstall.planner.storage import disks, pools
 from zinstall.planner.storage.partitions import (
     SMALLEST_ROOT_POOL,
@@ -164,9 +164,10 @@ def _new_layout(
         target_disk(disk, similar_partitions(system.disks[0], disk.size, f"{run_id}/{number}"))
         for number, disk in enumerate(targets)
     )
-    loaders = tuple(
-        f for f in system.loaders if f == "uefi" or {d.sector for d in planned} == {512}
-    )
+    # The layout in a backup disk has only those that the disk itself could start.
+    installed = (kind for kind, package in LOADER_PACKAGES.items() if package in machine.packages)
+    suits_bios = {disk.sector for disk in planned} == {512}
+    loaders = tuple(f for f in sorted({*system.loaders, *installed}) if f == "uefi" or suits_bios)
     swap_uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
     layout = system.with_pool_names(names)
     layout = layout.but(
@@ -236,9 +237,18 @@ def _content_findings(offer: Offer, job: RestoreJob) -> Iterator[Finding]:
     if absent:
         message = f"That backup has no dataset for {some_of(sorted(absent), 12)}."
         yield warning("absent", message, "It was excluded, renamed or destroyed, or made later.")
+    copies = (copy for role in _ROLES for copy in catalog.system(role, snapshot))
+    if any(copy.snapshots[-1].name != snapshot for copy in copies):
+        yield warning(
+            "later-backups",
+            "The destination also has later snapshots, if only of a backup that was cut short.",
+            "Make the restored system's first backup by hand, since it asks what becomes of those.",
+        )
     if any(holder in catalog.pools["rpool"] for holder in catalog.holders):
         message = "The data pools and other filesystems in the backup are not restored."
-        yield note("included", message, "If they are lost too, `zinstall fetch` gets their files.")
+        yield note(
+            "included", message, "If they are lost too, the manual says how to get them back."
+        )
     if job.layout.root_pool.name != (old := job.restoring.pools["rpool"]):
         message = (
             f"There is a pool called {old} here, so the new one is {job.layout.root_pool.name}."

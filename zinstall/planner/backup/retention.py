@@ -1,7 +1,7 @@
-"""What may go from a destination: by itself, only older backups of datasets that live on."""
+"""What may go from a destination: by itself, only routine snapshots of datasets that live on."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -53,12 +53,17 @@ def _spare(pair: Pair) -> Iterator[tuple[StoredDataset, list[Snapshot]]]:
 
 def keepers(backups: Sequence[str], history: History) -> list[str]:
     """The last few, and the last of each day, week and month, of as many as have a backup."""
-    kept = set(backups[-BACKUPS_KEPT:])
+    by_age = _last_of_periods({name: moment_of(name) for name in backups}, history)
+    return [name for name in backups if name in by_age or name in backups[-BACKUPS_KEPT:]]
+
+
+def _last_of_periods(moments: Mapping[str, int], history: History) -> set[str]:
+    kept = set[str]()
     periods = {"%Y-%j": history.days, "%G-%V": history.weeks, "%Y-%m": history.months}
     for period, count in periods.items():
-        last = {time.strftime(period, time.gmtime(moment_of(name))): name for name in backups}
+        last = {time.strftime(period, time.gmtime(at)): name for name, at in moments.items()}
         kept.update([*reversed(last.values())][:count])
-    return [name for name in backups if name in kept]
+    return kept
 
 
 def most_kept(pair: Pair, prefix: str, history: History) -> int:
@@ -71,6 +76,7 @@ def expired(pair: Pair, prefix: str, latest: str, history: History, most: int = 
 
     With `most`, only so many of the newest are kept.
     What was taken before apt follows the system's pruning, or old kernels would fill the disk.
+    What sanoid has pruned there is kept by age too.
     """
     found = {}
     for copy, spare in _spare(pair):
@@ -79,7 +85,9 @@ def expired(pair: Pair, prefix: str, latest: str, history: History, most: int = 
         own = own[: own.index(latest) + 1] if latest in own else []
         foreign = [s.name for s in spare if is_backup(s) and not is_backup(s, prefix)]
         pruned = [s.name for s in spare if is_before_apt(s.name)]
-        surplus = {*own, *foreign, *pruned}.difference(keepers(own, history)[-most:])
+        automatic = {s.name: s.created for s in copy.snapshots if s.name.startswith("autosnap_")}
+        thinned = automatic.keys() - _last_of_periods(automatic, history)
+        surplus = {*own, *foreign, *pruned, *thinned}.difference(keepers(own, history)[-most:])
         if names := frozenset(s.name for s in spare) & surplus:
             found[copy.path] = names
     return Removal(found)

@@ -8,9 +8,8 @@ from zinstall.model.finding import Finding
 from zinstall.model.text import printable, shortened
 
 # Counts, ages and kernel names of disks change while a trouble stays the same.
-_PASSING = re.compile(
-    r"(?<= )\d[\d.,]*[KMG]?(?=[ %])|/dev/(?:[shv]d[a-z]+|nvme\d+n\d+)\b|(?<=\w)s\b"
-)
+_FIGURES = re.compile(r"(?<= )\d[\d.,]*[KMG]?(?=[ %])|(?<=\w)s\b")
+_DISK = re.compile(r"/dev/(?:[shv]d[a-z]+|nvme\d+n\d+)\b")
 
 
 class Alarm(NamedTuple):
@@ -20,8 +19,12 @@ class Alarm(NamedTuple):
 
 
 def troubles(findings: Iterable[Finding]) -> dict[str, Finding]:
-    grave = (finding for finding in findings if finding.level != "note")
-    return {f"{finding.code} {_PASSING.sub('', finding.message)}": finding for finding in grave}
+    return {_key(finding): finding for finding in findings if finding.level != "note"}
+
+
+def _key(finding: Finding) -> str:
+    message = finding.message if "no serial" in finding.message else _DISK.sub("", finding.message)
+    return f"{finding.code} {_FIGURES.sub('', message)}"
 
 
 def alarm_for(machine: str, told: Mapping[str, str], now: Mapping[str, Finding]) -> Alarm | None:

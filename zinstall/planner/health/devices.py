@@ -100,5 +100,7 @@ def _replacement(pool: PoolHealth, device: Vdev) -> str:
         return f"give it a mirror with {attach}. {cost}"
     if device.state != "ONLINE":
         return f"replace it with {attach}. {cost}"
+    if any(member.state not in _PRESENT for member in pool.below(group)):
+        return f"make a backup. Keep it online, and first replace the disk that {group.name} lost."
     swapping = to_run("zinstall", "attach", "NEW-DISK", "--replace", device.name)
     return f"replace it with {swapping}. {cost}"
