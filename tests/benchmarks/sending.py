@@ -48,10 +48,9 @@ def benchmark(repeats):
         large = measure(guest, repeats, f"With {MEBIBYTES} MiB more")
     more = {tool: large[tool] - small[tool] for tool in TOOLS}
     start_up = small["zinstall"] - small["bare"]
+    rest = (large["zinstall"] - start_up) / large["bare"]
     print(f"  zinstall's start-up: {start_up:.1f} s")
-    print(
-        f"  The rest of its time over bare ZFS's: {(large['zinstall'] - start_up) / large['bare']:.2f}"
-    )
+    print(f"  The rest of its time over that of bare ZFS: {rest:.2f}")
     print(f"  The same for the added data alone: {more['zinstall'] / more['bare']:.2f}")
 
 

@@ -257,7 +257,7 @@ def test_the_last_copy_of_an_environment_makes_no_backup_of_its_own():
     old = (stored(f"{parent}/old", expired) for parent in ("ROOT", "BOOT"))
     offer = offer_of(*old)
     assert offer.catalog.backups == [FIRST, SECOND]
-    assert codes(restoring("b", offer=offer, snapshot=expired)) == {"part-only"}
+    assert [*codes(restoring("b", offer=offer, snapshot=expired), "blocker")] == ["part-only"]
 
 
 def test_a_backup_restores_under_its_own_names_after_its_datasets_were_set_aside():
