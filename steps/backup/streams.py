@@ -93,7 +93,7 @@ async def _syncoid(
 
 
 def piping_commands(job: BackupJob) -> Iterator[Command]:
-    """What `send` runs for a dataset that has a bookmark."""
+    """What `send` runs where it does without syncoid."""
     yield zfs_commands.send("SNAPSHOT", "OPTIONS", "BOOKMARK")
     yield zfs_commands.resume_send("TOKEN")
     yield from _throttle(job)

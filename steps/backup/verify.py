@@ -17,8 +17,6 @@ from zinstall.planner.health.faults import pool_faults
 from zinstall.probe.health import probe_status
 from zinstall.system import zfs
 
-_SAME_PASSPHRASE = {"has_earlier_passphrase": False}
-
 
 class Verify(DiskNode[BackingUp]):
     name = "verify"
@@ -50,9 +48,11 @@ class Verify(DiskNode[BackingUp]):
             await run.execute(zfs_commands.set_boot_dataset(top, f"{top}/{path}"))
         await run.execute_there(zfs_commands.set_properties(top, {COMPLETE: run.moment, **marks}))
         await _judge_pools(run)
-        news = {"last_backup": run.moment, "holds": run.original.taken_along, "trouble": ""}
+        holds = run.original.taken_along
+        update_replica(run.state, job.name, last_backup=run.moment, holds=holds, trouble="")
         # Raw streams bring the present passphrase along. A disk has one of its own too.
-        update_replica(run.state, job.name, **news, **_SAME_PASSPHRASE if job.far else {})
+        if job.far:
+            update_replica(run.state, job.name, has_earlier_passphrase=False)
 
 
 async def _judge_pools(run: BackingUp) -> None:

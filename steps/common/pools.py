@@ -1,14 +1,32 @@
 """Making a run's pools, and finding them again."""
 
+from collections.abc import Iterable
+
 from steps.common import luks
-from steps.common.run import DiskRun
+from steps.common.run import DiskNode, DiskRun, Served
 from zinstall.model.command import Command
 from zinstall.model.errors import Refused
 from zinstall.model.job import Job
 from zinstall.model.layout import PoolPlan
+from zinstall.model.plan import Plan
 from zinstall.planner import commands
 from zinstall.system import block, zfs
 from zinstall.system.runner import CommandFailed
+
+
+class NewPools(DiskNode[Served]):
+    name = "pools"
+    title = "Create the pools"
+    needs = ("partition",)
+
+    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return creating_commands(job)
+
+    def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
+        return opening_commands(job)
+
+    async def perform(self, run: Served) -> None:
+        await create_pools(run)
 
 
 async def open_pools(run: DiskRun, if_gone: str) -> None:

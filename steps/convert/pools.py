@@ -1,7 +1,11 @@
 from collections.abc import Iterable
 
-from steps.common.pools import create_pools, creating_commands, open_pools, opening_commands
-from steps.common.run import DiskNode
+from steps.common.pools import (
+    NewPools,
+    create_pools,
+    open_pools,
+    opening_commands,
+)
 from steps.convert.booted import guard_booted, setting_aside_commands
 from steps.convert.run import Conversion
 from zinstall.model.command import Command
@@ -11,14 +15,7 @@ from zinstall.model.plan import Plan
 from zinstall.system import zfs
 
 
-class Pools(DiskNode[Conversion]):
-    name = "pools"
-    title = "Create the pools"
-    needs = ("partition",)
-
-    def commands(self, job: Job, plan: Plan) -> Iterable[Command]:
-        return creating_commands(job)
-
+class Pools(NewPools[Conversion]):
     def commands_if_needed(self, job: Job, plan: Plan) -> Iterable[Command]:
         return [*opening_commands(job), *setting_aside_commands(job.layout, plan)]
 

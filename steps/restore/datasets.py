@@ -86,10 +86,8 @@ async def _share_key(run: Restoration, copy: StoredDataset, dataset: StoredDatas
 
 
 async def _set(run: Restoration, name: str, settings: dict[str, str]) -> list[str]:
-    if (
-        not settings
-        or (await run.host.attempt(*zfs_commands.set_properties(name, settings).argv)).ok
-    ):
+    setting = zfs_commands.set_properties(name, settings)
+    if not settings or (await run.host.attempt(*setting.argv)).ok:
         return []
     if len(settings) == 1:
         return [f"{name} lacks {key}={value}" for key, value in settings.items()]

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from tests.lab.flavours import KEPT_BIOS, KEPT_UEFI
-from tests.lab.guest import SHARE
+from tests.lab.guest import PROMPT, SHARE
 from tests.vm import checks, far, released
 from tests.vm.far import ADDRESS, AS_OWNER, BACKUP, DATASET
 from tests.vm.test_backup import ODD_DATASETS, convert
@@ -81,7 +81,7 @@ def back_up_by_the_timer(guest):
     checks.write_secret(guest, "new-secret", NEW_PASSPHRASE)
     guest.run(f"{CHANGE_IT}; echo third >/home/owner/letter; zinstall backup --schedule hourly")
     guest.run("date --set '+3 hours'")
-    until(guest, 'journalctl -u zinstall-backup.service | grep -qE "Finished|Failed"')
+    until(guest, 'journalctl -u zinstall-backup.service | grep -qE "Deactivated|Failed"')
     assert "is backed up" in guest.output("journalctl -u zinstall-backup.service")
     (summary,) = guest.run("zinstall backup --json").json()["backups"]
     assert abs(int(guest.output("date +%s")) - summary["last_backup"]) < 600
@@ -101,9 +101,21 @@ def in_a_rescue_system(bench, *disks):
     return guest
 
 
+def log_in_by_password(guest):
+    """Whoever has lost the machine has lost its keys and known hosts too."""
+    guest.run("echo keeper:sesame | chpasswd; rm /root/.ssh/known_hosts")
+    guest.console.sendline(f"{SHARE}/bin/zinstall restore 'keeper@127.0.0.1:{DATASET}'")
+    for prompt, answer in (("continue connecting", "yes"), ("password: ", "sesame")):
+        guest.console.expect(prompt, timeout=120)
+        guest.console.sendline(answer)
+    guest.console.expect(r"  backup-\w{8}-\d{8}", timeout=120)
+    guest.console.expect(PROMPT, timeout=120)
+
+
 def restore_through_a_power_cut(bench, tank, mirror):
     guest, names = in_a_rescue_system(bench, tank, *mirror), " ".join(d.by_id for d in mirror)
     before = far.snapshots(guest)
+    log_in_by_password(guest)
     line = f"zinstall restore 'keeper@127.0.0.1:{DATASET}' --identity /root/key"
     line += f" --to {names} --erase {names}"
     assert "does not unlock the backup" in guest.run(f"{line} {OLD_SECRET}", expect=2).output
@@ -145,7 +157,7 @@ def back_up_again(guest):
 
 
 def corrupt_a_disk(guest, disk):
-    daily = "systemctl start zinstall-health.service"
+    daily = "systemctl start --wait zinstall-health.service"
     guest.run(f"{OWNERS_ALARM} systemctl is-active zinstall-health.timer; {daily}")
     guest.run(f"""
         test ! -e /run/alarms
@@ -240,7 +252,7 @@ def change_the_passphrase_while_the_disk_is_away(guest, system, vault):
     assert "is away" in guest.output("zinstall backup --due")
     guest.run("echo unattended >/home/owner/letter")
     guest.monitor("device_add", **vault.device)
-    until(guest, 'journalctl -u zinstall-backup@\\* | grep -qE "Finished|Failed"')
+    until(guest, 'journalctl -u zinstall-backup@\\* | grep -qE "Deactivated|Failed"')
     assert "is backed up" in guest.output("journalctl -u 'zinstall-backup@*'")
     for disk in (system, vault):
         assert (opens(guest, disk, "secret"), opens(guest, disk, "new-secret")) == (False, True)

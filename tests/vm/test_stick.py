@@ -8,12 +8,12 @@ import pytest
 from tests.lab import mok, repository
 from tests.lab.computer import Computer
 from tests.lab.console import Console
-from tests.lab.flavours import BEHIND_UEFI, Flavour
+from tests.lab.flavours import BEHIND_UEFI, KEPT_UEFI, Flavour
 from tests.lab.guest import BOOT_SECONDS, SHARE
 from tests.lab.network import Network
 from tests.lab.stick import LAYOUT_PAGE, Stick, leave_shell, open_shell, stick_folder
 from tests.lab.terminal import Terminal
-from tests.vm import checks
+from tests.vm import checks, released
 
 pytestmark = pytest.mark.vm
 PASSPHRASE = "typed at the stick"
@@ -218,6 +218,30 @@ def test_a_conversion_and_a_repair_from_the_stick_with_no_network(make_bench, bu
 
     repair_by_keys(stick.boot(bench.new)[1])
     checks.assert_next_boot_works(boot_converted(bench, expected))
+
+
+def test_a_restore_from_the_stick(make_bench, built):
+    bench = make_bench(KEPT_UEFI, unpacked=False)
+    vault = bench.overlay(released.backed_up_folder() / "vault.qcow2", "VAULT")
+    before = checks.copies_of([vault])
+    _, terminal = Stick(bench, built / "stick.iso").boot(bench.new, vault, memory="2G")
+    for way in ("Restore a backup", "On /dev/vdb"):
+        terminal.pick(way)
+    terminal.wait_for("The backup is encrypted")
+    terminal.press(released.PASSPHRASE, "enter")
+    terminal.wait_for("Choose the backup")
+    terminal.press("enter")
+    for way in ("/dev/vda", "In this machine"):
+        terminal.pick(way)
+    terminal.wait_for('type "erase vda"')
+    terminal.press("erase vda", "enter")
+    terminal.wait_for("The system is restored", "starts the restored system first", timeout=900)
+    bench.stop()
+    checks.assert_unchanged(before)
+
+    guest = bench.boot(bench.old, bench.new, passphrase=released.PASSPHRASE)
+    checks.assert_new_system(guest)
+    assert guest.output("cat /home/owner/letter") == "as the first release saved it"
 
 
 def test_a_live_system_without_zfs_gets_it(folder, built):

@@ -1,6 +1,5 @@
 """What a destination holds: its backups, where each dataset belongs, and how to get one out."""
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import takewhile
@@ -34,6 +33,10 @@ class Stream(NamedTuple):
     base: str
     """The full name of the snapshot that it goes on from, if any."""
     size: int
+
+
+def _own_name(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def default_roots(noted: str) -> list[tuple[int, str]]:
@@ -71,7 +74,7 @@ class Catalog(NamedTuple):
         """The copy of one that the system has destroyed outlives the rest of its backups."""
         parent, copies = _ENVIRONMENTS[role], self.at(role, snapshot)
         inside = (c for c in copies.values() if parent_of(c.path) == parent and parent in copies)
-        return {os.path.basename(copy.path): copy for copy in inside}
+        return {_own_name(copy.path): copy for copy in inside}
 
     @property
     def backups(self) -> list[str]:
@@ -98,12 +101,10 @@ class Catalog(NamedTuple):
         roots, boots = (self._environments(role, snapshot) for role in _ENVIRONMENTS)
         noted = default_roots(self.pools["rpool"][""].properties.get(BOOTS, ""))
         line = [path for since, path in reversed(noted) if since <= moment_of(snapshot)][:1]
-        line.append(noted[-1][1] if noted else f"ROOT/{os.path.basename(self.default_root)}")
+        line.append(noted[-1][1] if noted else f"ROOT/{_own_name(self.default_root)}")
         while (root := self.pools["rpool"].get(line[-1])) and root.origin not in ("", *line):
             line.append(root.origin)
-        return next(
-            (n for n in (*map(os.path.basename, line), *roots) if n in roots and n in boots), None
-        )
+        return next((n for n in (*map(_own_name, line), *roots) if n in roots and n in boots), None)
 
     def chosen(self, name: str | None) -> str:
         """The latest backup, or the snapshot of this name."""
@@ -161,7 +162,7 @@ class Catalog(NamedTuple):
             for path, copy in sorted((pool | having).items()):
                 settings, parent = self.properties(copy), parent_of(path)
                 above = "/" if parent == data_pools else mountpoints.get(parent, "")
-                name = os.path.basename(path)
+                name = _own_name(path)
                 inherited = tidy(f"{above}/{name}") if above.startswith("/") else above
                 place = settings.get(ORIGINAL_PLACE) or settings.get("mountpoint") or inherited
                 mountpoints[path] = place

@@ -99,6 +99,11 @@ def plan_restore(machine: Machine, offer: Offer, order: Order, run_id: str) -> P
         *probe_findings(machine),
         *install_findings(job.packages.host, order.install),
         *(finding for disk in targets for finding in disk_findings(disk, "auto")),
+        *(
+            warning("other-backup", f"{disk.path} is a backup disk.", "Its backups are lost.")
+            for disk in targets
+            if backup_on(disk)
+        ),
         *_size_findings(catalog, job),
         *_boot_findings(with_it, job),
         *_content_findings(offer, job),
