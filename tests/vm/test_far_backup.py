@@ -7,6 +7,7 @@ import pytest
 from tests.lab.flavours import KEPT_BIOS, KEPT_UEFI
 from tests.lab.guest import PROMPT, SHARE
 from tests.vm import checks, far, released
+from tests.vm.converted import AT, repair
 from tests.vm.far import ADDRESS, AS_OWNER, BACKUP, DATASET
 from tests.vm.test_backup import ODD_DATASETS, convert
 
@@ -237,6 +238,20 @@ def test_restore_from_a_disk_of_the_first_release(make_bench):
     said = guest.output(f"/usr/local/sbin/zinstall backup {vault.by_id}")
     assert "sent anew" not in said
     assert len(guest.run(f"zinstall restore {vault.by_id} --json").json()["backups"]) == 3
+
+
+def test_a_disk_of_the_first_release_is_made_to_boot(make_bench):
+    bench = make_bench(KEPT_UEFI)
+    vault = bench.overlay(released.backed_up_folder() / "vault.qcow2", "VAULT")
+    guest = bench.rescue(vault)
+    checks.write_secret(guest, "secret", released.PASSPHRASE)
+    guest.run(f"zinstall recover mount rpool-backup --at {AT} --write {OLD_SECRET}")
+    assert repair(guest) == {"backup"}
+    guest.run("zinstall recover release")
+    guest.power_off()
+    guest = bench.boot(vault, passphrase=released.PASSPHRASE, fresh_firmware=True)
+    checks.assert_new_system(guest, "rpool-backup", "bpool-backup")
+    assert guest.output("cat /home/owner/letter") == "as the first release saved it"
 
 
 def opens(guest, disk, secret):
