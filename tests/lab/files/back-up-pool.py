@@ -18,6 +18,7 @@ from zinstall.model.event import Request
 from zinstall.model.job import BackupJob, Original
 from zinstall.model.machine import Machine
 from zinstall.planner.backup.other_data import decided, other_data
+from zinstall.system import zfs
 from zinstall.system.host import Host
 
 
@@ -41,10 +42,13 @@ async def run_nodes(options, question=None):
         decisions = dict.fromkeys(options.include, "include")
         journal.job = job.but(replica_of=decided(original, found, {}, decisions))
         print("lacking:", *journal.job.lacking)
+    children = (await zfs.list_names(run.host, "filesystem", options.pool))[1:]
+    run.system = Fields(environment=Fields(root=children[0]))
     names = [node.name for node in NODES]
     try:
         for node in NODES[names.index("check") : names.index("export")]:
-            await node.perform(run)
+            if node.applies(run.job):
+                await node.perform(run)
     except Waiting as waiting:
         if options.answer and not question:
             return await run_nodes(options, waiting.question)
