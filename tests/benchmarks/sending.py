@@ -11,11 +11,11 @@ from tests.lab.flavours import KEPT_UEFI
 from tests.vm import far
 from tests.vm.test_backup import convert
 
-MEBIBYTES = 1000
+MEBIBYTES = 600
 RECEIVING = "ssh -i /root/key root@127.0.0.1 zfs receive -u -o mountpoint=none tank/bare"
 TOOLS = {
     "bare": f"""
-        zfs snapshot -r rpool@bare bpool/BOOT@bare
+        zfs snapshot -r rpool@bare; zfs snapshot -r bpool/BOOT@bare
         zfs send -Rw rpool@bare | {RECEIVING}
         zfs send -RLc bpool/BOOT@bare | {RECEIVING}-boot
     """,
