@@ -9,10 +9,38 @@ from collections.abc import Mapping
 from zinstall.engine.formats import decode, encode
 from zinstall.model.backup import DESCRIPTION, Description
 from zinstall.model.errors import Refused
+from zinstall.model.layout import Layout, TargetDisk
+from zinstall.model.origin import Origin
 from zinstall.system.jsonfile import MAX_JSON_BYTES
 
 # A property holds less than 8 KiB.
 _PIECE = 8000
+
+
+def for_strangers(layout: Layout, origin: Origin, packages: dict[str, str]) -> Description:
+    """It lies there in the clear. A restore takes the rest from the system's own record."""
+    upkeep = layout.upkeep.but(mail=None)
+    return Description(
+        layout=layout.but(disks=tuple(map(_anonymous, layout.disks)), upkeep=upkeep),
+        # The UUIDs guard the old disk even if that record is lost.
+        origin=Origin(
+            source_uuid=origin.source_uuid,
+            source_stack=origin.source_stack,
+            copied_mounts=("/",),
+            retired=(),
+            run=origin.run.but(keep_running=()),
+            may_decrypt=origin.may_decrypt,
+        ),
+        packages=packages,
+    )
+
+
+def _anonymous(disk: TargetDisk) -> TargetDisk:
+    """New disks get partitions of the same sizes, and need nothing else of it."""
+    nowhere = "/dev/disk"
+    return disk.but(
+        path=nowhere, device=nowhere, description="", serial=None, wwn=None, signatures=()
+    )
 
 
 def as_properties(description: Description) -> dict[str, str]:

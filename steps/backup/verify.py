@@ -1,11 +1,11 @@
 from collections.abc import Iterable, Iterator
 
-from steps.backup.description import as_properties
+from steps.backup.description import as_properties, for_strangers
 from steps.backup.records import update_replica
 from steps.backup.run import BackingUp
 from steps.common.run import DiskNode
 from zinstall.model import zfs_commands
-from zinstall.model.backup import BOOTS, COMPLETE, Description, Pair
+from zinstall.model.backup import BOOTS, COMPLETE, Pair
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 from zinstall.model.finding import warning
@@ -40,10 +40,7 @@ class Verify(DiskNode[BackingUp]):
         noted = await zfs.dataset_property(run.there, top, BOOTS)
         marks = {BOOTS: with_default_root(noted, run.moment, path)}
         if job.far:
-            system = Description(
-                layout=run.system, origin=job.origin, packages=run.machine.packages
-            )
-            marks |= as_properties(system)
+            marks |= as_properties(for_strangers(run.system, job.origin, run.machine.packages))
         else:
             await run.execute(zfs_commands.set_boot_dataset(top, f"{top}/{path}"))
         await run.execute_there(zfs_commands.set_properties(top, {COMPLETE: run.moment, **marks}))

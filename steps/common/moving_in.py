@@ -14,6 +14,7 @@ from zinstall.engine.state import read_as
 from zinstall.model.environments import Start
 from zinstall.model.errors import Unreadable
 from zinstall.model.finding import Finding, warning
+from zinstall.model.job import RestoreJob
 from zinstall.model.journal import Journal
 from zinstall.model.layout import Layout
 from zinstall.model.leftovers import Leftover
@@ -25,7 +26,7 @@ from zinstall.planner.backup.takeover import Move, rewritten_tables, with_new_na
 from zinstall.planner.boot import tables
 from zinstall.planner.environments import places
 from zinstall.planner.text.sheet import KEPT_SHEET, recovery_sheet
-from zinstall.planner.upkeep import SANOID
+from zinstall.planner.upkeep import SANOID, ZED, mail_address
 from zinstall.system import block, zfs
 from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
@@ -89,6 +90,23 @@ def _forget_old_pools(tree: Tree, names: dict[str, str]) -> list[Finding]:
             path = f"{_TIMERS}/{timer[1]}{renamed[timer[2]]}.timer"
             tree.entry(f"{_TIMERS}/{unit}").replace(tree.entry(path))
     return findings
+
+
+def with_own_settings(tree: Tree, job: RestoreJob) -> RestoreJob:
+    """Those that a description on another machine leaves out."""
+    found: list[SystemRecord | Journal | None] = []
+    # The record comes first, since the journal may be that of a restore which lacked them too.
+    with contextlib.suppress(Unreadable):
+        found.append(read_as(SystemRecord, tree.path(RECORD)))
+    with contextlib.suppress(Unreadable):
+        found.append(read_as(Journal, tree.path(_JOURNAL)))
+    for own in found:
+        if own and own.origin.source_uuid == job.origin.source_uuid:
+            origin = own.origin.but(rescue=None, has_handover_menu=False)
+            return job.but(layout=job.layout.but(upkeep=own.layout.upkeep), origin=origin)
+    # @install is older than both.
+    upkeep = job.layout.upkeep.but(mail=job.layout.upkeep.mail or mail_address(tree.read(ZED)))
+    return job.but(layout=job.layout.but(upkeep=upkeep))
 
 
 def record_of(tree: Tree, layout: Layout, origin: Origin, guids: Mapping[str, str]) -> SystemRecord:

@@ -10,7 +10,7 @@ from steps.boot.kernels import started_kernel
 from steps.boot.new_disks import bootable_commands, chain_of, make_bootable
 from steps.boot.pool_files import enabling_commands, write_mount_cache
 from steps.common import swap
-from steps.common.moving_in import move_in, record_of
+from steps.common.moving_in import move_in, record_of, with_own_settings
 from steps.common.run import DiskNode
 from steps.restore.run import Restoration
 from zinstall.model.command import Command
@@ -46,6 +46,8 @@ class Boot(DiskNode[Restoration]):
 
     async def perform(self, run: Restoration) -> None:
         system, tree, restoring = run.new_system, run.target.tree, run.job.restoring
+        if restoring.source.far:
+            await run.update(job=with_own_settings(tree, run.job))
         # The plan knows the packages of the latest backup only.
         if swap_source(run.layout) and run.layout.disks[1:] and not tree.exists("/sbin/mdadm"):
             await run.update(job=run.job.but(layout=run.layout.but(swap=None)))

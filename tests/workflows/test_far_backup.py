@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from steps.backup.description import from_properties
+from steps.backup.description import for_strangers, from_properties
 from tests.support.fakes.far import ADDRESS, DATASET, Far
 from tests.workflows.test_backup import OTHER_ID, converted
 from tests.workflows.test_backup_retention import ticking
@@ -66,7 +66,8 @@ async def test_it_arrives_whole_and_inert_and_touches_nothing_else(computer, rea
     assert {k: v for k, v in own.items() if not k.startswith(KEPT)} == {"canmount": "noauto"}
     assert own[f"{KEPT}mountpoint"] == "/etc"
     system = await backups.existing_system()
-    assert from_properties(far.stored[TOP].properties).layout == system.layout
+    told = from_properties(far.stored[TOP].properties)
+    assert told == for_strangers(system.layout, system.origin, told.packages)
     assert (computer.count("wipefs"), computer.count("load-key"), far.is_connected) == (0, 0, False)
 
 

@@ -7,6 +7,7 @@ from zinstall.model import zfs_commands
 from zinstall.model.answers import Upkeep
 from zinstall.model.command import Command, command
 from zinstall.model.layout import Layout
+from zinstall.model.names import check_mail_address
 from zinstall.model.paths import TARGET_ROOT, enclosing, is_within, lineage
 
 SANOID = "/etc/sanoid/sanoid.conf"
@@ -41,6 +42,15 @@ def with_mail_address(settings: str, address: str) -> str:
     line = f'ZED_EMAIL_ADDR="{address}"'
     edited, count = re.subn(r"(?m)^[ \t]*ZED_EMAIL_ADDR=.*", line, settings)
     return edited if count else f"{settings.rstrip()}\n{line}\n".lstrip()
+
+
+def mail_address(settings: str) -> str | None:
+    """The one that `with_mail_address` has set. Debian's own is root."""
+    found = re.search(r'(?m)^ZED_EMAIL_ADDR="(.*)"$', settings)
+    try:
+        return check_mail_address(found[1]) if found and found[1] != "root" else None
+    except ValueError:
+        return None
 
 
 def with_snapshot_policy(present: str, layout: Layout) -> str:
