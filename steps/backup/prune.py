@@ -36,8 +36,8 @@ class Prune(DiskNode[BackingUp]):
             yield zfs_commands.destroy(f"{pool}[/DATASET]#EARLIER_BACKUP")
 
     async def perform(self, run: BackingUp) -> None:
-        async for pair in run.pairs():
-            for dataset in pair.source.values():
+        for role in run.job.tops:
+            for dataset in (await run.originals(role)).values():
                 await _leave_a_mark(run, dataset)
         # A pool that is no longer included would keep its last backup's snapshot for ever.
         for pool in usable_pools(run.host).intersection(run.original.excluded):

@@ -105,14 +105,15 @@ class BackingUp(DiskRun):
 
     async def pairs(self) -> AsyncIterator[Pair]:
         for role in self.job.tops:
-            source = await probe_datasets(self.host, self.original.pools[role])
-            source.pop(VAULT, None)
-            filesystems = {}
-            if role == "rpool":
-                filesystems = filesystem_paths(self.machine, self.job)
-                for pool in self.original.data_pools:
-                    source |= as_included(self.job.tag, await probe_datasets(self.host, pool))
-            yield Pair(source, await self.stored(role), filesystems)
+            filesystems = filesystem_paths(self.machine, self.job) if role == "rpool" else {}
+            yield Pair(await self.originals(role), await self.stored(role), filesystems)
+
+    async def originals(self, role: PoolRole) -> StoredPool:
+        source = await probe_datasets(self.host, self.original.pools[role])
+        source.pop(VAULT, None)
+        for pool in self.original.data_pools if role == "rpool" else ():
+            source |= as_included(self.job.tag, await probe_datasets(self.host, pool))
+        return source
 
     async def stored(self, role: PoolRole) -> StoredPool:
         return await probe_datasets(self.there, self.job.tops[role], TARGET_ROOT)
