@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from steps.common.passphrases import opens_volume
 from zinstall.engine.node import PassphraseNeeded
-from zinstall.model.command import Command, command
+from zinstall.model.command import Command
 from zinstall.model.errors import Refused
 from zinstall.model.job import Job
 from zinstall.model.layout import Layout, TargetDisk
@@ -11,6 +12,8 @@ from zinstall.planner import commands
 from zinstall.system import block
 from zinstall.system.host import Host
 from zinstall.system.luks import try_keys
+
+_NO_FIT = "That passphrase does not unlock the pool's LUKS volume."
 
 
 def is_open(host: Host, layout: Layout, disk: TargetDisk) -> bool:
@@ -33,18 +36,15 @@ async def unlock(host: Host, job: Job, passphrase: bytes) -> None:
             raise Refused(
                 f"The LUKS volume is no longer on {disk.description}. Run `zinstall abort`."
             )
-        if not is_open(host, layout, disk):
-            await _require_fit(host, commands.open_luks(layout, disk), passphrase)
+        if is_open(host, layout, disk):
+            continue
+        if not await try_keys(host, commands.open_luks(layout, disk), [passphrase]):
+            raise PassphraseNeeded(_NO_FIT)
 
 
 async def check_passphrase(host: Host, disk: TargetDisk, passphrase: bytes) -> None:
-    trial = command("cryptsetup", "open", "--test-passphrase", disk.partition("rpool").path)
-    await _require_fit(host, trial, passphrase)
-
-
-async def _require_fit(host: Host, opening: Command, passphrase: bytes) -> None:
-    if not await try_keys(host, opening, [passphrase]):
-        raise PassphraseNeeded("That passphrase does not unlock the pool's LUKS volume.")
+    if not await opens_volume(host, disk.partition("rpool").path, passphrase):
+        raise PassphraseNeeded(_NO_FIT)
 
 
 async def close(host: Host, layout: Layout, disks: Iterable[TargetDisk]) -> None:

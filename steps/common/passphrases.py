@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Sequence
 
 from zinstall.model import zfs_commands
-from zinstall.model.command import command
+from zinstall.model.command import Command, command
 from zinstall.model.layout import Layout
 from zinstall.system import zfs
 from zinstall.system.host import Host
 from zinstall.system.luks import try_keys
 
 
+def _trial(device: str) -> Command:
+    return command("cryptsetup", "open", "--test-passphrase", device)
+
+
 async def opens_volume(host: Host, device: str, key: bytes) -> bool:
-    return await try_keys(host, command("cryptsetup", "open", "--test-passphrase", device), [key])
+    return await try_keys(host, _trial(device), [key])
 
 
 async def opens_dataset(host: Host, name: str, key: bytes) -> bool:
@@ -68,9 +72,7 @@ async def change_volumes(
         if new not in keys:
             adding = command("cryptsetup", "luksAddKey", "--batch-mode", device)
             await host.runner.run(adding, stdin=keys[0] + new)
-            await host.runner.run(
-                command("cryptsetup", "open", "--test-passphrase", device), stdin=new
-            )
+            await host.runner.run(_trial(device), stdin=new)
     for device, keys in fitting.items():
         for key in (key for key in keys if key != new):
             while await opens_volume(host, device, key):  # it can be in several slots
