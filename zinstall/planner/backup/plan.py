@@ -1,7 +1,6 @@
 """Plans a backup: onto a disk that is erased for it, or onto one that has an earlier backup."""
 
 import re
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import Field
@@ -29,6 +28,7 @@ from zinstall.planner.checks.target import disk_findings, health_findings, space
 from zinstall.planner.packages import Storage, missing_tools
 from zinstall.planner.storage import disks, pools
 from zinstall.planner.storage.identity import partitioned_disk, runs_on
+from zinstall.planner.storage.memory import swap_uuid
 from zinstall.planner.storage.partitions import (
     SMALLEST_ROOT_POOL,
     root_pool_room,
@@ -123,23 +123,19 @@ def _replica_layout(
     taken |= {
         pool.name for replica in replicas if replica.job.disks for pool in replica.layout.pools
     }
-    names = {}
-    for pool in system.pools:
-        # A replica that has taken over gets backups of its own.
-        stem = re.sub(r"-backup\d*$", "", pool.name)[:50]
-        names[pool.name] = pools.free_pool_name(f"{stem}-backup", taken)
-        taken.add(names[pool.name])
+    # A replica that has taken over gets backups of its own.
+    wanted = {p.name: re.sub(r"-backup\d*$", "", p.name)[:50] + "-backup" for p in system.pools}
+    names = pools.free_pool_names(wanted, taken)
     ashift = disks.ashift_of(disk).value
     system = system.with_pool_names(names)
     root_pool, boot_pool = (pools.fitted_to(pool, disk, ashift) for pool in system.pools)
     joining = target_disk(disk, similar_partitions(system.disks[0], disk.size, f"{run_id}/0"))
-    swap_uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
     return system.but(
         disks=(joining,),
         root_pool=root_pool,
         boot_pool=boot_pool,
         topology="single",
-        swap=system.swap and system.swap.but(uuid=swap_uuid),
+        swap=system.swap and system.swap.but(uuid=swap_uuid(run_id)),
         firmware=machine.firmware,
         loaders=tuple(f for f in system.loaders if f == "uefi" or joining.sector == 512),
     )

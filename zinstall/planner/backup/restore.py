@@ -1,7 +1,6 @@
 """Plans a restore: the system of one backup, on new disks."""
 
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from zinstall.planner.checks.target import disk_findings, space_findings
 from zinstall.planner.environments.places import state_dataset, with_environments
 from zinstall.planner.packages import LOADER_PACKAGES, Storage, missing_tools, uses_dracut
 from zinstall.planner.storage import disks, pools
+from zinstall.planner.storage.memory import swap_uuid
 from zinstall.planner.storage.partitions import (
     SMALLEST_ROOT_POOL,
     root_pool_room,
@@ -73,8 +73,9 @@ def backup_time(name: str) -> str:
 def plan_restore(machine: Machine, offer: Offer, order: Order, run_id: str) -> Plan:
     catalog, (system, origin) = offer.catalog, (offer.description.layout, offer.description.origin)
     targets = _targets(machine, catalog.source, order)
-    stop = targets if isinstance(targets, Finding) else _snapshot_blocker(catalog, order.snapshot)
-    if stop or isinstance(targets, Finding):
+    if isinstance(targets, Finding):
+        return Plan(findings=(targets,), selection=Selection())
+    if stop := _snapshot_blocker(catalog, order.snapshot):
         return Plan(findings=(stop,), selection=Selection())
     # What the boot needs depends on the system's packages, and on this machine's ZFS.
     with_it = machine.but(packages=offer.description.packages)
@@ -154,10 +155,8 @@ def _new_layout(
     machine: Machine, offer: Offer, order: Order, targets: Sequence[Disk], run_id: str
 ) -> Layout:
     catalog, system = offer.catalog, offer.description.layout
-    taken, names = {*pools.taken_pool_names(machine, targets)}, {}
-    for pool in system.pools:
-        names[pool.name] = pools.free_pool_name(pool.name, taken)
-        taken.add(names[pool.name])
+    wanted = {pool.name: pool.name for pool in system.pools}
+    names = pools.free_pool_names(wanted, pools.taken_pool_names(machine, targets))
     present = {
         f"{names[pool.name]}/{copy.path}"
         for pool in system.pools
@@ -173,14 +172,13 @@ def _new_layout(
     installed = (kind for kind, package in LOADER_PACKAGES.items() if package in machine.packages)
     suits_bios = {disk.sector for disk in planned} == {512}
     loaders = tuple(f for f in sorted({*system.loaders, *installed}) if f == "uefi" or suits_bios)
-    swap_uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
     layout = system.with_pool_names(names)
     layout = layout.but(
         disks=planned,
         root_pool=layout.root_pool.but(options=root.options),
         boot_pool=layout.boot_pool.but(options=boot.options),
         topology=order.topology or topologies_for(len(targets))[0],
-        swap=system.swap and system.swap.but(uuid=swap_uuid),
+        swap=system.swap and system.swap.but(uuid=swap_uuid(run_id)),
         firmware=machine.firmware if machine.firmware in loaders else system.firmware,
         loaders=loaders,
         initramfs="dracut" if uses_dracut(machine) else "initramfs-tools",

@@ -12,6 +12,10 @@ SMALLEST_SWAP = 16 * MIB
 _STEP = 256 * MIB
 
 
+def swap_uuid(run_id: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
+
+
 def swap_size(machine: Machine, options: SwapOptions) -> int:
     if options.size:
         return -(-parse_size(options.size) // MIB) * MIB
@@ -22,7 +26,7 @@ def swap_size(machine: Machine, options: SwapOptions) -> int:
 def plan_swap(machine: Machine, options: SwapOptions, run_id: str) -> SwapPlan | None:
     if options.kind is None or options.kind == "none":
         return None
-    identity = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/swap"))
+    identity = swap_uuid(run_id)
     return SwapPlan(kind=options.kind, size=swap_size(machine, options), uuid=identity)
 
 

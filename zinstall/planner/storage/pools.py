@@ -1,5 +1,5 @@
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from zinstall.model.answers import PoolOptions
 from zinstall.model.disk import Disk
@@ -114,3 +114,13 @@ def taken_pool_names(machine: Machine, targets: Sequence[Disk]) -> dict[str, str
 def free_pool_name(wanted: str, taken: set[str]) -> str:
     candidates = (wanted, *(f"{wanted}{number}" for number in range(2, len(taken) + 3)))
     return next(name for name in candidates if name not in taken)
+
+
+def free_pool_names(wanted: Mapping[str, str], taken: Iterable[str]) -> dict[str, str]:
+    """By the same keys, and each unlike the others."""
+    names: dict[str, str] = {}
+    used = {*taken}
+    for key, name in wanted.items():
+        names[key] = free_pool_name(name, used)
+        used.add(names[key])
+    return names
