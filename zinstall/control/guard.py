@@ -15,9 +15,7 @@ from zinstall.model.machine import Machine
 from zinstall.model.paths import GRUB_FOLDER
 from zinstall.model.system_record import SystemRecord
 from zinstall.model.text import Say
-from zinstall.planner.storage.identity import runs_on
 from zinstall.planner.text.wording import RUN_WORDS
-from zinstall.probe.machine import probe_machine
 from zinstall.system.host import Host
 from zinstall.system.installation import Installation
 from zinstall.system.tree import Tree
@@ -33,10 +31,8 @@ async def guard_system(control: RunControl, say: Say) -> None:
 
 
 async def renewable_system(control: RunControl) -> tuple[SystemRecord, Machine]:
-    system, last = await control.existing_system(), await control.status()
-    machine = await probe_machine(control.host, quick=True)
-    if not runs_on(machine, system.layout):
-        raise Refused("This is not the converted system. Boot that, and run the command there.")
+    system, machine = await control.running_system()
+    last = await control.status()
     require_boot_mounts(system.layout, {m.target for m in machine.mounts if m.filesystem == "zfs"})
     if last and last.journal.workflow != "convert" and last.resumable:
         noun = RUN_WORDS[last.journal.workflow].noun

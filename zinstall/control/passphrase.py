@@ -12,17 +12,12 @@ from zinstall.model.errors import BadInput, Failure, Refused
 from zinstall.model.finding import Finding
 from zinstall.model.layout import Layout
 from zinstall.planner.attach import pool_members
-from zinstall.planner.storage.identity import runs_on
-from zinstall.probe.machine import probe_machine
 from zinstall.system import luks
 
 
 async def encrypted_layout(control: RunControl) -> Layout:
     """With the disks that are in the pools now."""
-    system = await control.existing_system()
-    machine = await probe_machine(control.host, quick=True)
-    if not runs_on(machine, system.layout):
-        raise Refused("This is not the converted system. Boot that, and run the command there.")
+    system, machine = await control.running_system()
     if not system.layout.encrypted:
         raise Refused("This system is not encrypted, so it has no passphrase.")
     await control.refuse_second_run()

@@ -167,6 +167,13 @@ class RunControl:
             "does not know these pools."
         )
 
+    async def running_system(self) -> tuple[SystemRecord, Machine]:
+        system = await self.existing_system()
+        machine = await probe_machine(self.host, quick=True)
+        if not runs_on(machine, system.layout):
+            raise Refused("This is not the converted system. Boot that, and run the command there.")
+        return system, machine
+
     def warn_once(self, warning: str) -> None:
         """On standard error, so that JSON stays JSON."""
         if warning not in self._told:
