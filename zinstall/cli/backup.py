@@ -17,7 +17,7 @@ from zinstall.cli.console.destinations import connect, named_far_side, ssh_optio
 from zinstall.cli.console.following import follow_to_the_end
 from zinstall.cli.console.output import json_option, say, say_json
 from zinstall.cli.console.passphrases import obtain_passphrase, passphrase_option
-from zinstall.cli.resume import restart
+from zinstall.cli.resume import must_obtain, restart
 from zinstall.control.backups import BackupControl
 from zinstall.control.runs import require_root
 from zinstall.control.schedule import serve_due, set_schedule
@@ -202,8 +202,7 @@ def _onto_disk(
         erase_consent.confirm(next(found for found in machine.disks if found.answers_to(name)))
     for replica in (r for r in replicas if r.name == job.layout.root_pool.name and not as_json):
         say(backup_text(replica.summary, time.time()))
-    is_kept = not (job.erases or passphrase_file) and asyncio.run(control.has_kept_passphrase())
-    asks = job.needs_passphrase and not is_kept
+    asks = must_obtain(control, job, not job.erases, passphrase_file)
     _run(
         control, plan, run_id, obtain_passphrase(passphrase_file, False) if asks else None, as_json
     )

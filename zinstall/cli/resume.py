@@ -21,7 +21,7 @@ from zinstall.engine.launch import BUSY
 from zinstall.model.answers import Source
 from zinstall.model.errors import BadInput, Refused
 from zinstall.model.event import Request
-from zinstall.model.job import far_side_of, room_of
+from zinstall.model.job import Job, far_side_of, room_of
 from zinstall.model.journal import RunStatus
 from zinstall.model.names import check_path
 
@@ -89,6 +89,14 @@ def _checked_answer(
         raise BadInput(f"--exclude: {error}.") from None
 
 
+def must_obtain(control: RunControl, job: Job, has_pool: bool, path: str | None) -> bool:
+    """A kept passphrase will do for a backup to a pool that exists, unless a file is named."""
+    may_be_kept = job.workflow == "backup" and has_pool and not path
+    return job.needs_passphrase and not (
+        may_be_kept and asyncio.run(BackupControl(control.host).has_kept_passphrase())
+    )
+
+
 def restart(
     control: RunControl,
     status: RunStatus,
@@ -115,12 +123,8 @@ def restart(
     is_sending = not status.journal.aborted and not status.journal.has_done("datasets")
     if (far := far_side_of(job)) and is_sending:
         connect(control.host, far)
-    is_kept = (
-        job.workflow == "backup"
-        and status.journal.has_root_pool
-        and asyncio.run(BackupControl(control.host).has_kept_passphrase())
-    )
-    if job.needs_passphrase and not status.journal.aborted and (passphrase_file or not is_kept):
+    has_pool = status.journal.has_root_pool
+    if not status.journal.aborted and must_obtain(control, job, has_pool, passphrase_file):
         request = request.but(
             passphrase=obtain_passphrase(passphrase_file, status.journal.passphrase_is_new)
         )
