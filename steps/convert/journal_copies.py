@@ -1,8 +1,10 @@
 """The journal's other copies: the public part on the EFI partition, the private in the pool."""
 
+import asyncio
 import contextlib
 from pathlib import Path
 
+from steps.common.run import DiskRun
 from steps.common.target import EFI_OPTIONS, Target
 from zinstall.engine.formats import encode
 from zinstall.engine.state import read_as
@@ -20,12 +22,14 @@ from zinstall.system.files import write_atomically
 from zinstall.system.host import Host
 from zinstall.system.mounts import mounted
 from zinstall.system.runner import CommandFailed
+from zinstall.system.threads import in_thread
 
 ON_EFI = "zinstall/journal.json"
 # No rename on FAT is safe from a power cut, so one file stays whole while the other changes.
 SPARE_ON_EFI = "zinstall/journal-spare.json"
 IN_POOL = f"{STATE_FOLDER}/private.json"
 _PEEK = f"{RUNTIME_FOLDER}/peek"
+MIRROR_SECONDS = 20
 
 
 def write_copies(host: Host, target: Target, journal: Journal) -> None:
@@ -40,6 +44,15 @@ def write_copies(host: Host, target: Target, journal: Journal) -> None:
             if read_private(target) == journal.private:
                 return
         write_atomically(target.tree.path(IN_POOL), encode(journal.private))
+
+
+async def renew_copies(run: DiskRun, journal: Journal) -> None:
+    """A disk that fails or does not answer must not hold the run up."""
+    try:
+        async with asyncio.timeout(MIRROR_SECONDS):
+            await in_thread(lambda _: write_copies(run.host, run.target, journal))
+    except OSError as error:
+        run.warn(f"The journal's copy on the target is behind: {error.strerror or 'no answer'}.")
 
 
 def read_private(target: Target) -> Private | None:

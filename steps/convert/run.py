@@ -1,6 +1,5 @@
 """What the conversion's nodes share during one start of the worker."""
 
-import asyncio
 import contextlib
 import os
 import uuid
@@ -36,10 +35,8 @@ from zinstall.probe.rescue.opening import open_system
 from zinstall.system.confined import remove_tree
 from zinstall.system.installation import Installation
 from zinstall.system.mounts import list_mounts, mounted
-from zinstall.system.threads import in_thread
 from zinstall.transfer.inventory import PassState, file_time
 
-MIRROR_SECONDS = 20
 _EXCLUSIONS_LOST = Question(
     key="exclusions-lost",
     text=(
@@ -149,15 +146,7 @@ class Conversion(DiskRun):
         can_wait = self.is_frozen and not self.journal.is_switched
         if self._disk_lost or can_wait or not self.target.efi_open:
             return
-        try:
-            async with asyncio.timeout(MIRROR_SECONDS):
-                await in_thread(
-                    lambda _: journal_copies.write_copies(self.host, self.target, self.journal)
-                )
-        except OSError as error:
-            self.warn(
-                f"The journal's copy on the target is behind: {error.strerror or 'no answer'}."
-            )
+        await journal_copies.renew_copies(self, self.journal)
 
     async def change_options(self, **changes: str) -> None:
         """For the rest of the run, however often a node is repeated."""

@@ -2,7 +2,7 @@
 
 from steps.common.run import DiskRun
 from steps.common.watch import REBOOT_ADVICE, lost_disks
-from steps.convert.journal_copies import write_copies
+from steps.convert.journal_copies import renew_copies
 from steps.restore.scratch import at_hand
 from steps.restore.source import OpenBackup, open_backup
 from zinstall.model.errors import Refused
@@ -12,7 +12,6 @@ from zinstall.model.paths import TARGET_ROOT
 from zinstall.planner.backup.replication import parent_of
 from zinstall.system import luks, ssh
 from zinstall.system.installation import Installation
-from zinstall.system.threads import in_thread
 
 
 class Restoration(DiskRun):
@@ -56,11 +55,7 @@ class Restoration(DiskRun):
 
     async def mirror(self) -> None:
         """A rescue system forgets everything at a reboot."""
-        public = self.journal.public()
-        try:
-            await in_thread(lambda _: write_copies(self.host, self.target, public))
-        except OSError as error:
-            self.warn(f"The journal's copy on the target is behind: {error.strerror}.")
+        await renew_copies(self, self.journal.public())
 
     async def close(self) -> None:
         try:
