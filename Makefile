@@ -4,6 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 TEST_TOOLS := rsync fio sgdisk cryptsetup mkfs.xfs strip
 TEST_PACKAGES := rsync fio gdisk cryptsetup-bin xfsprogs binutils
+BENCH_PACKAGES := rsync fpart nbdkit libnbd-bin fuse3
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Many tests start zinstall, which would otherwise be compiled each time.
@@ -41,7 +42,7 @@ screenshots: $(READY)
 	$(BIN)/python -m tests.wizard.gallery $(ARGS)
 
 bench: dist
-	@$(call need,command -v rsync,rsync)
+	@$(call need,which rsync fpsync nbdkit nbdfuse fusermount3,--no-install-recommends $(BENCH_PACKAGES))
 	$(SUDO) $(BIN)/python -m tests.benchmarks $(ARGS)
 
 demo: dist

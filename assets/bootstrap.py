@@ -60,6 +60,8 @@ def start() -> None:
         )
         sys.exit(3)
     archive = os.path.dirname(os.path.abspath(__file__))
+    if sys.argv[1:] == ["--version"]:
+        return print(zipimporter(archive).get_data("version").decode())
     causes = []
     for place in PLACES:
         try:

@@ -16,9 +16,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from zinstall.cli import cli
-from zinstall.model.answers import Answers
+from zinstall.model.answers import Answers, Size
 from zinstall.model.names import AbsolutePath
-from zinstall.model.sizes import Size
 
 ROOT = Path(__file__).resolve().parents[1]
 BEGIN = "<!-- `make docs` writes what follows from the source. -->"

@@ -9,7 +9,7 @@ from zinstall.model.answers import Answers, Source
 from zinstall.model.backup import Replica
 from zinstall.model.disk import Disk
 from zinstall.model.environments import Comparison, Rollback, SavedState, Version
-from zinstall.model.event import Event, Listener, Progress, Report, Request
+from zinstall.model.event import Event, Listener, Request
 from zinstall.model.far import FarSide
 from zinstall.model.finding import Finding
 from zinstall.model.health import HealthReport
@@ -18,13 +18,14 @@ from zinstall.model.journal import RunStatus
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan, Stage
 from zinstall.model.pools import PoolScan
+from zinstall.model.progress import Progress, Report
 from zinstall.model.recovery import Fault, Losses, MountOptions, RecoveryJournal, SystemSnapshot
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.speed import Measurement
 from zinstall.model.stick import KeyboardLayout, SshAccess
+from zinstall.model.survey import Survey
 from zinstall.model.system_record import Known
 from zinstall.model.systems import Discovery
-from zinstall.model.transfer import Survey
 from zinstall.planner.backup.catalog import Offer
 
 

@@ -3,7 +3,7 @@
 from steps.convert.software import compiling
 from zinstall.model.command import command
 from zinstall.model.errors import Failure, Refused
-from zinstall.model.event import Progress, Report
+from zinstall.model.progress import Progress, Report
 from zinstall.model.text import size_text
 from zinstall.planner import commands
 from zinstall.planner.kernel_packages import headers_of

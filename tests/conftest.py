@@ -14,7 +14,7 @@ from tests.support.fakes.control import FakeControl
 from tests.support.fakes.environments import Environments
 from tests.support.folders import Folders
 from tests.support.mounting import Mounts
-from zinstall.transfer.shards import ENTRY_COST
+from zinstall.model.transfer import ENTRY_COST
 
 settings.register_profile(
     "seeded",

@@ -13,8 +13,8 @@ from screens.kit.pictures import dataset_tree
 from screens.kit.text import BAD, CAUTION, heading, lines, text
 from screens.session import Session
 from zinstall.model.errors import EXPLAINABLE, explain
-from zinstall.model.event import Progress
 from zinstall.model.finding import blocker, blockers
+from zinstall.model.progress import Progress
 from zinstall.model.text import counted, printable, size_text, some_of
 from zinstall.planner.boot.changes import change_lines
 from zinstall.planner.checks.target import with_survey

@@ -8,9 +8,11 @@ from screens.kit.log import SearchableLog
 from screens.kit.page import Page
 from screens.kit.text import STRONG, text
 from screens.session import Session
-from zinstall.model.event import Event, Progress
+from zinstall.model.event import Event
+from zinstall.model.progress import Progress
 from zinstall.model.text import printable
-from zinstall.planner.text.wording import log_lines, progress_text
+from zinstall.planner.text.progress import progress_text
+from zinstall.planner.text.wording import log_lines
 
 _LOG_LINES = 2000
 

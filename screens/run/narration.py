@@ -2,7 +2,8 @@
 
 from zinstall.model.event import Event
 from zinstall.model.paths import TARGET_ROOT
-from zinstall.planner.text.wording import log_lines, progress_text
+from zinstall.planner.text.progress import activity_text
+from zinstall.planner.text.wording import log_lines
 
 _PROGRESS_SECONDS = 10
 
@@ -20,7 +21,7 @@ class Narration:
             if not (is_due and (event.progress.done or event.progress.files)):
                 return []
             self._progress_told = event.time
-            return self._told(event, progress_text(event.progress.but(speed=None)))
+            return self._told(event, activity_text(event.progress.but(speed=None)))
         if event.argv and event.argv[0] == "rsync":
             if event.kind == "command":
                 return self._told(event, f"Copying {_folder(event.argv[-1])}")

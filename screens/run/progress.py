@@ -21,13 +21,16 @@ from screens.run.stopped import StoppedPage
 from screens.run.switch import ScheduledPage, can_switch
 from screens.session import Session, Start
 from zinstall.model.errors import EXPLAINABLE, explain
-from zinstall.model.event import Event, Progress, Request
+from zinstall.model.event import Event, Request
 from zinstall.model.journal import PASSPHRASE, SOURCE_PASSPHRASE, NodeRecord
+from zinstall.model.progress import Progress
 from zinstall.model.text import duration_text, printable
-from zinstall.planner.text.wording import RUN_WORDS, log_lines, progress_text
+from zinstall.planner.text.progress import activity_text, job_text
+from zinstall.planner.text.wording import RUN_WORDS, log_lines
 
 LOG_LINES = 5000
 _NODE_WIDTH = 32
+_JOB_WIDTH = 28
 _GRAPHED = 400
 _AFTER_THE_REBOOT = "Log in again after the reboot. `zinstall status` then says how it went."
 _MARKS = {
@@ -61,6 +64,7 @@ class RunPage(Page):
         self._has_started = asyncio.Event()
         self._noted_in: str | None = None
         self._narration = Narration()
+        self._whole_job: Progress | None = None
         self._is_scheduled = False
         self._switches = self._request.switch is not None
 
@@ -126,6 +130,7 @@ class RunPage(Page):
     async def _mind_the_schedule(self, event: Event) -> None:
         if event.kind == "scheduled":
             self._is_scheduled = self._switches = True
+            self._whole_job = None
             self.query_one("#title", Static).update(self.title_text())
             self._show_progress(Progress(activity="Waiting for the time of the switch..."))
             await self._close_dialogs()
@@ -166,19 +171,28 @@ class RunPage(Page):
         )
 
     def _show_progress(self, progress: Progress) -> None:
-        bar = ""
-        if progress.total:
-            width = max(self.size.width - 10, 10)
-            filled = min(width * progress.done // progress.total, width)
-            bar = f"[{'#' * filled:.<{width}}] {100 * progress.done // progress.total:3}%"
+        if progress.job_percent is not None:
+            self._whole_job = progress
         self.query_one("#progress", Static).update(
-            lines(text((progress_text(progress), STRONG)), bar)
+            lines(text((activity_text(progress), STRONG)), self._bar(progress))
         )
         if progress.total:
             self._speeds.append(progress.speed or 0)
         graph = self.query_one("#graph", Static)
         graph.display = bool(progress.total)
         graph.update(lines(*speed_graph(self._speeds, self.size.width - 2, self.size.height // 8)))
+
+    def _bar(self, progress: Progress) -> str:
+        """For the whole job, as soon as there is an estimate for that."""
+        if job := self._whole_job:
+            percent, words = job.job_percent or 0, job_text(job)
+        elif progress.total:
+            percent = min(100 * progress.done // progress.total, 100)
+            words = f"{percent:3}%"
+        else:
+            return ""
+        width = max(self.size.width - 6 - (_JOB_WIDTH if job else len(words)), 10)
+        return f"[{'#' * (width * percent // 100):.<{width}}] {words}"
 
     def quit(self) -> None:
         self.action_back()

@@ -13,7 +13,7 @@ from zinstall.model.errors import Failure
 from zinstall.model.job import BackupJob
 from zinstall.model.paths import RUNTIME_FOLDER, SOURCE_VIEWS, is_within, relative
 from zinstall.model.text import counted, printable, size_text, some_of
-from zinstall.model.transfer import Volume, rsync_command, shard_options
+from zinstall.model.transfer import Volume, list_options, rsync_command
 from zinstall.planner.backup.included import create_copy, files_holder
 from zinstall.planner.commands import RULES_FILE
 from zinstall.planner.source.subvolumes import sort_subvolumes
@@ -39,7 +39,7 @@ async def bytes_to_copy(run: BackingUp, pair: Pair, path: str) -> int:
         rules = run.host.path(RULES_FILE)
         write_atomically(rules, filter_rules(volume))
         options = ["--dry-run", "--debug=none", "--info=progress0", "--stats", "--no-h"]
-        trial = await run.host.runner.run(rsync_command(volume, str(rules), options, []), ok=None)
+        trial = await run.host.runner.run(rsync_command(volume, str(rules), options), ok=None)
     found = re.search(r"(?m)^Total transferred file size: (\d+)", trial.out)
     return int(found[1]) if found else most_to_copy(run, pair.filesystems[path])
 
@@ -105,6 +105,6 @@ def copying_commands(job: BackupJob) -> Iterator[Command]:
         volume = Volume(name=place, source=_VIEW, target=_COPY)
         yield create_copy(name, printable(place))
         yield zfs_commands.set_properties(name, {COPYING: "yes"})
-        yield rsync_command(volume, RULES_FILE, shard_options("linked"), ["PATHS"])
+        yield rsync_command(volume, RULES_FILE, list_options("PATHS"))
         yield zfs_commands.snapshot(f"{name}@BACKUP")
         yield zfs_commands.inherit(name, COPYING)

@@ -77,6 +77,7 @@ def as_zipapp(library: Path, with_bytecode: bool = False) -> bytes:
     outer.write(b"#!/usr/bin/env python3\n")
     with zipfile.ZipFile(outer, "w") as archive:
         archive.writestr("library.zip", inner.getvalue())
+        archive.writestr("version", f"zinstall, version {zinstall.__version__}")
         for name in ("__main__.py", "build-id"):
             archive.writestr(name, (library / name).read_bytes())
     return outer.getvalue()

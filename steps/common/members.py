@@ -8,10 +8,10 @@ from collections.abc import Callable
 from steps.common.run import DiskRun
 from zinstall.model import zfs_commands
 from zinstall.model.errors import Failure
-from zinstall.model.event import Progress
 from zinstall.model.layout import PoolPlan, TargetDisk
 from zinstall.model.machine import Machine, Member
 from zinstall.model.pools import PoolReport
+from zinstall.model.progress import Progress
 from zinstall.planner.health.scans import is_scrubbing
 from zinstall.planner.storage.identity import is_member
 from zinstall.system import zfs

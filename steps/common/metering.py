@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Sequence
 
-from zinstall.model.event import Progress, Report
+from zinstall.model.progress import Progress, Report
 from zinstall.system import zfs
 from zinstall.system.host import Host
 

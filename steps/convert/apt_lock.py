@@ -3,7 +3,7 @@
 import asyncio
 
 from steps.convert.run import Conversion
-from zinstall.model.event import Progress
+from zinstall.model.progress import Progress
 from zinstall.system.apt import DPKG_LOCK, LISTS_LOCK
 from zinstall.system.lock import is_locked, try_lock
 

@@ -18,7 +18,7 @@ from zinstall.model.journal import Choice, Question
 from zinstall.model.names import MAX_PATH
 from zinstall.model.plan import Plan
 from zinstall.model.text import counted, size_text, some_of
-from zinstall.model.transfer import Difference, rsync_command, shard_options
+from zinstall.model.transfer import Difference, list_options, rsync_command
 from zinstall.planner.commands import RULES_FILE
 from zinstall.planner.source.mount_options import restrictions
 from zinstall.planner.source.volumes import plan_volumes
@@ -100,9 +100,12 @@ async def compare(run: Conversion) -> Verdict:
         is_read_only=run.is_frozen,
     )
     content, volumes = options.verify == "content", await run.volumes()
-    return await in_thread(
-        partial(check, volumes, content, run.state.inventories, run.report, run.warn)
+    report = run.outlook.for_a_comparison()
+    verdict = await in_thread(
+        partial(check, volumes, content, run.state.inventories, report, run.warn)
     )
+    run.outlook.forecast.proven()
+    return verdict
 
 
 async def copy_pass(run: Conversion, activity: str, limit: int | None = None) -> PassResult:
@@ -114,7 +117,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         run.host,
         run.state.inventories,
         str(run.host.path(RULES_FILE)),
-        run.report,
+        run.outlook.for_a_pass(),
         run.warn,
         workers=run.origin.run.chosen_workers,
         bytes_per_second=limit,
@@ -135,7 +138,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
 def pass_commands(job: Job, plan: Plan) -> list[Command]:
     """What `copy_pass` runs, once for each share of the files."""
     return [
-        rsync_command(volume, RULES_FILE, shard_options("linked"), ["PATHS"])
+        rsync_command(volume, RULES_FILE, list_options("PATHS"))
         for volume in plan_volumes(job, plan.selection)
     ]
 

@@ -1,5 +1,6 @@
 """What the conversion's nodes share during one start of the worker."""
 
+import asyncio
 import contextlib
 import os
 import uuid
@@ -9,6 +10,7 @@ from steps.common.run import DiskRun
 from steps.common.watch import REBOOT_ADVICE, lost_disks
 from steps.convert import journal_copies
 from steps.convert.essentials import essential_findings
+from steps.convert.outlook import Outlook
 from zinstall.engine.events import EventWriter
 from zinstall.engine.node import Waiting
 from zinstall.engine.state import State
@@ -21,6 +23,7 @@ from zinstall.model.journal import Choice, Journal, Private, Question
 from zinstall.model.machine import Machine, Mount
 from zinstall.model.nameless import with_names_again
 from zinstall.model.paths import TARGET_ROOT
+from zinstall.model.progress import Progress
 from zinstall.model.switch import SetUp
 from zinstall.model.transfer import Volume
 from zinstall.planner.checks.source import subvolume_findings
@@ -78,6 +81,7 @@ class Conversion(DiskRun):
         self._bound: dict[str, Mount] = {}
         self.holder = uuid.uuid4().hex
         """The same while only the passes write to the target, which only this worker can see."""
+        self.outlook = Outlook(self)
 
     async def open(self) -> None:
         self.require_passphrase()
@@ -88,6 +92,10 @@ class Conversion(DiskRun):
         else:
             self._require_usable_kernel()
         await self.inhibit_sleep()
+        self.scopes.callback(asyncio.create_task(self.outlook.keep_current()).cancel)
+
+    def report(self, progress: Progress) -> None:
+        super().report(progress if self.is_frozen else self.outlook.added_to(progress))
 
     @property
     def only_prepares(self) -> bool:

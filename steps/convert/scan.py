@@ -10,14 +10,15 @@ from zinstall.model.job import Job
 from zinstall.model.layout import Layout
 from zinstall.model.paths import GRUB_FOLDER, STATE_FOLDER
 from zinstall.model.plan import Selection
-from zinstall.model.transfer import Survey, Volume
+from zinstall.model.progress import Report
+from zinstall.model.survey import Survey
+from zinstall.model.transfer import Volume
 from zinstall.probe.filesystems import real_folder
 from zinstall.system import systemd
 from zinstall.system.confined import require_mount_ids
 from zinstall.system.installation import Installation
 from zinstall.system.threads import in_thread
 from zinstall.system.tree import Tree
-from zinstall.transfer.meter import Report
 from zinstall.transfer.survey import survey
 
 

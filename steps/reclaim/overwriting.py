@@ -4,7 +4,7 @@ import time
 
 from steps.reclaim.run import Reclaim
 from zinstall.model.command import Command, command
-from zinstall.model.event import Progress
+from zinstall.model.progress import Progress
 from zinstall.model.sizes import GIB
 
 

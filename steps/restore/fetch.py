@@ -8,8 +8,8 @@ from steps.common.copying_out import copy_out
 from steps.restore.scratch import at_hand
 from steps.restore.source import OpenBackup, locked
 from zinstall.model.errors import BadInput
-from zinstall.model.event import Progress, Report
 from zinstall.model.paths import is_within, nearest, relative
+from zinstall.model.progress import Progress, Report
 
 
 async def fetch(

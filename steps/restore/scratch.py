@@ -13,9 +13,9 @@ from steps.restore.source import OpenBackup
 from zinstall.model import zfs_commands
 from zinstall.model.backup import StoredDataset
 from zinstall.model.errors import Refused
-from zinstall.model.event import Report
 from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.paths import RUNTIME_FOLDER
+from zinstall.model.progress import Report
 from zinstall.model.sizes import MIB
 from zinstall.model.text import size_text
 from zinstall.system import ssh, zfs

@@ -14,7 +14,7 @@ from steps.stick.mirror import find_mirror
 from steps.stick.system import build_initramfs, furnish
 from steps.stick.workshop import Debian, fetch_mmdebstrap
 from zinstall.model.errors import Refused
-from zinstall.model.event import Progress, Report
+from zinstall.model.progress import Progress, Report
 from zinstall.model.sizes import GIB
 from zinstall.model.text import duration_text, size_text
 from zinstall.system.apt import installed_packages

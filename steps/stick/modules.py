@@ -8,7 +8,7 @@ from typing import NamedTuple
 from steps.convert.software import compiling
 from steps.stick.workshop import Debian
 from zinstall.model.errors import Failure
-from zinstall.model.event import Report
+from zinstall.model.progress import Report
 from zinstall.planner.commands import APT_INSTALL
 from zinstall.planner.kernel_packages import headers_of
 from zinstall.system import secure_boot

@@ -10,7 +10,7 @@ from steps.common.erase import erase
 from steps.stick.medium import LABEL
 from zinstall.model.disk import Disk
 from zinstall.model.errors import BadInput, Failure, Refused
-from zinstall.model.event import Progress, Report
+from zinstall.model.progress import Progress, Report
 from zinstall.model.sizes import MIB
 from zinstall.model.text import size_text
 from zinstall.planner.stick import SMALLEST_STICK

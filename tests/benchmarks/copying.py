@@ -1,4 +1,4 @@
-"""The copy against the rsync loop and cp on ext4. docs/explanation/speed.md has the method."""
+"""The copy against other copiers, on ext4. docs/explanation/speed.md has the method."""
 
 import asyncio
 import contextlib
@@ -7,18 +7,19 @@ import os
 import random
 import shutil
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import click
 import psutil
 
 from tests.benchmarks import samples
+from tests.benchmarks.figures import show
 from tests.benchmarks.samples import Filesystem, run
 from zinstall.model.transfer import Volume
 from zinstall.system.host import Host
@@ -29,14 +30,23 @@ from zinstall.transfer.verify import verify
 FILES = 300_000
 CHANGED = 0.001
 SETTLING_SECONDS = 2.5
+DELAY = "5ms"
+ZINSTALL = (sys.executable, "-m", "zinstall")
+# Its own, and what it needs to keep as much as the loop does. It still splits hard links.
+FPSYNC_OPTIONS = "-lptgoD --numeric-ids -SHAX"
+
+
+def other_copiers(source, target):
+    return {
+        "rsync loop": ["rsync", "-aSHAXx", "--delete", f"{source}/", f"{target}/"],
+        "fpsync -n 2": ["fpsync", "-n", "2", "-o", FPSYNC_OPTIONS, f"{source}/", f"{target}/"],
+        "cp -a": ["cp", "-a", f"{source}/.", str(target)],
+    }
 
 
 def commands(source, target):
-    return {
-        "rsync loop": ["rsync", "-aSHAXx", "--delete", f"{source}/", f"{target}/"],
-        "cp -a": ["cp", "-a", f"{source}/.", target],
-        "zinstall": [sys.executable, "-m", "zinstall", "copy", source, target, "--delete"],
-    }
+    ours = [*ZINSTALL, "copy", source, target, "--delete"]
+    return {"zinstall": ours, **other_copiers(source, target)}
 
 
 def timed(argv, target):
@@ -65,7 +75,7 @@ def resume(source, target):
         first.send_signal(signal.SIGINT)
     run("sync", "--file-system", target)
     seconds = timed(argv, target)
-    run(sys.executable, "-m", "zinstall", "verify", source, target)
+    run(*ZINSTALL, "verify", source, target)
     return seconds
 
 
@@ -105,57 +115,65 @@ def final_passes(source, folder, repeats, times):
         assert not verify(volumes, True, None, lambda _: None, print, Stop()).differences
 
 
-def compare_on(name, fill, folder, repeats):
+def first_passes(source, folder, repeats, is_cold=False):
+    times = defaultdict(list)
+    for repeat in range(repeats):
+        for tool in commands("", ""):
+            source.empty_cache() if is_cold else source.fill_cache()
+            with fresh_target(folder) as target:
+                times[tool].append(timed(commands(source.path, target)[tool], target))
+                if tool == "zinstall" and not repeat:
+                    run(*ZINSTALL, "verify", source.path, target)
+    return show(times)
+
+
+def compare_on(name, fill, folder, repeats, table):
     times = defaultdict(list)
     with Filesystem(folder, "source") as source:
         fill(source.path)
-        print(f"{name}: {samples.describe(source.path)}")
+        print(f"First pass, {name}: {samples.describe(source.path)}")
         run("sync", "--file-system", source.path)
         time.sleep(SETTLING_SECONDS)
+        first = first_passes(source, folder, repeats)
+        table.add_copiers(f"First pass, {name}", "1.5, and ahead of fpsync", first)
         for _ in range(repeats):
-            for tool in commands("", ""):
-                with fresh_target(folder) as target:
-                    times[f"first: {tool}"].append(
-                        timed(commands(source.path, target)[tool], target)
-                    )
+            source.fill_cache()
             with fresh_target(folder) as target:
                 times["resume: zinstall"].append(resume(source.path, target))
         final_passes(source, folder, 2 * repeats + 1, times)
-    median = show(times)
-    for label, ours, theirs in (
-        ("The loop's first pass over ours", "first: rsync loop", "first: zinstall"),
-        ("The loop's first pass over cp's", "first: rsync loop", "first: cp -a"),
-        ("Our final pass and check over the loop's", "final: zinstall", "final: rsync loop"),
-        ("Resuming over a full pass", "resume: zinstall", "first: zinstall"),
-    ):
-        print(f"  {label}: {median[ours] / median[theirs]:.2f}")
+    later = show(times)
+    final = later["final: zinstall"] / later["final: rsync loop"]
+    table.add(f"Final pass and check, {name}", "0.5 of the loop's time", f"{final:.2f}")
+    resumed = later["resume: zinstall"] / first["zinstall"]
+    table.add(f"Resuming at 90%, {name}", "0.2 of a full pass", f"{resumed:.2f}")
 
 
-def show(figures, unit="s"):
-    for label, values in figures.items():
-        each = " ".join(f"{value:.2f}" for value in values)
-        print(f"  {label}: {statistics.median(values):.2f} {unit}   ({each})")
-    return {label: statistics.median(values) for label, values in figures.items()}
+def from_a_slow_source(folder, repeats, table):
+    with Filesystem(folder, "source") as source:
+        samples.fill_with_documentation(source.path)
+        print(f"With {DELAY} added to each read: {samples.describe(source.path)}")
+        source.delay_reads(DELAY)
+        medians = first_passes(source, folder, repeats, is_cold=True)
+    table.add_copiers(f"First pass, {DELAY} added to each read", "2", medians)
 
 
 def watched_copy(source, target):
-    """The seconds, and the most resident memory of zinstall's processes and of the rsyncs."""
-    started, peaks = time.monotonic(), {"zinstall": 0, "rsync": 0}
+    """The seconds, and the most memory that zinstall and all that it starts have held."""
+    started, peaks = time.monotonic(), {"proportional": 0, "summed resident": 0}
     argv = [*commands(source, target)["zinstall"], "--json"]
     with tempfile.TemporaryFile() as output, psutil.Popen(argv, stdout=output) as process:
         while process.poll() is None:
-            now = dict.fromkeys(peaks, 0)
             with contextlib.suppress(psutil.Error):
-                for each in (process, *process.children(recursive=True)):
-                    now["rsync" if each.name() == "rsync" else "zinstall"] += each.memory_info().rss
-            peaks = {kind: max(peaks[kind], now[kind]) for kind in peaks}
-            time.sleep(0.2)
+                now = [p.memory_full_info() for p in (process, *process.children(recursive=True))]
+                sums = sum(each.pss for each in now), sum(each.rss for each in now)
+                peaks = {kind: max(peaks[kind], s) for kind, s in zip(peaks, sums, strict=True)}
+            time.sleep(0.5)
         output.seek(0)
         assert json.loads(output.readlines()[-1])["outcome"] == "done"
     return time.monotonic() - started, peaks
 
 
-def scale(folder, repeats):
+def scale(folder, repeats, table):
     times, memory = defaultdict(list), defaultdict(list)
     with Filesystem(folder, "few") as few, Filesystem(folder, "many") as many:
         sources = {f"{FILES:,} files": few, f"{10 * FILES:,} files": many}
@@ -172,20 +190,23 @@ def scale(folder, repeats):
                 for kind, peak in peaks.items():
                     memory[f"{label}, {kind}"].append(peak / 10**6)
     smaller, larger = show(times).values()
-    show(memory, "MB")
-    print(f"  The larger over the smaller: {larger / smaller:.1f}")
+    held = show(memory, "MB")[f"{10 * FILES:,} files, proportional"]
+    measured = f"{larger / smaller / 10:.2f} of the time per file, {held:.0f} MB"
+    table.add("Three million files", "no slower per file, under 200 MB", measured)
 
 
-def benchmark(part, repeats):
+def benchmark(part, repeats, table):
     if os.geteuid() != 0:
         raise click.ClickException("This mounts image files of its own, and so needs root.")
     with tempfile.TemporaryDirectory(prefix="zinstall-bench-", dir="/var/tmp") as name:
         folder = Path(name)
         os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
         if part == "system":
-            compare_on("System files", samples.fill_with_system_files, folder, repeats)
+            compare_on("system files", samples.fill_with_system_files, folder, repeats, table)
         elif part == "generated":
-            fill = lambda root: samples.fill_with_generated_files(root, FILES)  # noqa: E731
-            compare_on("Generated files", fill, folder, repeats)
+            fill = partial(samples.fill_with_generated_files, count=FILES)
+            compare_on("tiny files", fill, folder, repeats, table)
+        elif part == "slow":
+            from_a_slow_source(folder, repeats, table)
         else:
-            scale(folder, repeats)
+            scale(folder, repeats, table)

@@ -1,13 +1,11 @@
 """The first pass onto real ZFS: a lab guest copies its own root filesystem into a new pool."""
 
-import tempfile
-import time
-from collections import defaultdict
-from pathlib import Path
+import shlex
+import shutil
 
-from tests.benchmarks.copying import show
-from tests.lab.bench import Bench
-from tests.lab.flavours import SMALL_BIOS, STOCK_UEFI
+from tests.benchmarks.copying import other_copiers
+from tests.benchmarks.in_guest import Stopwatch, scratch_bench
+from tests.lab.flavours import STOCK_UEFI
 
 DISK = "/dev/disk/by-id/virtio-NEW"
 # Once only: given a disk that has partitions, ZFS makes them anew and can lose a race with udev.
@@ -16,36 +14,24 @@ POOL = (
     "zpool create -f -o ashift=12 -o cachefile=none -O compression=zstd -O acltype=posixacl "
     f"-O xattr=sa -O dnodesize=auto -O relatime=on -m /run/new bench {DISK}-part1"
 )
-COPY = "XDG_CACHE_HOME=$(mktemp -dp /run) zinstall copy {} /run/new --delete"
 TOOLS = {
-    "rsync loop": "rsync -aSHAXx --delete /run/old/ /run/new/",
-    "zinstall": COPY.format("/run/old"),
-    "zinstall, an empty folder": COPY.format("$(mktemp -dp /run)"),
+    "zinstall": "XDG_CACHE_HOME=$(mktemp -dp /run) zinstall copy /run/old /run/new --delete",
+    **{tool: shlex.join(argv) for tool, argv in other_copiers("/run/old", "/run/new").items()},
 }
 
 
-def benchmark(repeats):
-    for flavour in (SMALL_BIOS, STOCK_UEFI):
-        compare_on(flavour, repeats)
-
-
-def compare_on(flavour, repeats):
-    times = defaultdict(list)
-    with (
-        tempfile.TemporaryDirectory(dir="/var/tmp") as name,
-        Bench(Path(name), flavour) as bench,
-    ):
-        guest = bench.boot(bench.old, bench.new)
-        guest.run("mkdir /run/old; mount --bind --make-private / /run/old; zinstall copy --help")
-        guest.run(PARTITION)
+def benchmark(repeats, table):
+    watch = Stopwatch()
+    with scratch_bench(STOCK_UEFI) as bench:
+        for program in ("fpart", "fpsync"):
+            shutil.copy(shutil.which(program), bench.folder / "share/bin")
+        guest = bench.boot_source(bench.old, bench.new)
+        guest.run(f"mount -m --bind --make-private / /run/old; {PARTITION}")
         entries, size = guest.output("du -s --inodes /run/old; du -sh /run/old").split()[::2]
-        print(f"Onto ZFS, in the {flavour.name} guest: {int(entries):,} entries, {size}")
+        print(f"Onto ZFS, in a stock guest: {int(entries):,} entries, {size}")
         for _ in range(repeats):
             for tool, line in TOOLS.items():
-                guest.run(f"{POOL}; sync; echo 3 >/proc/sys/vm/drop_caches")
-                started = time.monotonic()
-                guest.run(f"{line}; zpool sync bench")
-                times[tool].append(time.monotonic() - started)
+                guest.run(POOL)
+                watch.time(guest, tool, f"{line}; zpool sync bench")
                 guest.run("zpool destroy bench")
-    median = show(times)
-    print(f"  The loop's first pass over ours: {median['rsync loop'] / median['zinstall']:.2f}")
+    table.add_copiers("First pass onto ZFS", "1.2", watch.show())

@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import subprocess
+import time
 from pathlib import Path
 
 KIB, MIB, GIB = 1024, 1024**2, 1024**3
@@ -12,7 +13,7 @@ SYSTEM_FOLDERS = ("/etc", "/usr/include", "/usr/share", "/usr/sbin", "/usr/bin",
 
 def run(*argv):
     words = [str(word) for word in argv]
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return os.fsdecode(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
 
 
 class Filesystem(contextlib.AbstractContextManager):
@@ -24,25 +25,62 @@ class Filesystem(contextlib.AbstractContextManager):
         self._place.mkdir(exist_ok=True)
         run("truncate", "--size=64G", self._image)
         run("mkfs.ext4", "-q", "-E", "lazy_itable_init=1,lazy_journal_init=1", self._image)
-        self._device = run("losetup", "--find", "--show", "--direct-io=on", self._image).strip()
-        self._mount()
+        self._server = None
+        self._attach(self._image)
         self.path.mkdir()
+
+    def _attach(self, image):
+        self._device = run("losetup", "--find", "--show", "--direct-io=on", image).strip()
+        self._mount()
+
+    def _detach(self):
+        run("umount", self._place)
+        run("losetup", "--detach", self._device)
+
+    def delay_reads(self, delay):
+        """From now on the device answers each read that much later, and many at once."""
+        self._detach()
+        served = self._image.with_suffix(".slow")
+        served.touch()
+        ready = served.with_suffix(".pid")
+        server = ("nbdkit", "--single", "--exit-with-parent", "--threads=64", "--filter=delay")
+        self._server = subprocess.Popen(
+            [
+                *("nbdfuse", "--pidfile", ready, served, "--command"),
+                *(*server, "file", self._image, f"delay-read={delay}"),
+            ]
+        )
+        while not ready.exists():
+            assert self._server.poll() is None, "nbdfuse has ended."
+            time.sleep(0.1)
+        self._attach(served)
 
     def _mount(self):
         run("mount", "-o", "noinit_itable,noatime", self._device, self._place)
+
+    def fill_cache(self):
+        """Each time, since some hosts take back memory that has not been used for a minute."""
+        run("find", self.path, "-type", "f", "-exec", "wc", "--lines", "{}", "+")
 
     def empty_cache(self):
         run("umount", self._place)
         self._mount()
 
     def __exit__(self, *_):
-        run("umount", self._place)
-        run("losetup", "--detach", self._device)
+        self._detach()
+        if self._server:
+            run("umount", "--lazy", self._image.with_suffix(".slow"))
+            self._server.wait()
         self._image.unlink()
 
 
 def fill_with_system_files(root):
     run("cp", "--archive", "--one-file-system", *SYSTEM_FOLDERS, root)
+
+
+def fill_with_documentation(root):
+    """Few enough for one reader to get through at 5 ms each."""
+    run("cp", "--archive", "/usr/share/doc", root)
 
 
 def fill_with_generated_files(root, count):

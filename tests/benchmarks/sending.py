@@ -1,12 +1,10 @@
 """A first backup over SSH against bare ZFS: a lab guest sends to its own loopback."""
 
-import tempfile
 import time
 from collections import defaultdict
-from pathlib import Path
 
-from tests.benchmarks.copying import show
-from tests.lab.bench import Bench
+from tests.benchmarks.figures import show
+from tests.benchmarks.in_guest import scratch_bench
 from tests.lab.flavours import KEPT_UEFI
 from tests.vm import far
 from tests.vm.test_backup import convert
@@ -31,10 +29,7 @@ CLEARING = {
 
 
 def benchmark(repeats):
-    with (
-        tempfile.TemporaryDirectory(dir="/var/tmp") as name,
-        Bench(Path(name), KEPT_UEFI) as bench,
-    ):
+    with scratch_bench(KEPT_UEFI) as bench:
         tank, pool = bench.blank_disk("TANK", "4G"), {"encryption": "native", "compression": "lz4"}
         source = bench.boot_source(bench.old, bench.new)
         guest, _ = convert(bench, source, bench.new, beside=[tank], pool=pool)

@@ -100,5 +100,9 @@ def test_bash_completes_commands_and_options(package):
 
 def test_the_package_can_hand_a_zipapp_to_the_new_system(package, zipapp, tmp_path):
     (tmp_path / "zinstall").write_bytes(as_zipapp(package / "usr/lib/zinstall"))
-    argv = [sys.executable, "-I", "-S", tmp_path / "zinstall", "--version"]
-    assert subprocess.check_output(argv, text=True).startswith("zinstall, version")
+    argv = [sys.executable, "-I", "-S", tmp_path / "zinstall"]
+    assert "Move a Debian system" in subprocess.check_output([*argv, "--help"], text=True)
+    said = subprocess.check_output([*argv, "--version"], text=True)
+    assert said == subprocess.check_output(
+        [sys.executable, "-m", "zinstall", "--version"], text=True
+    )

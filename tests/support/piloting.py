@@ -14,8 +14,8 @@ from steps.workflows import stages_of
 from tests.support.machines import RUN_ID
 from zinstall.model.event import Event
 from zinstall.model.journal import Journal, NodeRecord, RunStatus
+from zinstall.model.survey import Survey
 from zinstall.model.system_record import Known
-from zinstall.model.transfer import Survey
 
 _DRAW = Compositor.render_update
 TO_THE_REVIEW = ("Convert this system", "disk to erase", "Continue with these answers")

@@ -21,7 +21,7 @@ from tests.support.machines import (
     plan_for,
 )
 from zinstall.model.paths import is_within, lineage
-from zinstall.model.transfer import Survey
+from zinstall.model.survey import Survey
 from zinstall.planner.checks.target import with_survey
 from zinstall.planner.commands import create_dataset
 from zinstall.planner.source.volumes import volumes_in_place

@@ -10,7 +10,8 @@ import pytest
 from tests.support.fakes.computer import write_files
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
-from zinstall.system.writers import files_mapped_writable, find_writers
+from zinstall.system.open_files import files_mapped_writable
+from zinstall.system.writers import find_writers
 
 NAME = "data base\n1"
 # libc's own mmap, since Python's keeps a descriptor.

@@ -21,7 +21,7 @@ from tests.support.one_disk import (
     with_spare_partitions,
 )
 from zinstall.model.room import Place, Resize, ShrunkVolume
-from zinstall.model.transfer import Survey
+from zinstall.model.survey import Survey
 from zinstall.planner.checks.target import with_survey
 from zinstall.planner.room.pictures import picture_line
 

@@ -28,13 +28,14 @@ from tests.wizard.test_switch import Switching
 from tests.wizard.test_upkeep import StubSpeed, with_a_backup_disk
 from zinstall.engine.machine import new_records
 from zinstall.model.errors import Refused
-from zinstall.model.event import Event, Progress
+from zinstall.model.event import Event
 from zinstall.model.finding import note
 from zinstall.model.journal import Choice, Question
 from zinstall.model.machine import ContainerStore, Session
+from zinstall.model.progress import Progress
 from zinstall.model.rehearsal import RehearsalResult
+from zinstall.model.survey import Survey
 from zinstall.model.switch import LastSwitch
-from zinstall.model.transfer import Survey
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 SCREENSHOTS = Path(__file__).parents[2] / "docs/screenshots"

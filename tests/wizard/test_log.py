@@ -6,8 +6,9 @@ import contextlib
 from screens.run.progress import LOG_LINES
 from tests.support.machines import MIB, debian, plan_for
 from tests.support.piloting import StubBackend, run_status, wizard
-from zinstall.model.event import Event, Progress
+from zinstall.model.event import Event
 from zinstall.model.paths import TARGET_ROOT
+from zinstall.model.progress import Progress
 
 
 @contextlib.asynccontextmanager

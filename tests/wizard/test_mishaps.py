@@ -10,7 +10,8 @@ from screens import home
 from tests.support.machines import debian, plan_for
 from tests.support.piloting import TO_THE_REVIEW, StubBackend, run_status, wizard
 from zinstall.model.errors import Refused
-from zinstall.model.event import Event, Progress
+from zinstall.model.event import Event
+from zinstall.model.progress import Progress
 
 FAILED = Event(kind="end", outcome="failed", text="It broke.")
 

@@ -9,8 +9,8 @@ from tests.wizard.test_recovery import StubProver
 from tests.wizard.test_rescue import LIVE, OTHER, RescueBackend
 from zinstall.control.on_stick import OnStickControl
 from zinstall.model.errors import Refused
-from zinstall.model.event import Progress
 from zinstall.model.machine import Zfs
+from zinstall.model.progress import Progress
 from zinstall.model.stick import KeyboardLayout, SshAccess
 from zinstall.system.host import Host
 from zinstall.system.runner import Result

@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -14,8 +14,8 @@ import click
 from zinstall.cli.console.folder_arguments import folder_volume, workers_option
 from zinstall.cli.console.output import ProgressLine, json_option, say, say_json
 from zinstall.model.errors import BadInput, Failure, Refused
-from zinstall.model.event import Progress
 from zinstall.model.paths import is_within_any
+from zinstall.model.progress import Progress
 from zinstall.model.sizes import parse_size
 from zinstall.model.text import counted, printable, size_text
 from zinstall.model.transfer import Volume
@@ -61,7 +61,7 @@ def copy(
 
     def report(progress: Progress) -> None:
         say_json(
-            {"kind": "progress", "progress": progress.model_dump()}, None
+            {"kind": "progress", "progress": asdict(progress)}, None
         ) if as_json else line.show(progress)
 
     priority = low_io_priority() if low_priority else contextlib.nullcontext()
@@ -83,7 +83,7 @@ def copy(
                 "files": result.files,
                 "bytes": result.size,
                 "target_full": result.target_full,
-                "problems": [problem.model_dump() for problem in result.problems],
+                "problems": [asdict(problem) for problem in result.problems],
                 "vanished": result.vanished,
                 "skipped_mounts": volume.untouched,
             },

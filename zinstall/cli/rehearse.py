@@ -11,8 +11,8 @@ from zinstall.cli.console.passphrases import obtain_passphrase, passphrase_optio
 from zinstall.control.first_boot import FirstBootControl
 from zinstall.control.runs import RunControl
 from zinstall.model.errors import BadInput
-from zinstall.model.event import Progress
 from zinstall.model.machine import Firmware
+from zinstall.model.progress import Progress
 from zinstall.model.rehearsal import Rehearsal, RehearsalResult
 from zinstall.planner.text.wording import rehearsal_text
 from zinstall.system import efi

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import asdict
 
 import click
 
@@ -27,7 +28,7 @@ def verify(source: str, target: str, content: bool, workers: int | None, as_json
     )
     line.clear()
     if as_json:
-        differences = [difference.model_dump() for difference in verdict.differences]
+        differences = [asdict(difference) for difference in verdict.differences]
         report = {
             "entries": verdict.entries,
             "difference_count": verdict.difference_count,

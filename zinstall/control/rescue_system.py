@@ -1,7 +1,7 @@
 """What a live medium or a provider's rescue system needs before it can do any work."""
 
 from zinstall.model.errors import Refused
-from zinstall.model.event import Report
+from zinstall.model.progress import Report
 from zinstall.model.systems import is_live_root
 from zinstall.system import zfs
 from zinstall.system.host import Host

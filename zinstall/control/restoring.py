@@ -13,9 +13,9 @@ from zinstall.engine import launch
 from zinstall.engine.node import PassphraseNeeded
 from zinstall.engine.state import State
 from zinstall.model.errors import BadInput, Refused, SourceLocked
-from zinstall.model.event import Report
 from zinstall.model.far import FarSide
 from zinstall.model.job import BackupSource
+from zinstall.model.progress import Report
 from zinstall.planner.backup.catalog import Catalog, Offer
 from zinstall.system import luks, ssh, zfs
 from zinstall.system.host import Host

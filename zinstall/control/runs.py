@@ -25,17 +25,18 @@ from zinstall.engine.state import State
 from zinstall.model.answers import Answers, Source
 from zinstall.model.command import command
 from zinstall.model.errors import Damaged, Failure, Refused
-from zinstall.model.event import Event, Progress, Request
+from zinstall.model.event import Event, Request
 from zinstall.model.finding import Finding
 from zinstall.model.job import Workflow
 from zinstall.model.journal import Journal, Private, RunStatus
 from zinstall.model.layout import TargetDisk
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan, Stage
+from zinstall.model.progress import Progress
+from zinstall.model.survey import Survey
 from zinstall.model.system_record import Known, SystemRecord
 from zinstall.model.systems import Discovery
 from zinstall.model.text import Say, printable
-from zinstall.model.transfer import Survey
 from zinstall.planner.storage import erasing
 from zinstall.planner.storage.identity import runs_on
 from zinstall.probe.machine import probe_machine

@@ -8,8 +8,8 @@ from steps.common.tools import install
 from zinstall.control.runs import RunControl, require_root
 from zinstall.model.disk import Disk
 from zinstall.model.errors import Refused
-from zinstall.model.event import Progress, Report
 from zinstall.model.finding import Finding, blockers
+from zinstall.model.progress import Progress, Report
 from zinstall.planner.stick import is_unchanged, public_keys, stick_findings
 from zinstall.planner.storage.topology import target_disk
 from zinstall.system.textfile import read_text

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from zinstall.engine.events import EventWriter
 from zinstall.engine.state import J, State
 from zinstall.model.errors import Refused
-from zinstall.model.event import Event, Progress, Request
+from zinstall.model.event import Event, Request
 from zinstall.model.job import Job
 from zinstall.model.journal import Journal, NodeRecord, Question
+from zinstall.model.progress import Progress
 
 
 class Waiting(Exception):

@@ -19,7 +19,7 @@ from pydantic import (
 from zinstall.model.base import Frozen
 from zinstall.model.names import AbsolutePath, MailAddress, PoolName, Subvolume, UnitName
 from zinstall.model.paths import tidy
-from zinstall.model.sizes import KIB, Size, parse_size
+from zinstall.model.sizes import KIB, parse_size
 from zinstall.model.text import printable
 from zinstall.model.transfer import WORKERS
 
@@ -34,6 +34,14 @@ Treatment = Literal["copy", "keep", "skip"]
 Encryption = Literal["none", "native", "luks"]
 Topology = Literal["single", "mirror", "raidz1", "raidz2", "raidz3"]
 RECORD_SIZES = tuple(KIB << shift for shift in range(2, 11))
+
+
+def _check_size(value: object) -> object:
+    parse_size(value)
+    return value
+
+
+Size = Annotated[str, PlainValidator(_check_size)]
 
 
 def _check_version(value: object) -> int:

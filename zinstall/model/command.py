@@ -1,10 +1,12 @@
 import shlex
+from dataclasses import dataclass
 
-from zinstall.model.base import Frozen
+from zinstall.model.plain import Plain
 from zinstall.model.text import printable
 
 
-class Command(Frozen):
+@dataclass(frozen=True, kw_only=True)
+class Command(Plain):
     argv: tuple[str, ...]
     root: str | None = None
     """The folder to chroot into first."""

@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from zinstall.model.base import Frozen
 from zinstall.model.journal import Question, State
+from zinstall.model.progress import Progress
 from zinstall.model.switch import Switch
 
 Outcome = Literal["done", "paused", "failed", "refused", "interrupted", "waiting"]
@@ -18,18 +19,6 @@ EXIT_STATUS: dict[Outcome, int] = {
     "refused": 3,
     "waiting": 4,
 }
-
-
-class Progress(Frozen):
-    activity: str
-    done: int = 0
-    total: int | None = None
-    """In bytes. None when only entries are being counted."""
-    files: int = 0
-    speed: float | None = None
-
-
-Report = Callable[[Progress], None]
 
 
 class Event(Frozen):

@@ -1,5 +1,6 @@
 """Where zinstall keeps things, and arithmetic on absolute paths."""
 
+import re
 from collections.abc import Container, Iterable, Iterator
 
 STATE_FOLDER = "/var/lib/zinstall"
@@ -59,3 +60,10 @@ def relative(path: str, folder: str) -> str:
 
 def tidy(path: str) -> str:
     return "/" + "/".join(part for part in path.split("/") if part not in ("", "."))
+
+
+def unescape(field: str) -> str:
+    """Undo the octal escapes of fstab and the kernel's mount tables."""
+    raw = field.encode(errors="surrogateescape")
+    plain = re.sub(rb"\\([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), raw)
+    return plain.decode(errors="surrogateescape")

@@ -1,9 +1,6 @@
 """Sizes as people write them."""
 
 import re
-from typing import Annotated
-
-from pydantic import PlainValidator
 
 KIB, MIB, GIB, TIB = 1024, 1024**2, 1024**3, 1024**4
 _SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) ?([KMGT])(?:i?B)?", re.IGNORECASE | re.ASCII)
@@ -28,11 +25,3 @@ def short_size(size: int) -> str:
     """A size that `parse_size` reads back, to the KiB."""
     unit = next((n for n in (4, 3, 2) if size % KIB**n == 0), 1)
     return f"{size // KIB**unit}{'KMGT'[unit - 1]}"
-
-
-def _check_size(value: object) -> object:
-    parse_size(value)
-    return value
-
-
-Size = Annotated[str, PlainValidator(_check_size)]

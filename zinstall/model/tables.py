@@ -3,7 +3,7 @@
 import re
 
 from zinstall.model.base import Frozen
-from zinstall.model.paths import tidy
+from zinstall.model.paths import tidy, unescape
 
 
 class FstabEntry(Frozen):
@@ -44,13 +44,6 @@ def _line(first: str, second: str, third: str, options: tuple[str, ...]) -> str:
 
 def _escape(field: str) -> str:
     return re.sub(r"[ \t\r\n\\]", lambda match: f"\\{ord(match[0]):03o}", field)
-
-
-def unescape(field: str) -> str:
-    """Undo the octal escapes of fstab and the kernel's mount tables."""
-    raw = field.encode(errors="surrogateescape")
-    plain = re.sub(rb"\\([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), raw)
-    return plain.decode(errors="surrogateescape")
 
 
 def fields_of(line: str) -> list[str]:

@@ -1,27 +1,22 @@
-"""What to copy, and what a look at the files found."""
+"""What to copy, and how rsync is told."""
 
 from collections.abc import Sequence
-from operator import not_
+from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
 
-from pydantic import Field
-
-from zinstall.model.base import Frozen
 from zinstall.model.command import Command, command
-from zinstall.model.finding import Finding
+from zinstall.model.plain import Plain
 from zinstall.model.sizes import KIB
 
 EVERYTHING = ""
 """As a path that is left out: all that is in the volume's folder."""
 WORKERS = range(1, 17)
-
-Cargo = Literal["linked", "any", "plain", "sparse"]
-"""What a shard holds. Plain files have no holes and no attributes. Sparse ones bypass rsync."""
-_NEEDLESS = {"linked": [], "any": ["--no-H"], "plain": ["--no-H", "--no-A", "--no-X", "--no-S"]}
+ENTRY_COST = 128 * KIB
+"""About as many bytes as are copied in the time that an empty file takes."""
 
 
-class Volume(Frozen):
+@dataclass(frozen=True, kw_only=True)
+class Volume(Plain):
     """One folder tree that lies within one filesystem on each side."""
 
     name: str
@@ -39,7 +34,8 @@ class Volume(Frozen):
         return str(PurePosixPath(self.name, relative))
 
 
-class Difference(Frozen):
+@dataclass(frozen=True, kw_only=True)
+class Difference(Plain):
     path: str
     what: str
 
@@ -47,26 +43,7 @@ class Difference(Frozen):
         return f"{self.path}: {self.what}"
 
 
-class Survey(Frozen):
-    entries: int
-    sizes: dict[str, int]
-    """The room that each volume needs on the target, before compression."""
-    findings: tuple[Finding, ...]
-    compressible: Annotated[int, Field(exclude_if=not_)] = 0
-    """What a light compression saves of that, if samples were taken."""
-    largest: Annotated[dict[str, int], Field(exclude_if=not_)] = {}
-    """The folders that need the most, if samples were taken."""
-
-    @property
-    def needed(self) -> int:
-        return sum(self.sizes.values())
-
-
-def rsync_command(
-    volume: Volume, rules_file: str, options: Sequence[str], paths: Sequence[str]
-) -> Command:
-    """For the whole volume, or else for these paths in it."""
-    source = volume.source.rstrip("/")
+def rsync_command(volume: Volume, rules_file: str, options: Sequence[str]) -> Command:
     return command(
         "rsync",
         "-aHAXXS",
@@ -77,16 +54,16 @@ def rsync_command(
         "--from0",
         f"--filter=merge {rules_file}",
         *options,
-        *([f"{source}/./{path}" for path in paths] or [f"{source}/"]),
+        volume.source.rstrip("/") + "/",
         volume.target.rstrip("/") + "/",
     )
 
 
-def shard_options(cargo: Cargo, bytes_per_second: int | None = None) -> list[str]:
+def list_options(list_file: str, bytes_per_second: int | None = None) -> list[str]:
+    """For the paths in that file alone. Any user could read them on a command line."""
     return [
-        "--relative",
+        f"--files-from={list_file}",
         "--no-implied-dirs",
         "--checksum-choice=none",  # the data goes through a pipe, and never leaves this machine
-        *_NEEDLESS[cargo],
         *([f"--bwlimit={max(1, bytes_per_second // KIB)}"] if bytes_per_second else []),
     ]

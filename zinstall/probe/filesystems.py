@@ -6,7 +6,7 @@ import os
 
 from zinstall.model.data_places import DATA_PLACES
 from zinstall.model.machine import BtrfsSubvolume, Mount, Swap
-from zinstall.model.paths import enclosing
+from zinstall.model.paths import enclosing, unescape
 from zinstall.model.systems import COPYABLE
 from zinstall.model.tables import (
     FstabEntry,
@@ -14,7 +14,6 @@ from zinstall.model.tables import (
     array_lines,
     fields_of,
     fstab_entries,
-    unescape,
     unit_entry,
 )
 from zinstall.system import btrfs

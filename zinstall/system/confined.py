@@ -8,7 +8,7 @@ import ctypes
 import errno
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from zinstall.model.errors import Refused
 
@@ -21,12 +21,14 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _OPENAT2, _AT_CWD, _NO_SYMLINKS = 437, -100, 0x04
 _OWN_FILE_FROM_CACHE, _MOUNT_ID = 0x5000, 0x1000
 _how = struct.Struct("=QQQ")
+_HOW_SIZE = ctypes.c_size_t(_how.size)
+_StatxBuffer = ctypes.c_char * 256
 _mount_field = struct.Struct("=144xQ").unpack_from
 
 
 def _open(path: bytes, flags: int) -> int:
     how = _how.pack(flags | os.O_CLOEXEC, 0, _NO_SYMLINKS)
-    fd: int = _libc.syscall(_OPENAT2, _AT_CWD, path, how, ctypes.c_size_t(_how.size))
+    fd: int = _libc.syscall(_OPENAT2, _AT_CWD, path, how, _HOW_SIZE)
     if fd < 0:
         # To its callers, a path with a symlink in it has ceased to exist.
         code = errno.ENOTDIR if ctypes.get_errno() == errno.ELOOP else ctypes.get_errno()
@@ -35,7 +37,7 @@ def _open(path: bytes, flags: int) -> int:
 
 
 def _mount_of(fd: int) -> int:
-    buffer = ctypes.create_string_buffer(256)
+    buffer = _StatxBuffer()
     if _libc.statx(fd, b"", _OWN_FILE_FROM_CACHE, _MOUNT_ID, buffer):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return int(_mount_field(buffer)[0])
@@ -66,6 +68,16 @@ def by_descriptor(fd: int) -> bytes:
     return b"/proc/self/fd/%d" % fd
 
 
+class Descriptor(int):
+    """Closed at the end of its `with` block. A generator would cost as much as the opening."""
+
+    def __enter__(self) -> int:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self)
+
+
 class Root:
     def __init__(self, path: bytes, other_mounts: Iterable[bytes] = ()) -> None:
         """`other_mounts` are relative paths of mounts that count as part of it."""
@@ -73,15 +85,15 @@ class Root:
         self.mount = mount_id(self.path)
         self.mounts = {self.mount, *(mount_id(self.path + other) for other in other_mounts)}
 
-    @contextlib.contextmanager
-    def open(self, relative: bytes, flags: int = FOLDER) -> Iterator[int]:
-        fd = _open(self.path + relative, flags)
+    def open(self, relative: bytes, flags: int = FOLDER) -> Descriptor:
+        fd = Descriptor(_open(self.path + relative, flags))
         try:
             if _mount_of(fd) not in self.mounts:
                 raise OSError(errno.EXDEV, OTHER_MOUNT, os.fsdecode(self.path + relative))
-            yield fd
-        finally:
+        except OSError:
             os.close(fd)
+            raise
+        return fd
 
     def stat(self, relative: bytes, flags: int = ITSELF) -> os.stat_result:
         with self.open(relative, flags) as fd:

@@ -9,11 +9,13 @@ import ctypes
 import gc
 import os
 import signal
+import time
 from collections.abc import Callable, Generator, Iterator
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar
 
 from zinstall.model.errors import Failure
+from zinstall.system.load import Crew, Pace
 from zinstall.system.threads import Stop
 
 Task = TypeVar("Task")
@@ -25,28 +27,38 @@ Worker = Callable[[int], contextlib.AbstractContextManager[Turn[Task, Result]]]
 
 _MOST_TASKS = 200
 _DEATH_SIGNAL = 1
+_TIDYING_SECONDS = 2.0
 
 
 def spread(
-    worker: Worker[Task, Result], first: Task, count: int, stop: Stop
+    worker: Worker[Task, Result], tasks: list[Task], crew: Crew, stop: Stop, are_long: bool = False
 ) -> Generator[Result, None, None]:
-    """The result of each turn, in any order. Work that ends in one turn starts no process."""
-    pending = [first]
-    with worker(0) as turn:
-        yield turn(pending)
-        while pending and count == 1:
-            stop.check()
-            yield turn(pending)
-    if not pending:
-        return
-    with contextlib.ExitStack() as stack:
-        idle = [stack.enter_context(_process(worker, number)) for number in range(count)]
-        busy: list[Connection] = []
-        results: list[Result] = []
+    """The result of each turn, in any order. The last task is begun first.
+
+    Work that ends in one turn starts no process. Tasks that `are_long` are handed out singly.
+    """
+    pending = list(tasks)
+    if crew.most == 1 or not (are_long and len(pending) > 1):
+        with worker(0) as turn:
+            while pending:
+                stop.check()
+                yield turn(pending)
+                if crew.most > 1:
+                    break
+    idle: list[Connection] = []
+    busy: list[Connection] = []
+    results: list[Result] = []
+    pace = Pace(crew)
+    with contextlib.ExitStack() as processes, _given_time_to_stop(busy, stop):
         while pending or busy or results:
             stop.check()
-            while pending and idle:
-                share = min(_MOST_TASKS, -(-len(pending) // (2 * count)))
+            count = pace.workers(is_short_handed=bool(pending))
+            while pending and len(busy) < count:
+                share = 1 if are_long else min(_MOST_TASKS, -(-len(pending) // (2 * count)))
+                if not idle:
+                    pid, pipe = processes.enter_context(_process(worker, len(busy)))
+                    pace.watch(pid)
+                    idle.append(pipe)
                 busy.append(idle.pop())
                 with _alive():
                     busy[-1].send(pending[-share:])
@@ -56,14 +68,25 @@ def spread(
             results.clear()
             ready = wait(busy, timeout=0.2) if busy else []
             for pipe in [pipe for pipe in busy if pipe in ready]:
+                busy.remove(pipe)
                 with _alive():
                     answer = pipe.recv()
                 if isinstance(answer, Exception):
                     raise answer
                 results.append(answer[0])
                 pending += answer[1]
-                busy.remove(pipe)
                 idle.append(pipe)
+
+
+@contextlib.contextmanager
+def _given_time_to_stop(busy: list[Connection], stop: Stop) -> Iterator[None]:
+    """The workers see the stop too, and remove what they have half written."""
+    try:
+        yield
+    finally:
+        deadline = time.monotonic() + _TIDYING_SECONDS
+        for pipe in busy if stop.is_set() else ():
+            pipe.poll(max(0, deadline - time.monotonic()))
 
 
 @contextlib.contextmanager
@@ -75,14 +98,14 @@ def _alive() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _process(worker: Worker[Any, Any], number: int) -> Iterator[Connection]:
+def _process(worker: Worker[Any, Any], number: int) -> Iterator[tuple[int, Connection]]:
     ours, theirs = Pipe()
     with ours:
         with theirs:
             if (pid := os.fork()) == 0:
                 _serve(worker, number, theirs)
         try:
-            yield ours
+            yield pid, ours
         finally:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)

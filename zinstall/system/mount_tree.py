@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from zinstall.model.paths import is_within, relative, tidy
-from zinstall.model.tables import unescape
+from zinstall.model.paths import is_within, relative, tidy, unescape
 from zinstall.system.confined import mount_id
 from zinstall.system.host import Host
 

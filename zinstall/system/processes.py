@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from zinstall.model.paths import is_within
 from zinstall.system.host import Host
-from zinstall.system.mounts import parse_mountinfo
-from zinstall.system.systemd import unit_of
+from zinstall.system.mount_tree import read_lines
 
 _DESCRIPTOR = re.compile(r"^flags:\s*(\d+)\nmnt_id:\s*(\d+)", re.M)
 _DELETED = re.compile(r"(?m)^\S+ \S+ \w+ (\w+):(\w+) \d+ +/.* \(deleted\)$")
@@ -57,14 +56,6 @@ def descriptors(host: Host, pid: int | str) -> dict[int, Descriptor]:
     return found
 
 
-def units_with_processes(host: Host) -> dict[str, list[int]]:
-    units: dict[str, list[int]] = {}
-    for pid in pids(host):
-        with contextlib.suppress(OSError):
-            units.setdefault(unit_of(host, pid), []).append(pid)
-    return units
-
-
 def control_groups(host: Host) -> list[str]:
     """Their names at any depth, since a user's own containers lie inside that user's unit."""
     return sorted(
@@ -85,7 +76,7 @@ def users_of(host: Host, folder: str, by_mount: bool = True) -> list[str]:
         mounts_it = (
             by_mount
             and link_of(host, pid, "ns/mnt") != own_namespace
-            and any(is_within(mount.target, folder) for mount in parse_mountinfo(table))
+            and any(is_within(mount.target, folder) for mount in read_lines(table))
         )
         if mounts_it or any(is_within(link_of(host, pid, link), folder) for link in links):
             found.append(process_name(host, pid))

@@ -11,14 +11,15 @@ import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import psutil
-import sh
 
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
-from zinstall.model.event import Event
+
+if TYPE_CHECKING:
+    from zinstall.model.event import Event
 
 # The last is NixOS's, for rescue systems.
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin:/run/current-system/sw/bin"
@@ -70,7 +71,7 @@ def find_program(name: str) -> str | None:
 
 
 class Runner:
-    def __init__(self, log: Callable[[Event], None] = lambda _: None) -> None:
+    def __init__(self, log: Callable[["Event"], None] = lambda _: None) -> None:
         self.log = log
 
     async def run(
@@ -82,23 +83,19 @@ class Runner:
         timeout: float | None = None,
         on_output: Sink | None = None,
         routine: bool = False,
-        in_full: Command | None = None,
     ) -> Result:
-        """Run to the end. `ok=None` takes any status; `on_output` takes over standard output.
-
-        `in_full` is what runs, where its arguments are too many to log and `command` counts them.
-        """
-        self.log(Event(kind="command", text=str(command), argv=command.words))
+        """Run to the end. `ok=None` takes any status; `on_output` takes over standard output."""
+        self.log(_event(kind="command", text=str(command), argv=command.words))
         started, status = time.monotonic(), None
         try:
             async with asyncio.timeout(timeout):
-                result = await self._execute(in_full or command, stdin, on_output, routine)
+                result = await self._execute(command, stdin, on_output, routine)
             status = result.status
         except TimeoutError:
             raise Failure(f"`{command}` gave no answer within {timeout:.0f} s.") from None
         finally:
             seconds = round(time.monotonic() - started, 3)
-            self.log(Event(kind="exit", argv=command.words, status=status, seconds=seconds))
+            self.log(_event(kind="exit", argv=command.words, status=status, seconds=seconds))
         if ok is not None and result.status not in ok:
             raise CommandFailed(command, result)
         return result
@@ -106,7 +103,7 @@ class Runner:
     async def pipe(self, *commands: Command) -> None:
         """Runs them together, each reading what the one before it writes. All must succeed."""
         for each in commands:
-            self.log(Event(kind="command", text=str(each), argv=each.words))
+            self.log(_event(kind="command", text=str(each), argv=each.words))
         started, results = time.monotonic(), list[Result]()
         try:
             results = await self._execute_together(commands)
@@ -114,7 +111,7 @@ class Runner:
             seconds = round(time.monotonic() - started, 3)
             for each, result in itertools.zip_longest(commands, results):
                 status = result.status if result else None
-                self.log(Event(kind="exit", argv=each.words, status=status, seconds=seconds))
+                self.log(_event(kind="exit", argv=each.words, status=status, seconds=seconds))
         for each, result in reversed([*zip(commands, results, strict=True)]):
             if not result.ok:
                 raise CommandFailed(each, result)
@@ -163,7 +160,16 @@ class Runner:
         return Result(status, out.text(), err.text())
 
 
+def _event(**fields: Any) -> "Event":
+    """Loaded only now, as sh is, since a copy that starts no program needs neither."""
+    from zinstall.model.event import Event
+
+    return Event(**fields)
+
+
 def _start(words: tuple[str, ...], **streams: BinaryIO) -> Any:
+    import sh
+
     # sh cannot encode arbitrary file names, but Latin-1 carries any bytes through it.
     arguments = [os.fsencode(word).decode("latin-1") for word in words[1:]]
     return sh.Command(words[0], search_paths=PATH.split(":"))(
@@ -268,7 +274,7 @@ class _Pump(contextlib.AbstractContextManager["_Pump"]):
 class _Capture:
     """Keeps a stream's output, and logs its whole lines as they come."""
 
-    def __init__(self, log: Callable[[Event], None]) -> None:
+    def __init__(self, log: Callable[["Event"], None]) -> None:
         self._log = log
         self._data = bytearray()
         self._logged = 0
@@ -281,12 +287,12 @@ class _Capture:
     def _log_up_to(self, end: int) -> None:
         if end > self._logged:
             lines = os.fsdecode(bytes(self._data[self._logged : end]))
-            self._log(Event(kind="output", text=lines.removesuffix("\n")))
+            self._log(_event(kind="output", text=lines.removesuffix("\n")))
             self._logged = end
 
     def text(self) -> str:
         if len(self._data) - self._logged > 8192:
-            self._log(Event(kind="output", text="[the log leaves out the middle of this output]"))
+            self._log(_event(kind="output", text="[the log leaves out the middle of this output]"))
             self._logged = len(self._data) - 8192
         self._log_up_to(len(self._data))
         return os.fsdecode(bytes(self._data))

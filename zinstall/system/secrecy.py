@@ -7,7 +7,6 @@ import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from zinstall.system import zfs
 from zinstall.system.host import Host
 from zinstall.system.mount_tree import MountLine, MountTree, image_of, layers_under
 from zinstall.system.runner import CommandFailed
@@ -35,6 +34,8 @@ async def _locks(host: Host, tree: MountTree, path: str) -> set[str]:
     if mount.filesystem.partition(".")[0] in ("ecryptfs", "fuse"):
         return {mount.number}
     if mount.filesystem == "zfs":
+        from zinstall.system import zfs  # which takes longer to load than a small copy takes
+
         try:
             return {await zfs.dataset_property(host, mount.source, "encryptionroot")} - {"-"}
         except CommandFailed:  # as in a container

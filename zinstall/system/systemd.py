@@ -1,9 +1,11 @@
+import contextlib
 import re
 from collections.abc import Iterable
 
 from zinstall.model.command import command
 from zinstall.model.units import Unit
 from zinstall.system.host import Host
+from zinstall.system.processes import pids
 
 _NEEDS = ("Requires", "BindsTo", "PartOf")
 
@@ -116,3 +118,11 @@ async def desktop_users(host: Host) -> list[str]:
 
 async def reboot(host: Host) -> None:
     await host.query(*["systemctl"] * host.has_systemd, "reboot")
+
+
+def units_with_processes(host: Host) -> dict[str, list[int]]:
+    units: dict[str, list[int]] = {}
+    for pid in pids(host):
+        with contextlib.suppress(OSError):
+            units.setdefault(unit_of(host, pid), []).append(pid)
+    return units

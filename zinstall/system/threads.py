@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import mmap
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -13,8 +14,18 @@ class Stopped(Exception):
 
 
 class Stop(threading.Event):
+    """Processes that are forked see it too, when they `check`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shared = mmap.mmap(-1, 1)
+
+    def set(self) -> None:
+        self._shared[0] = 1
+        super().set()
+
     def check(self) -> None:
-        if self.is_set():
+        if self._shared[0]:
             raise Stopped
 
 

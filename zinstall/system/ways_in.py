@@ -5,7 +5,8 @@ from collections.abc import Callable
 import psutil
 
 from zinstall.system.host import Host
-from zinstall.system.processes import descriptors, units_with_processes
+from zinstall.system.processes import descriptors
+from zinstall.system.systemd import units_with_processes
 
 # A VPN, and a remote desktop's keyboard and mouse.
 _DEVICES = ("/dev/net/tun", "/dev/uinput")

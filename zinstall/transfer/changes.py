@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from os.path import samestat
-from stat import S_IRWXU, S_ISBLK, S_ISCHR, S_ISDIR, S_ISREG
+from stat import S_IRWXU, S_ISBLK, S_ISCHR, S_ISDIR, S_ISLNK, S_ISREG
 
 from zinstall.system.confined import by_descriptor
 from zinstall.transfer.clearing import (
@@ -34,8 +34,8 @@ from zinstall.transfer.listing import (
 from zinstall.transfer.record import (
     CHANGED,
     DOUBTED,
+    FILLED,
     MAPPED,
-    PLAIN,
     UNCHECKED,
     WATCHED,
     Record,
@@ -46,6 +46,7 @@ from zinstall.transfer.sparse import is_mostly_holes
 from zinstall.transfer.stalls import Pulse
 
 _SMALLEST_HOLE = 4096
+_FILES_PER_PULSE = 64
 
 
 @dataclass
@@ -54,6 +55,8 @@ class Changes:
     records: list[Row] = field(default_factory=list)
     gone: list[bytes] = field(default_factory=list)
     """Folders that have left the source."""
+    touched: list[tuple[bytes, bool]] = field(default_factory=list)
+    """Folders that the pass writes to, each with whether it has to make it."""
     parcels: list[Parcel] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     flagged: list[tuple[bytes, int]] = field(default_factory=list)
@@ -67,11 +70,10 @@ class _Place:
 
     relative: bytes
     is_new: bool
-    inherits: bool = False
     is_touched: bool = False
     vouched_from: int = 0
-    holds_sparse: bool = False
-    due: list[Due] = field(default_factory=list)
+    new_files: list[Due] = field(default_factory=list)
+    others: list[Due] = field(default_factory=list)
 
 
 class Scanner:
@@ -105,9 +107,7 @@ class Scanner:
             gone = set(unpack(last.folders)).difference(listing.folders)
             self._found.gone += [child(folder.relative, name) for name in gone]
         marks = record.marks_after(list(earlier.values()))
-        place = _Place(
-            folder.relative, folder.new, folder.inherits, folder.new, folder.vouched_from
-        )
+        place = _Place(folder.relative, folder.new, folder.new, folder.vouched_from)
         target_parts: list[bytearray] = []
         try:
             if not folder.part:
@@ -127,29 +127,27 @@ class Scanner:
                 (folder.relative, folder.part, not listing.is_split, *record)
             )
         if place.is_touched:
-            self._pack(place, folder, has_errors=bool(listing.errors))
-        learnt = Folder(
-            place.relative, place.is_new, place.inherits, vouched_from=place.vouched_from
-        )
+            self._pack(place, folder)
+        learnt = Folder(place.relative, place.is_new, vouched_from=place.vouched_from)
         return next_folders(folder, listing, learnt, target_parts)
 
     def _give_up(self, folder: Folder, cause: str) -> list[Folder]:
         self._found.errors[folder.relative] = cause
-        self._found.parcels += parcels(folder.relative, [], is_new=False, is_plain=False)
+        self._found.touched.append((folder.relative, False))
         return []
 
-    def _pack(self, place: _Place, folder: Folder, has_errors: bool) -> None:
-        relative = place.relative
-        is_plain = not place.inherits and not _has_attributes(self._sides.source + relative)
-        is_picked = relative in self._sides.ruled or has_errors or place.holds_sparse
-        goes_whole = place.is_new and not is_picked
-        self._found.parcels += parcels(relative, place.due, goes_whole, is_plain)
+    def _pack(self, place: _Place, folder: Folder) -> None:
+        relative, found = place.relative, self._found
+        found.touched.append((relative, place.is_new))
+        found.parcels += parcels(relative, "new", place.new_files)
+        found.parcels += parcels(relative, "other", place.others)
+        if place.is_new and not place.new_files:
+            found.parcels.append(Parcel(relative, "new"))
         if place.is_new and not folder.new:
-            self._found.parcels += parcels(os.path.dirname(relative), [], False, False)
+            found.touched.append((os.path.dirname(relative), False))
 
     def _look_at_folder(self, place: _Place, listing: Listing, mark: int) -> int:
         relative, source = place.relative, listing.stats[0]
-        path = self._sides.target + relative
         try:
             target = None if place.is_new else self._sides.copy.stat(relative)
         except FileNotFoundError:
@@ -157,11 +155,9 @@ class Scanner:
         if target and not S_ISDIR(target.st_mode):
             self._remove(place, relative)
             target = None
-        if target is None and not place.is_new:
+        if target is None:
             place.is_new = True
-            place.inherits = _has_attributes(os.path.dirname(path))
-        elif target:
-            place.inherits = _has_attributes(path)
+        else:
             place.vouched_from = self._scan.vouched_from(
                 self._inventory, relative, target, place.vouched_from
             )
@@ -188,8 +184,14 @@ class Scanner:
     def _look_at_files(self, place: _Place, listing: Listing, marks: bytearray) -> None:
         files = zip(range(len(marks)), listing.names, listing.stats, strict=True)
         if place.is_new:
+            prefix = self._sides.source + (place.relative and place.relative + b"/")
             for index, name, source in files:
-                if name != ITSELF:
+                if not index % _FILES_PER_PULSE:
+                    self._stop.check()
+                if self._is_ordinary(prefix + name, source):
+                    marks[index] = UNCHECKED | FILLED
+                    place.new_files.append((name, source.st_size))
+                elif name != ITSELF:
                     marks[index] = self._send(place, name, source, None, CHANGED)
             return
         with self._sides.copy.open(place.relative) as fd:
@@ -210,6 +212,20 @@ class Scanner:
                         identities = identity_of(source), identity_of(target)
                         self._found.links.append(Link(relative, *identities, size=source.st_size))
 
+    def _is_ordinary(self, path: bytes, source: os.stat_result) -> bool:
+        """As nearly all files are. These need nothing of what `_send` looks into."""
+        try:
+            return (
+                S_ISREG(source.st_mode)
+                and source.st_nlink == 1
+                and source.st_size - source.st_blocks * 512 < _SMALLEST_HOLE
+                and source.st_ctime_ns < self._scan.racy_from
+                and (source.st_dev, source.st_ino) not in self._scan.mapped
+                and not read_flags(path)
+            )
+        except OSError:
+            return False
+
     def _send(
         self,
         place: _Place,
@@ -225,6 +241,7 @@ class Scanner:
         if (S_ISCHR(source.st_mode) or S_ISBLK(source.st_mode)) and os.geteuid() != 0:
             self._found.errors[relative] = "only root can make a device"  # rsync skips it silently
             return UNCHECKED | DOUBTED
+        was_folder = target is not None and S_ISDIR(target.st_mode)  # which may stay in its way
         try:
             target = target and self._make_way(place, name, source, target, mark)
         except OSError as error:
@@ -237,21 +254,19 @@ class Scanner:
                 mark |= MAPPED
         is_missing = is_file and not (target and look_alike(source, target))
         is_sparse = is_file and is_mostly_holes(source)
-        place.holds_sparse |= is_sparse
         size = source.st_blocks * 512 if is_sparse else source.st_size if is_file else 0
         is_linked = source.st_nlink > 1 or (target is not None and target.st_nlink > 1)
         if is_linked or is_sparse:
             identities = identity_of(source), identity_of(target) if target else None
             self._found.links.append(Link(relative, *identities, True, is_missing, size, is_sparse))
             return mark | WATCHED * is_linked
-        is_plain = not (
-            target
-            or place.inherits
-            or size - source.st_blocks * 512 >= _SMALLEST_HOLE
-            or _has_attributes(self._sides.source + relative)
+        is_new = not (target or was_folder) and (
+            size - source.st_blocks * 512 < _SMALLEST_HOLE
+            if is_file
+            else S_ISLNK(source.st_mode) and not _has_attributes(self._sides.source + relative)
         )
-        place.due.append((name, size if is_missing else None, is_plain))
-        return mark | PLAIN if is_plain else mark
+        (place.new_files if is_new else place.others).append((name, size if is_missing else None))
+        return mark | FILLED * is_new
 
     def _make_way(
         self, place: _Place, name: bytes, source: os.stat_result, target: os.stat_result, mark: int
@@ -312,7 +327,7 @@ class Scanner:
 
 
 def _lstat(lstat: Callable[[bytes], os.stat_result], name: bytes) -> os.stat_result | None:
-    """A copy that cannot be looked at counts as missing, so rsync tries it and reports."""
+    """A copy that cannot be looked at counts as missing, so the pass tries it and reports."""
     try:
         return lstat(name)
     except OSError:

@@ -86,9 +86,10 @@ def remove_surplus(sides: SourceAndTarget, relative: bytes, pulse: Pulse) -> dic
 def only_looks_current(source_path: bytes, target_path: bytes, stop: Stop) -> bool | None:
     """For two files of one size and mtime, which rsync would skip. None if one is unreadable."""
     try:
-        if holes_filled(source_path, read_entry(source_path), read_entry(target_path)):
+        source, target = read_entry(source_path), read_entry(target_path)
+        if source.size != target.size or holes_filled(source_path, source, target):
             return True
-        return not same_content(source_path, target_path, stop)
+        return not same_content(source_path, target_path, source.size, stop)
     except OSError:
         return None
 

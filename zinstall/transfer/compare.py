@@ -35,7 +35,7 @@ def differences(pair: Pair, content: bool, stop: Stop) -> list[str]:
         if source.kind == S_IFREG and source.size == target.size:
             if holes_filled(pair.source_path, source, target):
                 found.append("its holes are filled in")
-            if content and not same_content(pair.source_path, pair.target_path, stop):
+            if content and not same_content(pair.source_path, pair.target_path, source.size, stop):
                 found.append("content differs")
     except OSError as error:
         found.append(f"cannot be read: {error.strerror}")

@@ -4,24 +4,30 @@ import errno
 import os
 from collections.abc import Iterator
 from stat import S_IFMT
-from typing import BinaryIO
 
+from zinstall.model.sizes import MIB
+from zinstall.system.confined import Descriptor
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry
 
-_CHUNK = 1024 * 1024
+CHUNK = MIB
+_ZEROS = bytes(CHUNK)
 # Shorter holes may rightly be lost, since ZFS allocates whole records.
 _LARGE_HOLE = 512 * 1024
 
 
-def _open(path: bytes) -> BinaryIO:
+def _open(path: bytes) -> Descriptor:
     # A live file may have become a pipe or a symlink since it was listed.
-    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0)
+    return Descriptor(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
 
 
-def _next_data(file: BinaryIO, offset: int, size: int) -> int:
+def is_zeros(piece: bytes) -> bool:
+    return _ZEROS.startswith(piece)
+
+
+def _next_data(file: int, offset: int, size: int) -> int:
     try:
-        return os.lseek(file.fileno(), offset, os.SEEK_DATA)
+        return os.lseek(file, offset, os.SEEK_DATA)
     except OSError as error:
         return size if error.errno == errno.ENXIO else offset
 
@@ -35,21 +41,20 @@ def look_alike(source: os.stat_result, target: os.stat_result) -> bool:
     )
 
 
-def same_content(first_path: bytes, second_path: bytes, stop: Stop) -> bool:
-    """Holes that both files share are skipped, so a terabyte of nothing costs nothing."""
+def same_content(first_path: bytes, second_path: bytes, size: int, stop: Stop) -> bool:
+    """For two files of that size. Holes that both have are skipped, so they cost nothing."""
     with _open(first_path) as first, _open(second_path) as second:
-        size = os.fstat(first.fileno()).st_size
-        if size != os.fstat(second.fileno()).st_size:
-            return False
         offset = 0
         while offset < size:
-            stop.check()
-            chunk = os.pread(first.fileno(), _CHUNK, offset)
-            if chunk != os.pread(second.fileno(), _CHUNK, offset):
+            length = min(CHUNK, size - offset)
+            chunk = os.pread(first, length, offset)
+            if chunk != os.pread(second, length, offset):
                 return False
             offset += len(chunk) or size
-            if offset < size and chunk.count(0) == len(chunk):
-                offset = min(_next_data(first, offset, size), _next_data(second, offset, size))
+            if offset < size:
+                stop.check()
+                if is_zeros(chunk):
+                    offset = min(_next_data(first, offset, size), _next_data(second, offset, size))
     return True
 
 
@@ -64,6 +69,6 @@ def _holes(path: bytes, size: int) -> Iterator[int]:
     """The length of each hole."""
     with _open(path) as file:
         offset = 0
-        while offset < size and (start := os.lseek(file.fileno(), offset, os.SEEK_HOLE)) < size:
+        while offset < size and (start := os.lseek(file, offset, os.SEEK_HOLE)) < size:
             offset = max(_next_data(file, start, size), start + 1)
             yield offset - start

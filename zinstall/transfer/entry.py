@@ -124,8 +124,10 @@ def is_portable(attribute: str) -> bool:
 
 
 def read_attributes(path: bytes | int) -> dict[str, bytes]:
-    found = {}
-    for name in filter(is_portable, attribute_names(path)):
+    found: dict[str, bytes] = {}
+    if not (names := attribute_names(path)):
+        return found
+    for name in filter(is_portable, names):
         try:
             found[name] = os.getxattr(path, name, follow_symlinks=isinstance(path, int))
         except OSError as error:

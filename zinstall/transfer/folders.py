@@ -1,8 +1,9 @@
-"""The folders that several rsyncs write in. None of those could know that it is the last."""
+"""The folders that a pass writes in. They are private until the last of its workers is done."""
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from stat import S_IMODE, S_IRWXU, S_ISDIR
 
 from zinstall.system.confined import Root, by_descriptor
@@ -24,14 +25,20 @@ def open_folders(sides: SourceAndTarget, folders: Iterable[bytes]) -> None:
 
 def make_folder(root: Root, relative: bytes) -> None:
     """With those above it. Each is private until it is known who else may enter."""
-    missing = []
-    while relative and not root.has_folder(relative):
-        relative, name = os.path.split(relative)
-        missing.append(name)
-    for name in reversed(missing):
-        with root.open(relative) as above:
+    missing = [relative] if relative else []
+    while missing:
+        folder, name = os.path.split(missing[-1])
+        try:
+            above = root.open(folder)
+        except FileNotFoundError:
+            if not folder:
+                raise
+            missing.append(folder)
+            continue
+        # Another worker may be quicker. Whatever else is in the way fails when it is opened.
+        with above, contextlib.suppress(FileExistsError):
             os.mkdir(name, S_IRWXU, dir_fd=above)
-        relative = os.path.join(relative, name)
+        missing.pop()
 
 
 def _open(sides: SourceAndTarget, relative: bytes) -> None:
@@ -86,12 +93,10 @@ def close_folders(sides: SourceAndTarget, folders: Iterable[bytes]) -> dict[byte
 def imitate(fd: int, source: os.stat_result, attributes: dict[str, bytes]) -> None:
     """Gives an open file or folder the owner, attributes, mode and mtime of its source."""
     target = os.fstat(fd)
-    # Like rsync, do without root what can be done without it.
     is_root = os.geteuid() == 0
     if (source.st_uid, source.st_gid) != (target.st_uid, target.st_gid):
         os.chmod(fd, target.st_mode & S_IRWXU)  # the old mode was not meant for the new group
-        with contextlib.suppress(*(() if is_root else (PermissionError,))):
-            os.chown(fd, source.st_uid if is_root else -1, source.st_gid)
+        give_owner(partial(os.chown, fd), source)
     present = read_attributes(fd)  # only now, since chown drops capabilities
     for name in present.keys() | attributes.keys():
         if not is_root and name.startswith(_NEEDS_ROOT):
@@ -102,3 +107,12 @@ def imitate(fd: int, source: os.stat_result, attributes: dict[str, bytes]) -> No
             os.setxattr(fd, name, attributes[name])
     os.chmod(fd, S_IMODE(source.st_mode))
     os.utime(fd, ns=(target.st_atime_ns, source.st_mtime_ns))
+
+
+def give_owner(chown: Callable[[int, int], None], source: os.stat_result) -> None:
+    """Like rsync, does without root what can be done without it."""
+    if os.geteuid() == 0:
+        chown(source.st_uid, source.st_gid)
+    else:
+        with contextlib.suppress(PermissionError):
+            chown(-1, source.st_gid)

@@ -26,8 +26,8 @@ from zinstall.transfer.record import (
     ASTRAY,
     CHANGED,
     DOUBTED,
+    FILLED,
     MAPPED,
-    PLAIN,
     UNCHECKED,
     WATCHED,
     Record,
@@ -196,7 +196,7 @@ class Inspector:
         unseen = 0 if self._inspection.trusts_marks else UNCHECKED
         for index, name in enumerate(unpack(last.names)):
             if passed.get(name):
-                marks[index] &= ~(UNCHECKED | PLAIN | ASTRAY)
+                marks[index] &= ~(UNCHECKED | FILLED | ASTRAY)
             elif name in passed:
                 marks[index] |= UNCHECKED if passed[name] is None else UNCHECKED | DOUBTED
             else:

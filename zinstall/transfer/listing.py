@@ -26,8 +26,6 @@ class Folder(NamedTuple):
     relative: bytes
     new: bool = False
     """It is already known to be missing from the target."""
-    inherits: bool = False
-    """What is made in it may get an ACL from the target's folders."""
     part: int = 0
     names: bytes = b""
     target_names: bytes = b""

@@ -1,10 +1,8 @@
 import time
 from collections import deque
-from collections.abc import Callable
 
-from zinstall.model.event import Progress
+from zinstall.model.progress import Progress, Report
 
-Report = Callable[[Progress], None]
 _INTERVAL = 1.0
 _SPEED_SAMPLES = 20
 _UNTIMED = 32
@@ -13,7 +11,14 @@ _UNTIMED = 32
 class Meter:
     """Reports progress about once a second, however often it is told."""
 
-    def __init__(self, activity: str, report: Report, total: int | None = None) -> None:
+    def __init__(
+        self,
+        activity: str,
+        report: Report,
+        total: int | None = None,
+        total_files: int | None = None,
+    ) -> None:
+        self._total_files = total_files
         self._activity, self._report, self._total = activity, report, total
         self._samples = deque([(time.monotonic(), 0)], maxlen=_SPEED_SAMPLES)
         self.done = self.files = 0
@@ -37,6 +42,11 @@ class Meter:
         total = None if self._total is None else max(self._total, self.done)
         self._report(
             Progress(
-                activity=self._activity, done=self.done, total=total, files=self.files, speed=speed
+                activity=self._activity,
+                done=self.done,
+                total=total,
+                files=self.files,
+                total_files=self._total_files,
+                speed=speed,
             )
         )

@@ -1,4 +1,4 @@
-"""One pass over a set of volumes: scan, rsync, folders, flags, flush."""
+"""One pass over a set of volumes: scan, new files, rsync, folders, flags, flush."""
 
 import heapq
 import os
@@ -8,13 +8,14 @@ from pathlib import Path
 from stat import S_IFREG, S_IRWXU
 
 from zinstall.model.errors import Failure
+from zinstall.model.progress import Report
 from zinstall.model.text import size_text
 from zinstall.model.transfer import Difference, Volume
 from zinstall.system.files import flush_filesystem
 from zinstall.system.host import Host
-from zinstall.system.load import suitable_workers
+from zinstall.system.load import Crew, suitable_crew
+from zinstall.system.open_files import files_mapped_writable
 from zinstall.system.threads import Stop, in_thread
-from zinstall.system.writers import files_mapped_writable
 from zinstall.transfer.clearing import set_flags_in
 from zinstall.transfer.complaints import CHANGED, Outcome, may_come_of_a_change
 from zinstall.transfer.folders import close_folders
@@ -28,13 +29,14 @@ from zinstall.transfer.inventory import (
     racy_from,
 )
 from zinstall.transfer.listing import VANISHED, SourceAndTarget
-from zinstall.transfer.meter import Meter, Report
+from zinstall.transfer.meter import Meter
 from zinstall.transfer.motion import Motion, doubt_what_moved, vouch_for_copies
 from zinstall.transfer.prepare import Work, prepare
-from zinstall.transfer.sending import Job, Sender
+from zinstall.transfer.sending import Sender
 from zinstall.transfer.shards import touched_folders
 from zinstall.transfer.stalls import Pulse, Warn
 from zinstall.transfer.walk import walk
+from zinstall.transfer.writing import Writer
 
 LARGEST_NAMED = 20
 
@@ -70,24 +72,14 @@ class Copier:
     """Of the source, in which nothing can then be mapped for writing."""
 
     async def copy(self, volumes: list[Volume], activity: str = "Copying") -> PassResult:
-        workers = self.workers or suitable_workers(self.host, [v.source for v in volumes])
+        crew = suitable_crew(self.host, [volume.source for volume in volumes], self.workers)
         works: list[Work] = []
         try:
-            works = await in_thread(partial(self._prepare, volumes, workers))
+            works = await in_thread(partial(self._prepare, volumes, crew))
             result = PassResult(size=sum(w.size for w in works), files=sum(w.files for w in works))
-            meter = Meter(activity, self.report, result.size)
-            sender = Sender(
-                self.host, self.rules_file, meter, self.warn, workers, self.bytes_per_second
-            )
-            await sender.send(
-                [
-                    Job(work.sides, self._draft(work.sides.volume), shard, work.outcome)
-                    for work in works
-                    for shard in work.shards
-                ]
-            )
+            meter = Meter(activity, self.report, result.size, result.files)
+            result.target_full = await self._send(works, crew, meter)
             meter.publish()
-            result.target_full = sender.target_full
             for work in works:
                 if not result.target_full:
                     await in_thread(partial(self._finish, work, result))
@@ -101,14 +93,22 @@ class Copier:
             return PassResult(problems=largest, target_full=True)
         return result
 
+    async def _send(self, works: list[Work], crew: Crew, meter: Meter) -> bool:
+        """Whether the target is full."""
+        limit = self.bytes_per_second
+        for work in works:
+            await Writer(work, crew, self.warn, limit).write(meter)
+            if work.outcome.target_full:
+                return True
+        await Sender(self.host, self.rules_file, meter, self.warn, crew.cores, limit).send(works)
+        return any(work.outcome.target_full for work in works)
+
     def _draft(self, volume: Volume) -> Path:
         return draft_path(inventory_path(self.inventories, volume))
 
-    def _prepare(self, volumes: list[Volume], workers: int, stop: Stop) -> list[Work]:
+    def _prepare(self, volumes: list[Volume], crew: Crew, stop: Stop) -> list[Work]:
         meter = Meter("Looking for changes", self.report)
-        scan = partial(
-            prepare, workers=workers, holder=self.holder, racy=racy_from(), warn=self.warn
-        )
+        scan = partial(prepare, crew=crew, holder=self.holder, racy=racy_from(), warn=self.warn)
         sources = [volume.source for volume in volumes]
         mapped = set() if self.is_read_only else files_mapped_writable(self.host, sources)
         # Before any scan, since one volume's folder is made inside another's.
@@ -118,15 +118,15 @@ class Copier:
                 raise Failure(f"{volume.name} is no longer a directory. Put it back, then resume.")
             os.makedirs(volume.target, S_IRWXU, exist_ok=True)
         return [
-            scan(v, inventory_path(self.inventories, v), mapped, self.delete, meter.count, stop)
+            scan(v, inventory_path(self.inventories, v), mapped, self.delete, meter, stop)
             for v in volumes
         ]
 
     def _finish(self, work: Work, result: PassResult, _: Stop) -> None:
         sides, outcome = work.sides, work.outcome
         volume, inventory = sides.volume, inventory_path(self.inventories, sides.volume)
-        with opened(self._draft(volume)) as draft:
-            failed = close_folders(sides, touched_folders(draft, deepest_first=True))
+        with opened(work.draft) as draft:
+            failed = close_folders(sides, touched_folders(draft))
         for path, error in failed.items():
             outcome.fail(volume, path, error.strerror or "", of_attributes=True)
         if outcome.target_full:

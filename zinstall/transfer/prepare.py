@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from zinstall.model.transfer import Volume
 from zinstall.system.files import flush_filesystem
 from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.host import Host
+from zinstall.system.load import Crew
 from zinstall.system.mount_tree import MountTree
+from zinstall.system.open_files import FileKey
 from zinstall.system.threads import Stop
-from zinstall.system.writers import FileKey
 from zinstall.transfer.changes import Changes, Scanner
 from zinstall.transfer.clearing import remove
 from zinstall.transfer.complaints import Outcome
@@ -22,6 +23,7 @@ from zinstall.transfer.inventory import (
     PassState,
     add_records,
     adopt_draft,
+    draft_path,
     file_time,
     forget_folders,
     new_draft,
@@ -31,9 +33,10 @@ from zinstall.transfer.inventory import (
 )
 from zinstall.transfer.links import Links
 from zinstall.transfer.listing import Folder, SourceAndTarget
+from zinstall.transfer.meter import Meter
 from zinstall.transfer.motion import doubt_what_moved
 from zinstall.transfer.scan import Scan
-from zinstall.transfer.shards import Packer, Shard, touched_folders
+from zinstall.transfer.shards import Packer, Shard, present_folders, touched_folders
 from zinstall.transfer.stalls import Warn, watched
 
 
@@ -42,6 +45,7 @@ class Work:
     """What is to be done in one volume. The lists of names are in the inventory's draft."""
 
     sides: SourceAndTarget
+    draft: Path
     size: int = 0
     files: int = 0
     flagged: list[tuple[bytes, int]] = field(default_factory=list)
@@ -55,10 +59,10 @@ def prepare(
     inventory: Path,
     mapped: set[FileKey],
     delete: bool,
-    count: Callable[[], None],
+    meter: Meter,
     stop: Stop,
     *,
-    workers: int = 1,
+    crew: Crew,
     holder: str | None = None,
     warn: Warn,
     racy: int | None = None,
@@ -78,33 +82,32 @@ def prepare(
         with Inventory(inventory if last else None) as known:
             yield Scanner(scan, known, pulses[number]).turn
 
-    work, needs_flush = Work(sides), False
+    work, needs_flush = Work(sides, draft_path(inventory)), False
     with new_draft(inventory) as draft:
-        links, packer = Links(draft), Packer(draft, workers)
+        links, packer = Links(draft), Packer(draft)
         with (
-            watched(volume, workers, stop, warn) as pulses,
-            contextlib.closing(spread(scanner, Folder(b""), workers, stop)) as turns,
+            watched(volume, crew.most, stop, warn) as pulses,
+            contextlib.closing(spread(scanner, [Folder(b"")], crew, stop)) as turns,
         ):
             for found in turns:
                 add_records(draft, found.records)
                 forget_folders(draft, found.gone)
                 packer.add(found.parcels)
-                unsettle_folders(draft, {parcel.folder for parcel in found.parcels}, since)
+                packer.note_folders(found.touched)
                 links.add(found.links)
                 work.flagged += found.flagged
                 work.outcome.problems |= found.errors
                 needs_flush |= found.needs_flush
-                for _ in range(found.entries):
-                    count()
+                meter.update(0, meter.files + found.entries)
         # rsync makes hard links, but never takes apart those that the source has undone.
         strays = list(links.wrongly_joined())
         for path in strays:
             remove(sides.copy, path)
         links.forget_targets(strays)
-        packer.pack_links(links.due_groups())
-        packer.pack_parcels()
-        open_folders(sides, touched_folders(draft, deepest_first=False))
-        unsettle_folders(draft, touched_folders(draft, deepest_first=False), since)
+        packer.add_links(links.due_groups())
+        packer.seal_all()
+        open_folders(sides, present_folders(draft))
+        unsettle_folders(draft, touched_folders(draft), since)
         unsettle_folders(
             draft, (path for path, _ in work.flagged if sides.copy.has_folder(path)), since
         )

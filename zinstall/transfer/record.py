@@ -13,8 +13,8 @@ DOUBTED = 2
 MAPPED = 4
 WATCHED = 8
 """Its copy can change without it: it has hard links or flags, or is a folder that holds such."""
-PLAIN = 16
-"""It was sent as a new file without attributes, which arrives whole or not at all."""
+FILLED = 16
+"""It was written as a new file, which gets its mtime only once all else is right."""
 CHANGED = 32
 ASTRAY = 64
 """A folder above it may have been elsewhere when it was sent, so its copy may be another file's."""

@@ -10,7 +10,6 @@ from pathlib import Path
 from stat import S_ISFIFO
 
 from zinstall.model.command import Command
-from zinstall.model.errors import Failure
 from zinstall.model.transfer import EVERYTHING, Volume, rsync_command
 from zinstall.system.host import Host
 from zinstall.system.runner import CommandFailed, Result
@@ -19,7 +18,7 @@ from zinstall.transfer import stalls
 from zinstall.transfer.complaints import Outcome, read_complaints, relative_path
 from zinstall.transfer.entry import NAMESPACES
 from zinstall.transfer.inventory import file_time
-from zinstall.transfer.stalls import Warn, stall_text
+from zinstall.transfer.stalls import Warn, stall_text, standstill
 
 PARTIAL, VANISHED = 23, 24
 RESTART_SECONDS = 300.0
@@ -81,17 +80,15 @@ async def run_rsync(
     report: Callable[[int, int], None],
     warn: Warn,
     options: Sequence[str],
-    paths: Sequence[str],
 ) -> Outcome:
     """`report` gets the bytes and files sent so far."""
     Path(rules_file).touch(0o600)
     Path(rules_file).write_bytes(filter_rules(volume))
-    in_brief = [f"{len(paths)}_PATHS"] if paths else []
-    rsync, in_full = (rsync_command(volume, rules_file, options, p) for p in (in_brief, paths))
+    rsync = rsync_command(volume, rules_file, options)
     stalled, suspected = 0, set[str]()
     while True:
         follower = _Follower(volume, report)
-        run = host.runner.run(rsync, ok=None, on_output=follower, in_full=in_full)
+        run = host.runner.run(rsync, ok=None, on_output=follower)
         running = asyncio.create_task(run)
         try:
             stalled += await _until_it_ends_or_hangs(running, follower, volume, warn, suspected)
@@ -101,10 +98,7 @@ async def run_rsync(
             running.cancel()
             await asyncio.wait([running])
         if stalled == MOST_STALLS:
-            raise Failure(
-                f"The copy stands still at {volume.shown(follower.path())}. "
-                "Check its disk or server, or leave it out."
-            )
+            raise standstill(volume.shown(follower.path()))
 
 
 async def _until_it_ends_or_hangs(

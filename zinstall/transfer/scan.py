@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from stat import S_ISDIR, S_ISLNK
 
-from zinstall.system.writers import FileKey
+from zinstall.system.open_files import FileKey
 from zinstall.transfer.entry import read_attributes
 from zinstall.transfer.inventory import Inventory, PassState
 from zinstall.transfer.listing import SourceAndTarget
-from zinstall.transfer.record import ASTRAY, CHANGED, DOUBTED, MAPPED, PLAIN, stamp_of
+from zinstall.transfer.record import ASTRAY, CHANGED, DOUBTED, FILLED, MAPPED, stamp_of
 
 UNPROVEN = CHANGED | DOUBTED | MAPPED | ASTRAY
 NEVER = 2**63
@@ -67,7 +67,7 @@ class Scan:
             or self.is_disturbed(target)
         ):
             return False
-        if self.trusts_ctimes and (self.last.clean or mark & PLAIN):
+        if self.trusts_ctimes and (self.last.clean or mark & FILLED):
             return True
         original, copy = self.sides.source + relative, self.sides.target + relative
         try:

@@ -1,45 +1,34 @@
-"""Several rsyncs side by side, each taking the next shard when it is free."""
+"""Several rsyncs side by side, for what the target has already, hard links and special files."""
 
 import asyncio
 import contextlib
-import os
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from stat import S_IROTH, S_IXOTH
 
-from zinstall.model.transfer import Volume, shard_options
+from zinstall.model.sizes import MIB
+from zinstall.model.transfer import ENTRY_COST, list_options
 from zinstall.system.confined import FOLDER
 from zinstall.system.host import Host
 from zinstall.system.threads import Stop, in_thread
 from zinstall.transfer.complaints import Outcome
 from zinstall.transfer.inventory import opened
-from zinstall.transfer.listing import VANISHED, SourceAndTarget
+from zinstall.transfer.listing import VANISHED, child
 from zinstall.transfer.meter import Meter
+from zinstall.transfer.prepare import Work
 from zinstall.transfer.rsync import run_rsync
-from zinstall.transfer.shards import Shard, read_list
-from zinstall.transfer.sparse import copy_sparse
-from zinstall.transfer.stalls import Warn, watched
+from zinstall.transfer.shards import Shard, read_names
+from zinstall.transfer.stalls import Warn
 
-_BYTES_PER_ARGUMENT = 13
-_PUBLIC = S_IROTH | S_IXOTH
-_Advance = Callable[[int, int], None]
+LEAST_COST = 64 * MIB
+"""Below this, starting another rsync takes longer than it saves."""
+_MOST_COST = 20_000 * ENTRY_COST
+
+_Load = tuple[Work, list[Shard]]
 
 
 @dataclass(frozen=True)
-class Job:
-    sides: SourceAndTarget
-    draft: Path
-    shard: Shard
-    outcome: Outcome
-    """Of the whole volume. Each job adds to it."""
-
-
-@dataclass
 class Sender:
     host: Host
     rules_file: str
@@ -47,19 +36,11 @@ class Sender:
     warn: Warn
     workers: int
     bytes_per_second: int | None
-    target_full: bool = False
-    _counting: threading.Lock = field(default_factory=threading.Lock)
 
-    async def send(self, jobs: list[Job]) -> None:
-        # Links first: the rsyncs that take whole folders then find them in place.
-        await self._send_all([job for job in jobs if job.shard.cargo == "linked"])
-        await self._send_all([job for job in jobs if job.shard.cargo != "linked"])
-
-    async def _send_all(self, jobs: list[Job]) -> None:
-        if not (count := min(self.workers, len(jobs))):
+    async def send(self, works: list[Work]) -> None:
+        queue = deque(self._loads(works))
+        if not (count := min(self.workers, len(queue))):
             return
-        # One worker keeps the order of the tree, which spares a spinning disk.
-        queue = deque(sorted(jobs, key=lambda job: -job.shard.cost) if count > 1 else jobs)
         limit = self.bytes_per_second and max(1, self.bytes_per_second // count)
         tasks = [asyncio.create_task(self._work(n, queue, limit)) for n in range(count)]
         try:
@@ -71,114 +52,74 @@ class Sender:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _work(self, number: int, queue: deque[Job], limit: int | None) -> None:
+    def _loads(self, works: list[Work]) -> list[_Load]:
+        """One for each rsync. They grow ever smaller, so that the workers end together."""
+        due = [(work, shard) for work in works for shard in work.shards if shard.cargo == "other"]
+        remaining, room, loads = sum(shard.cost for _, shard in due), 0, list[_Load]()
+        for work, shard in due:
+            if room <= 0 or loads[-1][0] is not work:
+                share = remaining // (2 * self.workers) if self.workers > 1 else remaining
+                room = max(LEAST_COST, min(share, _MOST_COST))
+                loads.append((work, []))
+            loads[-1][1].append(shard)
+            remaining, room = remaining - shard.cost, room - shard.cost
+        return loads
+
+    async def _work(self, number: int, queue: deque[_Load], limit: int | None) -> None:
         rules = f"{self.rules_file}-{number + 1}" if number else self.rules_file
-        while queue and not self.target_full:
-            job = queue.popleft()
-            with opened(job.draft) as draft:
-                listed = read_list(draft, job.shard)
-            advance = partial(self._advance, job.shard, [0, 0])
-            if job.shard.cargo == "sparse":
-                outcome = await in_thread(partial(self._send_sparse, job, listed, advance, limit))
-            else:
-                outcome = await self._send_by_rsync(job, listed, rules, advance, limit)
-            job.outcome.add(outcome)
-            self.target_full |= outcome.target_full
-            if not outcome.target_full:
-                advance(job.shard.size, job.shard.files)
+        while queue:
+            work, shards = queue.popleft()
+            await self._send(work, shards, rules, limit)
+            if work.outcome.target_full:
+                queue.clear()
 
-    async def _send_by_rsync(
-        self, job: Job, listed: bytes, rules: str, advance: _Advance, limit: int | None
-    ) -> Outcome:
-        volume = job.sides.volume
-        names, outcome, are_public = await in_thread(lambda _: _sift(job.sides, listed))
-        if names:
-            with _handed_over(names, are_public, volume, Path(f"{rules}-list")) as (options, paths):
-                options += shard_options(job.shard.cargo, limit)
-                outcome.add(
-                    await run_rsync(self.host, volume, rules, advance, self.warn, options, paths)
-                )
-        return outcome
+    async def _send(self, work: Work, shards: list[Shard], rules: str, limit: int | None) -> None:
+        total = sum(shard.size for shard in shards), sum(shard.files for shard in shards)
+        counted = 0, 0
 
-    def _send_sparse(
-        self, job: Job, listed: bytes, advance: _Advance, limit: int | None, stop: Stop
-    ) -> Outcome:
-        names, started, done = listed.split(b"\0"), time.monotonic(), 0
+        def advance(size: int, files: int) -> None:
+            nonlocal counted
+            before, counted = counted, (min(size, total[0]), min(files, total[1]))
+            meter = self.meter
+            meter.update(meter.done + counted[0] - before[0], meter.files + counted[1] - before[1])
 
-        def wrote(length: int) -> None:
-            nonlocal done
-            done += length
-            advance(done, 0)
-            if limit:
-                pulse.rest()
-                stop.wait(started + done / limit - time.monotonic())
-            pulse.check()
-
-        with watched(job.sides.volume, 1, stop, self.warn) as (pulse,):
-            pulse.at(names[0])
-            return copy_sparse(job.sides, names, wrote)
-
-    def _advance(self, shard: Shard, counted: list[int], size: int, files: int) -> None:
-        size, files = min(size, shard.size), min(files, shard.files)
-        with self._counting:
-            self.meter.update(
-                self.meter.done + size - counted[0], self.meter.files + files - counted[1]
-            )
-        counted[:] = size, files
+        paths, outcome = await in_thread(partial(_sift, work, shards))
+        work.outcome.add(outcome)
+        if paths:
+            listed = Path(f"{rules}-list")
+            try:
+                listed.touch(0o600)
+                # rsync takes a name that starts with # or ; for a comment.
+                listed.write_bytes(b"".join(b"/" + path + b"\0" for path in paths))
+                volume, options = work.sides.volume, list_options(str(listed), limit)
+                outcome = await run_rsync(self.host, volume, rules, advance, self.warn, options)
+            finally:
+                listed.unlink(missing_ok=True)
+            work.outcome.add(outcome)
+        advance(*total)
 
 
-def _sift(sides: SourceAndTarget, listed: bytes) -> tuple[list[bytes], Outcome, bool]:
-    """The names that rsync may have, what is wrong with the others, and whether all are public.
+def _sift(work: Work, shards: list[Shard], _: Stop) -> tuple[list[bytes], Outcome]:
+    """The paths that rsync may have, and what is wrong with the others.
 
     On the way to a name, rsync follows any symlink and enters any mount that has come since the
-    scan. And any user can read a command line, so it may hold only names that any user could list.
+    scan.
     """
     by_folder: dict[bytes, list[bytes]] = {}
-    for name in listed.split(b"\0"):
-        by_folder.setdefault(os.path.dirname(name), []).append(name)
-    sound, outcome, public = [], Outcome(), set[bytes]()
-    for folder, names in by_folder.items():
+    with opened(work.draft) as draft:
+        for folder, names in (each for shard in shards for each in read_names(draft, shard)):
+            by_folder.setdefault(folder, []).extend(child(folder, name) for name in names)
+    sides, sound, outcome = work.sides, [], Outcome()
+    for folder, paths in by_folder.items():
         try:
             sides.original.stat(folder, FOLDER)
             with contextlib.suppress(FileNotFoundError):  # rsync says why it cannot be made
                 sides.copy.stat(folder, FOLDER)
         except OSError as error:
             if isinstance(error, VANISHED) and not sides.original.has_folder(folder):
-                outcome.vanished += names
+                outcome.vanished += paths
             else:
-                outcome.problems |= dict.fromkeys(names, error.strerror or "")
+                outcome.problems |= dict.fromkeys(paths, error.strerror or "")
         else:
-            sound += names
-    return sound, outcome, all(_is_public(sides, folder, public) for folder in by_folder)
-
-
-def _is_public(sides: SourceAndTarget, folder: bytes, known: set[bytes]) -> bool:
-    while folder not in known:
-        try:
-            if os.stat(sides.source + folder).st_mode & _PUBLIC != _PUBLIC:
-                return False
-        except OSError:
-            return False
-        known.add(folder)
-        folder = os.path.dirname(folder)
-    return True
-
-
-@contextlib.contextmanager
-def _handed_over(
-    names: list[bytes], are_public: bool, volume: Volume, file: Path
-) -> Iterator[tuple[list[str], list[str]]]:
-    """As arguments where that will do: with --files-from, rsync makes 70% more system calls."""
-    room = sum(map(len, names)) + len(names) * (
-        len(os.fsencode(volume.source)) + _BYTES_PER_ARGUMENT
-    )
-    if are_public and room < os.sysconf("SC_ARG_MAX") // 2:
-        yield [], list(map(os.fsdecode, names))
-        return
-    try:
-        file.touch(0o600)
-        # rsync takes a name that starts with # or ; for a comment.
-        file.write_bytes(b"".join(b"/" + name + b"\0" for name in names))
-        yield [f"--files-from={file}", "--recursive"], []
-    finally:
-        file.unlink(missing_ok=True)
+            sound += paths
+    return sound, outcome

@@ -3,22 +3,18 @@
 import contextlib
 import errno
 import os
-import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from stat import S_IRUSR, S_ISREG, S_IWUSR
 
 from zinstall.model.sizes import MIB
 from zinstall.transfer.complaints import CHANGED, Outcome
-from zinstall.transfer.content import look_alike
+from zinstall.transfer.content import CHUNK, is_zeros, look_alike
 from zinstall.transfer.entry import read_attributes
+from zinstall.transfer.filling import Advance, temporary_name
 from zinstall.transfer.folders import imitate, make_folder
 from zinstall.transfer.listing import VANISHED, SourceAndTarget
 
-_CHUNK = MIB
 _READ = os.O_RDONLY | os.O_NONBLOCK
-
-Advance = Callable[[int], None]
-"""Gets the length of each piece that has been written."""
 
 
 def is_mostly_holes(file: os.stat_result) -> bool:
@@ -74,7 +70,7 @@ def _replacing(sides: SourceAndTarget, name: bytes) -> Iterator[tuple[int, bytes
     """A folder, and a free name in it that becomes `name` if all goes well."""
     folder, last = os.path.split(name)
     make_folder(sides.copy, folder)
-    temporary = b".zinstall." + secrets.token_hex(6).encode()
+    temporary = temporary_name()
     with sides.copy.open(folder) as above:
         try:
             yield above, temporary
@@ -104,10 +100,10 @@ def _write(
         fd = os.open(temporary, flags, S_IRUSR | S_IWUSR, dir_fd=above)
         copy = stack.enter_context(os.fdopen(fd, "wb"))
         for offset, piece in _data(original, source.st_size):
-            if piece.count(0) != len(piece):
+            if not is_zeros(piece):
                 copy.seek(offset)
                 copy.write(piece)
-            advance(len(piece))
+            advance(len(piece), 0)
         copy.truncate(source.st_size)
         # After a power cut, data that was still in memory would pass for holes.
         os.fsync(fd)
@@ -119,7 +115,7 @@ def _data(file: int, size: int) -> Iterator[tuple[int, bytes]]:
     while offset < size:
         try:
             offset = os.lseek(file, offset, os.SEEK_DATA)
-            end = min(os.lseek(file, offset, os.SEEK_HOLE), size, offset + _CHUNK)
+            end = min(os.lseek(file, offset, os.SEEK_HOLE), size, offset + CHUNK)
         except OSError as error:
             if error.errno != errno.ENXIO:
                 raise

@@ -1,4 +1,4 @@
-"""Notices when a scan or a comparison stands still, and says at which path."""
+"""Notices when a worker stands still, and says at which path."""
 
 import contextlib
 import mmap
@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from zinstall.model.errors import Failure
 from zinstall.model.transfer import Volume
 from zinstall.system.threads import Stop
 
@@ -23,6 +24,10 @@ def stall_text(path: str, seconds: float) -> str:
         f"No progress for {seconds:.0f} s at {path}. "
         "Its disk or server may be failing, or busy with other work."
     )
+
+
+def standstill(path: str) -> Failure:
+    return Failure(f"The copy stands still at {path}. Check its disk or server, or leave it out.")
 
 
 class Pulse(Stop):

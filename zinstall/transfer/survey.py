@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from stat import S_IFDIR, S_IFREG
 
-from zinstall.model.event import Progress
 from zinstall.model.finding import warning
+from zinstall.model.progress import Progress, Report
+from zinstall.model.survey import Survey
 from zinstall.model.text import some_of
-from zinstall.model.transfer import Survey, Volume
+from zinstall.model.transfer import Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, attribute_names, is_portable
-from zinstall.transfer.meter import Meter, Report
+from zinstall.transfer.meter import Meter
 from zinstall.transfer.sampling import Sampler
 from zinstall.transfer.stalls import watched
 from zinstall.transfer.walk import Pair, walk

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from zinstall.model.progress import Report
 from zinstall.model.transfer import Difference, Volume
 from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.host import Host
-from zinstall.system.load import suitable_workers
+from zinstall.system.load import Crew, suitable_crew
 from zinstall.system.threads import Stop
 from zinstall.transfer.inspection import Inspection, Inspector, Observations
 from zinstall.transfer.inventory import (
@@ -26,7 +27,7 @@ from zinstall.transfer.inventory import (
 )
 from zinstall.transfer.links import Links
 from zinstall.transfer.listing import Folder, SourceAndTarget
-from zinstall.transfer.meter import Meter, Report
+from zinstall.transfer.meter import Meter
 from zinstall.transfer.stalls import Warn, watched
 
 MOST_LISTED = 10_000
@@ -64,7 +65,7 @@ def verify(
     """
     verdict, now = Verdict(), PassState.now(holder)
     meter = Meter("Comparing contents" if content else "Comparing", report)
-    workers = workers or suitable_workers(Host(), [volume.source for volume in volumes])
+    crew = suitable_crew(Host(), [volume.source for volume in volumes], workers)
     depth = "content" if content else "metadata"
     for volume in volumes:
         path = inventory_path(inventories, volume) if inventories else None
@@ -86,7 +87,7 @@ def verify(
                     inspection = replace(inspection, only=_with_parents(known.marked_folders()))
                     entries = verdict.entries + known.entry_count()
             with new_draft(path) as draft:
-                _inspect(inspection, draft, verdict, meter, workers, stop, warn)
+                _inspect(inspection, draft, verdict, meter, crew, stop, warn)
             verdict.entries = entries or verdict.entries
             # One fault is reason to doubt the rest, so everything is compared again next time.
             excused = sum(fault.path in accepted for fault in verdict.differences[listed:])
@@ -95,7 +96,7 @@ def verify(
             draft_path(path).unlink()
         else:
             with contextlib.closing(connect(":memory:")) as scratch:
-                _inspect(inspection, scratch, verdict, meter, workers, stop, warn)
+                _inspect(inspection, scratch, verdict, meter, crew, stop, warn)
     return verdict
 
 
@@ -113,7 +114,7 @@ def _inspect(
     notes: sqlite3.Connection,
     verdict: Verdict,
     meter: Meter,
-    workers: int,
+    crew: Crew,
     stop: Stop,
     warn: Warn,
 ) -> None:
@@ -132,8 +133,8 @@ def _inspect(
             faults.setdefault(path, []).extend(what)
 
     with (
-        watched(inspection.sides.volume, workers, stop, warn) as pulses,
-        contextlib.closing(spread(inspector, Folder(b""), workers, stop)) as turns,
+        watched(inspection.sides.volume, crew.most, stop, warn) as pulses,
+        contextlib.closing(spread(inspector, [Folder(b"")], crew, stop)) as turns,
     ):
         for found in turns:
             verdict.entries += found.entries

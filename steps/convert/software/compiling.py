@@ -12,8 +12,8 @@ from steps.convert.run import Conversion
 from steps.convert.software.source_apt import refusal
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
-from zinstall.model.event import Progress, Report
 from zinstall.model.paths import STATE_FOLDER
+from zinstall.model.progress import Progress, Report
 from zinstall.model.sizes import MIB
 from zinstall.model.text import counted, duration_text, size_text
 from zinstall.planner.storage.pools import parse_version

@@ -64,7 +64,7 @@ async def clear_the_way(run: Conversion) -> None:
         raise Failure("An upgrade has replaced files that zinstall runs from. Switch again.")
     if 1 in outdated:
         await run.execute(command("systemctl", "daemon-reexec"))
-    units = processes.units_with_processes(host)
+    units = systemd.units_with_processes(host)
     if stale := [unit for unit in _STAY_TO_THE_END if outdated.intersection(units.get(unit, ()))]:
         await run.execute(command("systemctl", "try-restart", *stale))
 
@@ -102,7 +102,7 @@ async def thaw(run: Conversion, views: Mapping[str, Mount]) -> None:
 async def _left_over(run: Conversion) -> set[int]:
     """Containers that outlive their engine, and whatever a stopped service has left running."""
     needed = {"", "init.scope", *await systemd.unended_units(run.host)}
-    units = processes.units_with_processes(run.host)
+    units = systemd.units_with_processes(run.host)
     return {pid for unit, pids in units.items() if unit not in needed for pid in pids}
 
 

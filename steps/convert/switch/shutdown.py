@@ -22,8 +22,8 @@ from zinstall.model.switch import Switch
 from zinstall.model.text import printable
 from zinstall.planner.boot.boot_modes import FAILED_BEFORE
 from zinstall.planner.source.volumes import source_views
+from zinstall.planner.text.progress import progress_text
 from zinstall.planner.text.switch import scheduled_text
-from zinstall.planner.text.wording import progress_text
 from zinstall.system import systemd
 from zinstall.system.host import Host
 

@@ -6,13 +6,16 @@ import sys
 import textwrap
 import time
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import click
 
-from zinstall.model.event import Progress
-from zinstall.model.finding import Finding
+from zinstall.model.progress import Progress
 from zinstall.model.text import printable
-from zinstall.planner.text.wording import progress_text
+from zinstall.planner.text.progress import progress_text
+
+if TYPE_CHECKING:
+    from zinstall.model.finding import Finding
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
 _LOGGED_EVERY_SECONDS = 15
@@ -46,7 +49,7 @@ def say_json(value: object, indent: int | None = 2) -> None:
     click.echo(json.dumps(value, indent=indent))
 
 
-def say_findings(findings: Iterable[Finding]) -> None:
+def say_findings(findings: Iterable["Finding"]) -> None:
     for finding in findings:
         say_wrapped(str(finding), f"{finding.level}: ")
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from zinstall.cli.console.output import ProgressLine
 from zinstall.model.errors import Failure
-from zinstall.model.event import Report
+from zinstall.model.progress import Report
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from zinstall.model.job import Job
 from zinstall.model.layout import Layout
 from zinstall.model.machine import Machine
 from zinstall.model.plan import Plan, Selection
+from zinstall.model.survey import Survey
 from zinstall.model.text import size_text
-from zinstall.model.transfer import Survey
 from zinstall.planner.checks.datasets import creation_findings, own_room, quota_findings
 from zinstall.planner.room.fitting import estimate_findings, fitting_findings
 from zinstall.planner.storage import disks, pools

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from zinstall.model.finding import Finding, blocker, note, warning
 from zinstall.model.layout import Layout
+from zinstall.model.survey import Survey
 from zinstall.model.text import size_text, some_of
-from zinstall.model.transfer import Survey
 from zinstall.planner.storage.partitions import root_pool_room
 
 # How much of what the samples saved is counted on. They are compressed with zlib's lightest level.

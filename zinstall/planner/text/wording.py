@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zinstall.model.disk import Disk
-from zinstall.model.event import Event, Progress
+from zinstall.model.event import Event
 from zinstall.model.job import AttachJob, BackupJob, Job, RestoreJob, Workflow
 from zinstall.model.journal import Journal, RunStatus
 from zinstall.model.layout import Layout, TargetDisk, disks_text
 from zinstall.model.plan import MountPlan, Stage
 from zinstall.model.rehearsal import RehearsalResult
+from zinstall.model.survey import Survey
 from zinstall.model.text import counted, duration_text, printable, size_text, some_of
-from zinstall.model.transfer import Survey
 from zinstall.planner.backup.other_data import lacking_advice
 from zinstall.planner.source.leftovers import left_on_old_disks
 from zinstall.planner.text.switch import PREPARED, PREPARED_STEPS
@@ -143,22 +143,6 @@ def intact_text(job: Job) -> str:
 def survey_text(survey: Survey) -> str:
     entries = counted(survey.entries, "entry", "entries")
     return f"{entries} to copy, needing up to {size_text(survey.needed)}."
-
-
-def progress_text(progress: Progress) -> str:
-    if progress.total is None:
-        counts = [counted(progress.files, "entry", "entries")] * bool(progress.files)
-        counts += [size_text(progress.done)] * bool(progress.done)
-        return progress.activity + (f": {', '.join(counts)}" if counts else "")
-    parts = [f"{size_text(progress.done)} of {size_text(progress.total)}"]
-    if progress.files:
-        parts.append(counted(progress.files, "file"))
-    if progress.speed and progress.done < progress.total:
-        parts += [
-            f"{size_text(progress.speed)}/s",
-            f"{duration_text((progress.total - progress.done) / progress.speed)} left",
-        ]
-    return f"{progress.activity}: {', '.join(parts)}"
 
 
 def log_lines(event: Event, full: bool = False) -> list[str]:

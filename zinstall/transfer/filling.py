@@ -1,0 +1,186 @@
+"""Writes the files that the target lacks, with a third of the system calls that rsync makes."""
+
+import contextlib
+import errno
+import functools
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from stat import S_IMODE, S_IRUSR, S_ISGID, S_ISREG, S_ISUID, S_ISVTX, S_IWUSR
+
+from zinstall.system.confined import Descriptor
+from zinstall.transfer.complaints import CHANGED, Outcome
+from zinstall.transfer.content import CHUNK
+from zinstall.transfer.entry import attribute_names, read_attributes
+from zinstall.transfer.folders import give_owner, imitate, make_folder
+from zinstall.transfer.listing import VANISHED, SourceAndTarget, child
+from zinstall.transfer.stalls import Pulse
+
+_PRIVATE = S_IRUSR | S_IWUSR
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOCTTY
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_LISTABLE = os.O_RDONLY | os.O_DIRECTORY
+
+Advance = Callable[[int, int], None]
+"""Gets the bytes and the files that have just been written. It may raise `Stopped`."""
+
+
+class Filler:
+    """Everything goes by descriptors of folders, so no symlink or mount can lead it astray."""
+
+    def __init__(self, sides: SourceAndTarget, pulse: Pulse, advance: Advance) -> None:
+        self._sides, self._pulse, self._advance = sides, pulse, advance
+        self._buffer = memoryview(bytearray(CHUNK))
+        self.outcome = Outcome()
+
+    def fill(self, folder: bytes, names: list[bytes]) -> None:
+        self._pulse.at(folder)
+        paths = (child(folder, name) for name in names)
+        with contextlib.ExitStack() as stack:
+            try:
+                source = stack.enter_context(self._sides.original.open(folder))
+            except VANISHED:
+                self.outcome.vanished += paths if names else [folder]
+                return
+            except OSError as error:
+                self._fail(list(paths) or [folder], error)
+                return
+            try:
+                place = _Place(source, stack.enter_context(self._made(folder)))
+            except OSError as error:
+                self._fail(list(paths) or [folder], error)
+                return
+            for name, path in zip(names, paths, strict=True):
+                self._pulse.at(path)
+                try:
+                    self._copy(place, name, path)
+                except OSError as error:
+                    self._fail([path], error)
+                if self.outcome.target_full:
+                    return
+
+    def _made(self, folder: bytes) -> Descriptor:
+        try:
+            return self._sides.copy.open(folder, _LISTABLE)
+        except FileNotFoundError:
+            make_folder(self._sides.copy, folder)
+            return self._sides.copy.open(folder, _LISTABLE)
+
+    def _fail(self, paths: list[bytes], error: OSError, of_attributes: bool = False) -> None:
+        for path in paths:
+            self.outcome.fail(self._sides.volume, path, error.strerror or "", of_attributes)
+
+    def _copy(self, place: "_Place", name: bytes, path: bytes) -> None:
+        try:
+            original = _open_source(place.source, name)
+        except FileNotFoundError:
+            self.outcome.vanished.append(path)
+            return
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+            _copy_symlink(place, name)
+            return
+        try:
+            if not S_ISREG((source := os.fstat(original)).st_mode):
+                raise OSError(errno.ENODATA, CHANGED)
+            attributes = read_attributes(original)
+            is_plain = not (attributes or place.inherits)
+            is_right = is_plain and place.is_born_right(source)
+            copy, uncounted = self._write(place, name, original, source, is_right)
+        finally:
+            os.close(original)
+        try:
+            if not is_plain:
+                imitate(copy, source, attributes)
+            else:
+                if not is_right:
+                    place.give_owner_and_mode(copy, source)
+                # Last, since a copy with its source's time passes for whole.
+                os.utime(copy, ns=(source.st_atime_ns, source.st_mtime_ns))
+        except OSError as error:
+            self._fail([path], error, of_attributes=True)
+        finally:
+            os.close(copy)
+        self._advance(uncounted, 1)
+
+    def _write(
+        self, place: "_Place", name: bytes, original: int, source: os.stat_result, is_right: bool
+    ) -> tuple[int, int]:
+        """Returns the open copy, and the length of its last write, which is yet to be counted.
+
+        One that takes several writes has another name until it is whole.
+        """
+        left, length = source.st_size, 0
+        first_name = name if left <= CHUNK else temporary_name()
+        mode = S_IMODE(source.st_mode) if is_right else _PRIVATE
+        copy = os.open(first_name, _CREATE, mode, dir_fd=place.target)
+        try:
+            while left:
+                if not (length := os.readv(original, [self._buffer[:left]])):
+                    raise OSError(errno.ENODATA, CHANGED)
+                written = os.write(copy, self._buffer[:length])
+                while written < length:
+                    written += os.write(copy, self._buffer[written:length])
+                if left := left - length:
+                    self._advance(length, 0)
+            if first_name != name:
+                os.rename(first_name, name, src_dir_fd=place.target, dst_dir_fd=place.target)
+        except BaseException:
+            os.close(copy)
+            os.unlink(first_name, dir_fd=place.target)
+            raise
+        return copy, length
+
+
+class _Place:
+    """A folder on both sides, and what a file that is made in the target's starts with."""
+
+    def __init__(self, source: int, target: int) -> None:
+        self.source, self.target = source, target
+        self.inherits = bool(attribute_names(target))
+        self._owner: tuple[int, int] | None = None
+
+    def is_born_right(self, source: os.stat_result) -> bool:
+        """Whether it can have its mode from the start. On ZFS, each change is a transaction."""
+        return (
+            source.st_uid,
+            source.st_gid,
+        ) == self._owner and not source.st_mode & _not_at_birth()
+
+    def give_owner_and_mode(self, copy: int, source: os.stat_result) -> None:
+        if self._owner is None:
+            born = os.fstat(copy)
+            self._owner = born.st_uid, born.st_gid
+        if (source.st_uid, source.st_gid) != self._owner:
+            give_owner(partial(os.chown, copy), source)
+        os.chmod(copy, S_IMODE(source.st_mode))
+
+
+@functools.cache
+def _not_at_birth() -> int:
+    """The bits that the umask takes away, and those that a write does."""
+    status = Path("/proc/self/status").read_bytes()
+    return int(status.partition(b"Umask:")[2].split()[0], 8) | S_ISUID | S_ISGID | S_ISVTX
+
+
+def temporary_name() -> bytes:
+    return b".zinstall." + os.urandom(6).hex().encode()
+
+
+def _open_source(folder: int, name: bytes) -> int:
+    try:
+        # It may have become a pipe since the scan.
+        return os.open(name, _READ | os.O_NONBLOCK, dir_fd=folder)
+    except BlockingIOError:
+        # A file server holds a lease on it, and gives that up for one who waits.
+        return os.open(name, _READ, dir_fd=folder)
+
+
+def _copy_symlink(place: _Place, name: bytes) -> None:
+    source = os.lstat(name, dir_fd=place.source)
+    os.symlink(os.readlink(name, dir_fd=place.source), name, dir_fd=place.target)
+    give_owner(partial(os.chown, name, dir_fd=place.target, follow_symlinks=False), source)
+    times = source.st_atime_ns, source.st_mtime_ns
+    os.utime(name, ns=times, dir_fd=place.target, follow_symlinks=False)
