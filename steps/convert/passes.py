@@ -12,12 +12,13 @@ from steps.convert.switch.arming import check_loaders
 from steps.convert.switch.set_up import review_set_up
 from zinstall.engine.node import Waiting
 from zinstall.model.command import Command
+from zinstall.model.event import Event
 from zinstall.model.finding import warning
 from zinstall.model.job import Job
 from zinstall.model.journal import Choice, Question
 from zinstall.model.names import MAX_PATH
 from zinstall.model.plan import Plan
-from zinstall.model.text import counted, size_text, some_of
+from zinstall.model.text import counted, printable, size_text, some_of
 from zinstall.model.transfer import Difference, list_options, rsync_command
 from zinstall.planner.commands import RULES_FILE
 from zinstall.planner.source.mount_options import restrictions
@@ -29,6 +30,7 @@ from zinstall.transfer.verify import Verdict, verify
 
 PROBLEMS = "copy-problems"
 _MOST_PATHS = 2000
+_MOST_LOGGED = 100
 # The journal holds each path twice, and up to twelve bytes for a character.
 _MOST_CHARACTERS = 400_000
 _RETRY = Choice(key="retry", text="Try again")
@@ -125,6 +127,9 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         is_read_only=run.is_frozen,
     )
     result = await copier.copy(volumes, activity)
+    if changing := result.changing[:_MOST_LOGGED]:
+        listed = "\n".join(printable(str(each)) for each in changing)
+        run.events.emit(Event(kind="output", text=listed))
     if result.target_full:
         text = "The target is full. These are the largest files that have not arrived."
         raise Waiting(problem_question(PROBLEMS, text, result.problems))

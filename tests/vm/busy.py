@@ -4,7 +4,7 @@ from tests.lab.guest import SHARE
 from tests.vm import checks
 
 FOLDERS = f"{checks.OWNERS_FOLDERS} /var/log/busy"
-# The log is cut short whenever rsync has it open, as logrotate's copytruncate may do by chance.
+# The log is cut short whenever the copy has it open, as logrotate's copytruncate may do by chance.
 _PROGRAM = """
 import os, time
 os.chdir("/var/log/busy")
@@ -13,7 +13,7 @@ line = os.urandom(2**19).hex().encode()
 def is_being_read():
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
-            if open(f"/proc/{pid}/comm").read() == "rsync\\n":
+            if int(pid) != os.getpid():
                 links = [os.readlink(fd.path) for fd in os.scandir(f"/proc/{pid}/fd")]
                 if any(link.endswith("/busy/app.log") for link in links):
                     return True
@@ -48,8 +48,9 @@ def set_up(guest):
     guest.run(_START)
 
 
-def assert_log_was_cut_under_rsync(guest):
-    assert '/app.log": No data available' in guest.output("zinstall log | grep -a app.log")
+def assert_log_was_cut_under_the_copy(guest):
+    told = guest.output("zinstall log | grep -a app.log")
+    assert "/var/log/busy/app.log: it changed while it was copied" in told
 
 
 def assert_holes_carried_over(guest):

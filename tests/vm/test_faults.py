@@ -13,7 +13,13 @@ from tests.vm import checks
 
 pytestmark = pytest.mark.vm
 WORKER = "$(systemctl show -P MainPID zinstall-worker)"
-WAIT_FOR_RSYNC = "until pgrep -x rsync >/dev/null; do sleep 1; done; sleep 2"
+RESUME_UNTIL_IT_WRITES = """
+    reports() { grep -c '"total_files"' /var/lib/zinstall/events.jsonl; }
+    before=$(reports)
+    zinstall resume >/run/said 2>&1 &
+    until [ "$(reports)" -gt $((before + 2)) ]; do sleep 1; kill -0 $!; done
+"""
+LEFT_RUNNING = "pgrep -a 'rsync|python|zinstall' || true"
 WAIT_FOR_END = "while systemctl is-active -q zinstall-worker; do sleep 1; done"
 DAMAGED = "/var/tmp/kept/damaged"
 BULK = "/home/owner/bulk"
@@ -37,21 +43,18 @@ def interrupt_the_worker(guest, convert):
     guest.console.expect('"outcome": "interrupted"', timeout=120)
     guest.console.expect(PROMPT)
     assert checks.node_states(guest)["copy"] == "interrupted"
-    assert guest.output("zpool list -H; pgrep -x rsync || true") == ""
+    assert guest.output(f"zpool list -H; {WAIT_FOR_END}; {LEFT_RUNNING}") == ""
 
     for signal in ("TERM", "KILL"):
-        ending = guest.run(
-            f"zinstall resume & {WAIT_FOR_RSYNC}; kill -{signal} {WORKER}; wait $!", expect=1
-        )
-        assert "zinstall resume" in ending.output
-        assert guest.output(f"{WAIT_FOR_END}; sleep 1; pgrep -x rsync || true") == ""
+        guest.run(f"{RESUME_UNTIL_IT_WRITES} kill -{signal} {WORKER}; wait $!", expect=1)
+        assert "zinstall resume" in guest.output("cat /run/said")
+        assert guest.output(f"{WAIT_FOR_END}; sleep 1; {LEFT_RUNNING}") == ""
         assert guest.run("zinstall status --json").json()["state"] == "interrupted"
 
 
 def unplug_after_a_closed_terminal(bench, guest):
     guest.run(
-        f"zinstall resume & {WAIT_FOR_RSYNC}; kill -HUP $!; sleep 2; "
-        "systemctl is-active zinstall-worker"
+        f"{RESUME_UNTIL_IT_WRITES} kill -HUP $!; sleep 2; systemctl is-active zinstall-worker"
     )
     guest.run("systemd-inhibit --list | grep zinstall")
     assert "Another zinstall is running" in guest.run("zinstall resume", expect=3).output

@@ -54,7 +54,7 @@ def test_wizard_conversion_boots(make_bench):
     terminal.press("yes", "enter")
     terminal.wait_for("Nothing is erased until")
     terminal.press("ctrl+u", "erase nvme0n1", "enter")
-    terminal.wait_for("Live pass 1", "MiB/s", timeout=600)
+    terminal.wait_for("Live pass 1", "MiB/s", "%, about", timeout=600)
     terminal.press("ctrl+c")
     terminal.wait_for("Leave it running")
     terminal.press("down", "enter")
@@ -72,7 +72,7 @@ def test_wizard_conversion_boots(make_bench):
     assert guest.output("sha256sum /boot/initrd.img-*") == initramfs
     guest.run("dpkg -s gdisk && ! dpkg -s zfs-initramfs")
     assert set(checks.node_states(guest).values()) == {"done"}
-    busy.assert_log_was_cut_under_rsync(guest)
+    busy.assert_log_was_cut_under_the_copy(guest)
     expected = checks.source_manifest(guest, busy.FOLDERS)
     guest.run("zinstall start-services; systemctl is-active ledger cron")
     entry = checks.journal(guest)["firmware_entry"]

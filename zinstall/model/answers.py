@@ -221,7 +221,7 @@ class RunOptions(Frozen):
     restart_services: StrictBool = False
     """Starts the stopped services again at the end."""
     workers: Annotated[Literal["auto"] | int, PlainValidator(_check_workers)] = "auto"
-    """How many scans and rsyncs work side by side, from 1 to 16. `"auto"` means one for each core,
+    """How many processes scan, copy and verify side by side, from 1 to 16. `"auto"` means one for each core,
     up to 4, or one for a spinning source."""
     bandwidth_limit: Size | None = None
     """The most that is copied in a second, up to `"1T"`. The final pass ignores it."""

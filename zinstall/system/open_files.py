@@ -9,6 +9,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from zinstall.model.paths import is_within, nearest, relative, tidy, unescape
@@ -34,13 +35,13 @@ def files_mapped_writable(host: Host, folders: Iterable[str]) -> set[FileKey]:
     mounts = {mount.target: mount for mount in MountTree(host).visible}
     holders = (mounts.get(nearest(os.path.realpath(folder), mounts)) for folder in folders)
     numbers = {mount.number for mount in holders if mount}
-    names = OpenNames(host, [mount for mount in mounts.values() if mount.number in numbers])
+    names = cache(lambda: OpenNames(host, [m for m in mounts.values() if m.number in numbers]))
     keys = set()
     for pid in pids(host):
         with contextlib.suppress(OSError):
             found = _SHARED_WRITABLE.findall(host.read(f"/proc/{pid}/maps"))
             keys |= {(os.makedev(int(a, 16), int(b, 16)), int(inode)) for a, b, inode, _ in found}
-            for path in names.mapped_in(pid) if found else ():
+            for path in names().mapped_in(pid) if found else ():
                 with contextlib.suppress(OSError):
                     file = host.path(path).stat()
                     keys.add((file.st_dev, file.st_ino))
