@@ -40,8 +40,8 @@ _VERIFY = {
     ),
 }
 _WORKERS = (
-    f"Type how many rsync processes copy side by side, up to {WORKERS[-1]}. If you leave it empty, "
-    "there is one for each processor core, or just one if the old disk is a spinning one."
+    f"Type how many processes copy side by side, up to {WORKERS[-1]}. If you leave it empty, "
+    "their number follows the processor and the disks. A spinning old disk gets just one."
 )
 _LIMIT = (
     "To keep the machine usable, type the most to copy in a second, such as 20M. The limit does "

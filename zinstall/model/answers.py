@@ -221,8 +221,8 @@ class RunOptions(Frozen):
     restart_services: StrictBool = False
     """Starts the stopped services again at the end."""
     workers: Annotated[Literal["auto"] | int, PlainValidator(_check_workers)] = "auto"
-    """How many processes scan, copy and verify side by side, from 1 to 16. `"auto"` means one for each core,
-    up to 4, or one for a spinning source."""
+    """How many processes scan, copy and verify side by side, from 1 to 16. `"auto"` means one for
+    each core, up to 4, and more while they wait for a disk. A spinning source gets one."""
     bandwidth_limit: Size | None = None
     """The most that is copied in a second, up to `"1T"`. The final pass ignores it."""
 

@@ -15,7 +15,7 @@ workers_option = click.option(
     "--workers",
     type=click.IntRange(WORKERS[0], WORKERS[-1]),
     metavar="N",
-    help="How many work side by side. By default one per core, or one for a spinning source.",
+    help="How many work side by side. By default, as many as the cores and the disks can use.",
 )
 
 
