@@ -56,9 +56,6 @@ class Copy(DiskNode[Conversion]):
         if run.request.switch and not run.is_attempt_open:
             await open_attempt(run)
         await begin_copying(run)
-        volumes = plan_volumes(run.job, run.private.selection)
-        unproven = (v for v in volumes if not is_proven(run.state.inventories, v))
-        run.outlook.owe_all_of(unproven)
         if run.origin.rescue:
             # The source stands still, and nobody is using the machine.
             await _live_pass(run, 1)

@@ -10,6 +10,7 @@ from steps.common.run import DiskRun
 from zinstall.model.progress import Progress, Report
 from zinstall.model.transfer import Volume
 from zinstall.planner.forecast import Amount, Forecast
+from zinstall.transfer.inventory import is_proven
 
 TICK_SECONDS = 1.0
 _QUIET_SECONDS = 7
@@ -24,6 +25,8 @@ class Outlook:
         earlier = 0 if run.request.sync_again else sum(node.seconds for node in run.journal.nodes)
         self._began = time.monotonic() - earlier
         self._node, self._node_began, self._reported = "", 0.0, 0.0
+        self._knows_debt = False
+        """Whether the forecast knows how much of the target is yet to be compared."""
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -35,17 +38,22 @@ class Outlook:
     def _now(self) -> float:
         return time.monotonic() - self._began
 
-    def owe_all_of(self, volumes: Iterable[Volume]) -> None:
-        """What earlier starts have copied. ZFS gives the compressed size, which is too little."""
-        self.forecast.proven()
-        for target in (self._run.host.path(volume.target) for volume in volumes):
-            if not target.is_mount():
-                continue
-            found = os.statvfs(target)
-            size = (found.f_blocks - found.f_bfree) * found.f_frsize
-            self.forecast.owe_comparison(Amount(size, found.f_files - found.f_ffree))
+    def begin_anew(self) -> None:
+        """After a wait, which is no part of the work."""
+        self._began, self._knows_debt = time.monotonic(), False
+        self._node_began = self._reported = 0.0
+        vars(self).pop("forecast", None)
 
-    def for_a_pass(self) -> Report:
+    def after_a_comparison(self, is_sound: bool) -> None:
+        self.forecast.proven()
+        self._knows_debt = is_sound
+
+    def for_a_pass(self, volumes: Iterable[Volume]) -> Report:
+        if not self._knows_debt:
+            self._knows_debt, inventories = True, self._run.state.inventories
+            for volume in volumes:
+                if os.path.ismount(volume.target) and not is_proven(inventories, volume):
+                    self.forecast.owe_comparison(_held_by(volume.target))
         return self._telling(self.forecast.copied)
 
     def for_a_comparison(self) -> Report:
@@ -72,6 +80,7 @@ class Outlook:
             await asyncio.sleep(TICK_SECONDS)
             is_silent = self._nodes_ahead() and self._node in _SILENT_NODES
             if is_silent and self._now - self._reported > _QUIET_SECONDS:
+                self._reported = self._now
                 self._run.report(Progress(activity=self._run.journal.node(self._node).title))
 
     def _nodes_ahead(self) -> list[str]:
@@ -80,3 +89,9 @@ class Outlook:
         if node != self._node:
             self._node, self._node_began = node, self._now
         return names[names.index(node) :] if node in names else []
+
+
+def _held_by(dataset: str) -> Amount:
+    """ZFS gives the compressed size, so this is too little."""
+    found = os.statvfs(dataset)
+    return Amount((found.f_blocks - found.f_bfree) * found.f_frsize, found.f_files - found.f_ffree)

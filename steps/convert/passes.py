@@ -106,7 +106,7 @@ async def compare(run: Conversion) -> Verdict:
     verdict = await in_thread(
         partial(check, volumes, content, run.state.inventories, report, run.warn)
     )
-    run.outlook.forecast.proven()
+    run.outlook.after_a_comparison(is_sound=not verdict.difference_count)
     return verdict
 
 
@@ -119,7 +119,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
         run.host,
         run.state.inventories,
         str(run.host.path(RULES_FILE)),
-        run.outlook.for_a_pass(),
+        run.outlook.for_a_pass(() if run.is_frozen else volumes),
         run.warn,
         workers=run.origin.run.chosen_workers,
         bytes_per_second=limit,
@@ -141,7 +141,7 @@ async def copy_pass(run: Conversion, activity: str, limit: int | None = None) ->
 
 
 def pass_commands(job: Job, plan: Plan) -> list[Command]:
-    """What `copy_pass` runs, once for each share of the files."""
+    """What `copy_pass` runs for each share of the files that it does not write itself."""
     return [
         rsync_command(volume, RULES_FILE, list_options("PATHS"))
         for volume in plan_volumes(job, plan.selection)

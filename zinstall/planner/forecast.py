@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zinstall.model.progress import Progress
+from zinstall.model.sizes import MIB
 from zinstall.model.transfer import ENTRY_COST
 
 # Multiples of the processor time that zinstall's own start takes, as measured in the lab.
@@ -13,6 +14,7 @@ _INITRAMFS, _COMPILING = 18, 700
 _COMPARING = {"content": 0.5, "metadata": 0.15}
 _WALKS = {"copy": 1, "final-copy": 0.5, "verify": 0.5}
 _SETTLING_SECONDS = 2
+_TELLING_COST = 128 * MIB  # a smaller pass is mostly overhead
 _NEVER_QUITE_DONE = 0.1
 
 
@@ -57,7 +59,7 @@ class Forecast:
             self._activity_began, self._is_sending, self._has_scanned = now, True, True
             self.owe_comparison(whole)
         done, passed = Amount(progress.done, progress.files).cost, now - self._activity_began
-        if done and passed >= _SETTLING_SECONDS:
+        if done >= _TELLING_COST and passed >= _SETTLING_SECONDS:
             self._copy_rate = done / passed
         self._copying = max(0, whole.cost - done)
 

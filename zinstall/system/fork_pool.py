@@ -80,12 +80,13 @@ def spread(
 
 @contextlib.contextmanager
 def _given_time_to_stop(busy: list[Connection], stop: Stop) -> Iterator[None]:
-    """The workers see the stop too, and remove what they have half written."""
+    """When the work ends early, for whatever cause, the workers remove what is half written."""
     try:
         yield
     finally:
         deadline = time.monotonic() + _TIDYING_SECONDS
-        for pipe in busy if stop.is_set() else ():
+        for pipe in busy:
+            stop.set()
             pipe.poll(max(0, deadline - time.monotonic()))
 
 

@@ -15,7 +15,7 @@ from zinstall.transfer.clearing import (
     remove_surplus,
     would_alter_other_names,
 )
-from zinstall.transfer.content import look_alike
+from zinstall.transfer.content import has_holes, is_mostly_holes, look_alike
 from zinstall.transfer.entry import attribute_names, read_flags
 from zinstall.transfer.folders import open_folders
 from zinstall.transfer.inventory import Inventory, Row
@@ -42,10 +42,8 @@ from zinstall.transfer.record import (
 )
 from zinstall.transfer.scan import NEVER, UNPROVEN, Scan
 from zinstall.transfer.shards import Due, Parcel, parcels
-from zinstall.transfer.sparse import is_mostly_holes
 from zinstall.transfer.stalls import Pulse
 
-_SMALLEST_HOLE = 4096
 _FILES_PER_PULSE = 64
 
 
@@ -218,7 +216,7 @@ class Scanner:
             return (
                 S_ISREG(source.st_mode)
                 and source.st_nlink == 1
-                and source.st_size - source.st_blocks * 512 < _SMALLEST_HOLE
+                and not has_holes(source)
                 and source.st_ctime_ns < self._scan.racy_from
                 and (source.st_dev, source.st_ino) not in self._scan.mapped
                 and not read_flags(path)
@@ -261,7 +259,7 @@ class Scanner:
             self._found.links.append(Link(relative, *identities, True, is_missing, size, is_sparse))
             return mark | WATCHED * is_linked
         is_new = not (target or was_folder) and (
-            size - source.st_blocks * 512 < _SMALLEST_HOLE
+            not has_holes(source)
             if is_file
             else S_ISLNK(source.st_mode) and not _has_attributes(self._sides.source + relative)
         )

@@ -12,6 +12,7 @@ from zinstall.transfer.entry import Entry
 
 CHUNK = MIB
 _ZEROS = bytes(CHUNK)
+_SMALLEST_HOLE = 4096
 # Shorter holes may rightly be lost, since ZFS allocates whole records.
 _LARGE_HOLE = 512 * 1024
 
@@ -39,6 +40,15 @@ def look_alike(source: os.stat_result, target: os.stat_result) -> bool:
         and source.st_size == target.st_size
         and S_IFMT(source.st_mode) == S_IFMT(target.st_mode)
     )
+
+
+def is_mostly_holes(file: os.stat_result) -> bool:
+    data = file.st_blocks * 512
+    return file.st_size - data > max(MIB, data)
+
+
+def has_holes(file: os.stat_result) -> bool:
+    return file.st_size - file.st_blocks * 512 >= _SMALLEST_HOLE
 
 
 def same_content(first_path: bytes, second_path: bytes, size: int, stop: Stop) -> bool:

@@ -11,13 +11,13 @@ from stat import S_IMODE, S_IRUSR, S_ISGID, S_ISREG, S_ISUID, S_ISVTX, S_IWUSR
 
 from zinstall.system.confined import Descriptor
 from zinstall.transfer.complaints import CHANGED, Outcome
-from zinstall.transfer.content import CHUNK
+from zinstall.transfer.content import CHUNK, is_mostly_holes
 from zinstall.transfer.entry import attribute_names, read_attributes
 from zinstall.transfer.folders import give_owner, imitate, make_folder
 from zinstall.transfer.listing import VANISHED, SourceAndTarget, child
 from zinstall.transfer.stalls import Pulse
 
-_PRIVATE = S_IRUSR | S_IWUSR
+PRIVATE = S_IRUSR | S_IWUSR
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOCTTY
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _LISTABLE = os.O_RDONLY | os.O_DIRECTORY
@@ -47,7 +47,7 @@ class Filler:
                 self._fail(list(paths) or [folder], error)
                 return
             try:
-                place = _Place(source, stack.enter_context(self._made(folder)))
+                place = _Folders(source, stack.enter_context(self._made(folder)))
             except OSError as error:
                 self._fail(list(paths) or [folder], error)
                 return
@@ -71,7 +71,8 @@ class Filler:
         for path in paths:
             self.outcome.fail(self._sides.volume, path, error.strerror or "", of_attributes)
 
-    def _copy(self, place: "_Place", name: bytes, path: bytes) -> None:
+    def _copy(self, place: "_Folders", name: bytes, path: bytes) -> None:
+        self._sides.require_reachable(path)
         try:
             original = _open_source(place.source, name)
         except FileNotFoundError:
@@ -83,7 +84,8 @@ class Filler:
             _copy_symlink(place, name)
             return
         try:
-            if not S_ISREG((source := os.fstat(original)).st_mode):
+            source = os.fstat(original)
+            if not S_ISREG(source.st_mode) or is_mostly_holes(source):
                 raise OSError(errno.ENODATA, CHANGED)
             attributes = read_attributes(original)
             is_plain = not (attributes or place.inherits)
@@ -101,12 +103,16 @@ class Filler:
                 os.utime(copy, ns=(source.st_atime_ns, source.st_mtime_ns))
         except OSError as error:
             self._fail([path], error, of_attributes=True)
-        finally:
+        try:
             os.close(copy)
+        except OSError:
+            # A server can report a failed write as late as this.
+            os.unlink(name, dir_fd=place.target)
+            raise
         self._advance(uncounted, 1)
 
     def _write(
-        self, place: "_Place", name: bytes, original: int, source: os.stat_result, is_right: bool
+        self, place: "_Folders", name: bytes, original: int, source: os.stat_result, is_right: bool
     ) -> tuple[int, int]:
         """Returns the open copy, and the length of its last write, which is yet to be counted.
 
@@ -114,27 +120,26 @@ class Filler:
         """
         left, length = source.st_size, 0
         first_name = name if left <= CHUNK else temporary_name()
-        mode = S_IMODE(source.st_mode) if is_right else _PRIVATE
+        mode = S_IMODE(source.st_mode) if is_right else PRIVATE
         copy = os.open(first_name, _CREATE, mode, dir_fd=place.target)
         try:
             while left:
                 if not (length := os.readv(original, [self._buffer[:left]])):
-                    raise OSError(errno.ENODATA, CHANGED)
-                written = os.write(copy, self._buffer[:length])
-                while written < length:
-                    written += os.write(copy, self._buffer[written:length])
+                    raise cut_short()
+                write_at(copy, self._buffer[:length], source.st_size - left)
                 if left := left - length:
                     self._advance(length, 0)
             if first_name != name:
                 os.rename(first_name, name, src_dir_fd=place.target, dst_dir_fd=place.target)
         except BaseException:
-            os.close(copy)
+            with contextlib.suppress(OSError):
+                os.close(copy)
             os.unlink(first_name, dir_fd=place.target)
             raise
         return copy, length
 
 
-class _Place:
+class _Folders:
     """A folder on both sides, and what a file that is made in the target's starts with."""
 
     def __init__(self, source: int, target: int) -> None:
@@ -165,6 +170,16 @@ def _not_at_birth() -> int:
     return int(status.partition(b"Umask:")[2].split()[0], 8) | S_ISUID | S_ISGID | S_ISVTX
 
 
+def write_at(file: int, data: memoryview, offset: int) -> None:
+    while (written := os.pwrite(file, data, offset)) < len(data):
+        data, offset = data[written:], offset + written
+
+
+def cut_short() -> OSError:
+    """In rsync's words, which the pass excuses only if the file has changed."""
+    return OSError(errno.ENODATA, os.strerror(errno.ENODATA))
+
+
 def temporary_name() -> bytes:
     return b".zinstall." + os.urandom(6).hex().encode()
 
@@ -178,7 +193,7 @@ def _open_source(folder: int, name: bytes) -> int:
         return os.open(name, _READ, dir_fd=folder)
 
 
-def _copy_symlink(place: _Place, name: bytes) -> None:
+def _copy_symlink(place: _Folders, name: bytes) -> None:
     source = os.lstat(name, dir_fd=place.source)
     os.symlink(os.readlink(name, dir_fd=place.source), name, dir_fd=place.target)
     give_owner(partial(os.chown, name, dir_fd=place.target, follow_symlinks=False), source)

@@ -98,7 +98,8 @@ def imitate(fd: int, source: os.stat_result, attributes: dict[str, bytes]) -> No
         os.chmod(fd, target.st_mode & S_IRWXU)  # the old mode was not meant for the new group
         give_owner(partial(os.chown, fd), source)
     present = read_attributes(fd)  # only now, since chown drops capabilities
-    for name in present.keys() | attributes.keys():
+    # The ACL comes last, since it can take away the owner's right to set the others.
+    for name in sorted(present.keys() | attributes.keys(), key=ACCESS_ACL.__eq__):
         if not is_root and name.startswith(_NEEDS_ROOT):
             continue
         if name not in attributes:

@@ -1,5 +1,6 @@
 """One folder's names and their stamps: the unit in which trees are scanned and remembered."""
 
+import errno
 import os
 import time
 import zlib
@@ -19,6 +20,7 @@ VANISHED = (FileNotFoundError, NotADirectoryError)
 MOST_NAMES = 10_000
 """The files of a larger folder are read in parts, which share the work and bound the memory."""
 TURN_SECONDS = 0.03
+PATH_MAX = 4096
 _PARTS = 128
 
 
@@ -68,6 +70,7 @@ class SourceAndTarget:
         self.original = Root(os.fsencode(volume.source))
         self.copy = Root(os.fsencode(volume.target), map(os.fsencode, volume.target_mounts))
         self.source, self.target = self.original.path, self.copy.path
+        self._longest = PATH_MAX - 1 - max(len(self.source), len(self.target))
         self.source_identity = read_entry(self.source).identity
         self._emptied = EVERYTHING in volume.left_out
         self._untouched = _by_folder(volume.untouched)
@@ -78,6 +81,11 @@ class SourceAndTarget:
             while folder not in self.ruled:
                 self.ruled.add(folder)
                 folder = os.path.dirname(folder)
+
+    def require_reachable(self, relative: bytes) -> None:
+        """A longer path could be written by way of its folder, but not verified or removed."""
+        if len(relative) > self._longest:
+            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
 
     def is_in_place(self, folder: Folder) -> bool:
         """A folder keeps its own stamp when one above it is moved away and back."""

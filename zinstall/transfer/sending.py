@@ -121,5 +121,10 @@ def _sift(work: Work, shards: list[Shard], _: Stop) -> tuple[list[bytes], Outcom
             else:
                 outcome.problems |= dict.fromkeys(paths, error.strerror or "")
         else:
-            sound += paths
+            for path in paths:
+                try:
+                    sides.require_reachable(path)
+                    sound.append(path)
+                except OSError as error:
+                    outcome.problems[path] = error.strerror or ""
     return sound, outcome

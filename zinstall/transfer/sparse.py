@@ -4,22 +4,17 @@ import contextlib
 import errno
 import os
 from collections.abc import Iterator
-from stat import S_IRUSR, S_ISREG, S_IWUSR
+from stat import S_ISREG
 
-from zinstall.model.sizes import MIB
+from zinstall.system.confined import Descriptor
 from zinstall.transfer.complaints import CHANGED, Outcome
 from zinstall.transfer.content import CHUNK, is_zeros, look_alike
 from zinstall.transfer.entry import read_attributes
-from zinstall.transfer.filling import Advance, temporary_name
+from zinstall.transfer.filling import PRIVATE, Advance, cut_short, temporary_name, write_at
 from zinstall.transfer.folders import imitate, make_folder
 from zinstall.transfer.listing import VANISHED, SourceAndTarget
 
 _READ = os.O_RDONLY | os.O_NONBLOCK
-
-
-def is_mostly_holes(file: os.stat_result) -> bool:
-    data = file.st_blocks * 512
-    return file.st_size - data > max(MIB, data)
 
 
 def copy_sparse(sides: SourceAndTarget, names: list[bytes], advance: Advance) -> Outcome:
@@ -29,6 +24,7 @@ def copy_sparse(sides: SourceAndTarget, names: list[bytes], advance: Advance) ->
     for name in sorted(names, key=lambda name: not _current_copy(sides, name)):
         with contextlib.ExitStack() as stack:
             try:
+                sides.require_reachable(name)
                 original = stack.enter_context(sides.original.open(name, _READ))
             except VANISHED:
                 outcome.vanished.append(name)
@@ -97,17 +93,15 @@ def _write(
     """Returns the copy, open for as long as `stack` is, and as yet private."""
     with _replacing(sides, name) as (above, temporary):
         flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
-        fd = os.open(temporary, flags, S_IRUSR | S_IWUSR, dir_fd=above)
-        copy = stack.enter_context(os.fdopen(fd, "wb"))
+        copy = stack.enter_context(Descriptor(os.open(temporary, flags, PRIVATE, dir_fd=above)))
         for offset, piece in _data(original, source.st_size):
             if not is_zeros(piece):
-                copy.seek(offset)
-                copy.write(piece)
+                write_at(copy, memoryview(piece), offset)
             advance(len(piece), 0)
-        copy.truncate(source.st_size)
+        os.ftruncate(copy, source.st_size)
         # After a power cut, data that was still in memory would pass for holes.
-        os.fsync(fd)
-    return fd
+        os.fsync(copy)
+    return copy
 
 
 def _data(file: int, size: int) -> Iterator[tuple[int, bytes]]:
@@ -124,4 +118,4 @@ def _data(file: int, size: int) -> Iterator[tuple[int, bytes]]:
             yield offset, os.pread(file, end - offset, offset)
         offset = max(offset, end)
     if os.fstat(file).st_size < size:
-        raise OSError(errno.ENODATA, CHANGED)
+        raise cut_short()

@@ -12,6 +12,7 @@ from zinstall.model.text import some_of
 from zinstall.model.transfer import Volume
 from zinstall.system.threads import Stop
 from zinstall.transfer.entry import Entry, attribute_names, is_portable
+from zinstall.transfer.listing import PATH_MAX
 from zinstall.transfer.meter import Meter
 from zinstall.transfer.sampling import Sampler
 from zinstall.transfer.stalls import watched
@@ -22,7 +23,6 @@ _BYTES_PER_ENTRY = 1024
 _RECORD = 128 * 1024
 _EMBEDDED = 112
 _EXAMPLES = 5
-_PATH_MAX = 4096
 _LOSSES = {
     "unreadable": ("These cannot be read", "Mend or exclude them, or the copy will stop and ask."),
     "long-path": (
@@ -99,7 +99,7 @@ def survey(
 
 
 def _loss(pair: Pair) -> tuple[str, str] | None:
-    if max(len(pair.source_path), len(pair.target_path)) >= _PATH_MAX:
+    if max(len(pair.source_path), len(pair.target_path)) >= PATH_MAX:
         return "long-path", "..."
     if pair.error:
         return "unreadable", f" ({pair.error})"

@@ -71,7 +71,6 @@ class Writer:
                 for found in turns:
                     outcome.add(found)
                     if outcome.target_full:
-                        stop.set()
                         return
 
     @contextlib.contextmanager

@@ -47,6 +47,7 @@ async def shut_down(run: Conversion, switch: Switch) -> None:
     """Returns late in the shutdown, when nothing can write to the source any more."""
     if switch.at and switch.at > time.time():
         await _wait_until(run, switch.at)
+        run.outlook.begin_anew()
         raise GoBack("prerequisites")
     if await systemd.is_shutdown_blocked(run.host):
         raise Failure("A program forbids a reboot just now. `systemd-inhibit --list` names it.")
