@@ -8,7 +8,7 @@ from tests.lab.flavours import SMALL_BIOS
 pytestmark = pytest.mark.vm
 SCREENS = (
     ("home", "Convert this system", ["enter"]),
-    ("disks", "cannot be chosen", ["enter"]),
+    ("disks", "holds the running system", ["enter"]),
     ("summary", "Continue with these answers", ["down", "down", "enter"]),
     ("ashift", "Detected for", ["enter", "down", "enter"]),
     ("pool", "Pool options", ["enter", "down", "enter"]),

@@ -82,7 +82,8 @@ def resume_without_the_state_folder(bench, guest):
     guest.run("""sed -i '2s/"version": 1/"version": 2/' /var/lib/zinstall/journal.json""")
     assert "newer zinstall" in guest.run("zinstall resume", expect=3).output
     guest.run("truncate -s 100 /var/lib/zinstall/journal.json")
-    assert guest.run("zinstall status --json").json()["node"] == "copy"
+    assert guest.run("zinstall status --json 2>/run/said").json()["node"] == "copy"
+    assert "EFI partition is used instead" in guest.output("cat /run/said")
     guest.run("rm -r /var/lib/zinstall")
     waiting = guest.run("zinstall resume --json", expect=4).output
     assert f"{DAMAGED}: Input/output error" in waiting

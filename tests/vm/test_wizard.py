@@ -22,7 +22,7 @@ def walk_to_the_review(terminal):
     terminal.wait_for("Convert this system")
     terminal.press("enter")
     terminal.wait_for(
-        "/dev/nvme0n1", "serial NEW, health ok", "cannot be chosen: it holds the running system"
+        "/dev/nvme0n1", "serial NEW, health ok", "can be shared: it holds the running system"
     )
     terminal.press("enter")
     terminal.wait_for(
