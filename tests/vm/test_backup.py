@@ -1,6 +1,7 @@
 """Life after the conversion: upkeep, benchmarks, backups, a failing disk, and a restore."""
 
 import dataclasses
+import re
 import time
 
 import pytest
@@ -74,7 +75,7 @@ def back_up_through_a_power_cut(bench, guest, disks, backup):
     guest.run(CHANGES)
     guest.slow_down(disks[-1], bps_wr=2_000_000)
     checks.run_until_event(
-        guest, backup, kind="command", text=lambda text: "syncoid" in text and "/home " in text
+        guest, backup, kind="command", text=lambda text: re.fullmatch("zfs receive .*/home", text)
     )
     time.sleep(20)
     guest.cut_power()
@@ -162,7 +163,8 @@ def test_backup_of_an_encrypted_mirror(make_bench):
     assert_only_own_pools(guest)
     guest = back_up_through_a_power_cut(bench, guest, (*mirror, vault), backup)
     change_the_replica(guest, backup, secret)
-    assert len(guest.output("zfs list -Hrt all -o name rpool/home | grep .backup-").split()) == 1
+    marks = guest.output("zfs list -H -d1 -t snapshot,bookmark -o name rpool/home | grep .backup-")
+    assert len(marks.split()) == 1
     expected = manifest(guest)
     corrupt_a_mirror_member(guest, mirror[1])
     guest.power_off()

@@ -70,8 +70,11 @@ def manage_states(owner):
     assert "kept for good" in guest.run("zinstall snapshots destroy mine --yes", expect=3).output
     guest.run("rm /etc/mark; zinstall versions /etc/mark --restore mine; grep before /etc/mark")
     guest.run("zinstall snapshots keep --undo mine; zinstall snapshots destroy mine --yes")
+    guest.run("zfs snapshot rpool/home@earlier")
+    owner.write_diary()
     found = guest.run(f"zinstall versions {DIARY} --json").json()
     assert [version["is_current"] for version in found] == [False]
+    guest.run("zfs destroy rpool/home@earlier")
     assert "mine" not in owner.states()
 
 
