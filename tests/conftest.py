@@ -56,6 +56,12 @@ def folders(scratch, monkeypatch):
     return Folders(scratch)
 
 
+@pytest.fixture(params=["filler", "rsync"])
+def way(request):
+    """Who writes the files. For `Folders.send_by`."""
+    return request.param
+
+
 @pytest.fixture
 def fresh_files(monkeypatch):
     """Every pass then has something for rsync, however slowly the test runs."""
@@ -75,8 +81,8 @@ def in_small_pieces(folders, monkeypatch):
     monkeypatch.setattr("zinstall.transfer.listing.MOST_NAMES", 4)
     monkeypatch.setattr("zinstall.transfer.listing._PARTS", 3)
     monkeypatch.setattr("zinstall.transfer.listing.TURN_SECONDS", 0)
-    monkeypatch.setattr("zinstall.transfer.shards.LEAST_COST", 5 * ENTRY_COST)
-    monkeypatch.setattr("zinstall.transfer.shards._PARCEL_COST", 2 * ENTRY_COST)
+    monkeypatch.setattr("zinstall.transfer.sending.LEAST_COST", 5 * ENTRY_COST)
+    monkeypatch.setattr("zinstall.transfer.shards.SHARD_COST", 2 * ENTRY_COST)
     folders.workers = 3
 
 

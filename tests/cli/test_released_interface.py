@@ -1,6 +1,7 @@
 """What the first release's manual promised to programs. Add to these lists; never take away."""
 
 import asyncio
+import dataclasses
 import json
 import os
 from unittest.mock import AsyncMock
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 
 from tests.support import FIXTURES
 from tests.support.fakes.bystander import Bystander
+from tests.support.fakes.computer import write_files
 from tests.workflows.test_recovery import AT, recovery_control_on
 from zinstall.cli import cli
 from zinstall.control.documents import answers_keys
@@ -18,6 +20,7 @@ from zinstall.model.backup import BackupSummary
 from zinstall.model.event import Event
 from zinstall.model.finding import Finding
 from zinstall.model.health import PoolHealth
+from zinstall.model.progress import Progress
 from zinstall.model.recovery import SystemSnapshot
 from zinstall.model.rehearsal import RehearsalResult
 from zinstall.model.speed import Figure, Measurement
@@ -81,6 +84,7 @@ RECORDS = {
     InstalledSystem: "root subvolume device filesystem size name hostname",
     Measurement: "time folder filesystem source size seconds figures",
     PoolHealth: "name state scan errors rows used available latest_snapshot",
+    Progress: "activity done total files speed",
     RehearsalResult: "passed cause console seconds accelerated",
     SystemSnapshot: "name created datasets can_roll_back why_not",
 }
@@ -112,8 +116,12 @@ def test_answers_keys():
 
 @pytest.mark.parametrize("kind", RECORDS)
 def test_json_of_records(kind):
-    dumped = [name for name, field in kind.model_fields.items() if not field.exclude]
-    assert lacking([*dumped, *kind.model_computed_fields], RECORDS[kind]) == []
+    if dataclasses.is_dataclass(kind):
+        dumped = [field.name for field in dataclasses.fields(kind)]
+    else:
+        dumped = [name for name, field in kind.model_fields.items() if not field.exclude]
+        dumped += kind.model_computed_fields
+    assert lacking(dumped, RECORDS[kind]) == []
 
 
 def test_json_of_disks():
@@ -137,6 +145,8 @@ def test_json_of_a_plan(tmp_path):
     assert lacking(plan, "findings selection ashift layout stages survey") == []
     assert lacking(plan["layout"], " ".join(released_fields("convert")["layout"])) == []
     assert lacking(plan["stages"][0], "node commands") == []
+    commands = [command for stage in plan["stages"] for command in stage["commands"]]
+    assert lacking(commands[0], "argv root wants_passphrase") == []
 
 
 def test_json_of_a_copy(scratch, monkeypatch):
@@ -146,6 +156,26 @@ def test_json_of_a_copy(scratch, monkeypatch):
     assert lacking(end, "kind outcome files bytes problems vanished skipped_mounts") == []
     verdict = printed("verify", source, scratch / "target")
     assert lacking(verdict, "entries difference_count differences skipped_mounts") == []
+
+
+def test_json_of_problems_and_differences(scratch, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(scratch / "cache"))
+    write_files(scratch, {"source/clash": "a file", "target/clash/inner": "in a folder"})
+    sides = scratch / "source", scratch / "target"
+    for found in (printed("copy", *sides)["problems"], printed("verify", *sides)["differences"]):
+        assert "clash" in [each["path"] for each in found]
+        assert lacking(found[0], RECORDS[Difference]) == []
+
+
+def test_json_of_progress(scratch, control, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(scratch / "cache"))
+    words = ["copy", str(control.computer.source), str(scratch / "target"), "--json"]
+    of_a_copy = CliRunner().invoke(cli, words, catch_exceptions=False).stdout
+    asyncio.run(control.convert(until="copy"))
+    for lines in (of_a_copy, control.state.events_path.read_text()):
+        events = map(json.loads, lines.splitlines())
+        reports = [event["progress"] for event in events if event["kind"] == "progress"]
+        assert lacking(set().union(*reports), RECORDS[Progress]) == []
 
 
 def test_json_of_a_run_and_its_system(computer, control, monkeypatch):

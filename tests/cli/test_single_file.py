@@ -57,6 +57,7 @@ def test_it_is_small(release):
 
 def test_it_copies_and_passes_on_nothing_of_its_own(root):
     (root / "from/inner/thesis").write_text("the only copy")
+    os.mkfifo(root / "from/pipe")  # which takes rsync
     (root / "usr/bin/rsync").rename(root / "usr/bin/real")
     (root / "usr/bin/rsync").write_text('#!/bin/sh\nenv >>/tmp/seen\nexec real "$@"\n')
     (root / "usr/bin/rsync").chmod(0o755)

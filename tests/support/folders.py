@@ -1,13 +1,19 @@
 """A source and a target folder, and the transfer engine between them."""
 
+import os
+import stat
 import time
+from pathlib import Path
 
+from tests.support import trees
 from zinstall.model.transfer import Volume
 from zinstall.system.host import Host
 from zinstall.system.runner import Runner
 from zinstall.system.threads import Stop
 from zinstall.transfer.passes import Copier
 from zinstall.transfer.verify import verify
+
+OUTDATED = "outdated"
 
 
 class _Watched(Runner):
@@ -16,10 +22,22 @@ class _Watched(Runner):
         self._folders = folders
 
     async def _execute(self, command, *rest):
+        (listed,) = (word for word in command.argv if word.startswith("--files-from="))
+        names = os.fsdecode(Path(listed.partition("=")[2]).read_bytes())
+        self._folders.rsync_lists.append(names.split("\0")[:-1])
         self._folders.before_rsync(command.argv)
-        result = await super()._execute(command, *rest)
-        self._folders.after_rsync()
-        return result
+        return await super()._execute(command, *rest)
+
+
+def _hooked(folders):
+    class Hooked(Copier):
+        async def _send(self, *arguments):
+            folders.before_writing()
+            is_full = await super()._send(*arguments)
+            folders.after_writing()
+            return is_full
+
+    return Hooked
 
 
 class Folders:
@@ -28,15 +46,27 @@ class Folders:
         self.source.mkdir()
         self.volume = Volume(name="/", source=str(self.source), target=str(self.target))
         self.inventories, self.holder, self.workers = scratch / "inventories", None, None
-        self.warnings = []
+        self.warnings, self.rsync_lists = [], []
         self.before_rsync = lambda argv: None
-        self.after_rsync = lambda: None
+        # In each pass: once the scan has ended, and before the folders get their attributes.
+        self.before_writing = self.after_writing = lambda: None
+
+    def send_by(self, way):
+        """Only updates go through rsync, so for that way each file gets an outdated copy."""
+        for path in trees.of_kind(self.source, stat.S_ISREG) if way == "rsync" else ():
+            copy = self.target / path.relative_to(self.source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(OUTDATED)
+            os.utime(copy, ns=(0, 10**9))
+
+    def assert_exact(self):
+        assert trees.describe(self.target) == trees.describe(self.source)
 
     def copier(self, delete=True, **options):
         self.progress = []
         places = (Host(_Watched(self)), self.inventories, str(self.scratch / "rules"))
         options |= {"workers": self.workers, "holder": self.holder}
-        return Copier(*places, self.progress.append, self.warnings.append, delete, **options)
+        return _hooked(self)(*places, self.progress.append, self.warnings.append, delete, **options)
 
     async def copy(self, delete=True, **options):
         return await self.copier(delete, **options).copy([self.volume])

@@ -21,15 +21,12 @@ from zinstall.cli.copy import copy_until_settled
 from zinstall.model.errors import Failure
 from zinstall.system.runner import Runner
 from zinstall.transfer import compare, rsync, stalls
+from zinstall.transfer.filling import Filler
 from zinstall.transfer.listing import SourceAndTarget
 
 
-def assert_exact(folders):
-    assert trees.describe(folders.target) == trees.describe(folders.source)
-
-
 async def once_large_is_on_its_way(folders, action):
-    while not any(path.stat().st_size for path in folders.target.glob(".large*")):
+    while not any(path.stat().st_size for path in folders.target.glob(".*")):
         await asyncio.sleep(0.01)
     action()
 
@@ -48,19 +45,36 @@ MISHAPS = {
 
 
 @pytest.mark.parametrize("mishap", MISHAPS)
-async def test_a_file_that_changes_after_rsync_has_listed_it_arrives_as_it_is_now(folders, mishap):
+async def test_a_file_that_changes_during_the_writing_arrives_as_it_is_now(
+    folders, monkeypatch, mishap, way
+):
+    fill = Filler.fill  # The large file must come first, as it does for rsync.
+    monkeypatch.setattr(Filler, "fill", lambda own, folder, names: fill(own, folder, sorted(names)))
     (folders.source / "large").write_bytes(b"x" * 3 * MIB)
     (folders.source / "small").write_text("text")
+    folders.send_by(way)
     acting = once_large_is_on_its_way(folders, lambda: MISHAPS[mishap](folders.source))
     copying = copy_until_settled(folders.copier(bytes_per_second=3 * MIB), folders.volume)
     result, _ = await asyncio.wait_for(asyncio.gather(copying, acting), 60)
     assert (result.problems, result.vanished) == ([], [])
-    assert_exact(folders)
+    folders.assert_exact()
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+async def test_a_file_that_changes_after_the_scan_arrives_as_it_is_now(folders, mishap, way):
+    write_files(folders.source, {"large": "x" * 2 * MIB, "small": "text"})
+    folders.send_by(way)
+    due = [MISHAPS[mishap]]
+    folders.before_writing = lambda: due and due.pop()(folders.source)
+    result = await asyncio.wait_for(copy_until_settled(folders.copier(), folders.volume), 60)
+    assert (result.problems, result.vanished, due) == ([], [], [])
+    folders.assert_exact()
 
 
 async def test_a_pipe_that_is_gone_again_does_not_hold_rsync(folders, monkeypatch):
     (folders.source / "large").write_bytes(b"x" * 3 * MIB)
     (small := folders.source / "small").write_text("text")
+    folders.send_by("rsync")
     look = rsync._may_be_pipe
 
     def look_too_late(*arguments):
@@ -74,7 +88,7 @@ async def test_a_pipe_that_is_gone_again_does_not_hold_rsync(folders, monkeypatc
     copying = copy_until_settled(folders.copier(bytes_per_second=3 * MIB), folders.volume)
     await asyncio.wait_for(asyncio.gather(copying, acting), 60)
     assert (folders.target / "small").read_text() == "a file again"
-    assert_exact(folders)
+    folders.assert_exact()
 
 
 async def test_time_follows_the_data_and_not_the_holes(folders):
@@ -135,10 +149,12 @@ async def test_the_copy_is_never_more_open_than_its_source(folders, target):
             pytest.skip("needs root")
         os.chown(folders.target, 7, 7)
     seen = []
-    folders.before_rsync = lambda _: seen.append(folders.target.stat())
+    folders.before_writing = folders.after_writing = lambda: seen.append(folders.target.stat())
     await folders.copy()
-    assert [(stat.S_IMODE(each.st_mode), each.st_uid) for each in seen] == [(0o700, os.getuid())]
-    assert_exact(folders)
+    assert [(stat.S_IMODE(each.st_mode), each.st_uid) for each in seen] == [
+        (0o700, os.getuid())
+    ] * 2
+    folders.assert_exact()
 
 
 async def test_an_rsync_that_stands_still_is_named_restarted_and_given_up(folders, monkeypatch):
@@ -146,6 +162,7 @@ async def test_an_rsync_that_stands_still_is_named_restarted_and_given_up(folder
     monkeypatch.setattr(rsync, "RESTART_SECONDS", 0.5)
     monkeypatch.setattr(rsync, "_LOOK_SECONDS", 0.01)
     (folders.source / "stuck").touch()
+    folders.send_by("rsync")
 
     async def hang(_runner, _command, _stdin, on_output, _routine):
         on_output(f"send_files(1, {folders.source}/stu".encode())
@@ -224,7 +241,7 @@ async def test_nothing_outside_the_target_changes_among_mounts_links_and_renames
         mounts.mount(view, "--bind", "--make-private", place)
     before = trees.describe(outside)
 
-    def rename(_):
+    def rename(*_):
         movable = [
             path
             for path in trees.paths_in(source)
@@ -235,12 +252,12 @@ async def test_nothing_outside_the_target_changes_among_mounts_links_and_renames
             if rng.random() < 0.5:
                 path.symlink_to(rng.choice(places))
 
-    folders.before_rsync = rename
+    folders.before_writing = folders.before_rsync = rename
     for _ in range(2):
         folders.volume = folder_volume(str(source), str(target), True)
         await folders.copy()
         assert trees.describe(outside) == before
-    folders.before_rsync = lambda _: None
+    folders.before_writing = folders.before_rsync = lambda *_: None
     for place in reversed(mounted):
         if place.is_relative_to(target):
             mounts.unmount(place)
@@ -278,5 +295,5 @@ async def test_a_system_that_never_rests_causes_no_problem(folders, seed):
     tick()
     result = await folders.copy()
     assert (result.problems, result.changing, result.vanished) == ([], [], [])
-    assert_exact(folders)
+    folders.assert_exact()
     assert folders.verdict().differences == []

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import trees
 from tests.support.fakes.computer import write_files
-from tests.support.folders import tick
+from tests.support.folders import OUTDATED, tick
 from zinstall.system.host import Host
 from zinstall.system.runner import CommandFailed, Result
 from zinstall.transfer import clearing, passes, rsync
@@ -38,10 +38,6 @@ async def cut_pass(folders, monkeypatch):
             await folders.copy()
 
 
-def assert_exact(folders):
-    assert trees.describe(folders.target) == trees.describe(folders.source)
-
-
 @pytest.mark.parametrize("last_pass", ["ended", "cut short"])
 async def test_targets_that_take_turns_at_one_place_each_get_every_change(
     folders, monkeypatch, last_pass
@@ -56,7 +52,7 @@ async def test_targets_that_take_turns_at_one_place_each_get_every_change(
     shutil.rmtree(folders.target)
     (folders.scratch / "first").rename(folders.target)
     await folders.copy()
-    assert_exact(folders)
+    folders.assert_exact()
 
 
 async def test_a_target_that_was_rolled_back_gets_every_change(folders, mounts):
@@ -71,7 +67,7 @@ async def test_a_target_that_was_rolled_back_gets_every_change(folders, mounts):
     for disk in (image, earlier):
         mounts.mount(folders.target, "-o", "loop", disk)
         await folders.copy()
-        assert_exact(folders)
+        folders.assert_exact()
         mounts.unmount(folders.target)
 
 
@@ -82,30 +78,31 @@ async def test_folders_swapped_in_the_target_are_put_right(folders, monkeypatch,
     tick()
     swap(folders.target)
     await folders.copy()
-    assert_exact(folders)
+    folders.assert_exact()
 
 
 @pytest.mark.parametrize("back", ["during the pass", "after it", "after it was cut short"])
-async def test_what_was_read_from_a_swapped_folder_is_not_trusted(folders, monkeypatch, back):
+async def test_what_was_read_from_a_swapped_folder_is_not_trusted(folders, monkeypatch, back, way):
     write_look_alikes(folders.source)
+    folders.send_by(way)
     folders.holder = "one worker"
-    folders.before_rsync = lambda _: swap(folders.source)
+    folders.before_writing = lambda: swap(folders.source)
     if back == "during the pass":
-        folders.after_rsync = lambda: swap(folders.source)
+        folders.after_writing = lambda: swap(folders.source)
     if "cut" in back:
         await cut_pass(folders, monkeypatch)
     else:
         assert (await folders.copy()).has_moved
     if back != "during the pass":
         swap(folders.source)
-    folders.before_rsync, folders.after_rsync = lambda _: None, lambda: None
+    folders.before_writing = folders.after_writing = lambda: None
     assert (folders.target / "a/deep/file").read_text() == "BBBB"
     if "cut" not in back:
         faults = {fault.path: fault.what for fault in folders.verdict(content=False).differences}
         assert faults["/a/deep/file"] == "content differs"
     tick()
     await folders.copy()
-    assert_exact(folders)
+    folders.assert_exact()
 
 
 async def test_resuming_reads_nothing_again_unless_the_power_was_cut(folders, monkeypatch):
@@ -130,31 +127,37 @@ async def test_an_inventory_of_the_first_release_vouches_for_nothing(folders):
 
 
 @pytest.mark.parametrize("name", ["user.x/system.y", "user.a/btrfs.b/c", "user.*", "user./"])
-async def test_any_name_of_an_attribute_arrives(folders, name):
+async def test_any_name_of_an_attribute_arrives(folders, name, way):
     if not trees.supports_attributes(folders.source):
         pytest.skip("no user attributes here")
     (folders.source / "file").touch()
     os.setxattr(folders.source / "file", name, b"1")
+    folders.send_by(way)
     await folders.copy()
     assert os.getxattr(folders.target / "file", name) == b"1"
 
 
-async def test_an_acl_that_cannot_be_set_is_named_although_another_file_vanished(folders, mounts):
+async def test_an_acl_that_cannot_be_set_is_named_although_another_file_vanished(
+    folders, mounts, way
+):
     mounts.new(folders.target, "ramfs")
     write_files(folders.source, {"guarded": "text", "brief": "text"})
     os.setxattr(folders.source / "guarded", "system.posix_acl_access", trees.acl(5))
-    folders.before_rsync = lambda _: (folders.source / "brief").unlink(missing_ok=True)
+    folders.send_by(way)
+    folders.before_writing = lambda: (folders.source / "brief").unlink(missing_ok=True)
     result = await folders.copy()
     assert list(map(str, result.problems)) == ["/guarded: Operation not supported"]
     assert result.vanished == ["/brief"]
 
 
+@pytest.mark.parametrize("is_new", [True, False])
 @pytest.mark.parametrize("kind", ["file", "folder", "sparse"])
-async def test_attributes_that_are_too_large_are_not_a_full_target(folders, mounts, kind):
+async def test_attributes_that_are_too_large_are_not_a_full_target(folders, mounts, kind, is_new):
     mounts.image(folders.scratch / "disk.img", folders.target)
     write_files(folders.source, {"file": "text", "folder/file": "text", "sparse": ""})
     os.truncate(folders.source / "sparse", 2**30)
-    await folders.copy()
+    if not is_new:
+        await folders.copy()
     os.setxattr(folders.source / kind, "trusted.large", b"x" * 20_000)
     result = await folders.copy()
     assert list(map(str, result.problems)) == [f"/{kind}: {NO_ROOM_FOR_ATTRIBUTES}"]
@@ -162,12 +165,15 @@ async def test_attributes_that_are_too_large_are_not_a_full_target(folders, moun
 
 
 @pytest.mark.parametrize("holes", [0, 2**30])
-async def test_a_full_target_is_called_full(folders, mounts, holes):
+async def test_a_full_target_is_called_full(folders, mounts, holes, way):
     mounts.new(folders.target, options="size=1M")
     (folders.source / "large").write_bytes(b"x" * 2 * trees.MIB)
     os.truncate(folders.source / "large", 2 * trees.MIB + holes)
+    folders.send_by(way)
     result = await folders.copy()
     assert (result.target_full, [each.path for each in result.problems]) == (True, ["/large"])
+    left = {path.name: path.read_text() for path in folders.target.iterdir()}
+    assert left == ({"large": OUTDATED} if way == "rsync" else {})
 
 
 @pytest.mark.parametrize("status", [0, 23, 24])

@@ -108,10 +108,10 @@ async def test_an_attribute_that_a_cut_pass_still_owed_arrives(verified):
     await verified.copy()
     os.setxattr(verified.source / "a/u", "system.posix_acl_access", trees.acl(8))
     tick()
-    verified.before_rsync = lambda _: 1 / 0
+    verified.before_writing = lambda: 1 / 0
     with pytest.raises(ZeroDivisionError):
         await verified.copy()
-    verified.before_rsync = lambda _: None
+    verified.before_writing = lambda: None
     await verified.copy()
     assert trees.describe(verified.target) == trees.describe(verified.source)
 
@@ -166,7 +166,7 @@ async def test_hard_linked_files_are_not_read_again(verified, monkeypatch):
 
 async def test_neither_a_vanished_file_nor_an_accepted_fault_undoes_the_proof(verified):
     (verified.source / "a/brief").touch()
-    verified.before_rsync = lambda _: (verified.source / "a/brief").unlink(missing_ok=True)
+    verified.before_writing = lambda: (verified.source / "a/brief").unlink(missing_ok=True)
     assert (await verified.copy()).vanished == ["/a/brief"]
     verified.target.chmod(0o711)
     assert verified.verdict(accepted=["/"]).difference_count == 1

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -11,7 +12,7 @@ from tests.support.fakes.computer import write_files
 from zinstall.model.errors import Failure
 from zinstall.system.fork_pool import spread
 from zinstall.system.host import Host
-from zinstall.system.load import suitable_workers
+from zinstall.system.load import Crew, suitable_crew
 from zinstall.system.lock import try_lock
 from zinstall.system.threads import Stop, Stopped
 
@@ -48,7 +49,9 @@ def test_a_spinning_source_gets_one_worker(tmp_path, monkeypatch, disk, rotates,
     }.items():
         (tmp_path / "sys" / link).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "sys" / link).symlink_to(tmp_path / "sys/devices" / device)
-    assert suitable_workers(Host(root=tmp_path), ["/home"]) == workers
+    most = 1 if workers == 1 else 16
+    assert suitable_crew(Host(root=tmp_path), ["/home"]) == Crew(workers, most)
+    assert suitable_crew(Host(root=tmp_path), ["/home"], chosen=2) == Crew(2, 2)
 
 
 def halving(at_leaf):
@@ -65,7 +68,7 @@ def halving(at_leaf):
 
 
 def results(at_leaf, stop=None):
-    turns = spread(halving(at_leaf), range(40), 3, stop or Stop())
+    turns = spread(halving(at_leaf), [range(40)], Crew(3, 3), stop or Stop())
     return [result for turn in turns for result in turn]
 
 
@@ -96,6 +99,32 @@ def test_a_stop_ends_the_helpers():
     stop.set()
     with pytest.raises(Stopped):
         results(lambda _: signal.pause(), stop)
+
+
+def test_busy_helpers_see_a_stop_and_get_time_to_tidy_up(tmp_path):
+    stop = Stop()
+
+    def turn(tasks):
+        if (task := tasks.pop()) == "quick":
+            while len(list(tmp_path.iterdir())) < 2:
+                time.sleep(0.01)
+            return
+        (tmp_path / task).touch()
+        try:
+            while True:
+                stop.check()
+                time.sleep(0.01)
+        finally:
+            time.sleep(0.1)
+            (tmp_path / task).write_text("tidied")
+
+    tasks = ["one", "two", "quick"]
+    turns = spread(lambda _: contextlib.nullcontext(turn), tasks, Crew(3, 3), stop, are_long=True)
+    next(turns)
+    stop.set()
+    with pytest.raises(Stopped):
+        next(turns)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["tidied"] * 2
 
 
 async def test_only_live_passes_are_gentle(computer, control, fresh_files):

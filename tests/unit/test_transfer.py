@@ -12,7 +12,7 @@ from tests.support.trees import IS_ROOT, MIB
 from zinstall.model.transfer import Volume
 from zinstall.system.flags import APPEND_ONLY, IMMUTABLE, get_flags, set_flags
 from zinstall.system.threads import Stop
-from zinstall.transfer import clearing, prepare
+from zinstall.transfer import clearing
 from zinstall.transfer.survey import survey
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
@@ -184,12 +184,14 @@ async def test_exclusions_are_anchored_and_literal(folders, name):
     assert folders.differences() == {}
 
 
-async def test_room_is_freed_before_rsync_starts(folders):
+async def test_room_is_freed_before_anything_is_written(folders):
     (folders.target / "z/deep").mkdir(parents=True)
     (folders.target / "z/deep/bulk").touch()
-    inventory = folders.scratch / "inventory"
-    prepare.prepare(folders.volume, inventory, set(), True, lambda: None, Stop(), warn=print)
-    assert os.listdir(folders.target) == []
+    (folders.source / "new").touch()
+    seen = []
+    folders.before_writing = lambda: seen.append(os.listdir(folders.target))
+    await folders.copy()
+    assert seen == [[]]
 
 
 async def test_read_only_folders_do_not_stop_a_pass(folders):
@@ -241,17 +243,18 @@ def test_the_survey_counts_blocks_and_names_split_links(folders):
 
 
 @needs_root
-async def test_flags_are_never_set_through_a_symlink(folders):
+async def test_flags_are_never_set_through_a_symlink(folders, way):
     for folder in (folders.source / "new", folders.scratch / "outside"):
         folder.mkdir()
         (folder / "file").touch()
     set_flags(folders.source / "new/file", IMMUTABLE)
+    folders.send_by(way)
 
-    def swap(_):
+    def swap():
         (folders.source / "new").rename(folders.scratch / "away")
         (folders.source / "new").symlink_to(folders.scratch / "outside")
 
-    folders.before_rsync = swap
+    folders.before_writing = swap
     await folders.copy()
     assert get_flags(folders.scratch / "outside/file") == 0
 

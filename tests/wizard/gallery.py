@@ -68,7 +68,9 @@ class Staged(StubBackend):
         for n in range(70):
             speed = (90 + n * 37 % 60 - 70 * (20 < n < 32)) * MIB
             sizes = {"done": n * 300 * MIB, "total": 51 * GIB, "files": n * 2500, "speed": speed}
-            yield Event(kind="progress", time=n, progress=Progress(activity="Live pass 1", **sizes))
+            job = {"job_percent": n // 3, "job_seconds_left": 780 - 3 * n}
+            progress = Progress(activity="Live pass 1", **sizes, **job)
+            yield Event(kind="progress", time=n, progress=progress)
         yield await self.ending.get()
 
 
@@ -132,7 +134,7 @@ async def converting(take):
         await take(user, "review-commands", "Commands:", "escape", "f2")
         await take(user, "review-save", "Save as", "escape")
         await user.confirms("erase sdb sdc")
-        await take(user, "run", "39%", "slash", *"home", "enter")
+        await take(user, "run", "23%, about", "slash", *"home", "enter")
         await take(user, "run-search", "1/1", "escape", "ctrl+c")
         await take(user, "leave", "under way", "escape")
         question = Question(

@@ -148,7 +148,8 @@ async def test_another_filesystem_in_the_same_place_replaces_no_copy(computer, c
 
 async def test_work_in_a_filesystems_copy_is_asked_about_but_a_cut_copy_is_not(computer, control):
     zfs, backups = await converted(computer)
-    (zfs.add_filesystem("/srv/data") / "file").write_text("text")
+    (file := zfs.add_filesystem("/srv/data") / "file").write_text("text")
+    file.with_name("twin").hardlink_to(file)  # which takes rsync
     backups.crash_at("replicate", "inside", "rsync")
     await backups.back_up(DISK, decisions={"/srv/data": "include"})
     computer.boot_converted()

@@ -40,11 +40,11 @@ async def test_wrong_contents_are_mended_or_asked_about_before_the_downtime(
 ):
     left, same_content = [times], compare.same_content
 
-    def spoil_first(source, target, stop):
+    def spoil_first(source, target, *rest):
         if source.endswith(THESIS.encode()) and left[0]:
             left[0] -= 1
             trees.rewrite_invisibly(computer.root / os.fsdecode(target))
-        return same_content(source, target, stop)
+        return same_content(source, target, *rest)
 
     monkeypatch.setattr(compare, "same_content", spoil_first)
     end = await control.convert(run={"workers": 1})

@@ -1,5 +1,7 @@
 """What a conversion does about files that fail, vanish or are excluded."""
 
+import errno
+import os
 from functools import partial
 
 import pytest
@@ -8,6 +10,7 @@ from steps.convert.passes import PROBLEMS, problem_question
 from tests.support.fakes.computer import write_files
 from tests.workflows.test_conversion import THESIS, fail, unreadable
 from zinstall.model.transfer import Difference
+from zinstall.transfer import filling
 from zinstall.transfer.complaints import read_complaints
 
 
@@ -16,10 +19,20 @@ from zinstall.transfer.complaints import read_complaints
     [("retry", True, ()), ("exclude", False, ()), ("accept", False, (f"/{THESIS}",))],
 )
 async def test_an_unreadable_file_waits_for_a_decision(
-    computer, control, answer, arrives, on_record
+    computer, control, monkeypatch, way, answer, arrives, on_record
 ):
-    fail(computer, *unreadable(computer))
-    end = await control.convert(datasets={"drop": ["/home"]})
+    def open_source(folder, name, sound=filling._open_source):
+        if name == b"thesis.txt":
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return sound(folder, name)
+
+    with monkeypatch.context() as patch:
+        if way == "rsync":
+            os.link(computer.source / THESIS, computer.folder / "second-name")
+            fail(computer, *unreadable(computer))
+        else:
+            patch.setattr(filling, "_open_source", open_source)
+        end = await control.convert(datasets={"drop": ["/home"]})
     assert (end.outcome, end.question.details) == ("waiting", (f"/{THESIS}: Input/output error",))
     assert THESIS not in computer.on_efi("zinstall/journal.json").read_text()
     assert (await control.go_on(answer=answer)).outcome == "done"

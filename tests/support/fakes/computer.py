@@ -96,6 +96,9 @@ class Computer(Runner):
             folder / name for name in ("source", "pool", "efi")
         )
         write_files(self.source, SYSTEM_FILES)
+        # Hard links are rsync's job, so each first pass starts one, where a test can step in.
+        (self.source / "usr/bin/gunzip").touch()
+        (self.source / "usr/bin/uncompress").hardlink_to(self.source / "usr/bin/gunzip")
         write_files(self.root, SYSTEM_FILES | LIVE_FILES)
         for system in (self.source, self.root):
             (system / "boot/grub").mkdir()
