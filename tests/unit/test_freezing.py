@@ -11,7 +11,7 @@ import pytest
 from steps.convert.switch import freezing
 from zinstall.model.errors import Failure
 from zinstall.model.machine import Machine
-from zinstall.system import processes, writers
+from zinstall.system import open_files, processes, systemd, writers
 from zinstall.system.host import Host
 from zinstall.system.mounts import list_mounts
 from zinstall.system.runner import Result, Runner
@@ -26,9 +26,9 @@ class OnlyMounts(Runner):
 def source(scratch, mounts, monkeypatch):
     """zinstall sees no process but those that `start` starts."""
     place, children, host = mounts.new(scratch / "source"), [], Host(OnlyMounts())
-    for module in (processes, writers):
+    for module in (open_files, processes, systemd, writers):
         monkeypatch.setattr(module, "pids", lambda _: [child.pid for child in children])
-    monkeypatch.setattr(processes, "unit_of", lambda *_: "")
+    monkeypatch.setattr(systemd, "unit_of", lambda *_: "")
     monkeypatch.setattr(freezing, "SECONDS_TO_END", 0.3)
     monkeypatch.setattr(freezing, "SECONDS_TO_FREEZE", 1)
 
