@@ -10,10 +10,10 @@ import pytest
 
 from tests.support.fakes.computer import write_files
 from zinstall.model.errors import Failure
-from zinstall.system.fork_pool import spread
 from zinstall.system.host import Host
 from zinstall.system.load import Crew, suitable_crew
 from zinstall.system.lock import try_lock
+from zinstall.system.spreading import spread
 from zinstall.system.threads import Stop, Stopped
 
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from zinstall.system import load
-from zinstall.system.load import LOOK_SECONDS, Crew, Pace
+from zinstall.system.load import Crew
+from zinstall.system.pace import LOOK_SECONDS, Pace
 
 
 class Machine:
@@ -44,8 +44,8 @@ class Machine:
 @pytest.fixture
 def machine(monkeypatch):
     fake = Machine()
-    monkeypatch.setattr(load, "psutil", fake)
-    monkeypatch.setattr(load, "time", fake)
+    monkeypatch.setattr("zinstall.system.pace.psutil", fake)
+    monkeypatch.setattr("zinstall.system.pace.time", fake)
     return fake
 
 

@@ -180,7 +180,8 @@ def cut_before_and_in_the_final_pass(bench, guest):
     guest.run(LAST_WORDS)
     assert "set up again" not in switching.begin(guest)
     guest.slow_down(bench.new, bps_wr=2_000_000)  # so that the pass is under way on any host
-    guest.console.expect("zinstall: Looking for changes", timeout=switching.SHUTDOWN_SECONDS)
+    under_way = r"zinstall: (Looking for changes|Final pass: [\d.]+ \w+ of)"
+    guest.console.expect(under_way, timeout=switching.SHUTDOWN_SECONDS)
     assert guest.console.expect([pexpect.TIMEOUT, r"Final pass: \d+ file"], timeout=15) == 0
     guest.cut_power()
     guest = after_a_cut(bench, expected, "did not finish")

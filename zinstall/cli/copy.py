@@ -4,7 +4,6 @@ import hashlib
 import os
 import signal
 import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -126,6 +125,8 @@ def _memory_of(host: Host, volume: Volume) -> Iterator[Path]:
             if (lock := try_lock(folder / "lock")) is None:
                 raise Refused("Another zinstall is making this very copy.")
     if lock is None:
+        import tempfile
+
         folder = Path(tempfile.mkdtemp(prefix="zinstall-", dir="/dev/shm"))
     try:
         yield folder

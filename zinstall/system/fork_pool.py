@@ -1,4 +1,4 @@
-"""Work that finds more work, such as a walk, spread over forked processes.
+"""Forked processes that take turns at tasks.
 
 Threads would take turns at the interpreter, and new interpreters take longer to start than a
 small walk takes.
@@ -10,41 +10,24 @@ import gc
 import os
 import signal
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from zinstall.model.errors import Failure
-from zinstall.system.load import Crew, Pace
+from zinstall.system.load import Crew
+from zinstall.system.pace import Pace
+from zinstall.system.spreading import Result, Task, Worker
 from zinstall.system.threads import Stop
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-Turn = Callable[[list[Task]], Result]
-"""Does some of the tasks, and leaves the others in the list, with any that it found."""
-Worker = Callable[[int], contextlib.AbstractContextManager[Turn[Task, Result]]]
-"""Takes its number. No two that work at once have the same."""
 
 _MOST_TASKS = 200
 _DEATH_SIGNAL = 1
 _TIDYING_SECONDS = 2.0
 
 
-def spread(
-    worker: Worker[Task, Result], tasks: list[Task], crew: Crew, stop: Stop, are_long: bool = False
-) -> Generator[Result, None, None]:
-    """The result of each turn, in any order. The last task is begun first.
-
-    Work that ends in one turn starts no process. Tasks that `are_long` are handed out singly.
-    """
-    pending = list(tasks)
-    if crew.most == 1 or not (are_long and len(pending) > 1):
-        with worker(0) as turn:
-            while pending:
-                stop.check()
-                yield turn(pending)
-                if crew.most > 1:
-                    break
+def in_forks(
+    worker: Worker[Task, Result], pending: list[Task], crew: Crew, stop: Stop, are_long: bool
+) -> Iterator[Result]:
     idle: list[Connection] = []
     busy: list[Connection] = []
     results: list[Result] = []

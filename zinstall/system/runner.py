@@ -13,8 +13,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-import psutil
-
 from zinstall.model.command import Command
 from zinstall.model.errors import Failure
 
@@ -218,6 +216,8 @@ async def _wait(process: Any) -> int:
 
 
 def _has_ended(group: int) -> bool:
+    import psutil
+
     for process in psutil.process_iter():
         with contextlib.suppress(OSError, psutil.Error):
             if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:

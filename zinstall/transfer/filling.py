@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from stat import S_IMODE, S_IRUSR, S_ISGID, S_ISREG, S_ISUID, S_ISVTX, S_IWUSR
+from typing import TypeVar
 
 from zinstall.system.confined import Descriptor
 from zinstall.transfer.complaints import CHANGED, Outcome
@@ -22,6 +23,7 @@ _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOCTTY
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _LISTABLE = os.O_RDONLY | os.O_DIRECTORY
 
+Opened = TypeVar("Opened", bound=int)
 Advance = Callable[[int, int], None]
 """Gets the bytes and the files that have just been written. It may raise `Stopped`."""
 
@@ -74,7 +76,7 @@ class Filler:
     def _copy(self, place: "_Folders", name: bytes, path: bytes) -> None:
         self._sides.require_reachable(path)
         try:
-            original = _open_source(place.source, name)
+            original = for_reading(partial(os.open, name, dir_fd=place.source))
         except FileNotFoundError:
             self.outcome.vanished.append(path)
             return
@@ -184,13 +186,13 @@ def temporary_name() -> bytes:
     return b".zinstall." + os.urandom(6).hex().encode()
 
 
-def _open_source(folder: int, name: bytes) -> int:
+def for_reading(open_with: Callable[[int], Opened]) -> Opened:
     try:
         # It may have become a pipe since the scan.
-        return os.open(name, _READ | os.O_NONBLOCK, dir_fd=folder)
+        return open_with(_READ | os.O_NONBLOCK)
     except BlockingIOError:
         # A file server holds a lease on it, and gives that up for one who waits.
-        return os.open(name, _READ, dir_fd=folder)
+        return open_with(_READ)
 
 
 def _copy_symlink(place: _Folders, name: bytes) -> None:

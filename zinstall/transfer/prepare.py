@@ -8,11 +8,11 @@ from pathlib import Path
 
 from zinstall.model.transfer import Volume
 from zinstall.system.files import flush_filesystem
-from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.host import Host
 from zinstall.system.load import Crew
 from zinstall.system.mount_tree import MountTree
 from zinstall.system.open_files import FileKey
+from zinstall.system.spreading import Turn, spread
 from zinstall.system.threads import Stop
 from zinstall.transfer.changes import Changes, Scanner
 from zinstall.transfer.clearing import remove

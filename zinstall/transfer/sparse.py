@@ -4,13 +4,21 @@ import contextlib
 import errno
 import os
 from collections.abc import Iterator
+from functools import partial
 from stat import S_ISREG
 
 from zinstall.system.confined import Descriptor
 from zinstall.transfer.complaints import CHANGED, Outcome
 from zinstall.transfer.content import CHUNK, is_zeros, look_alike
 from zinstall.transfer.entry import read_attributes
-from zinstall.transfer.filling import PRIVATE, Advance, cut_short, temporary_name, write_at
+from zinstall.transfer.filling import (
+    PRIVATE,
+    Advance,
+    cut_short,
+    for_reading,
+    temporary_name,
+    write_at,
+)
 from zinstall.transfer.folders import imitate, make_folder
 from zinstall.transfer.listing import VANISHED, SourceAndTarget
 
@@ -25,7 +33,7 @@ def copy_sparse(sides: SourceAndTarget, names: list[bytes], advance: Advance) ->
         with contextlib.ExitStack() as stack:
             try:
                 sides.require_reachable(name)
-                original = stack.enter_context(sides.original.open(name, _READ))
+                original = stack.enter_context(for_reading(partial(sides.original.open, name)))
             except VANISHED:
                 outcome.vanished.append(name)
                 continue

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from zinstall.model.progress import Report
 from zinstall.model.transfer import Difference, Volume
-from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.host import Host
 from zinstall.system.load import Crew, suitable_crew
+from zinstall.system.spreading import Turn, spread
 from zinstall.system.threads import Stop
 from zinstall.transfer.inspection import Inspection, Inspector, Observations
 from zinstall.transfer.inventory import (

@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from zinstall.system.fork_pool import Turn, spread
 from zinstall.system.load import Crew
+from zinstall.system.spreading import Turn, spread
 from zinstall.system.threads import Stop, in_thread
 from zinstall.transfer import rsync
 from zinstall.transfer.complaints import Outcome
