@@ -4,21 +4,17 @@ from tests.lab.guest import SHARE
 from tests.vm import checks
 
 FOLDERS = f"{checks.OWNERS_FOLDERS} /var/log/busy"
-# The log is cut short whenever the copy has it open, as logrotate's copytruncate may do by chance.
+# The log is cut short as soon as the copy reads it, as logrotate's copytruncate may do by chance.
 _PROGRAM = """
-import os, time
+import ctypes, os, time
 os.chdir("/var/log/busy")
 line = os.urandom(2**19).hex().encode()
 
-def is_being_read():
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            if int(pid) != os.getpid():
-                links = [os.readlink(fd.path) for fd in os.scandir(f"/proc/{pid}/fd")]
-                if any(link.endswith("/busy/app.log") for link in links):
-                    return True
-        except OSError:
-            pass
+def wait_for_a_reader():
+    libc = ctypes.CDLL(None)
+    with open(libc.inotify_init(), "rb", 0) as events:
+        libc.inotify_add_watch(events.fileno(), b"app.log", IN_ACCESS := 1)
+        events.read(4096)
 
 while True:
     with open("app.log", "ab") as log:
@@ -26,9 +22,7 @@ while True:
             log.write(line)
     for old, new in (("blue", "aside"), ("green", "blue"), ("aside", "green")):
         os.rename(old, new)
-    while not is_being_read():
-        time.sleep(0.5)
-    time.sleep(0.3)
+    wait_for_a_reader()
     os.truncate("app.log", 2**16)
     time.sleep(5)
 """

@@ -1,4 +1,4 @@
-"""Writes the files that the target lacks, with a third of the system calls that rsync makes."""
+"""Writes the files that the target lacks, for which rsync would need three processes and a pipe."""
 
 import contextlib
 import errno
@@ -76,7 +76,7 @@ class Filler:
     def _copy(self, place: "_Folders", name: bytes, path: bytes) -> None:
         self._sides.require_reachable(path)
         try:
-            original = for_reading(partial(os.open, name, dir_fd=place.source))
+            original = _open_source(place.source, name)
         except FileNotFoundError:
             self.outcome.vanished.append(path)
             return
@@ -151,10 +151,8 @@ class _Folders:
 
     def is_born_right(self, source: os.stat_result) -> bool:
         """Whether it can have its mode from the start. On ZFS, each change is a transaction."""
-        return (
-            source.st_uid,
-            source.st_gid,
-        ) == self._owner and not source.st_mode & _not_at_birth()
+        has_owner = (source.st_uid, source.st_gid) == self._owner
+        return has_owner and not source.st_mode & _not_at_birth()
 
     def give_owner_and_mode(self, copy: int, source: os.stat_result) -> None:
         if self._owner is None:
@@ -193,6 +191,10 @@ def for_reading(open_with: Callable[[int], Opened]) -> Opened:
     except BlockingIOError:
         # A file server holds a lease on it, and gives that up for one who waits.
         return open_with(_READ)
+
+
+def _open_source(folder: int, name: bytes) -> int:
+    return for_reading(partial(os.open, name, dir_fd=folder))
 
 
 def _copy_symlink(place: _Folders, name: bytes) -> None:
