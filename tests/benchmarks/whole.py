@@ -1,5 +1,6 @@
 """A whole conversion with its defaults, against the manual recipe, in a stock lab guest."""
 
+import json
 import re
 import shutil
 from collections import defaultdict
@@ -15,6 +16,18 @@ RECIPE = Path(__file__).with_name("recipe.sh")
 CHECKED = "recipe and check"
 
 
+def forecasts(guest):
+    """At five moments, from the first estimate on."""
+    events = [*map(json.loads, guest.output("cat /var/lib/zinstall/events.jsonl").split("\n"))]
+    told = [e for e in events if "job_seconds_left" in e.get("progress", {})]
+    first, end = told[0]["time"], events[-1]["time"]
+    moments = (first + (end - first) * fifth / 5 for fifth in range(5))
+    samples = (min(told, key=lambda e, at=at: abs(e["time"] - at)) for at in moments)
+    return ", ".join(
+        f"{e['progress']['job_seconds_left']}/{end - e['time']:.0f} s" for e in samples
+    )
+
+
 def benchmark(repeats, table):
     watch, steps, checking = Stopwatch(), defaultdict(list), []
     for repeat in range(repeats):
@@ -26,6 +39,7 @@ def benchmark(repeats, table):
                     watch.time(guest, tool, f"{convert} --install-missing")
                     for node in checks.journal(guest)["nodes"]:
                         steps[node["name"]].append(node["seconds"])
+                    print(f"  Time left, as told and as it was: {forecasts(guest)}")
                 else:
                     shutil.copy(RECIPE, guest.share)
                     watch.time(guest, tool, f"bash {SHARE}/recipe.sh {bench.new.by_id} >/run/said")
