@@ -13,6 +13,8 @@ from tests.lab.guest import SHARE
 from tests.vm import checks
 
 RECIPE = Path(__file__).with_name("recipe.sh")
+# Otherwise services get copies of its mounts, and the pool cannot be exported.
+BY_HAND = f"unshare --mount bash {SHARE}/recipe.sh"
 CHECKED = "recipe and check"
 
 
@@ -42,7 +44,7 @@ def benchmark(repeats, table):
                     print(f"  Time left, as told and as it was: {forecasts(guest)}")
                 else:
                     shutil.copy(RECIPE, guest.share)
-                    watch.time(guest, tool, f"bash {SHARE}/recipe.sh {bench.new.by_id} >/run/said")
+                    watch.time(guest, tool, f"{BY_HAND} {bench.new.by_id} >/run/said")
                     said = guest.output("tail -n 1 /run/said")
                     checking.append(int(re.fullmatch(r"The check took (\d+) ms.", said)[1]) / 1000)
                 if not repeat:
