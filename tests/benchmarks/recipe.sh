@@ -38,7 +38,9 @@ done
 mount -t tmpfs tmpfs "$new/run"
 mount "$disk-part1" "$new/boot/efi"
 echo "$disk-part1 /boot/efi vfat umask=0077 0 1" >"$new/etc/fstab"
-echo RESUME=none >"$new/etc/initramfs-tools/conf.d/resume"
+# MODULES=dep would leave out the disk's driver.
+printf 'MODULES=most\nRESUME=none\n' >"$new/etc/initramfs-tools/conf.d/zz-zfs"
+sed -i 's/ resume=UUID=[0-9a-f-]*//' "$new/etc/default/grub"
 echo 'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX root=ZFS=rpool/ROOT/debian"' >>"$new/etc/default/grub"
 # This builds the initramfs, so it is not built a second time.
 chroot "$new" apt-get install -y zfs-initramfs
