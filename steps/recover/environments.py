@@ -14,13 +14,19 @@ from zinstall.model.system_record import SystemRecord
 from zinstall.planner.environments import places
 
 
-def store_of(opened: Opened, journal: RecoveryJournal) -> Store | None:
-    """None without them, and for a backup disk, whose record is about the original's pools."""
-    record, sources = None, {found.place: found.source for found in journal.mounted}
+def own_record(opened: Opened) -> SystemRecord | None:
+    """None for a backup disk, whose record is about the original's pools."""
+    record = None
     with contextlib.suppress(Unreadable):
         record = read_as(SystemRecord, opened.system.tree.path(RECORD))
     guids = {pool.guid for pool in opened.opening.pools}
-    if record is None or {*record.pool_guids.values()} != guids or "/boot" not in sources:
+    return record if record and {*record.pool_guids.values()} == guids else None
+
+
+def store_of(opened: Opened, journal: RecoveryJournal) -> Store | None:
+    """None without them, and for a backup disk."""
+    record, sources = own_record(opened), {found.place: found.source for found in journal.mounted}
+    if record is None or "/boot" not in sources:
         return None
     layout = places.as_mounted(record.layout, sources)
     if not (layout.has_environments and opened.system.tree.exists(places.START)):

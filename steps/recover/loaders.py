@@ -3,8 +3,11 @@
 import re
 import shlex
 
+from steps.boot import handover
 from steps.boot.audit import efi_trouble, menu_faults
 from steps.boot.loaders import ROOT_DROP_IN, has_boot_code, install_loaders, write_menu
+from steps.common.system_record import awaits_commit
+from steps.recover.environments import own_record
 from steps.recover.run import Recovery
 from steps.recover.system import RecoveredSystem
 from zinstall.model.disk import BlockDevice
@@ -20,6 +23,8 @@ async def install_missing(run: Recovery, recovered: RecoveredSystem) -> None:
     troubled = [partition for partition in partitions if await efi_trouble(chain, partition)]
     for partition in (partition for partition in troubled if not partition.filesystem):
         await _format(run, recovered, partition, is_first=partition is partitions[0])
+    # Before GRUB, since a repair that is cut short comes back only to a partition without that.
+    await _mark_committed(recovered, troubled)
     bare = [disk for disk in chain.bios_disks if not has_boot_code(run.host, disk)]
     # After a rollback, the other disks can have a newer GRUB than the modules that they now get.
     if (troubled or bare) and recovered.tree.exists(START):
@@ -27,6 +32,20 @@ async def install_missing(run: Recovery, recovered: RecoveredSystem) -> None:
         troubled = troubled if recovered.tree.exists("/usr/lib/shim") else partitions
     options = await grub.install_options(recovered.system) if troubled else ()
     await install_loaders(chain, troubled, bare, "--no-extra-removable" in options)
+
+
+async def _mark_committed(recovered: RecoveredSystem, partitions: list[BlockDevice]) -> None:
+    """Without these marks the old system says that the switch failed, and a BIOS starts it."""
+    host, record = recovered.system.host, own_record(recovered.opened)
+    if record is None or not record.origin.hands_over or awaits_commit(recovered.tree):
+        return
+    own = {disk.partition("efi").guid for disk in record.layout.disks}
+    for partition in (each for each in partitions if each.partition_uuid in own):
+        async with recovered.chain.efi_folder(partition) as folder:
+            # The machine that repairs may have another firmware.
+            if record.layout.firmware == "bios":
+                handover.hand_over(host, [folder], record.boot_guid, "always")
+            handover.mark_stage(host, [folder], "committed")
 
 
 async def _format(

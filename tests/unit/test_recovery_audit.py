@@ -6,11 +6,12 @@ import pytest
 
 from steps.boot import audit
 from steps.boot.pool_files import MOUNT_CACHES, write_mount_cache
+from steps.common.system_record import write_record
 from steps.recover import loaders
 from steps.recover.opened import Opened
 from steps.recover.system import GRUB_MODULES, RecoveredSystem
 from tests.support.fakes.computer import FakeHost, write_files
-from tests.support.machines import disk, part
+from tests.support.machines import debian, disk, part, plan_for
 from zinstall.model.disk import EFI_TYPES
 from zinstall.model.recovery import (
     MountOptions,
@@ -20,6 +21,8 @@ from zinstall.model.recovery import (
     RecoveryJournal,
     View,
 )
+from zinstall.model.system_record import SystemRecord
+from zinstall.planner.boot.boot_modes import NOTICE
 from zinstall.system.installation import Installation
 from zinstall.system.runner import Result, Runner
 
@@ -97,6 +100,37 @@ async def test_grub_is_put_back_in_the_way_of_the_systems_own(recovered):
     recovered.disks.append(disk("/dev/sdb", part("/dev/sdb2", "vfat", partition_type=EFI_TYPES[0])))
     await loaders.install_missing(recovered.opened, recovered)
     assert {"--bootloader-id=vendor", "--no-extra-removable"} <= set(commands[1])
+
+
+@pytest.mark.parametrize(
+    ("firmware", "files", "boot_guid", "marks"),
+    [
+        ("bios", {}, "255", {"handover-255": "zinstall_start=always", "switch": "committed"}),
+        ("uefi", {}, "255", {"switch": "committed"}),
+        ("bios", {NOTICE[1:]: ""}, "255", {}),
+        ("bios", {}, "7", {}),
+    ],
+)
+async def test_an_emptied_efi_partition_gets_the_marks_of_a_commit_back(
+    recovered, firmware, files, boot_guid, marks
+):
+    class Quiet(Runner):
+        async def _execute(self, *_):
+            return Result(0, "")
+
+    host = FakeHost(Quiet(), recovered.system.host.root)
+    recovered = dataclasses.replace(recovered, opened=Opened(host, recovered.journal.opening))
+    job = plan_for(debian(disk("/dev/sdb")), run={"quiesce": "switch"}).job
+    layout, guids = job.layout.but(firmware=firmware), {"rpool": "1", "bpool": boot_guid}
+    write_record(recovered.tree, SystemRecord(layout=layout, origin=job.origin, pool_guids=guids))
+    write_files(recovered.tree.root, files | REMOVABLE | {"usr/lib/grub/x86_64-efi/x.mod": ""})
+    guid = layout.disks[0].partition("efi").guid
+    efi = part("/dev/sdb2", "vfat", partition_type=EFI_TYPES[0], partition_uuid=guid)
+    recovered.disks.append(disk("/dev/sdb", efi))
+    await loaders.install_missing(recovered.opened, recovered)
+    found = {p.name: p.read_text() for p in recovered.tree.path("/boot/efi/zinstall").glob("*")}
+    assert found.keys() == marks.keys()
+    assert all(text in found[name] for name, text in marks.items())
 
 
 async def test_only_a_partition_without_any_filesystem_is_formatted(recovered):
