@@ -2,15 +2,22 @@
 
 from collections.abc import Container
 
+from steps.environments.store import viewed
 from steps.recover import environments
 from steps.recover.opened import Opened
 from zinstall.model.errors import BadInput, Refused
+from zinstall.model.layout import LABEL_PREFIX
 from zinstall.model.paths import is_within
 from zinstall.model.recovery import Losses, RecoveryJournal, SystemSnapshot
+from zinstall.model.tables import crypttab_entries
 from zinstall.model.text import some_of
+from zinstall.planner.environments.states import outgrown_text
 from zinstall.planner.recovery.left_states import histories
 from zinstall.planner.text.sheet import KEPT_SHEET
+from zinstall.probe.layers import present_disks
+from zinstall.probe.pools import members_of
 from zinstall.system import zfs
+from zinstall.system.tree import Tree
 from zinstall.system.zfs_diff import changes_since
 
 _SHOWN_CHANGES = 12
@@ -80,8 +87,8 @@ async def find_snapshot(opened: Opened, journal: RecoveryJournal, name: str) -> 
 
 async def losses(opened: Opened, journal: RecoveryJournal, name: str, destroying: bool) -> Losses:
     snapshot, essential = await find_snapshot(opened, journal, name), essential_datasets(journal)
+    advice = f"`zinstall recover browse {snapshot.name}` can fetch files from it."
     if not snapshot.can_roll_back:
-        advice = f"`zinstall recover browse {snapshot.name}` can fetch files from it."
         raise Refused(f"{snapshot.why_not} {advice}")
     if store := environments.store_of(opened, journal):
         return await environments.losses(opened, store, snapshot, destroying)
@@ -92,6 +99,8 @@ async def losses(opened: Opened, journal: RecoveryJournal, name: str, destroying
     }
     known = histories(everything)
     targets = {dataset: known[dataset][snapshot.name] for dataset in going}
+    if await _lacks_a_volume(opened, targets[essential[0]]):
+        raise Refused(f"{snapshot.name} would not boot. {outgrown_text('luks')} {advice}")
     written, later = {}, list[str]()
     for dataset, target in targets.items():
         own = [full for full in everything if full.startswith(f"{dataset}@")]
@@ -128,6 +137,23 @@ async def losses(opened: Opened, journal: RecoveryJournal, name: str, destroying
             if found.filesystem == "zfs" and found.source not in going
         ),
     )
+
+
+async def _lacks_a_volume(opened: Opened, root_snapshot: str) -> bool:
+    """Judged by the disks, since the present crypttab may be what is broken."""
+    disks = await present_disks(opened.host)
+    volumes = {
+        LABEL_PREFIX + (partition.partition_uuid or "")[:8]
+        for disk, member in members_of(disks, opened.opening.pools[0].guid)
+        for partition in disk.children
+        if partition.partition_label == f"{LABEL_PREFIX}rpool" and member in partition.children
+    }
+    # A backup has the original's crypttab until its takeover writes another.
+    if not volumes or any(dataset.is_replica for dataset in await opened.datasets()):
+        return False
+    async with viewed(opened.host, opened.opening.here(root_snapshot)) as then:
+        crypttab = Tree(opened.host.path(then)).read("/etc/crypttab")
+    return not volumes <= {entry.name for entry in crypttab_entries(crypttab)}
 
 
 def _require_destroyable(targets: dict[str, str], keepers: dict[str, str]) -> None:

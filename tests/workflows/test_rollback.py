@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import shutil
 
@@ -105,6 +106,36 @@ async def test_a_pools_top_dataset_is_not_rolled_back_unasked(scratch):
     with pytest.raises(Refused, match=r"bpool is the top of its pool.*--destroy-later"):
         await roll_back(machine, "good")
     assert machine.stored[ROOT].content == "present"
+
+
+def on_luks(machine, then):
+    """The root pool is in the volume zinstall-22222222, and @good knows the volume `then`."""
+    listing = json.loads(machine.lsblk())
+    partition = listing["blockdevices"][0]["children"][0]
+    partition |= {
+        "children": [partition | {"name": "/dev/mapper/opened0", "type": "crypt"}],
+        "fstype": "crypto_LUKS",
+        "partlabel": "zinstall-rpool",
+        "partuuid": "22222222-0000-4000-8000-000000000000",
+    }
+    machine.lsblk = lambda *_: json.dumps(listing)
+    machine.files[f"recovered-{ROOT}@good"] = {"etc/crypttab": f"{then} UUID=1 none luks\n"}
+    return machine
+
+
+@pytest.mark.parametrize("destroying", [False, True])
+async def test_a_snapshot_from_before_the_pools_luks_volume_is_refused(scratch, destroying):
+    machine = on_luks(with_history(scratch), "zinstall-11111111")
+    with pytest.raises(Refused, match=r"LUKS volumes changed.*browse good"):
+        await roll_back(machine, "good", destroying=destroying)
+    assert (states(machine), machine.mounts.keys() & MOUNTED) == ({"present"}, {*MOUNTED})
+    assert not [source for source in machine.mounts.values() if "@" in source]
+
+
+async def test_a_snapshot_that_unlocks_the_pool_mends_a_lost_crypttab(scratch):
+    machine = on_luks(with_history(scratch), "zinstall-22222222")
+    await roll_back(machine, "good")
+    assert states(machine) == {"good"}
 
 
 async def test_cut_at_any_change_the_next_mount_leaves_one_whole_system(scratch):

@@ -172,7 +172,7 @@ def _findings(
         size = size_text(sum(place.size for place in job.reclaiming.overwritten))
         message = f"{size} is overwritten, since it holds in the clear what the pool encrypts."
         yield note("overwriting", message)
-    if job.moves and job.layout.luks and job.layout.has_environments:
+    if job.moves and job.layout.luks:
         message = "The pool gets a new LUKS volume, which the saved states cannot open."
         yield warning("states-outgrown", message, "They keep their files, but no longer boot.")
     if job.home:
