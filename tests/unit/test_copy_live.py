@@ -159,7 +159,7 @@ async def test_the_copy_is_never_more_open_than_its_source(folders, target):
 
 async def test_an_rsync_that_stands_still_is_named_restarted_and_given_up(folders, monkeypatch):
     monkeypatch.setattr(stalls, "NOTICE_SECONDS", 0.05)
-    monkeypatch.setattr(rsync, "RESTART_SECONDS", 0.5)
+    monkeypatch.setattr(stalls, "RESTART_SECONDS", 0.5)
     monkeypatch.setattr(rsync, "_LOOK_SECONDS", 0.01)
     (folders.source / "stuck").touch()
     folders.send_by("rsync")
@@ -172,7 +172,7 @@ async def test_an_rsync_that_stands_still_is_named_restarted_and_given_up(folder
     monkeypatch.setattr(Runner, "_execute", hang)
     with pytest.raises(Failure, match="stands still at /stuck"):
         await folders.copy()
-    assert sum("s at /stuck." in warning for warning in folders.warnings) == rsync.MOST_STALLS
+    assert sum("s at /stuck." in warning for warning in folders.warnings) == stalls.MOST_STALLS
 
 
 @pytest.mark.usefixtures("in_small_pieces")

@@ -3,18 +3,27 @@
 import asyncio
 import errno
 import os
+import random
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
 
 from tests.support import trees
 from tests.support.fakes.computer import write_files
+from tests.support.seeds import seeds
 from tests.support.trees import MIB
 from zinstall.model.errors import Failure
-from zinstall.transfer import filling, meter, rsync, stalls, writing
+from zinstall.transfer import filling, meter, passes, stalls, writing
+from zinstall.transfer.changes import Scanner
 from zinstall.transfer.complaints import CHANGED
+from zinstall.transfer.inventory import inventory_path, opened
+from zinstall.transfer.listing import PATH_MAX
+from zinstall.transfer.record import FILLED, UNCHECKED
+from zinstall.transfer.scan import NEVER
 
 LEASE_HOLDER = """
 import fcntl, os, signal, sys, time
@@ -152,7 +161,7 @@ async def test_progress_moves_within_one_large_file(folders, monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(stalls, "NOTICE_SECONDS", 0.3)
-    monkeypatch.setattr(rsync, "RESTART_SECONDS", 0.8 / rsync.MOST_STALLS)
+    monkeypatch.setattr(stalls, "RESTART_SECONDS", 0.8 / stalls.MOST_STALLS)
     monkeypatch.setattr(writing, "_LOOK_SECONDS", 0.01)
 
 
@@ -176,3 +185,49 @@ async def test_waiting_for_the_bandwidth_limit_is_no_standstill(folders, impatie
     write_large(folders, 1, MIB)
     assert (await folders.copy(bytes_per_second=MIB * 3 // 4)).problems == []
     folders.assert_exact()
+
+
+@pytest.mark.parametrize("kind", ["plain", "sparse", "linked", "pipe"])
+async def test_a_path_that_only_the_source_can_hold_is_refused(folders, kind):
+    folders.target = folders.scratch / "a-target-with-a-longer-name"
+    folders.volume = folders.volume.but(target=str(folders.target))
+    deep = folders.source
+    while (room := PATH_MAX - 2 - len(str(deep))) > 250:
+        (deep := deep / ("d" * 200)).mkdir()
+    (deep / "short").write_text("text")
+    long = deep / ("n" * room)
+    if kind == "pipe":
+        os.mkfifo(long)
+    elif kind == "linked":
+        os.link(deep / "short", long)
+    else:
+        long.write_text("text")
+        os.truncate(long, 8 * MIB if kind == "sparse" else 4)
+    for _ in range(2):
+        (problem,) = (await folders.copy()).problems
+        assert problem.path == f"/{long.relative_to(folders.source)}"
+        assert problem.what == os.strerror(errno.ENAMETOOLONG)
+        assert os.listdir(folders.target / deep.relative_to(folders.source)) == ["short"]
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+async def test_the_scans_shortcut_for_ordinary_files_changes_no_decision(
+    folders, monkeypatch, seed
+):
+    trees.grow(random.Random(seed), folders.source, 80)
+    monkeypatch.setattr(passes, "racy_from", lambda: NEVER)
+
+    async def decisions():
+        shutil.rmtree(folders.inventories, ignore_errors=True)
+        folders.volume = folders.volume.but(target=tempfile.mkdtemp(dir=folders.scratch) + "/new")
+        folders.rsync_lists.clear()
+        result = await folders.copy()
+        with opened(inventory_path(folders.inventories, folders.volume)) as inventory:
+            marks = dict(inventory.execute("SELECT folder, marks FROM records"))
+        return result, marks, sorted(map(sorted, folders.rsync_lists))
+
+    folders.workers = 1
+    with_shortcut = await decisions()
+    assert any(UNCHECKED | FILLED in marks for marks in with_shortcut[1].values())
+    monkeypatch.setattr(Scanner, "_is_ordinary", lambda *_: False)
+    assert await decisions() == with_shortcut

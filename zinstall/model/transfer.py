@@ -15,6 +15,10 @@ ENTRY_COST = 128 * KIB
 """About as many bytes as are copied in the time that an empty file takes."""
 
 
+def cost_of(size: int, entries: int) -> int:
+    return size + entries * ENTRY_COST
+
+
 @dataclass(frozen=True, kw_only=True)
 class Volume(Plain):
     """One folder tree that lies within one filesystem on each side."""

@@ -13,16 +13,14 @@ class Stopped(Exception):
     """Raised inside blocking work whose caller has been cancelled."""
 
 
-class Stop(threading.Event):
+class Stop:
     """Processes that are forked see it too, when they `check`."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._shared = mmap.mmap(-1, 1)
 
     def set(self) -> None:
         self._shared[0] = 1
-        super().set()
 
     def check(self) -> None:
         if self._shared[0]:

@@ -1,7 +1,8 @@
 """Decides, folder by folder, what a pass has to send, and clears the way for it."""
 
+import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from os.path import samestat
@@ -179,8 +180,19 @@ class Scanner:
         )
         return WATCHED * is_watched | UNCHECKED * place.is_touched
 
+    def _within_reach(
+        self, folder: bytes, listing: Listing, marks: bytearray
+    ) -> Iterator[tuple[int, bytes, os.stat_result]]:
+        longest = self._sides.longest_name_in(folder)
+        for index, (name, source) in enumerate(zip(listing.names, listing.stats, strict=True)):
+            if len(name) <= longest:
+                yield index, name, source
+            elif name != ITSELF:
+                self._found.errors[child(folder, name)] = os.strerror(errno.ENAMETOOLONG)
+                marks[index] = UNCHECKED | DOUBTED
+
     def _look_at_files(self, place: _Place, listing: Listing, marks: bytearray) -> None:
-        files = zip(range(len(marks)), listing.names, listing.stats, strict=True)
+        files = self._within_reach(place.relative, listing, marks)
         if place.is_new:
             prefix = self._sides.source + (place.relative and place.relative + b"/")
             for index, name, source in files:

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from stat import S_IMODE, S_IRUSR, S_ISGID, S_ISREG, S_ISUID, S_ISVTX, S_IWUSR
@@ -74,7 +74,6 @@ class Filler:
             self.outcome.fail(self._sides.volume, path, error.strerror or "", of_attributes)
 
     def _copy(self, place: "_Folders", name: bytes, path: bytes) -> None:
-        self._sides.require_reachable(path)
         try:
             original = _open_source(place.source, name)
         except FileNotFoundError:
@@ -89,56 +88,53 @@ class Filler:
             source = os.fstat(original)
             if not S_ISREG(source.st_mode) or is_mostly_holes(source):
                 raise OSError(errno.ENODATA, CHANGED)
-            attributes = read_attributes(original)
-            is_plain = not (attributes or place.inherits)
-            is_right = is_plain and place.is_born_right(source)
-            copy, uncounted = self._write(place, name, original, source, is_right)
+            if source.st_size <= CHUNK:
+                uncounted = self._create(place, name, path, original, source)
+            else:
+                with renamed_when_whole(place.target, name) as temporary:
+                    uncounted = self._create(place, temporary, path, original, source)
         finally:
             os.close(original)
-        try:
-            if not is_plain:
-                imitate(copy, source, attributes)
-            else:
-                if not is_right:
-                    place.give_owner_and_mode(copy, source)
-                # Last, since a copy with its source's time passes for whole.
-                os.utime(copy, ns=(source.st_atime_ns, source.st_mtime_ns))
-        except OSError as error:
-            self._fail([path], error, of_attributes=True)
-        try:
-            os.close(copy)
-        except OSError:
-            # A server can report a failed write as late as this.
-            os.unlink(name, dir_fd=place.target)
-            raise
         self._advance(uncounted, 1)
 
-    def _write(
-        self, place: "_Folders", name: bytes, original: int, source: os.stat_result, is_right: bool
-    ) -> tuple[int, int]:
-        """Returns the open copy, and the length of its last write, which is yet to be counted.
-
-        One that takes several writes has another name until it is whole.
-        """
-        left, length = source.st_size, 0
-        first_name = name if left <= CHUNK else temporary_name()
+    def _create(
+        self, place: "_Folders", name: bytes, path: bytes, original: int, source: os.stat_result
+    ) -> int:
+        """Returns the length of the last write, which is yet to be counted."""
+        attributes = read_attributes(original)
+        is_plain = not (attributes or place.inherits)
+        is_right = is_plain and place.is_born_right(source)
         mode = S_IMODE(source.st_mode) if is_right else PRIVATE
-        copy = os.open(first_name, _CREATE, mode, dir_fd=place.target)
+        copy = os.open(name, _CREATE, mode, dir_fd=place.target)
         try:
-            while left:
-                if not (length := os.readv(original, [self._buffer[:left]])):
-                    raise cut_short()
-                write_at(copy, self._buffer[:length], source.st_size - left)
-                if left := left - length:
-                    self._advance(length, 0)
-            if first_name != name:
-                os.rename(first_name, name, src_dir_fd=place.target, dst_dir_fd=place.target)
+            try:
+                uncounted = self._write(original, copy, source.st_size)
+                try:
+                    if not is_plain:
+                        imitate(copy, source, attributes)
+                    else:
+                        if not is_right:
+                            place.give_owner_and_mode(copy, source)
+                        # Last, since a copy with its source's time passes for whole.
+                        os.utime(copy, ns=(source.st_atime_ns, source.st_mtime_ns))
+                except OSError as error:
+                    self._fail([path], error, of_attributes=True)
+            finally:
+                os.close(copy)  # a server can report a failed write as late as this
         except BaseException:
-            with contextlib.suppress(OSError):
-                os.close(copy)
-            os.unlink(first_name, dir_fd=place.target)
+            os.unlink(name, dir_fd=place.target)
             raise
-        return copy, length
+        return uncounted
+
+    def _write(self, original: int, copy: int, size: int) -> int:
+        left, length = size, 0
+        while left:
+            if not (length := os.readv(original, [self._buffer[:left]])):
+                raise cut_short()
+            write_at(copy, self._buffer[:length], size - left)
+            if left := left - length:
+                self._advance(length, 0)
+        return length
 
 
 class _Folders:
@@ -180,8 +176,17 @@ def cut_short() -> OSError:
     return OSError(errno.ENODATA, os.strerror(errno.ENODATA))
 
 
-def temporary_name() -> bytes:
-    return b".zinstall." + os.urandom(6).hex().encode()
+@contextlib.contextmanager
+def renamed_when_whole(folder: int, name: bytes) -> Iterator[bytes]:
+    """A free name in that folder, which becomes `name` if all goes well."""
+    temporary = b".zinstall." + os.urandom(6).hex().encode()
+    try:
+        yield temporary
+        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        # Renaming leaves both names if they are links to one file.
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary, dir_fd=folder)
 
 
 def for_reading(open_with: Callable[[int], Opened]) -> Opened:

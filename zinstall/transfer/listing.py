@@ -1,6 +1,5 @@
 """One folder's names and their stamps: the unit in which trees are scanned and remembered."""
 
-import errno
 import os
 import time
 import zlib
@@ -82,10 +81,9 @@ class SourceAndTarget:
                 self.ruled.add(folder)
                 folder = os.path.dirname(folder)
 
-    def require_reachable(self, relative: bytes) -> None:
+    def longest_name_in(self, folder: bytes) -> int:
         """A longer path could be written by way of its folder, but not verified or removed."""
-        if len(relative) > self._longest:
-            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+        return self._longest - len(child(folder, b""))
 
     def is_in_place(self, folder: Folder) -> bool:
         """A folder keeps its own stamp when one above it is moved away and back."""

@@ -85,9 +85,10 @@ class Copier:
                     await in_thread(partial(self._finish, work, result))
         finally:
             for volume in volumes:
-                self._draft(volume).unlink(missing_ok=True)
+                inventory = inventory_path(self.inventories, volume)
+                draft_path(inventory).unlink(missing_ok=True)
                 if works:
-                    mark_pass_stopped(inventory_path(self.inventories, volume))
+                    mark_pass_stopped(inventory)
         if result.target_full:
             largest = await in_thread(partial(_largest_missing, volumes))
             return PassResult(problems=largest, target_full=True)
@@ -102,9 +103,6 @@ class Copier:
                 return True
         await Sender(self.host, self.rules_file, meter, self.warn, crew.cores, limit).send(works)
         return any(work.outcome.target_full for work in works)
-
-    def _draft(self, volume: Volume) -> Path:
-        return draft_path(inventory_path(self.inventories, volume))
 
     def _prepare(self, volumes: list[Volume], crew: Crew, stop: Stop) -> list[Work]:
         meter = Meter("Looking for changes", self.report)

@@ -21,8 +21,6 @@ from zinstall.transfer.inventory import file_time
 from zinstall.transfer.stalls import Warn, stall_text, standstill
 
 PARTIAL, VANISHED = 23, 24
-RESTART_SECONDS = 300.0
-MOST_STALLS = 3
 _LOOK_SECONDS = 0.5
 _PROGRESS = re.compile(rb"\r\s*([\d,.]+)\s+\d+%[^\r(\n]*(?:\(xfr#(\d+))?")
 _OPENING = re.compile(rb"send_files\(\d+, (.*)\)\n")
@@ -97,7 +95,7 @@ async def run_rsync(
         finally:
             running.cancel()
             await asyncio.wait([running])
-        if stalled == MOST_STALLS:
+        if stalled == stalls.MOST_STALLS:
             raise standstill(volume.shown(follower.path()))
 
 
@@ -111,7 +109,7 @@ async def _until_it_ends_or_hangs(
     """Whether it hangs for a cause that is not known."""
     told, looking = 0.0, None
     while not (await asyncio.wait([running], timeout=_LOOK_SECONDS))[0]:
-        if (silence := time.monotonic() - follower.heard) > RESTART_SECONDS:
+        if (silence := time.monotonic() - follower.heard) > stalls.RESTART_SECONDS:
             return True
         if silence > stalls.NOTICE_SECONDS and told != follower.heard:
             told = follower.heard

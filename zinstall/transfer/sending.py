@@ -121,10 +121,5 @@ def _sift(work: Work, shards: list[Shard], _: Stop) -> tuple[list[bytes], Outcom
             else:
                 outcome.problems |= dict.fromkeys(paths, error.strerror or "")
         else:
-            for path in paths:
-                try:
-                    sides.require_reachable(path)
-                    sound.append(path)
-                except OSError as error:
-                    outcome.problems[path] = error.strerror or ""
+            sound += paths
     return sound, outcome

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from zinstall.model.sizes import MIB
-from zinstall.model.transfer import ENTRY_COST
+from zinstall.model.transfer import ENTRY_COST, cost_of
 from zinstall.transfer.links import Link
 from zinstall.transfer.listing import unpack
 
@@ -45,7 +45,7 @@ def parcels(folder: bytes, cargo: Cargo, due: list[Due]) -> Iterator[Parcel]:
         names.append(name)
         if content is not None:
             size, files = size + content, files + 1
-        if (cost := size + len(names) * ENTRY_COST) >= SHARD_COST or name == due[-1][0]:
+        if (cost := cost_of(size, len(names))) >= SHARD_COST or name == due[-1][0]:
             yield Parcel(folder, cargo, b"/".join(names), cost, size, files)
             names, size, files = [], 0, 0
 
@@ -78,7 +78,7 @@ class Packer:
             first, *others = (Parcel(folder, cargo, name) for folder, _, name in places)
             if any(link.is_missing for link in group):
                 size = group[0].size
-                first = first._replace(cost=ENTRY_COST + size, size=size, files=1)
+                first = first._replace(cost=cost_of(size, 1), size=size, files=1)
             self.note_folders((parcel.folder, False) for parcel in (first, *others))
             self._stow([first, *others])
 

@@ -16,7 +16,7 @@ from zinstall.transfer.filling import (
     Advance,
     cut_short,
     for_reading,
-    temporary_name,
+    renamed_when_whole,
     write_at,
 )
 from zinstall.transfer.folders import imitate, make_folder
@@ -32,7 +32,6 @@ def copy_sparse(sides: SourceAndTarget, names: list[bytes], advance: Advance) ->
     for name in sorted(names, key=lambda name: not _current_copy(sides, name)):
         with contextlib.ExitStack() as stack:
             try:
-                sides.require_reachable(name)
                 original = stack.enter_context(for_reading(partial(sides.original.open, name)))
             except VANISHED:
                 outcome.vanished.append(name)
@@ -71,17 +70,11 @@ def _current_copy(sides: SourceAndTarget, name: bytes) -> os.stat_result | None:
 
 @contextlib.contextmanager
 def _replacing(sides: SourceAndTarget, name: bytes) -> Iterator[tuple[int, bytes]]:
-    """A folder, and a free name in it that becomes `name` if all goes well."""
+    """The folder of `name`, and the name that the file has there until it is whole."""
     folder, last = os.path.split(name)
     make_folder(sides.copy, folder)
-    temporary = temporary_name()
-    with sides.copy.open(folder) as above:
-        try:
-            yield above, temporary
-            os.rename(temporary, last, src_dir_fd=above, dst_dir_fd=above)
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(temporary, dir_fd=above)
+    with sides.copy.open(folder) as above, renamed_when_whole(above, last) as temporary:
+        yield above, temporary
 
 
 def _link(sides: SourceAndTarget, first: bytes, name: bytes) -> None:

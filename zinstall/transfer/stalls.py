@@ -14,6 +14,9 @@ from zinstall.system.threads import Stop
 
 Warn = Callable[[str], None]
 NOTICE_SECONDS = 30.0
+RESTART_SECONDS = 300.0
+MOST_STALLS = 3
+"""A worker that cannot be restarted is given as long as all the tries of one that can."""
 _PATH_BYTES = 4096
 _time = struct.Struct("d")
 _head = struct.Struct("dQ")
@@ -34,8 +37,10 @@ class Pulse(Stop):
     """One worker's stop. Each look at it is a sign of life, in memory that forks share."""
 
     def __init__(self, stop: Stop) -> None:
-        super().__init__()
         self._stop, self._memory = stop, mmap.mmap(-1, _head.size + _PATH_BYTES)
+
+    def set(self) -> None:
+        self._stop.set()
 
     def check(self) -> None:
         self._stop.check()

@@ -11,7 +11,7 @@ from functools import partial
 from zinstall.system.load import Crew
 from zinstall.system.spreading import Turn, spread
 from zinstall.system.threads import Stop, in_thread
-from zinstall.transfer import rsync
+from zinstall.transfer import stalls
 from zinstall.transfer.complaints import Outcome
 from zinstall.transfer.filling import Filler
 from zinstall.transfer.inventory import opened
@@ -57,7 +57,7 @@ class Writer:
 
     def _give_up_if_stuck(self) -> None:
         for then, path in (pulse.last_sign() for pulse in self._pulses):
-            if then and time.monotonic() - then > rsync.MOST_STALLS * rsync.RESTART_SECONDS:
+            if then and time.monotonic() - then > stalls.MOST_STALLS * stalls.RESTART_SECONDS:
                 raise standstill(self._work.sides.volume.shown(os.fsdecode(path)))
 
     def _write(self, shards: list[Shard], stop: Stop) -> None:

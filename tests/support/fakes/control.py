@@ -23,7 +23,7 @@ from zinstall.planner.plan import make_plan
 from zinstall.planner.storage.erasing import guarded
 from zinstall.system import ssh
 from zinstall.system.lock import try_lock
-from zinstall.transfer.rsync import RESTART_SECONDS
+from zinstall.transfer.stalls import RESTART_SECONDS
 
 _CHANGES = {"before": ("pending", "running"), "after": ("running", "done")}
 
