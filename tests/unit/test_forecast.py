@@ -50,13 +50,13 @@ class Job:
             self.report(node, progress, self.forecast.compared)
         self.forecast.proven()
 
-    def run(self, copying, comparing, changed=MIB, boot=25):
+    def run(self, copying, comparing, changed=MIB, boot=32):
         self.copy("copy", copying)
         self.compare("copy", comparing)
         self.wait("quiesce", 1)
         self.copy("final-copy", evenly(3), changed, 10)
         self.compare("verify", [0, 0])
-        for node, seconds in (("boot", boot), ("audit", 2), ("snapshot", 1), ("export", 1)):
+        for node, seconds in (("boot", boot), ("audit", 3), ("snapshot", 1), ("export", 1)):
             self.wait(node, seconds)
         return [(now, each) for now, each in self.reports if each.job_percent is not None]
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from zinstall.model.progress import Progress
 from zinstall.model.sizes import MIB
-from zinstall.model.transfer import ENTRY_COST
+from zinstall.model.transfer import cost_of
 
-# Multiples of the processor time that zinstall's own start takes, as measured in the lab.
-_STEPS = {"quiesce": 1, "verify": 0.5, "boot": 5, "audit": 2, "snapshot": 0.3, "export": 0.6}
-_INITRAMFS, _COMPILING = 18, 700
+# Multiples of the processor time of zinstall's own start. docs/explanation/speed.md has the method.
+_STEPS = {"quiesce": 1, "verify": 0.5, "boot": 8, "audit": 3, "snapshot": 0.3, "export": 0.7}
+_INITRAMFS, _COMPILING = 24, 1500
 # Until it has been measured: the time of a comparison, as a share of that of the copy.
 _COMPARING = {"content": 0.5, "metadata": 0.15}
 _WALKS = {"copy": 1, "final-copy": 0.5, "verify": 0.5}
@@ -24,7 +24,7 @@ class Amount(NamedTuple):
 
     @property
     def cost(self) -> int:
-        return self.size + self.entries * ENTRY_COST
+        return cost_of(self.size, self.entries)
 
 
 class Forecast:
