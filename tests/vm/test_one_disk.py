@@ -116,6 +116,17 @@ def is_in_the_clear(machine):
     return found
 
 
+def only_later_snapshots_can_be_returned_to(machine):
+    guest = machine.bench.rescue(machine.disk)
+    guest.run(f"zinstall recover mount rpool --at /mnt/opened --write --force {machine.unlock}")
+    refusal = guest.run("zinstall recover rollback install --yes", expect=3).output
+    assert "would not boot" in refusal
+    guest.run("zinstall recover rollback reclaimed --yes; zinstall recover release")
+    guest.power_off()
+    machine.boot_new()
+    machine.assert_whole()
+
+
 def test_one_disk_with_btrfs_onto_luks(make_bench):
     machine = OneDisk(make_bench(flavours.BTRFS_LAYOUT), "luks")
     machine.run(f"echo '{PLAIN_TEXT}' >/root/orchard; sync")
@@ -127,8 +138,10 @@ def test_one_disk_with_btrfs_onto_luks(make_bench):
     machine.assert_on_zfs_alone()
     assert "old-in-clear" not in machine.health_codes()
     assert machine.guest.output("cat /root/orchard") == PLAIN_TEXT
+    machine.run("zinstall snapshot reclaimed")
     machine.guest.power_off()
     assert not is_in_the_clear(machine)
+    only_later_snapshots_can_be_returned_to(machine)
 
 
 def test_one_disk_with_an_mbr(make_bench):

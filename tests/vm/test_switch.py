@@ -221,6 +221,17 @@ def assert_it_stays(bench, guest, expected, kernel):
     switching.assert_old_system(bench.boot(bench.old, bench.new), "THIS IS THE OLD SYSTEM")
 
 
+def repair_brings_the_marks_back(bench):
+    bench.guest.power_off()
+    guest = bench.rescue(bench.new)
+    guest.run(f"wipefs --all {bench.new.by_id}-part2; udevadm settle")
+    guest.run("zinstall recover mount rpool --at /mnt/opened --write --force")
+    guest.run("zinstall recover repair --yes; zinstall recover release")
+    guest.power_off()
+    bench.forget_firmware()
+    switching.assert_old_system(bench.boot(bench.old, bench.new), "THIS IS THE OLD SYSTEM")
+
+
 def test_a_switch_through_power_cuts_and_a_kernel_upgrade(make_bench):
     bench = make_bench(SMALL_UEFI)
     guest = bench.boot(*with_caches(bench))
@@ -228,3 +239,4 @@ def test_a_switch_through_power_cuts_and_a_kernel_upgrade(make_bench):
     guest = cut_before_and_in_the_final_pass(bench, guest)
     guest, kernel = upgrade_and_cut_after_the_final_pass(bench, guest)
     succeed(bench, guest, kernel)
+    repair_brings_the_marks_back(bench)
