@@ -105,11 +105,11 @@ class ReviewPage(ConfirmationPage):
     def _room_and_downtime(self, scan_seconds: float) -> str:
         job = self.plan.job
         assert job
-        # The final pass and its check together do less than this scan did.
+        # The final pass and its check each do less than this scan did.
         downtime = (
             "The system is not running, so it is down until you start the new one."
             if job.origin.rescue
-            else downtime_text(max(scan_seconds, _LEAST_PASS_SECONDS), job.origin.switches)
+            else downtime_text(max(2 * scan_seconds, _LEAST_PASS_SECONDS), job.origin.switches)
         )
         return f"The pool holds {size_text(root_pool_room(job.layout))}.\n{downtime}"
 

@@ -17,6 +17,7 @@ from zinstall.probe.filesystems import real_folder
 from zinstall.system import systemd
 from zinstall.system.confined import require_mount_ids
 from zinstall.system.installation import Installation
+from zinstall.system.load import Crew, suitable_crew
 from zinstall.system.threads import in_thread
 from zinstall.system.tree import Tree
 from zinstall.transfer.survey import survey
@@ -35,7 +36,9 @@ async def examine_source(
     findings += await fscrypt_findings(system, job, selection)
     if not job.origin.rescue:
         findings += await _unit_findings(system, job.origin.run.keep_running)
-    result = await scan(system.tree, job.layout, volumes, report)
+    sources = [volume.source for volume in volumes]
+    crew = suitable_crew(system.host, sources, job.origin.run.chosen_workers)
+    result = await _scan(system.tree, job.layout, volumes, crew, report)
     return result.but(findings=(*findings, *result.findings))
 
 
@@ -54,7 +57,9 @@ async def _unit_findings(system: Installation, units: tuple[str, ...]) -> list[F
     ]
 
 
-async def scan(source: Tree, layout: Layout, volumes: list[Volume], report: Report) -> Survey:
+async def _scan(
+    source: Tree, layout: Layout, volumes: list[Volume], crew: Crew, report: Report
+) -> Survey:
     # zinstall's own folder need not be there, but has to be where its dataset is mounted.
     around_own = [dirname(STATE_FOLDER)] * layout.has_environments
     misplaced = {
@@ -64,7 +69,7 @@ async def scan(source: Tree, layout: Layout, volumes: list[Volume], report: Repo
     }
     real_volumes = [volume for volume in volumes if volume.name not in misplaced]
     is_tight = layout.disks[0].is_shared
-    look = partial(survey, real_volumes, layout.block_size, report, is_tight=is_tight)
+    look = partial(survey, real_volumes, layout.block_size, crew, report, is_tight=is_tight)
     result = await in_thread(look)
     findings = (
         blocker(

@@ -11,6 +11,7 @@ from tests.support.seeds import seeds
 from tests.support.trees import IS_ROOT, MIB
 from zinstall.model.transfer import Volume
 from zinstall.system.flags import APPEND_ONLY, IMMUTABLE, get_flags, set_flags
+from zinstall.system.load import Crew
 from zinstall.system.threads import Stop
 from zinstall.transfer import clearing
 from zinstall.transfer.survey import survey
@@ -236,10 +237,26 @@ def test_the_survey_counts_blocks_and_names_split_links(folders):
         Volume(name=f"/{name}", source=str(folders.source / name), target="/t")
         for name in ("one", "two")
     ]
-    result = survey(volumes, 4096, lambda _: None, Stop())
+    result = survey(volumes, 4096, Crew(1, 1), lambda _: None, Stop())
     assert 4096 < result.sizes["/one"] < 12_000
     assert [finding.code for finding in result.findings] == ["split-link"]
     assert "/two/across = /one/again" in result.findings[0].message
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_the_survey_is_the_same_with_any_number_of_workers(folders, monkeypatch, seed):
+    monkeypatch.setattr("zinstall.transfer.survey.TURN_SECONDS", 0)
+    one, two = folders.source / "one", folders.source / "two"
+    for top in (one, two):
+        top.mkdir()
+        trees.grow(random.Random(seed), top, 60)
+    for number, path in enumerate(trees.of_kind(one, stat.S_ISREG)):
+        os.link(path, two / f"across-{number}")
+    volumes = [Volume(name=f"/{top.name}", source=str(top), target="/t") for top in (one, two)]
+    alone, together = (survey(volumes, 4096, Crew(n, n), lambda _: None, Stop()) for n in (1, 4))
+    assert together == alone
+    assert alone.entries == len(trees.paths_in(folders.source))
+    assert [finding.code for finding in alone.findings] == ["split-link"]
 
 
 @needs_root

@@ -5,7 +5,6 @@ from zinstall.model.progress import Progress, Report
 
 _INTERVAL = 1.0
 _SPEED_SAMPLES = 20
-_UNTIMED = 32
 
 
 class Meter:
@@ -23,11 +22,6 @@ class Meter:
         self._samples = deque([(time.monotonic(), 0)], maxlen=_SPEED_SAMPLES)
         self.done = self.files = 0
         self.publish()
-
-    def count(self) -> None:
-        self.files += 1
-        if not self.files % _UNTIMED:
-            self.update(self.done, self.files)
 
     def update(self, done: int, files: int) -> None:
         self.done, self.files = done, files

@@ -22,21 +22,30 @@ class Pair(NamedTuple):
     """Why this path, or this directory's listing, could not be read."""
 
 
-def walk(
-    volume: Volume, pulse: Pulse, with_target: bool = True, surplus: bytes | None = None
-) -> Iterator[Pair]:
+Step = tuple[bytes, bool, bool]
+"""A path, and whether to look for it in the source and in the target."""
+
+
+def walk(volume: Volume, pulse: Pulse, surplus: bytes | None = None) -> Iterator[Pair]:
     """Every path on either side, directories before their contents. Symlinks are not followed,
     and a mount that is no part of the target is an error.
 
     With `surplus`, only that path in the target and what lies below it.
     """
+    mounts = Root(os.fsencode(volume.target), map(os.fsencode, volume.target_mounts)).mounts
+    first = (b"", True, True) if surplus is None else (surplus, False, True)
+    yield from walk_on(volume, pulse, [first], mounts)
+
+
+def walk_on(
+    volume: Volume, pulse: Pulse, pending: list[Step], mounts: Collection[int] = ()
+) -> Iterator[Pair]:
+    """Whenever it yields, `pending` holds all that is left, for another walk to take over."""
     source_root = os.fsencode(volume.source).rstrip(b"/") + b"/"
     target_root = os.fsencode(volume.target).rstrip(b"/") + b"/"
     left_out = set(map(os.fsencode, volume.left_out))
     untouched = set(map(os.fsencode, volume.untouched))
     emptied = EVERYTHING in volume.left_out
-    mounts = Root(target_root, map(os.fsencode, volume.target_mounts)).mounts if with_target else ()
-    pending = [(b"", True, with_target) if surplus is None else (surplus, False, True)]
     while pending:
         relative, in_source, in_target = pending.pop()
         pulse.at(relative)
@@ -45,14 +54,14 @@ def walk(
         target, target_names, target_error = _look(target_path, mounts) if in_target else _NOTHING
         if target_error and not error:
             error = f"in the target: {target_error}"
-        if source or target or error:
-            yield Pair(relative, source_path, target_path, source, target, error)
         if (source_names or target_names) and not error:
             prefix = relative + b"/" if relative else b""
             for name in sorted(source_names | target_names, reverse=True):
                 if (child := prefix + name) not in untouched:
                     wanted = name in source_names and child not in left_out and not emptied
                     pending.append((child, wanted, name in target_names))
+        if source or target or error:
+            yield Pair(relative, source_path, target_path, source, target, error)
 
 
 Look = tuple[Entry | None, frozenset[bytes], str | None]
