@@ -139,3 +139,19 @@ async def test_only_live_passes_are_gentle(computer, control, fresh_files):
     computer.on_command = note
     assert (await control.convert(run={"workers": 1, "bandwidth_limit": "20M"})).outcome == "done"
     assert seen == {("copy", True, True), ("final-copy", False, False)}
+
+
+def test_a_worker_runs_none_of_its_parents_signal_handlers():
+    def resized(*_):
+        raise RuntimeError("The wizard's handler ran in a worker.")
+
+    def turn(tasks):
+        os.kill(os.getpid(), signal.SIGWINCH)
+        return tasks.pop()
+
+    before = signal.signal(signal.SIGWINCH, resized)
+    try:
+        done = spread(lambda _: contextlib.nullcontext(turn), [1, 2], Crew(2, 2), Stop(), True)
+        assert sorted(done) == [1, 2]
+    finally:
+        signal.signal(signal.SIGWINCH, before)

@@ -101,8 +101,10 @@ def _serve(worker: Worker[Any, Any], number: int, pipe: Connection) -> NoReturn:
         gc.disable()
         ctypes.CDLL(None).prctl(_DEATH_SIGNAL, signal.SIGKILL)
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        # The parent acts on these, such as the wizard when its terminal changes size.
+        handled = (each for each in signal.valid_signals() if callable(signal.getsignal(each)))
+        for each in {signal.SIGINT, signal.SIGTERM, *handled}:
+            signal.signal(each, signal.SIG_IGN)
         # One that hangs on a dead disk must not hold its parent's locks.
         for fd in map(int, os.listdir("/proc/self/fd")):
             if fd > 2 and fd != pipe.fileno():
