@@ -16,6 +16,7 @@ from tests.vm import checks, packages, switching
 pytestmark = pytest.mark.vm
 SECRET = "tangerine dream 47"
 UNLOCK = f"--passphrase-file {SHARE}/secret"
+OLD_SYSTEM_NEXT = "efibootmgr -n $(efibootmgr | sed -nE 's/^Boot(....). debian\\b.*/\\1/p')"
 LAST_WORDS = """
     printf '[Service]\\nType=oneshot\\nRemainAfterExit=yes\\nExecStart=true\\nExecStop=%s\\n' \
         'dd if=/dev/urandom of=/srv/last bs=1M count=80' >/run/systemd/system/last.service
@@ -214,21 +215,21 @@ def assert_it_stays(bench, guest, expected, kernel):
     checks.assert_matches(guest, expected, "/home /var/lib/ledger")
     assert guest.output("uname -r") == kernel
     assert "closed" in guest.output("cat /var/lib/ledger/entries").removeprefix(expected[1])
-    guest.run(
-        "efibootmgr --bootnext \"$(efibootmgr | sed -nE 's/^Boot(....). debian\\b.*/\\1/p')\""
-    )
+    guest.run(OLD_SYSTEM_NEXT)
     guest.power_off()
     switching.assert_old_system(bench.boot(bench.old, bench.new), "THIS IS THE OLD SYSTEM")
 
 
 def repair_brings_the_marks_back(bench):
+    bench.guest.run(OLD_SYSTEM_NEXT)
     bench.guest.power_off()
+    variables = bench.variables.read_bytes()
     guest = bench.rescue(bench.new)
     guest.run(f"wipefs --all {bench.new.by_id}-part2; udevadm settle")
     guest.run("zinstall recover mount rpool --at /mnt/opened --write --force")
     guest.run("zinstall recover repair --yes; zinstall recover release")
     guest.power_off()
-    bench.forget_firmware()
+    bench.variables.write_bytes(variables)  # the repair was on another machine
     switching.assert_old_system(bench.boot(bench.old, bench.new), "THIS IS THE OLD SYSTEM")
 
 
