@@ -1,5 +1,6 @@
 """The machine as zinstall reaches it: its programs and its files."""
 
+import errno
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,9 @@ from zinstall.model.command import command
 from zinstall.system.runner import Result, Runner, find_program
 
 QUERY_SECONDS = 120
+
+# What the kernel says of a pool, process or device that goes between the opening and the read.
+_GONE_SINCE_OPENED = {"proc": (errno.EIO, errno.ESRCH), "sys": (errno.ENODEV,)}
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,10 @@ class Host:
             return os.fsdecode(self.path(absolute).read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return ""
+        except OSError as error:
+            if error.errno in _GONE_SINCE_OPENED.get(absolute.split("/")[1], ()):
+                return ""
+            raise
 
     def has_program(self, name: str) -> bool:
         return find_program(name) is not None

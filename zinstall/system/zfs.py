@@ -56,7 +56,8 @@ def cached_pools(cache: bytes) -> tuple[Pool, ...]:
 def pool_states(host: Host) -> dict[str, str]:
     """Read from the kernel's counters, which answer even when every ZFS command hangs."""
     names = [state.parent.name for state in host.path(_KSTAT).glob("*/state")]
-    return {name: host.read(f"{_KSTAT}/{name}/state").strip() for name in names}
+    states = {name: host.read(f"{_KSTAT}/{name}/state").strip() for name in names}
+    return {name: state for name, state in states.items() if state}
 
 
 def suspended_pools(host: Host) -> list[str]:
