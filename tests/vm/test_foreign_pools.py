@@ -83,6 +83,12 @@ def rewind(guest, disk):
     assert guest.output("zpool import -R /again crashed; cat /again/crashed/state") == "3"
 
 
+def read_the_state_of_a_pool_that_has_gone(guest):
+    """`Host.read` counts on this error."""
+    late = "exec 3</proc/spl/kstat/zfs/crashed/state; zpool export crashed; cat <&3"
+    assert "Input/output error" in guest.run(late, expect=1).output
+
+
 def meet_a_disk_beside_its_image(guest, disk, image):
     guest.run(f"dd if={disk.by_id} of={image.by_id} bs=4M conv=sparse,fsync; udevadm settle")
     refusal = guest.run("zinstall recover mount zroot --at /r --write --force", expect=3)
@@ -107,4 +113,5 @@ def test_pools_made_by_others(make_bench):
     assert guest.output(untouched) == before
     meet_damage_beyond_a_rewind(guest, disks["DAMAGED"])
     rewind(guest, disks["CRASHED"])
+    read_the_state_of_a_pool_that_has_gone(guest)
     meet_a_disk_beside_its_image(guest, disks["SINGLE"], disks["IMAGE"])
