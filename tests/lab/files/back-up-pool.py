@@ -6,6 +6,7 @@ Prints the question that they wait on, as JSON, and then exits with 4.
 import argparse
 import asyncio
 import sys
+from collections import defaultdict
 from types import SimpleNamespace as Fields
 from unittest.mock import Mock
 
@@ -22,6 +23,12 @@ from zinstall.system import zfs
 from zinstall.system.host import Host
 
 
+class WithoutBootPool(BackupJob):
+    @property
+    def tops(self):
+        return defaultdict(str, super().tops)
+
+
 async def run_nodes(options, question=None):
     top = Fields(role="rpool", name=options.replica)
     layout = Fields(
@@ -31,7 +38,7 @@ async def run_nodes(options, question=None):
         disks=[Mock(partition=lambda _: Fields(guid="0a1b2c3d"))],
     )
     original = Original(pools={"rpool": options.pool})
-    job = BackupJob.model_construct(layout=layout, replica_of=original)
+    job = WithoutBootPool.model_construct(layout=layout, replica_of=original)
     journal = Fields(job=job, layout=layout, private=None, current=Fields(question=question))
     events = Fields(emit=lambda event: event.text and print(event.text, file=sys.stderr))
     run = BackingUp(BackupState(Host()), journal, Request(answer=options.answer), events)
